@@ -1,0 +1,43 @@
+//! `wisk run`.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Context;
+
+use crate::local::{self, LocalFlags};
+use crate::rows;
+
+const EXAMPLES: &str = "\
+Examples:
+  wisk run .                                     build the crate in this folder and run it
+  wisk run wordcount.wasm -- books/              give the job an argument
+  wisk run --data s3://logs --memory 256 job.wasm";
+
+/// Run a job in this process, with no server and no database
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A .wasm file, or a crate's folder to build
+    job: PathBuf,
+    /// Writes the job's actions and stages to this file as JSON, also when it fails
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    local: LocalFlags,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    // Opened first, so that a wrong path does not cost a whole run.
+    let report = args.report.map(|path| {
+        File::create(&path).with_context(|| format!("cannot write the report {}", path.display()))
+    });
+    let report = report.transpose()?;
+    let ended = local::run(args.job, args.local)?;
+    if let Some(mut file) = report {
+        let json = serde_json::json!({ "actions": ended.actions });
+        file.write_all(format!("{json}\n").as_bytes()).context("cannot write the report")?;
+    }
+    rows::print(ended.rows?.iter().map(String::as_str))
+}

@@ -1,0 +1,180 @@
+//! Flags that several commands share.
+
+use std::fs::{self, DirBuilder};
+use std::num::NonZero;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{self, Path, PathBuf};
+use std::{env, thread};
+
+use anyhow::{Context, ensure};
+use rustix::process::geteuid;
+use wisk_data::{Roots, RootsConfig};
+use wisk_engine::{EngineConfig, Limits, Member};
+
+/// The folder of a cluster that `wisk up` runs.
+#[derive(Clone, clap::Args)]
+pub struct StateFlags {
+    /// The folder where `wisk up` keeps its database and settings
+    #[arg(long, env = "WISK_STATE", value_name = "DIR", default_value = ".wisk")]
+    pub state: PathBuf,
+}
+
+impl StateFlags {
+    /// Where `wisk up` writes the URL of the database that it uses.
+    pub fn database_url_file(&self) -> PathBuf {
+        self.state.join("database-url")
+    }
+}
+
+/// How to find the cluster's database.
+#[derive(Clone, clap::Args)]
+pub struct DatabaseFlags {
+    /// The Postgres to use [default: the one of the `wisk up` in --state]
+    #[arg(long, env = "WISK_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    pub database_url: Option<String>,
+    #[command(flatten)]
+    pub state: StateFlags,
+}
+
+impl DatabaseFlags {
+    pub fn url(&self) -> anyhow::Result<String> {
+        if let Some(url) = &self.database_url {
+            return Ok(url.clone());
+        }
+        let file = self.state.database_url_file();
+        let url = fs::read_to_string(&file).with_context(|| {
+            format!(
+                "no database is known: start `wisk up` here, or give --state or --database-url \
+                 (cannot read {})",
+                file.display()
+            )
+        })?;
+        Ok(url.trim().to_owned())
+    }
+}
+
+/// Where jobs' files are.
+#[derive(Clone, clap::Args)]
+pub struct DataFlags {
+    /// The data root, which jobs' paths are relative to: a folder or an s3:// URL
+    #[arg(long, env = "WISK_DATA", value_name = "ROOT", default_value = ".")]
+    pub data: String,
+    /// A further root, under a name; may be repeated
+    #[arg(long = "mount", env = "WISK_MOUNT", value_name = "NAME=ROOT")]
+    pub mounts: Vec<String>,
+}
+
+impl DataFlags {
+    /// Opens the roots, with wisk's own folders out of jobs' reach. It blocks.
+    pub fn open(&self, private: &[&Path]) -> anyhow::Result<Roots> {
+        let private = private.iter().map(path::absolute).collect::<Result<_, _>>()?;
+        let config = RootsConfig { root: self.data.clone(), mounts: self.mounts.clone(), private };
+        Ok(Roots::open(&config)?)
+    }
+}
+
+/// What an engine may use: that of `wisk run`, or of each worker.
+#[derive(Clone, clap::Args)]
+pub struct EngineFlags {
+    #[command(flatten)]
+    pub data: DataFlags,
+    /// How many tasks run at once [default: the number of cores]
+    #[arg(long, env = "WISK_SLOTS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
+    pub slots: Option<u32>,
+    /// The memory that all sandboxes share [default: three quarters of the machine's]
+    #[arg(long, env = "WISK_TOTAL_MEMORY", value_name = "MB", value_parser = positive())]
+    pub total_memory: Option<u64>,
+    /// Memory for shuffled and cached data, beyond which it goes to disk
+    #[arg(long, env = "WISK_BLOCK_MEMORY", value_name = "MB", default_value_t = 512, value_parser = clap::value_parser!(u64).range(..=u64::from(u32::MAX)))]
+    pub block_memory: u64,
+    /// Changes one limit, such as result_rows=5000000; may be repeated
+    #[arg(long = "limit", env = "WISK_LIMIT", value_name = "NAME=VALUE", value_delimiter = ',', value_parser = limit)]
+    pub limits: Vec<String>,
+    /// The folder for compiled modules [default: ~/.cache/wisk]
+    #[arg(long, env = "WISK_CACHE_DIR", value_name = "DIR")]
+    pub cache_dir: Option<PathBuf>,
+    /// The folder for data that does not fit in memory [default: inside --cache-dir]
+    #[arg(long, env = "WISK_SCRATCH_DIR", value_name = "DIR")]
+    pub scratch_dir: Option<PathBuf>,
+}
+
+impl EngineFlags {
+    /// Makes the engine's folders and opens its roots, so it blocks. The engine is `local` and has
+    /// no network until the caller says otherwise.
+    pub fn config(&self, state: &StateFlags) -> anyhow::Result<EngineConfig> {
+        let cache_dir = self.cache_dir.clone().unwrap_or_else(default_cache_dir);
+        let scratch_dir = self.scratch_dir.clone().unwrap_or_else(|| cache_dir.join("scratch"));
+        make_cache_dir(&cache_dir)?;
+        make_private_dir(&scratch_dir, "--scratch-dir")?;
+        let mut limits = Limits::default();
+        for setting in &self.limits {
+            limits.set(setting).map_err(anyhow::Error::msg)?;
+        }
+        let cores = || thread::available_parallelism().map_or(1, NonZero::get) as u32;
+        Ok(EngineConfig {
+            member: Member {
+                id: "local".to_owned(),
+                address: String::new(),
+                slots: self.slots.unwrap_or_else(cores),
+                draining: false,
+            },
+            memory_mb: self.total_memory,
+            block_memory_mb: self.block_memory,
+            roots: self.data.open(&[&state.state, &cache_dir, &scratch_dir])?,
+            scratch_dir,
+            cache_dir,
+            limits,
+            network: None,
+        })
+    }
+}
+
+/// The options that a job has wherever it runs.
+#[derive(clap::Args)]
+pub struct JobFlags {
+    /// The memory of each sandbox [default: the limit default_memory_mb]
+    #[arg(long, env = "WISK_MEMORY", value_name = "MB", value_parser = positive())]
+    pub memory: Option<u64>,
+    /// Fails the job after this much running time [default: the limit default_timeout_secs]
+    #[arg(long, env = "WISK_TIMEOUT", value_name = "SECS", value_parser = positive())]
+    pub timeout: Option<u64>,
+    /// Seeds the job's random numbers; give an earlier job's to reproduce it [default: random]
+    #[arg(long, env = "WISK_SEED", value_name = "N")]
+    pub seed: Option<u64>,
+}
+
+fn positive() -> clap::builder::RangedU64ValueParser {
+    clap::value_parser!(u64).range(1..=i32::MAX as u64)
+}
+
+/// Checks a limit as it is parsed, so that a wrong one is a usage error.
+fn limit(setting: &str) -> Result<String, String> {
+    Limits::default().set(setting).map(|()| setting.to_owned())
+}
+
+pub fn default_cache_dir() -> PathBuf {
+    let folder = |variable| env::var_os(variable).map(PathBuf::from).filter(|p| p.is_absolute());
+    match folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache"))) {
+        Some(caches) => caches.join("wisk"),
+        None => env::temp_dir().join(format!("wisk-{}", geteuid().as_raw())),
+    }
+}
+
+/// What lies in the cache runs as native code, so nobody else may be able to write there.
+pub fn make_cache_dir(dir: &Path) -> anyhow::Result<()> {
+    make_private_dir(dir, "--cache-dir")?;
+    let metadata = fs::metadata(dir)?;
+    ensure!(
+        metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o022 == 0,
+        "other users can write to {}, so compiled modules are not safe there: make it yours alone \
+         (chmod 700), or choose another folder with --cache-dir",
+        dir.display()
+    );
+    Ok(())
+}
+
+fn make_private_dir(dir: &Path, flag: &str) -> anyhow::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir).with_context(|| {
+        format!("cannot make the folder {}; choose another with {flag}", dir.display())
+    })
+}

@@ -1,0 +1,73 @@
+//! Turns the JOB of a command line into a module, building it if it is a crate.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, bail, ensure};
+use serde::Deserialize;
+
+use crate::exit::Usage;
+
+pub const TARGET: &str = "wasm32-wasip1";
+
+pub struct Module {
+    /// The file's name without `.wasm`.
+    pub name: String,
+    pub wasm: Vec<u8>,
+}
+
+/// `bin` chooses among the programs of a crate.
+pub fn load(job: &Path, bin: Option<&str>) -> anyhow::Result<Module> {
+    let file = if job.is_dir() { build(job, bin)? } else { job.to_owned() };
+    let wasm = fs::read(&file).with_context(|| {
+        format!("cannot read {} (a job is a .wasm file or a crate's folder)", file.display())
+    })?;
+    Ok(Module { name: name_of(&file), wasm })
+}
+
+fn name_of(file: &Path) -> String {
+    file.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The part that matters here of a line of cargo's `--message-format json`.
+#[derive(Deserialize)]
+struct CargoMessage {
+    executable: Option<PathBuf>,
+}
+
+fn build(folder: &Path, bin: Option<&str>) -> anyhow::Result<PathBuf> {
+    let shown = folder.display();
+    ensure!(
+        folder.join("Cargo.toml").is_file(),
+        "the folder {shown} has no Cargo.toml; `wisk new DIR` makes a job crate"
+    );
+    // From inside the folder, because that is where cargo looks for `.cargo/config.toml`.
+    let output = Command::new("cargo")
+        .current_dir(folder)
+        .args(["build", "--release", "--target", TARGET])
+        .args(["--message-format", "json-render-diagnostics"])
+        .args(bin.map(|name| format!("--bin={name}")))
+        .stderr(Stdio::inherit())
+        .output()
+        .context("cannot start cargo to build the job; `wisk doctor` says how to get it")?;
+    ensure!(
+        output.status.success(),
+        "cargo could not build {shown}; if the fault is not in the code, try `wisk doctor`"
+    );
+    let mut programs: Vec<PathBuf> = output
+        .stdout
+        .split(|&byte| byte == b'\n')
+        .filter_map(|line| serde_json::from_slice::<CargoMessage>(line).ok()?.executable)
+        .collect();
+    programs.sort();
+    match programs.as_slice() {
+        [] => bail!("{shown} builds no program; a job needs a src/main.rs"),
+        [program] => Ok(program.clone()),
+        _ => {
+            let names: Vec<String> = programs.iter().map(|program| name_of(program)).collect();
+            let names = names.join(", ");
+            bail!(Usage(format!("{shown} builds several programs; choose with --bin: {names}")))
+        }
+    }
+}

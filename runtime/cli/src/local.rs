@@ -1,0 +1,123 @@
+//! Runs a job in this process, with no server and no database.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail};
+use wisk_engine::{ActionReport, AttemptId, Digest, Engine, JobHandle, JobSpec, Outcome};
+
+use crate::flags::{EngineFlags, JobFlags, StateFlags};
+use crate::ledger::MemoryLedger;
+use crate::progress::Monitor;
+use crate::runtime::{self, StopSignals};
+use crate::{job_source, units};
+
+const REFRESH: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct LocalFlags {
+    /// Which of a crate's programs to build
+    #[arg(long, value_name = "NAME")]
+    bin: Option<String>,
+    /// Shows no progress, only what the job prints
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    options: JobFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
+    state: StateFlags,
+    /// The job's arguments
+    #[arg(last = true)]
+    args: Vec<String>,
+}
+
+/// A job that has ended, well or not.
+pub struct Ended {
+    pub actions: Vec<ActionReport>,
+    pub rows: anyhow::Result<Vec<String>>,
+}
+
+pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
+    let module = job_source::load(&job, flags.bin.as_deref())?;
+    let started = Instant::now();
+    let config = flags.engine.config(&flags.state)?;
+    let roots = config.roots.clone();
+    let engine = Engine::new(config)?;
+    // Below 2^53, so that it survives any JSON parser.
+    let seed = flags.options.seed.unwrap_or_else(|| rand::random::<u64>() >> 11);
+    let staging = format!("run-{}-{:016x}", std::process::id(), rand::random::<u64>());
+    let spec = JobSpec {
+        id: AttemptId { job: 0, attempt: 1 },
+        tenant: None,
+        tenant_slots: None,
+        staging: staging.clone(),
+        module: Digest::of(&module.wasm),
+        args: flags.args,
+        seed,
+        memory_mb: flags.options.memory,
+        timeout: flags.options.timeout.map(Duration::from_secs),
+    };
+    let ledger = Arc::new(MemoryLedger::new(module.wasm));
+    let mut monitor = Monitor::new(flags.quiet);
+    let (outcome, actions) = runtime::block_on(async {
+        let signals = StopSignals::listen()?;
+        watch(engine.start_job(spec, ledger.clone()), signals, &mut monitor).await
+    })?;
+
+    // A committed output has begun to replace the old one, so it is finished whatever the outcome.
+    for manifest in ledger.unpublished() {
+        roots.publish(&manifest).with_context(|| format!("cannot finish {}", manifest.path))?;
+    }
+    if let Err(fault) = roots.discard_staged(&staging) {
+        monitor.note(&format!("warning: unfinished output was left behind: {fault}"));
+    }
+    let name = module.name;
+    let rows = match outcome {
+        Outcome::Succeeded { rows } => {
+            let time = units::duration(started.elapsed().as_millis() as u64);
+            monitor.note(&format!("{name} succeeded in {time} (seed {seed})"));
+            Ok(rows)
+        }
+        Outcome::Failed(fault) | Outcome::Retry(fault) => {
+            Err(anyhow!("{name} failed ({}, seed {seed}): {fault}", fault.code))
+        }
+        Outcome::Stopped => Err(anyhow!("{name} was cancelled")),
+    };
+    Ok(Ended { actions, rows })
+}
+
+async fn watch(
+    job: JobHandle,
+    mut signals: StopSignals,
+    monitor: &mut Monitor,
+) -> anyhow::Result<(Outcome, Vec<ActionReport>)> {
+    let mut actions = BTreeMap::new();
+    let mut counters = BTreeMap::new();
+    let mut stopping = false;
+    loop {
+        let outcome = tokio::select! {
+            outcome = job.finished() => Some(outcome),
+            () = tokio::time::sleep(REFRESH) => None,
+            () = signals.next() => {
+                if std::mem::replace(&mut stopping, true) {
+                    bail!("interrupted twice, so the job's unfinished output was not cleared away");
+                }
+                job.stop();
+                None
+            }
+        };
+        let progress = job.take_progress();
+        monitor.log(&progress.log);
+        monitor.actions(&progress.actions);
+        actions.extend(progress.actions.into_iter().map(|action| (action.id, action)));
+        counters = progress.counters.unwrap_or(counters);
+        if let Some(outcome) = outcome {
+            monitor.finish(&counters);
+            return Ok((outcome, actions.into_values().collect()));
+        }
+    }
+}

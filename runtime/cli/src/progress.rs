@@ -1,0 +1,145 @@
+//! Shows a running job on stderr: its log, and a bar for each stage on a terminal or plain lines
+//! elsewhere.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use wisk_engine::{ActionReport, RunState, StageReport};
+
+use crate::{terminal, units};
+
+/// How often a long stage is mentioned where there are no bars.
+const REMINDER: Duration = Duration::from_secs(10);
+/// The most of an unfinished line of the log that is held back from a terminal.
+const LONGEST_HELD_LINE: usize = 4096;
+
+pub struct Monitor {
+    quiet: bool,
+    screen: MultiProgress,
+    bars: HashMap<u32, ProgressBar>,
+    ended_stages: HashSet<u32>,
+    reminded: Instant,
+    /// Bars are drawn over an unfinished line, so the log's last one waits here.
+    held: String,
+}
+
+impl Monitor {
+    /// A quiet monitor shows only the job's log.
+    pub fn new(quiet: bool) -> Self {
+        Self {
+            quiet,
+            screen: MultiProgress::new(),
+            bars: HashMap::new(),
+            ended_stages: HashSet::new(),
+            reminded: Instant::now(),
+            held: String::new(),
+        }
+    }
+
+    /// Shows the next piece of the job's log.
+    pub fn log(&mut self, piece: &str) {
+        self.held.push_str(piece);
+        let ready = match self.held.rfind('\n') {
+            _ if self.held.len() > LONGEST_HELD_LINE => self.held.len(),
+            Some(newline) => newline + 1,
+            None => return,
+        };
+        let rest = self.held.split_off(ready);
+        self.write(&self.held);
+        self.held = rest;
+    }
+
+    /// Says something about the job, unless quiet.
+    pub fn note(&self, message: &str) {
+        if !self.quiet {
+            self.write(&format!("{message}\n"));
+        }
+    }
+
+    /// Shows the actions that changed. Those that did not may be among them.
+    pub fn actions(&mut self, actions: &[ActionReport]) {
+        if self.quiet {
+            return;
+        }
+        let remind = self.screen.is_hidden() && self.reminded.elapsed() >= REMINDER;
+        for stage in actions.iter().flat_map(|action| &action.stages) {
+            match stage.state {
+                RunState::Pending | RunState::Skipped => {}
+                RunState::Running if remind => {
+                    self.reminded = Instant::now();
+                    self.note(&summary(stage));
+                }
+                RunState::Running => self.advance(stage),
+                _ => self.end(stage),
+            }
+        }
+    }
+
+    /// Clears the bars and shows what is left of the log, and the job's counters.
+    pub fn finish(&mut self, counters: &BTreeMap<String, i64>) {
+        self.bars.clear();
+        self.ended_stages.clear();
+        if !self.held.is_empty() {
+            self.log("\n");
+        }
+        for (name, value) in counters {
+            self.note(&format!("counter {}: {value}", terminal::line(name)));
+        }
+    }
+
+    fn advance(&mut self, stage: &StageReport) {
+        if self.screen.is_hidden() {
+            return;
+        }
+        let bar = self.bars.entry(stage.id).or_insert_with(|| {
+            let template = "{prefix} {bar:24.cyan/black.bright} {pos}/{len} {elapsed} {wide_msg}";
+            let style = ProgressStyle::with_template(template).expect("the template is valid");
+            let bar = ProgressBar::new(stage.tasks.into())
+                .with_style(style.progress_chars("━╸━"))
+                .with_finish(ProgressFinish::AndClear);
+            let bar = self.screen.add(bar);
+            bar.set_prefix(format!("stage {}", stage.id));
+            bar.set_message(pipeline(stage));
+            bar.enable_steady_tick(Duration::from_millis(500));
+            bar
+        });
+        bar.set_position(stage.tasks_done.into());
+    }
+
+    fn end(&mut self, stage: &StageReport) {
+        self.bars.remove(&stage.id);
+        if self.ended_stages.insert(stage.id) {
+            self.note(&summary(stage));
+        }
+    }
+
+    fn write(&self, text: &str) {
+        // Progress that nobody can read is no reason to stop a job.
+        let _ = self.screen.suspend(|| io::stderr().write_all(terminal::text(text).as_bytes()));
+    }
+}
+
+fn summary(stage: &StageReport) -> String {
+    let tasks = units::count(stage.tasks, "task");
+    let done = stage.tasks_done;
+    let outcome = match (stage.state, stage.started_ms.zip(stage.finished_ms)) {
+        (RunState::Succeeded, Some((start, end))) => {
+            format!("{tasks} in {}", units::duration(end.saturating_sub(start)))
+        }
+        (RunState::Failed, _) => format!("failed after {done} of {tasks}"),
+        (RunState::Cancelled, _) => format!("stopped after {done} of {tasks}"),
+        _ => format!("{done} of {tasks} done"),
+    };
+    format!("stage {}: {outcome} ({})", stage.id, pipeline(stage))
+}
+
+/// The stage's operators on one short line.
+fn pipeline(stage: &StageReport) -> String {
+    let mut names: Vec<&str> = stage.operators.iter().map(|operator| &*operator.name).collect();
+    if names.len() > 6 {
+        names.splice(2..names.len() - 3, ["..."]);
+    }
+    terminal::line(&names.join(" > ")).into_owned()
+}
