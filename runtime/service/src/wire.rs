@@ -1,0 +1,288 @@
+//! The JSON of the HTTP API. Times are RFC 3339, except in the engine's reports.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
+use wisk_engine::{ActionReport, Fault, TaskReport};
+
+/// The longest that `?wait=` holds an answer, in seconds.
+pub const MAX_WAIT_SECS: u64 = 300;
+
+/// The header with which an operator's token acts as one tenant.
+pub const TENANT_HEADER: &str = "wisk-tenant";
+
+/// A stable code for programs, and a message that names the cause.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    pub code: String,
+    pub message: String,
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        Self { code: fault.code, message: fault.message }
+    }
+}
+
+/// The body of every answer with a status of 400 or more.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct ErrorBody {
+    pub error: Problem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl JobState {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.as_str())
+    }
+}
+
+/// A job to submit.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewJob {
+    /// An uploaded module's digest or name.
+    pub module: String,
+    #[serde(default)]
+    pub args: Vec<String>,
+    pub name: Option<String>,
+    /// Higher goes first. 0 by default.
+    pub priority: Option<i32>,
+    /// Counts running time only.
+    #[schema(minimum = 1)]
+    pub timeout_secs: Option<u32>,
+    /// For each sandbox.
+    #[schema(minimum = 1)]
+    pub memory_mb: Option<u32>,
+    /// 3 by default.
+    #[schema(minimum = 1, maximum = 100)]
+    pub max_attempts: Option<u32>,
+    /// Seeds the job's random sources. Random by default.
+    pub seed: Option<u64>,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    pub id: i64,
+    pub state: JobState,
+    /// Counts from 1; 0 until the job first starts.
+    pub attempt: i32,
+    /// The worker that runs, or last ran, the driver.
+    pub worker: Option<String>,
+    /// Why the job failed or was cancelled.
+    pub error: Option<Problem>,
+    pub progress: JobProgress,
+    /// Why a queued job has not started.
+    pub waiting: Option<String>,
+    pub cancel_requested: bool,
+    pub tenant: String,
+    pub name: Option<String>,
+    /// The module's digest.
+    pub module: String,
+    pub args: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+    pub priority: i32,
+    pub timeout_secs: Option<u32>,
+    pub memory_mb: Option<u32>,
+    pub max_attempts: u32,
+    pub seed: u64,
+    /// The job that this one repeats.
+    pub retry_of: Option<i64>,
+    pub counters: BTreeMap<String, i64>,
+    /// Set once the job has succeeded.
+    pub result_rows: Option<i64>,
+    pub log_bytes: i64,
+    pub created_at: DateTime<Utc>,
+    /// When the latest attempt started.
+    pub started_at: Option<DateTime<Utc>>,
+    pub finished_at: Option<DateTime<Utc>>,
+}
+
+/// Over the latest attempt, without skipped stages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct JobProgress {
+    pub tasks_done: i64,
+    pub tasks_total: i64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct JobFilter {
+    pub state: Option<JobState>,
+    /// Text that the job's name contains, in any letter case.
+    pub name: Option<String>,
+    /// A module's digest.
+    pub module: Option<String>,
+    /// `key=value`, or a key alone.
+    pub label: Option<String>,
+    /// Only jobs with a smaller id: the `next` of the page before.
+    pub before: Option<i64>,
+    /// 100 by default, 1,000 at most.
+    pub limit: Option<u32>,
+}
+
+/// Newest first.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Jobs {
+    pub jobs: Vec<Job>,
+    /// The `before` of the next page, if there is one.
+    pub next: Option<i64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Actions {
+    /// Each with `id`, `name`, `site`, `state` and `stages`.
+    #[schema(value_type = Vec<Object>)]
+    pub actions: Vec<ActionReport>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct TaskFilter {
+    pub stage: Option<u32>,
+    /// `running`, `succeeded`, `failed`, `cancelled` or `lost`.
+    pub state: Option<String>,
+    /// The `next` of the page before.
+    pub after: Option<String>,
+    /// 1,000 by default, 10,000 at most.
+    pub limit: Option<u32>,
+}
+
+/// In order of stage, partition and attempt.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Tasks {
+    /// Each with `stage`, `partition`, `attempt`, `worker`, `state`, its times and `figures`.
+    #[schema(value_type = Vec<Object>)]
+    pub tasks: Vec<TaskReport>,
+    /// The `after` of the next page, if there is one.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Quantiles {
+    pub stages: Vec<StageQuantiles>,
+}
+
+/// Each list is the minimum, the three quartiles and the maximum over the tasks that succeeded.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct StageQuantiles {
+    pub stage: i64,
+    pub tasks: i64,
+    pub run_micros: Vec<i64>,
+    pub records_in: Vec<i64>,
+    pub input_bytes: Vec<i64>,
+    pub shuffle_read_bytes: Vec<i64>,
+    pub shuffle_write_bytes: Vec<i64>,
+    pub spill_bytes: Vec<i64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Outputs {
+    pub outputs: Vec<Output>,
+}
+
+/// What one `save` committed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Output {
+    pub path: String,
+    pub format: String,
+    pub records: u64,
+    pub bytes: u64,
+    /// Whether the files are in place.
+    pub published: bool,
+    /// The first 100 records.
+    pub sample: Vec<Value>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Module {
+    /// Its SHA-256, as 64 hex digits.
+    pub digest: String,
+    pub names: Vec<String>,
+    pub bytes: i64,
+    pub uploaded_at: DateTime<Utc>,
+    /// Why it could not be compiled. Its jobs fail with this at once.
+    pub compile_error: Option<Problem>,
+}
+
+/// Latest upload first.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Modules {
+    pub modules: Vec<Module>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Worker {
+    pub id: String,
+    /// Its public API, as `host:port`.
+    pub address: String,
+    pub pid: u32,
+    /// The tasks that it runs at once.
+    pub slots: u32,
+    /// The drivers that it runs at once.
+    pub drivers: u32,
+    pub draining: bool,
+    pub version: String,
+    pub running_drivers: u32,
+    pub running_tasks: u32,
+    pub waiting_tasks: u32,
+    pub block_memory_bytes: u64,
+    pub block_disk_bytes: u64,
+    pub started_at: DateTime<Utc>,
+    pub heartbeat_at: DateTime<Utc>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Workers {
+    pub workers: Vec<Worker>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Health {
+    /// The worker's id.
+    pub id: String,
+    /// `ok` or `draining`.
+    pub status: String,
+    /// Whether the last heartbeat reached Postgres.
+    pub database: bool,
+}
+
+/// Whom the request's token stands for.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Identity {
+    pub tenant: String,
+    pub operator: bool,
+    /// Whether the cluster has no token yet, and so asks for none.
+    pub open: bool,
+}
