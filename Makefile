@@ -1,0 +1,72 @@
+# Each target first installs what it needs, where that is missing. scripts/setup.sh has the recipes.
+
+export PATH := $(CURDIR)/target/tools/bin:$(CURDIR)/target/tools/venv/bin:$(PATH)
+export CARGO_TARGET_DIR := $(CURDIR)/target
+
+SETUP := scripts/setup.sh
+# What the end-to-end tests run, besides wisk.
+TEST_TOOLS := postgres haproxy pgbouncer openssl curl
+
+# Cargo picks a dependency's features from the packages and targets selected, and compiles it again
+# for each new choice. So every host command selects the whole workspace, in the release profile.
+HOST := --release --locked --workspace
+GUEST := --release --locked --target wasm32-wasip1
+GUEST_WORKSPACES := plugins tests/guests
+
+.PHONY: build host plugins modules demo setup test test-host test-guests test-deploy
+.PHONY: lint lint-rust lint-shell fmt clean
+
+# Leaves target/release/wisk and target/wasm32-wasip1/release/PLUGIN.wasm.
+build: host plugins
+
+host:
+	@$(SETUP) rust
+	cargo build $(HOST) --bins
+
+plugins:
+	@$(SETUP) rust wasi
+	cd plugins && cargo build $(GUEST)
+
+# The plugins and the tests' guests.
+modules: plugins
+	cd tests/guests && cargo build $(GUEST)
+
+demo:
+	@$(SETUP) rust wasi postgres haproxy curl
+	@$(MAKE) --no-print-directory build
+	@scripts/demo.sh
+
+setup:
+	@$(SETUP) rust rustfmt clippy wasi shellcheck $(TEST_TOOLS)
+
+# All that CI runs.
+test: setup lint test-host test-guests demo
+
+# For some of them: make test-host ONLY=launcher
+test-host: setup host modules
+	cargo test $(HOST) --no-fail-fast -- $(ONLY)
+
+# A plugin's own tests run natively, as a user's do.
+test-guests: setup
+	cd plugins && cargo test --locked
+
+# Each language has a lint-LANGUAGE target, named here.
+lint: lint-shell lint-rust
+
+lint-rust:
+	@$(SETUP) rust rustfmt clippy wasi
+	for folder in . $(GUEST_WORKSPACES); do (cd $$folder && cargo fmt --all --check) || exit; done
+	rustfmt --edition 2024 --check scripts/wasi-target/*.rs
+	cargo clippy $(HOST) --all-targets -- -D warnings
+	cargo clippy $(GUEST) --package wisk-sdk -- -D warnings
+	for folder in $(GUEST_WORKSPACES); do (cd $$folder && cargo clippy $(GUEST) --all-targets -- -D warnings) || exit; done
+
+lint-shell:
+	@$(SETUP) shellcheck
+	find . \( -name target -o -name node_modules \) -prune -o -name '*.sh' -print | xargs shellcheck -x .ci/run
+
+fmt:
+	for folder in . $(GUEST_WORKSPACES); do (cd $$folder && cargo fmt --all) || exit; done
+
+clean:
+	rm -rf target

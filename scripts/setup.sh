@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Installs the named tools where they are missing: scripts/setup.sh postgres haproxy
+# A new tool is one more line below; lib.sh has the ways to install one.
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+rust() {
+  have cargo || ask_user Rust "curl --proto '=https' -sSf https://sh.rustup.rs | sh"
+  system_program cc "gcc libc6-dev" gcc
+}
+
+rust_component() {
+  cargo "$1" --version >/dev/null 2>&1 || rustup component add "$2"
+}
+
+postgres() {
+  # Debian keeps the server's programs off the PATH.
+  compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || system_program initdb postgresql
+}
+
+for tool in "$@"; do
+  case $tool in
+    rust) rust ;;
+    rustfmt) rust_component fmt rustfmt ;;
+    clippy) rust_component clippy clippy ;;
+    wasi) "$ROOT/scripts/wasi-target/install.sh" ;;
+    postgres) postgres ;;
+    haproxy | pgbouncer | shellcheck | openssl | curl | chromium) system_program "$tool" "$tool" ;;
+    ip) system_program ip iproute2 ;;
+    minio) conda_program minio minio-server ;;
+    nomad) conda_program nomad nomad ;;
+    etcd) conda_program etcd etcd ;;
+    kube-apiserver) conda_program kube-apiserver kubernetes-server ;;
+    kubectl) conda_program kubectl kubernetes-client ;;
+    docker-compose) conda_program docker-compose docker-compose ;;
+    */requirements*.txt) python_packages "$tool" ;;
+    */package.json) npm_packages "${tool%/*}" ;;
+    *) say "There is no recipe for $tool in $0" && exit 2 ;;
+  esac
+done
