@@ -1,0 +1,126 @@
+//! The list of workers that HAProxy routes to, edited through either of HAProxy's APIs.
+
+mod data_plane;
+mod registration;
+mod runtime_api;
+
+use std::fmt::Display;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use data_plane::DataPlane;
+pub use registration::Registration;
+use runtime_api::{Endpoint, RuntimeApi};
+
+const DEFAULT_BACKEND: &str = "wisk";
+/// Marks the servers that are wisk's to remove; a backend may have others.
+const NAME_PREFIX: &str = "wisk-";
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// One backend of one HAProxy.
+#[derive(Clone)]
+pub struct Proxy(Api);
+
+#[derive(Clone)]
+enum Api {
+    Runtime(RuntimeApi),
+    DataPlane(DataPlane),
+}
+
+/// A worker as the running HAProxy knows it.
+#[derive(Clone, Debug)]
+pub(crate) struct Server {
+    pub name: String,
+    pub address: SocketAddr,
+    pub in_maintenance: bool,
+}
+
+pub(crate) fn server_name(worker_id: impl Display) -> String {
+    format!("{NAME_PREFIX}{worker_id}")
+}
+
+impl Proxy {
+    /// `unix:///PATH` and `tcp://HOST:PORT` name the Runtime API, and
+    /// `http(s)://USER:PASSWORD@HOST:PORT` the Data Plane API. Each may end in `?backend=NAME`.
+    ///
+    /// No error repeats the URL, because it may hold a password.
+    pub fn from_url(url: &str) -> Result<Self> {
+        const FORMS: &str = "use unix:///PATH or tcp://HOST:PORT for HAProxy's Runtime API, \
+                             or http(s)://USER:PASSWORD@HOST:PORT for its Data Plane API";
+        let url = Url::parse(url).with_context(|| format!("the proxy is not a URL; {FORMS}"))?;
+        let mut backend = DEFAULT_BACKEND.to_owned();
+        for (key, value) in url.query_pairs() {
+            ensure!(key == "backend", "the proxy URL has no option `{key}`, only `backend`");
+            backend = value.into_owned();
+        }
+        // The name goes into commands and paths unquoted. These are the characters HAProxy allows.
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
+        ensure!(
+            !backend.is_empty() && backend.chars().all(allowed),
+            "`{backend}` is not the name of an HAProxy backend"
+        );
+        Ok(Self(match (url.scheme(), url.host_str(), url.port()) {
+            ("unix", None, _) => {
+                let path = percent_decode_str(url.path()).decode_utf8()?.into_owned();
+                Api::Runtime(RuntimeApi { endpoint: Endpoint::Unix(path), backend })
+            }
+            ("tcp", Some(host), Some(port)) => Api::Runtime(RuntimeApi {
+                endpoint: Endpoint::Tcp(format!("{host}:{port}")),
+                backend,
+            }),
+            ("http" | "https", ..) => Api::DataPlane(DataPlane::new(url, backend)?),
+            _ => bail!("the proxy URL is not understood; {FORMS}"),
+        }))
+    }
+
+    pub(crate) async fn servers(&self) -> Result<Vec<Server>> {
+        let mut servers = match &self.0 {
+            Api::Runtime(api) => api.servers().await?,
+            Api::DataPlane(api) => api.servers().await?,
+        };
+        servers.retain(|server| server.name.starts_with(NAME_PREFIX));
+        Ok(servers)
+    }
+
+    /// Adds the server unless it is there, and takes it out of maintenance.
+    async fn enlist(&self, name: &str, address: SocketAddr) -> Result<()> {
+        match &self.0 {
+            Api::Runtime(api) => api.enlist(name, address).await,
+            Api::DataPlane(api) => api.enlist(name, address).await,
+        }
+    }
+
+    /// Stops new requests to the server at once, and lets those under way finish. While there are
+    /// any, the server may stay listed, in maintenance, for a later call to delete.
+    pub(crate) async fn remove(&self, name: &str) -> Result<()> {
+        match &self.0 {
+            Api::Runtime(api) => api.remove(name).await,
+            Api::DataPlane(api) => api.remove(name).await,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_url_is_refused_without_showing_its_password() {
+        for (url, cause) in [
+            ("/run/haproxy.sock", "not a URL"),
+            ("unix://run/haproxy.sock", "unix:///PATH"),
+            ("tcp://edge", "tcp://HOST:PORT"),
+            ("ftp://admin:hunter2@edge", "not understood"),
+            ("http://admin:hunter2@edge:port", "not a URL"),
+            ("http://admin:hunter2@edge?backends=a", "no option `backends`"),
+            ("tcp://edge:9999?backend=a;shutdown", "not the name of an HAProxy backend"),
+        ] {
+            let message = format!("{:#}", Proxy::from_url(url).err().expect(url));
+            assert!(message.contains(cause) && !message.contains("hunter2"), "{url}: {message}");
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Keeps one worker in HAProxy's list.
+
+use std::fmt::Display;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{Proxy, server_name};
+use crate::trouble::Trouble;
+
+/// How long HAProxy can be without this worker after a reload.
+const CHECK_EVERY: Duration = Duration::from_millis(500);
+
+/// Dropping it leaves too, but does not wait.
+pub struct Registration {
+    stop: DropGuard,
+    task: JoinHandle<()>,
+}
+
+impl Registration {
+    /// Registers in the background, and again whenever HAProxy forgets. `address` is where HAProxy
+    /// reaches the worker's public API, which should be listening already.
+    pub fn start(proxy: Proxy, worker_id: impl Display, address: SocketAddr) -> Self {
+        let name = server_name(worker_id);
+        let stop = CancellationToken::new();
+        let task = tokio::spawn(stay_registered(proxy, name, address, stop.clone()));
+        Self { stop: stop.drop_guard(), task }
+    }
+
+    /// Once this returns, HAProxy sends no new requests here, unless it could not be reached.
+    pub async fn leave(self) {
+        drop(self.stop);
+        if let Err(error) = self.task.await {
+            tracing::error!("the registration with HAProxy broke: {error}");
+        }
+    }
+}
+
+async fn stay_registered(proxy: Proxy, name: String, address: SocketAddr, stop: CancellationToken) {
+    let mut trouble = Trouble::new("registering with HAProxy");
+    // A call is never abandoned half way, since it could then land after the removal.
+    while !stop.is_cancelled() {
+        trouble.check(register(&proxy, &name, address).await);
+        stop.run_until_cancelled(tokio::time::sleep(CHECK_EVERY)).await;
+    }
+    if let Err(error) = proxy.remove(&name).await {
+        tracing::warn!("could not leave HAProxy, so the launcher will have to prune: {error:#}");
+    }
+}
+
+async fn register(proxy: &Proxy, name: &str, address: SocketAddr) -> Result<()> {
+    let servers = proxy.servers().await?;
+    if servers.iter().any(|server| server.name == name && !server.in_maintenance) {
+        return Ok(());
+    }
+    proxy.enlist(name, address).await
+}
