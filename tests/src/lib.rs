@@ -1,1 +1,42 @@
+//! The harness of the end-to-end tests: the built `wisk`, real modules, Postgres and HAProxy.
+//!
+//! Every call panics where it fails. Whatever a test starts stops when its value is dropped, or
+//! when the test's process dies, and a failing test prints its logs.
+//!
+//! ```text
+//! let rows = Run::new("wordcount").data(&folder).args(["book.txt"]).finish().rows();
+//!
+//! let cluster = Cluster::start();
+//! let mut worker = cluster.worker(&["--slots", "1"]);
+//! let id = cluster.client.submit("wordcount", &["book.txt"]);
+//! cluster.client.wait_for_state(id, "running");
+//! worker.kill();
+//! assert_eq!(cluster.sql().value::<i64>("select count(*) from wisk.jobs"), 1);
+//! ```
 
+mod client;
+mod cluster;
+mod command;
+mod haproxy;
+mod paths;
+mod port;
+mod postgres;
+mod process;
+mod sql;
+mod up;
+mod wait;
+
+pub use client::{Client, Reply};
+pub use cluster::{Cluster, Worker};
+pub use command::{Finish, Output, Run, wisk};
+pub use haproxy::Haproxy;
+pub use paths::{module, root, scratch, tool, wisk_binary};
+pub use port::Port;
+pub use postgres::{Postgres, unprivileged};
+pub use process::Process;
+pub use reqwest::Method;
+pub use rustix::process::Signal;
+pub use serde_json::{Value, json};
+pub use sql::Sql;
+pub use up::Up;
+pub use wait::{PATIENCE, wait_for, wait_until};

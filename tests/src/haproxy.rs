@@ -1,0 +1,115 @@
+//! An HAProxy for one test, configured as `wisk up` configures its own.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use crate::{Port, Process, root, scratch, tool, wait_until};
+
+pub struct Haproxy {
+    master: Option<Process>,
+    pub port: Port,
+    folder: TempDir,
+}
+
+impl Haproxy {
+    pub fn start() -> Self {
+        let mut haproxy = Self { master: None, port: Port::reserve(), folder: scratch() };
+        let config = root().join("runtime/cli/src/commands/up/haproxy.cfg");
+        fs::copy(config, haproxy.config()).unwrap();
+        haproxy.restart();
+        haproxy
+    }
+
+    /// For clients.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.port)
+    }
+
+    /// For `--proxy`.
+    pub fn admin_url(&self) -> String {
+        format!("unix://{}", self.socket().display())
+    }
+
+    /// The file that a reload reads.
+    pub fn config(&self) -> PathBuf {
+        self.folder.path().join("haproxy.cfg")
+    }
+
+    /// Stops it, cutting its connections, and starts another on the same port.
+    pub fn restart(&mut self) {
+        if self.master.take().is_some() {
+            wait_until("the old HAProxy to end", || self.serving_pid().is_none());
+        }
+        let mut command = Command::new(tool("haproxy"));
+        command.args(["-W", "-db", "-f"]).arg(self.config());
+        command.env("WISK_BIND", self.port.to_string()).env("WISK_ADMIN_SOCKET", self.socket());
+        let mut master = Process::spawn_stopped_by(Signal::TERM, &mut command);
+        master.wait_for_log("Loading success");
+        self.master = Some(master);
+    }
+
+    /// Returns once the new process serves.
+    pub fn reload(&self) {
+        let master = self.master.as_ref().unwrap();
+        let loads = || master.stderr().matches("Loading success").count();
+        let (old_loads, old_pid) = (loads(), self.serving_pid());
+        // Just after loading, the master still ignores the signal.
+        wait_until("HAProxy to listen for SIGUSR2", || {
+            let caught = u64::from_str_radix(&master.status("SigCgt"), 16).unwrap();
+            caught & 1 << (Signal::USR2.as_raw() - 1) != 0
+        });
+        master.signal(Signal::USR2);
+        wait_until("HAProxy to reload", || {
+            loads() > old_loads && self.serving_pid().is_some_and(|pid| Some(pid) != old_pid)
+        });
+    }
+
+    /// Sends one line to the Runtime API.
+    pub fn command(&self, line: &str) -> String {
+        ask(&self.socket(), line).unwrap()
+    }
+
+    /// The `ip:port` of every listed server, sorted.
+    pub fn servers(&self) -> Vec<String> {
+        addresses(&self.socket(), |_| true)
+    }
+
+    /// The `ip:port` of the servers that get requests, sorted.
+    pub fn serving(&self) -> Vec<String> {
+        addresses(&self.socket(), |columns| columns[5] == "2")
+    }
+
+    fn socket(&self) -> PathBuf {
+        self.folder.path().join("admin.sock")
+    }
+
+    fn serving_pid(&self) -> Option<String> {
+        let info = ask(&self.socket(), "show info").ok()?;
+        info.lines().find(|line| line.starts_with("Pid:")).map(str::to_owned)
+    }
+}
+
+fn addresses(socket: &Path, wanted: impl Fn(&[&str]) -> bool) -> Vec<String> {
+    let table = crate::wait_for("HAProxy's list", || {
+        ask(socket, "show servers state wisk").ok().filter(|table| !table.is_empty())
+    });
+    let rows = table.trim().lines().skip(2).map(|row| row.split(' ').collect::<Vec<_>>());
+    let mut addresses: Vec<_> =
+        rows.filter(|row| wanted(row)).map(|row| format!("{}:{}", row[4], row[18])).collect();
+    addresses.sort();
+    addresses
+}
+
+fn ask(socket: &Path, line: &str) -> std::io::Result<String> {
+    let mut stream = UnixStream::connect(socket)?;
+    stream.write_all(format!("{line}\n").as_bytes())?;
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply)?;
+    Ok(reply)
+}
