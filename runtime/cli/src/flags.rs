@@ -83,7 +83,7 @@ pub struct EngineFlags {
     pub slots: Option<u32>,
     /// The memory that all sandboxes share [default: three quarters of the machine's]
     #[arg(long, env = "WISK_TOTAL_MEMORY", value_name = "MB", value_parser = positive())]
-    pub total_memory: Option<u64>,
+    pub total_memory: Option<u32>,
     /// Memory for shuffled and cached data, beyond which it goes to disk
     #[arg(long, env = "WISK_BLOCK_MEMORY", value_name = "MB", default_value_t = 512, value_parser = clap::value_parser!(u64).range(..=u64::from(u32::MAX)))]
     pub block_memory: u64,
@@ -118,7 +118,7 @@ impl EngineFlags {
                 slots: self.slots.unwrap_or_else(cores),
                 draining: false,
             },
-            memory_mb: self.total_memory,
+            memory_mb: self.total_memory.map(u64::from),
             block_memory_mb: self.block_memory,
             roots: self.data.open(&[&state.state, &cache_dir, &scratch_dir])?,
             scratch_dir,
@@ -134,17 +134,17 @@ impl EngineFlags {
 pub struct JobFlags {
     /// The memory of each sandbox [default: the limit default_memory_mb]
     #[arg(long, env = "WISK_MEMORY", value_name = "MB", value_parser = positive())]
-    pub memory: Option<u64>,
+    pub memory: Option<u32>,
     /// Fails the job after this much running time [default: the limit default_timeout_secs]
     #[arg(long, env = "WISK_TIMEOUT", value_name = "SECS", value_parser = positive())]
-    pub timeout: Option<u64>,
+    pub timeout: Option<u32>,
     /// Seeds the job's random numbers; give an earlier job's to reproduce it [default: random]
     #[arg(long, env = "WISK_SEED", value_name = "N")]
     pub seed: Option<u64>,
 }
 
-fn positive() -> clap::builder::RangedU64ValueParser {
-    clap::value_parser!(u64).range(1..=i32::MAX as u64)
+fn positive() -> clap::builder::RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(1..=i64::from(i32::MAX))
 }
 
 /// Checks a limit as it is parsed, so that a wrong one is a usage error.

@@ -58,8 +58,8 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
         module: Digest::of(&module.wasm),
         args: flags.args,
         seed,
-        memory_mb: flags.options.memory,
-        timeout: flags.options.timeout.map(Duration::from_secs),
+        memory_mb: flags.options.memory.map(u64::from),
+        timeout: flags.options.timeout.map(|secs| Duration::from_secs(secs.into())),
     };
     let ledger = Arc::new(MemoryLedger::new(module.wasm));
     let mut monitor = Monitor::new(flags.quiet);

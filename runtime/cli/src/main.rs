@@ -1,5 +1,6 @@
 //! The `wisk` program: a local runner, the service's processes and a client of its API.
 
+mod client;
 mod commands;
 mod exit;
 mod flags;
@@ -7,9 +8,11 @@ mod job_source;
 mod ledger;
 mod local;
 mod logging;
+mod plan;
 mod progress;
 mod rows;
 mod runtime;
+mod table;
 mod terminal;
 mod units;
 

@@ -77,10 +77,15 @@ impl Monitor {
         }
     }
 
+    /// Forgets the stages so far, since a new attempt numbers its own from 0.
+    pub fn restart(&mut self) {
+        self.bars.clear();
+        self.ended_stages.clear();
+    }
+
     /// Clears the bars and shows what is left of the log, and the job's counters.
     pub fn finish(&mut self, counters: &BTreeMap<String, i64>) {
         self.bars.clear();
-        self.ended_stages.clear();
         if !self.held.is_empty() {
             self.log("\n");
         }
@@ -95,11 +100,7 @@ impl Monitor {
         }
         let bar = self.bars.entry(stage.id).or_insert_with(|| {
             let template = "{prefix} {bar:24.cyan/black.bright} {pos}/{len} {elapsed} {wide_msg}";
-            let style = ProgressStyle::with_template(template).expect("the template is valid");
-            let bar = ProgressBar::new(stage.tasks.into())
-                .with_style(style.progress_chars("━╸━"))
-                .with_finish(ProgressFinish::AndClear);
-            let bar = self.screen.add(bar);
+            let bar = self.screen.add(bar(template, stage.tasks.into()));
             bar.set_prefix(format!("stage {}", stage.id));
             bar.set_message(pipeline(stage));
             bar.enable_steady_tick(Duration::from_millis(500));
@@ -119,6 +120,22 @@ impl Monitor {
         // Progress that nobody can read is no reason to stop a job.
         let _ = self.screen.suspend(|| io::stderr().write_all(terminal::text(text).as_bytes()));
     }
+}
+
+/// For a file on its way up or down. It shows only on a terminal.
+pub fn transfer_bar(path: &str, size: Option<u64>) -> ProgressBar {
+    let template = match size {
+        Some(_) => "{bar:24.cyan/black.bright} {bytes}/{total_bytes} {bytes_per_sec} {wide_msg}",
+        None => "{bytes} {bytes_per_sec} {wide_msg}",
+    };
+    bar(template, size.unwrap_or(0)).with_message(terminal::line(path).into_owned())
+}
+
+fn bar(template: &str, length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    ProgressBar::new(length)
+        .with_style(style.progress_chars("━╸━"))
+        .with_finish(ProgressFinish::AndClear)
 }
 
 fn summary(stage: &StageReport) -> String {

@@ -48,6 +48,12 @@ pub fn stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::R
     })
 }
 
+/// What `--json` prints.
+pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    let text = serde_json::to_string(value)?;
+    stdout(|out| writeln!(out, "{}", json(&text)))
+}
+
 /// One remark on stderr.
 pub fn note(message: &str) {
     // A remark that nobody can read is no reason to stop.

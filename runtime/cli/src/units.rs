@@ -1,5 +1,8 @@
 //! Quantities as people read them.
 
+use chrono::{DateTime, Local, Utc};
+use wisk_service::wire::{Job, JobState};
+
 pub fn duration(milliseconds: u64) -> String {
     let seconds = milliseconds / 1000;
     match seconds {
@@ -17,4 +20,29 @@ pub fn count(number: impl Into<u64>, noun: &str) -> String {
         1 => format!("1 {noun}"),
         number => format!("{number} {noun}s"),
     }
+}
+
+pub fn bytes(count: u64) -> String {
+    indicatif::HumanBytes(count).to_string()
+}
+
+/// In this machine's time zone.
+pub fn moment(time: DateTime<Utc>) -> String {
+    time.with_timezone(&Local).format("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+/// From `start` to `end`, or to now.
+pub fn span(start: DateTime<Utc>, end: Option<DateTime<Utc>>) -> String {
+    let span = end.unwrap_or_else(Utc::now) - start;
+    duration(span.num_milliseconds().try_into().unwrap_or(0))
+}
+
+/// Of the job's latest attempt.
+pub fn running_time(job: &Job) -> Option<String> {
+    Some(span(job.started_at.filter(|_| job.state != JobState::Queued)?, job.finished_at))
+}
+
+/// Enough of a digest to tell modules apart.
+pub fn short_digest(digest: &str) -> String {
+    format!("{digest:.12}")
 }

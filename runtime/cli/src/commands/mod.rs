@@ -1,22 +1,58 @@
 //! One module for each command, with its flags as `Args` and its work as `run`.
 
+mod completions;
+mod explain;
+mod files;
+mod job;
+mod jobs;
+mod modules;
+mod new;
 mod run;
+mod submit;
+mod workers;
 
 /// In the order that `wisk --help` shows.
 #[derive(clap::Subcommand)]
 pub enum Command {
     // Jobs on this machine.
+    New(new::Args),
     Run(run::Args),
     // A cluster on this machine.
 
     // Clients of the API.
-
+    Submit(submit::Args),
+    Jobs(jobs::Args),
+    Status(job::StatusArgs),
+    Wait(job::WaitArgs),
+    Logs(job::LogsArgs),
+    Result(job::ResultArgs),
+    Explain(explain::Args),
+    Cancel(job::CancelArgs),
+    Retry(submit::RetryArgs),
+    Modules(modules::Args),
+    Files(files::Args),
+    Workers(workers::Args),
+    Completions(completions::Args),
     // The parts of a deployment, and its upkeep.
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::New(args) => new::run(args),
+            Self::Submit(args) => submit::run(args),
+            Self::Jobs(args) => jobs::run(args),
+            Self::Status(args) => job::status(args),
+            Self::Wait(args) => job::wait(args),
+            Self::Logs(args) => job::logs(args),
+            Self::Result(args) => job::result(args),
+            Self::Explain(args) => explain::run(args),
+            Self::Cancel(args) => job::cancel(args),
+            Self::Retry(args) => submit::retry(args),
+            Self::Modules(args) => modules::run(args),
+            Self::Files(args) => files::run(args),
+            Self::Workers(args) => workers::run(args),
+            Self::Completions(args) => completions::run(args),
             Self::Run(args) => run::run(args),
         }
     }

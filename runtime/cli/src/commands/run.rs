@@ -5,9 +5,10 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use wisk_service::wire::Actions;
 
 use crate::local::{self, LocalFlags};
-use crate::rows;
+use crate::rows::RowFlags;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,6 +26,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
     #[command(flatten)]
+    rows: RowFlags,
+    #[command(flatten)]
     local: LocalFlags,
 }
 
@@ -36,8 +39,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let report = report.transpose()?;
     let ended = local::run(args.job, args.local)?;
     if let Some(mut file) = report {
-        let json = serde_json::json!({ "actions": ended.actions });
+        let json = serde_json::to_string(&Actions { actions: ended.actions })?;
         file.write_all(format!("{json}\n").as_bytes()).context("cannot write the report")?;
     }
-    rows::print(ended.rows?.iter().map(String::as_str))
+    args.rows.print(&ended.rows?)
 }

@@ -1,0 +1,135 @@
+//! Follows a job to its end. Each step is a request of its own, so any worker can answer the next.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::bail;
+use wisk_service::wire::{Actions, Job, JobState};
+
+use super::Client;
+use crate::progress::Monitor;
+use crate::rows::RowFlags;
+use crate::units;
+
+const REFRESH: Duration = Duration::from_millis(250);
+/// Short enough for any proxy on the way.
+const WAIT_SECS: u64 = 20;
+
+/// How a job that is awaited is shown.
+#[derive(clap::Args)]
+pub struct ShowFlags {
+    /// Shows no progress, only what the job prints
+    #[arg(long, short)]
+    pub quiet: bool,
+    #[command(flatten)]
+    pub rows: RowFlags,
+}
+
+impl Client {
+    pub async fn job(&self, id: i64) -> anyhow::Result<Job> {
+        self.json(self.get(&format!("jobs/{id}"))).await
+    }
+
+    pub async fn actions(&self, id: i64) -> anyhow::Result<Actions> {
+        self.json(self.get(&format!("jobs/{id}/actions"))).await
+    }
+
+    /// Answers the job once it has stopped.
+    pub async fn cancel(&self, id: i64) -> anyhow::Result<Job> {
+        let job: Job = self.json(self.post(&format!("jobs/{id}/cancel"))).await?;
+        if job.state.has_ended() { Ok(job) } else { self.end_of(id).await }
+    }
+
+    /// What the job's log has beyond `offset`, which moves past it.
+    pub async fn new_log(&self, job: &Job, offset: &mut i64) -> anyhow::Result<String> {
+        if job.log_bytes <= *offset {
+            return Ok(String::new());
+        }
+        let request = self.get(&format!("jobs/{}/logs", job.id)).query(&[("offset", *offset)]);
+        let log = self.bytes(request).await?;
+        *offset += log.len() as i64;
+        Ok(String::from_utf8_lossy(&log).into_owned())
+    }
+
+    /// Calls `show` with the job as it goes on, and a last time when it has ended.
+    pub async fn watch(
+        &self,
+        mut job: Job,
+        mut show: impl AsyncFnMut(&Job) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Job> {
+        let id = job.id;
+        let mut end = pin!(self.end_of(id));
+        while !job.state.has_ended() {
+            let refreshed = async {
+                tokio::time::sleep(REFRESH).await;
+                self.job(id).await
+            };
+            job = tokio::select! {
+                job = &mut end => job?,
+                job = refreshed => job?,
+            };
+            if !job.state.has_ended() {
+                show(&job).await?;
+            }
+        }
+        show(&job).await?;
+        Ok(job)
+    }
+
+    async fn end_of(&self, id: i64) -> anyhow::Result<Job> {
+        loop {
+            let request = self.get(&format!("jobs/{id}")).query(&[("wait", WAIT_SECS)]);
+            let job: Job = self.json(request).await?;
+            if job.state.has_ended() {
+                return Ok(job);
+            }
+        }
+    }
+
+    /// Shows the job's progress and log, and answers it when it has ended.
+    pub async fn follow(&self, job: Job, quiet: bool) -> anyhow::Result<Job> {
+        let mut monitor = Monitor::new(quiet);
+        let mut offset = 0;
+        let (mut attempt, mut waiting, mut progress) = (job.attempt.max(1), None, None);
+        let job = self
+            .watch(job, async |job| {
+                if let Some(reason) = job.waiting.as_ref().filter(|_| job.waiting != waiting) {
+                    monitor.note(&format!("job {} is queued: {reason}", job.id));
+                }
+                if job.attempt > attempt {
+                    attempt = job.attempt;
+                    monitor.restart();
+                    monitor.note(&format!("job {} starts again: attempt {}", job.id, job.attempt));
+                }
+                monitor.log(&self.new_log(job, &mut offset).await?);
+                if !quiet && progress != Some((job.state, job.progress)) {
+                    monitor.actions(&self.actions(job.id).await?.actions);
+                }
+                (waiting, progress) = (job.waiting.clone(), Some((job.state, job.progress)));
+                Ok(())
+            })
+            .await?;
+        monitor.finish(&job.counters);
+        if let (JobState::Succeeded, Some(time)) = (job.state, units::running_time(&job)) {
+            monitor.note(&format!("job {} succeeded in {time} (seed {})", job.id, job.seed));
+        }
+        Ok(job)
+    }
+
+    /// Prints the job's result, or fails with the reason that it has none.
+    pub async fn print_result(&self, job: &Job, flags: &RowFlags) -> anyhow::Result<()> {
+        let Job { id, state, seed, .. } = job;
+        match (state, &job.error) {
+            (JobState::Succeeded, _) => {}
+            (JobState::Queued | JobState::Running, _) => {
+                bail!("job {id} is still {state}; `wisk wait {id}` waits for its result")
+            }
+            (JobState::Failed, Some(error)) => {
+                bail!("job {id} failed ({}, seed {seed}): {}", error.code, error.message)
+            }
+            _ => bail!("job {id} was {state}"),
+        }
+        let result = self.bytes(self.get(&format!("jobs/{id}/result"))).await?;
+        flags.print(&str::from_utf8(&result)?.lines().collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,84 @@
+//! `wisk modules`.
+
+use std::path::PathBuf;
+
+use reqwest::Method;
+use wisk_service::wire::{Module, Modules};
+
+use crate::client::ClientFlags;
+use crate::runtime::block_on;
+use crate::{job_source, table, terminal, units};
+
+const EXAMPLES: &str = "\
+Examples:
+  wisk modules put . --name words     build and upload once
+  wisk submit words -- books/         run it by name, from anywhere";
+
+/// Upload, name, list and delete modules
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Prints modules as the API gives them
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    client: ClientFlags,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the modules (the default)
+    #[command(alias = "list")]
+    Ls,
+    /// Upload a module, give it a name and print its digest
+    #[command(alias = "upload")]
+    Put {
+        /// A .wasm file, or a crate's folder to build
+        job: PathBuf,
+        /// The name, which leaves any module that had it [default: the program's]
+        #[arg(long)]
+        name: Option<String>,
+        /// Which of a crate's programs to build
+        #[arg(long, value_name = "NAME")]
+        bin: Option<String>,
+    },
+    /// Delete a module
+    Rm {
+        /// Its name or digest
+        module: String,
+    },
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let client = args.client.connect()?;
+    match args.action.unwrap_or(Action::Ls) {
+        Action::Ls => {
+            let all: Modules = block_on(client.json(client.get("modules")))?;
+            if args.json {
+                return terminal::print_json(&all);
+            }
+            table::print(&["DIGEST", "SIZE", "UPLOADED", "NAMES"], all.modules.into_iter().map(row))
+        }
+        Action::Put { job, name, bin } => {
+            let built = job_source::load(&job, bin.as_deref())?;
+            let name = name.unwrap_or(built.name);
+            let module = block_on(client.upload(built.wasm, Some(&name)))?;
+            if args.json {
+                return terminal::print_json(&module);
+            }
+            terminal::note(&format!("Uploaded. Run it with: wisk submit {name}"));
+            terminal::stdout(|out| writeln!(out, "{}", terminal::line(&module.digest)))
+        }
+        Action::Rm { module } => {
+            let request = client.request(Method::DELETE, &format!("modules/{module}"));
+            block_on(client.bytes(request)).map(drop)
+        }
+    }
+}
+
+fn row(module: Module) -> Vec<String> {
+    let size = units::bytes(module.bytes.unsigned_abs());
+    vec![module.digest, size, units::moment(module.uploaded_at), module.names.join(", ")]
+}
