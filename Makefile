@@ -14,7 +14,7 @@ GUEST := --release --locked --target wasm32-wasip1
 GUEST_WORKSPACES := plugins tests/guests
 
 .PHONY: build host plugins modules demo setup test test-host test-guests test-deploy
-.PHONY: lint lint-rust lint-shell fmt clean
+.PHONY: lint lint-rust lint-shell lint-js fmt clean
 
 # Leaves target/release/wisk and target/wasm32-wasip1/release/PLUGIN.wasm.
 build: host plugins
@@ -51,12 +51,12 @@ test-guests: setup
 	cd plugins && cargo test --locked
 
 # Each language has a lint-LANGUAGE target, named here.
-lint: lint-shell lint-rust
+lint: lint-shell lint-js lint-rust
 
 lint-rust:
 	@$(SETUP) rust rustfmt clippy wasi
 	for folder in . $(GUEST_WORKSPACES); do (cd $$folder && cargo fmt --all --check) || exit; done
-	rustfmt --edition 2024 --check scripts/wasi-target/*.rs
+	rustfmt --edition 2024 --check scripts/wasi-target/*.rs runtime/cli/template/src/*.rs
 	cargo clippy $(HOST) --all-targets -- -D warnings
 	cargo clippy $(GUEST) --package wisk-sdk -- -D warnings
 	for folder in $(GUEST_WORKSPACES); do (cd $$folder && cargo clippy $(GUEST) --all-targets -- -D warnings) || exit; done
@@ -64,6 +64,11 @@ lint-rust:
 lint-shell:
 	@$(SETUP) shellcheck
 	find . \( -name target -o -name node_modules \) -prune -o -name '*.sh' -print | xargs shellcheck -x .ci/run
+
+lint-js:
+	@$(SETUP) tests/web/package.json
+	tests/web/node_modules/.bin/tsc --project tests/web
+	tests/web/node_modules/.bin/eslint --max-warnings 0 --config tests/web/eslint.config.js runtime/service/src/web tests/web
 
 fmt:
 	for folder in . $(GUEST_WORKSPACES); do (cd $$folder && cargo fmt --all) || exit; done

@@ -1,5 +1,6 @@
 pub mod proxy;
 mod trouble;
+pub mod web;
 pub mod wire;
 
 /// Where every HTTP client starts. Its peers are parts of the cluster, so `HTTP_PROXY` and the like

@@ -1,0 +1,116 @@
+// One stage: how its work is spread over its tasks, and the tasks that stand out.
+
+import { h } from "./dom.js";
+import * as format from "./format.js";
+import { badge, empty, panel, table } from "./widgets.js";
+
+/** @import { Column } from "./widgets.js" */
+/** @import { Measure, Stage, StageQuantiles, Task } from "../wire.js" */
+/** @typedef {{key: Measure, title: string, show: (value: number) => string, floor: number}} Row */
+
+const MOST_TASKS = 8;
+/** A maximum this many times the median is skew, unless it is below the row's floor. */
+const SKEW = 3;
+
+/** @param {number} micros */
+const time = (micros) => format.duration(micros / 1000);
+
+/** @type {Row[]} */
+const MEASURES = [
+  { key: "run_micros", title: "Time", show: time, floor: 100_000 },
+  { key: "records_in", title: "Records in", show: format.number, floor: 10_000 },
+  { key: "input_bytes", title: "Input", show: format.bytes, floor: 2 ** 20 },
+  { key: "shuffle_read_bytes", title: "Shuffle read", show: format.bytes, floor: 2 ** 20 },
+  { key: "shuffle_write_bytes", title: "Shuffle write", show: format.bytes, floor: 2 ** 20 },
+  { key: "spill_bytes", title: "Spill", show: format.bytes, floor: 2 ** 20 },
+];
+
+/** @type {Column<Task>[]} */
+const TASK_COLUMNS = [
+  { title: "Partition", kind: "number", cell: (task) => task.partition },
+  { title: "Run", cell: (task) => `${task.attempt}${task.speculative ? ", speculative" : ""}` },
+  { title: "State", cell: (task) => badge(task.state) },
+  { title: "Worker", kind: "mono", cell: (task) => task.worker },
+  { title: "Time", kind: "number", cell: (task) => format.duration(taskTime(task)) },
+  { title: "Records in", kind: "number", cell: (task) => format.number(task.figures.records_in) },
+  { title: "", kind: "wide", cell: (task) => h("span", { class: "problem" }, task.error?.message.split("\n", 1)) },
+];
+
+/**
+ * In milliseconds.
+ * @param {Task} task
+ */
+export function taskTime(task) {
+  return task.figures.run_micros / 1000 || format.elapsed(task);
+}
+
+/**
+ * @param {Stage} stage
+ * @param {StageQuantiles | undefined} quantiles
+ * @param {Task[]} tasks
+ */
+export function stageDetail(stage, quantiles, tasks) {
+  const title = `Stage ${stage.id}`;
+  if (stage.skipped) return panel(title, "", empty("Skipped: its output already existed, or was not needed."));
+  return panel(
+    title,
+    quantiles && `over ${format.count(quantiles.tasks, "task")} that succeeded`,
+    quantiles ? spread(stage, quantiles) : empty("No task has succeeded."),
+    tasks.length > 0 && [
+      h("h3", {}, "Failed, repeated and slowest tasks"),
+      table("Tasks", TASK_COLUMNS, notable(tasks)),
+    ],
+  );
+}
+
+/**
+ * @param {Stage} stage
+ * @param {StageQuantiles} quantiles
+ */
+function spread(stage, quantiles) {
+  /** @type {Column<Row>[]} */
+  const columns = [
+    { title: "Per task", cell: (row) => row.title },
+    ...["Minimum", "25%", "Median", "75%", "Maximum"].map((title, index) => ({
+      title,
+      kind: "number",
+      cell: (/** @type {Row} */ row) => row.show(quantiles[row.key][index] ?? 0),
+    })),
+    { title: "Total", kind: "number", cell: (row) => row.show(stage.figures[row.key]) },
+    { title: "", kind: "wide", cell: (row) => boxPlot(quantiles[row.key], row.floor) },
+  ];
+  return table("Quantiles", columns, MEASURES.filter(({ key }) => quantiles[key].some(Boolean)));
+}
+
+/**
+ * @param {number[]} quantiles
+ * @param {number} floor
+ */
+function boxPlot([least = 0, lower = 0, median = 0, upper = 0, most = 0], floor) {
+  /** @type {(kind: string, from: number, to: number) => HTMLElement} */
+  const part = (kind, from, to) =>
+    h("span", { class: kind, style: `left: ${(100 * from) / most}%; width: ${(100 * (to - from)) / most}%` });
+  const times = median ? `: ${format.number(Math.round(most / median))}× the median` : "";
+  return h(
+    "span",
+    { class: "share" },
+    h("span", { class: "box-plot" }, part("range", least, most), part("box", lower, upper), part("median", median, median)),
+    most >= floor && most >= SKEW * median && h("span", { class: "chip skew" }, `skew${times}`),
+  );
+}
+
+/** @param {Task[]} tasks */
+function notable(tasks) {
+  /** @param {Task} task */
+  const rank = (task) => (task.state === "failed" ? 2 : Number(task.state === "lost" || task.attempt > 1));
+  /** @type {(a: Task, b: Task) => number} */
+  const order = (a, b) => rank(b) - rank(a) || taskTime(b) - taskTime(a);
+  /** @type {Task[]} */
+  let best = [];
+  // Not a sort of them all, which would be felt at each refresh of a large stage.
+  for (const task of tasks) {
+    const last = best[MOST_TASKS - 1];
+    if (!last || order(task, last) < 0) best = [...best, task].sort(order).slice(0, MOST_TASKS);
+  }
+  return best;
+}

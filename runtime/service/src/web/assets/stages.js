@@ -1,0 +1,149 @@
+// How a job runs: one action's graph, the timeline of all tasks, and one stage in detail.
+
+import { get } from "./api.js";
+import { h, render } from "./dom.js";
+import * as format from "./format.js";
+import { graph } from "./graph.js";
+import { poll } from "./live.js";
+import { stageDetail } from "./stage-detail.js";
+import { Timeline } from "./timeline.js";
+import { empty, failure } from "./widgets.js";
+
+/** @import { Tab } from "./job.js" */
+/** @import { Action, Job, Stage, StageQuantiles, Task } from "../wire.js" */
+
+const MOST_STAGES = 300;
+const MOST_TASKS = 250_000;
+
+/**
+ * @param {string} id
+ * @param {AbortSignal} signal
+ * @returns {Tab}
+ */
+export function stagesTab(id, signal) {
+  /** @type {Job | undefined} */
+  let job;
+  /** @type {Action[]} */
+  let actions = [];
+  /** @type {Task[]} */
+  let tasks = [];
+  /** @type {StageQuantiles[]} */
+  let quantiles = [];
+  /** @type {{action?: number, stage?: number}} Until the user chooses, the view follows the job. */
+  let chosen = {};
+  let isWatchingTasks = false;
+
+  const picker = h("select", { "aria-label": "Action" });
+  const caption = h("span", { class: "muted" });
+  const drawing = h("div", { class: "scroller drawing" });
+  const detail = h("div");
+  const timeline = new Timeline((task) => choose({ action: task.action, stage: task.stage }), signal);
+  picker.onchange = () => choose({ action: Number(picker.value) });
+
+  /** @param {typeof chosen} choice */
+  function choose(choice) {
+    chosen = choice;
+    draw();
+  }
+
+  function draw() {
+    const action = actions.find((action) => action.id === chosen.action) ?? actions.at(-1);
+    picker.hidden = actions.length < 2;
+    timeline.element.hidden = tasks.length === 0;
+    if (!action?.stages.length) {
+      const isOver = job?.finished_at;
+      render(drawing, empty(isOver ? "No stage ran." : "The stages appear at the job's first action."));
+      return render(detail);
+    }
+    const stages = action.stages.slice(-MOST_STAGES);
+    const stage = action.stages.find((stage) => stage.id === chosen.stage) ?? mostTelling(stages);
+    const cut = stages.length < action.stages.length;
+    render(picker, actions.map((action) => h("option", { value: action.id }, describe(action))));
+    picker.value = String(action.id);
+    render(
+      caption,
+      picker.hidden && `${action.name} at ${action.site}`,
+      cut && ` (the last ${MOST_STAGES} of ${format.count(action.stages.length, "stage")})`,
+    );
+    render(drawing, graph(stages, stage.id, (stage) => choose({ action: action.id, stage })));
+    render(
+      detail,
+      // An error that the job handled shows nowhere else.
+      action.error && !job?.error && failure(action.error),
+      stageDetail(
+        stage,
+        quantiles.find((figures) => figures.stage === stage.id),
+        tasks.filter((task) => task.stage === stage.id),
+      ),
+    );
+  }
+
+  // Tasks can be many, so they refresh at a pace of their own.
+  async function refreshTasks() {
+    const isLast = Boolean(job?.finished_at);
+    const isFirst = tasks.length === 0;
+    quantiles = (await get(`jobs/${id}/quantiles`, signal)).stages;
+    for await (const { loaded, isDone, isCut } of loadTasks(id, signal)) {
+      if (!isDone && !isFirst) continue;
+      tasks = loaded;
+      timeline.show(tasks, isCut ? "the first " : isDone ? "" : "loading… ");
+      draw();
+    }
+    return !isLast;
+  }
+
+  return {
+    element: h(
+      "div",
+      {},
+      h("section", { class: "panel" }, h("header", {}, h("h2", {}, "Stages"), picker, caption), drawing),
+      timeline.element,
+      detail,
+    ),
+    async update(latest) {
+      job = latest;
+      actions = (await get(`jobs/${id}/actions`, signal)).actions;
+      draw();
+      if (!isWatchingTasks) poll(signal, 1000, refreshTasks);
+      isWatchingTasks = true;
+    },
+  };
+}
+
+/**
+ * Yields all the tasks so far, after each page of them.
+ * @param {string} id
+ * @param {AbortSignal} signal
+ */
+async function* loadTasks(id, signal) {
+  const query = new URLSearchParams({ limit: "10000" });
+  /** @type {Task[]} */
+  let loaded = [];
+  for (let isDone = false; !isDone; ) {
+    /** @type {{tasks: Task[], next: string | null}} */
+    const { tasks, next } = await get(`jobs/${id}/tasks?${query}`, signal);
+    loaded = loaded.concat(tasks);
+    const isCut = next !== null && loaded.length >= MOST_TASKS;
+    isDone = next === null || isCut;
+    query.set("after", next ?? "");
+    yield { loaded, isDone, isCut };
+  }
+}
+
+/**
+ * The stage that failed, or else one that runs, or else the slowest.
+ * @param {Stage[]} stages
+ */
+function mostTelling(stages) {
+  return (
+    stages.find(({ state }) => state === "failed") ??
+    stages.find(({ state }) => state === "running") ??
+    stages.reduce((slowest, stage) => (format.elapsed(stage) >= format.elapsed(slowest) ? stage : slowest))
+  );
+}
+
+/** @param {Action} action */
+function describe(action) {
+  const outcome = action.state === "succeeded" ? format.duration(format.elapsed(action)) : action.state;
+  return `Action ${action.id}: ${action.name} at ${action.site} (${outcome})`;
+}
