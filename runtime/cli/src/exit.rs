@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use wisk_service::store::StoreError;
+
 use crate::terminal;
 
 /// The command line makes no sense, in a way that its parser cannot see. Exit status 2.
@@ -28,7 +30,9 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     let _ = writeln!(io::stderr(), "error: {}", terminal::text(format!("{error:#}").trim_end()));
     ExitCode::from(if error.is::<Usage>() {
         2
-    } else if error.is::<Unreachable>() {
+    } else if error.is::<Unreachable>()
+        || error.downcast_ref().is_some_and(StoreError::is_transient)
+    {
         3
     } else {
         1

@@ -1,7 +1,20 @@
+//! wisk as a service: the queue in Postgres, the HTTP API, workers and their launcher.
+
+mod api;
+mod http;
+mod metrics;
 pub mod proxy;
+mod server;
+pub mod store;
 mod trouble;
 pub mod web;
 pub mod wire;
+mod worker;
+
+pub use server::Server;
+pub use worker::{Collected, WorkerConfig, collect_garbage};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Where every HTTP client starts. Its peers are parts of the cluster, so `HTTP_PROXY` and the like
 /// do not apply.
@@ -12,7 +25,11 @@ pub(crate) fn http_client() -> reqwest::ClientBuilder {
 /// The same for a user's client, which may well reach the cluster through a proxy.
 pub fn outside_http_client() -> reqwest::ClientBuilder {
     // reqwest needs a provider even for plain HTTP. This fails only if there is one already.
-    #[allow(deprecated, reason = "the other provider, aws-lc, takes minutes to build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = tls_provider().install_default();
     reqwest::Client::builder()
+}
+
+#[allow(deprecated, reason = "the other provider, aws-lc, takes minutes to build")]
+fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }

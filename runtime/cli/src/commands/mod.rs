@@ -3,12 +3,16 @@
 mod completions;
 mod explain;
 mod files;
+mod gc;
 mod job;
 mod jobs;
+mod migrate;
 mod modules;
 mod new;
 mod run;
 mod submit;
+mod tenant;
+mod worker;
 mod workers;
 
 /// In the order that `wisk --help` shows.
@@ -34,6 +38,10 @@ pub enum Command {
     Workers(workers::Args),
     Completions(completions::Args),
     // The parts of a deployment, and its upkeep.
+    Worker(worker::Args),
+    Migrate(migrate::Args),
+    Tenant(tenant::Args),
+    Gc(gc::Args),
 }
 
 impl Command {
@@ -53,6 +61,10 @@ impl Command {
             Self::Files(args) => files::run(args),
             Self::Workers(args) => workers::run(args),
             Self::Completions(args) => completions::run(args),
+            Self::Worker(args) => worker::run(args),
+            Self::Migrate(args) => migrate::run(args),
+            Self::Tenant(args) => tenant::run(args),
+            Self::Gc(args) => gc::run(args),
             Self::Run(args) => run::run(args),
         }
     }

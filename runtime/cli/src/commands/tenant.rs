@@ -1,0 +1,162 @@
+use clap::value_parser;
+use wisk_service::store::{Ceilings, Holder, Store};
+
+use crate::flags::DatabaseFlags;
+use crate::runtime::block_on;
+use crate::{table, terminal};
+
+/// Manage tenants, their tokens and their ceilings
+#[derive(clap::Args)]
+#[command(after_help = "\
+Once any token exists, every request needs one. A token is shown only when it is made.
+
+Examples:
+  export WISK_TOKEN=$(wisk tenant create acme --max-running 10)
+  wisk tenant token --operator          a token that sees every tenant's jobs
+  wisk tenant token acme                a second token, and then
+  wisk tenant revoke acme --keep-newest to retire the first")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Make a tenant, and print its token
+    Create(Settings),
+    /// Change a tenant's ceilings
+    Set(Settings),
+    /// List the tenants
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        database: DatabaseFlags,
+    },
+    /// Print another token for a tenant, or one for an operator
+    Token(Whose),
+    /// Revoke a tenant's tokens, or the operators'; jobs and files stay
+    Revoke {
+        #[command(flatten)]
+        whose: Whose,
+        /// Spare the token that was made last
+        #[arg(long)]
+        keep_newest: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Settings {
+    name: String,
+    /// The jobs that it may run at once, or `none` [at first: none]
+    #[arg(long, value_name = "N", value_parser = |text: &str| ceiling(text, 0))]
+    max_running: Option<Ceiling>,
+    /// The task slots that it may hold on each worker, or `none` [at first: none]
+    #[arg(long, value_name = "N", value_parser = |text: &str| ceiling(text, 1))]
+    max_slots: Option<Ceiling>,
+    /// The jobs that it may have queued [at first: 100000]
+    #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
+    max_queued: Option<i32>,
+    /// The highest priority that counts against other tenants' jobs [at first: 0]
+    #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(0..))]
+    max_priority: Option<i32>,
+    #[command(flatten)]
+    database: DatabaseFlags,
+}
+
+type Ceiling = Option<i32>;
+
+fn ceiling(text: &str, least: i32) -> Result<Ceiling, String> {
+    match text.parse() {
+        Ok(count) if count >= least => Ok(Some(count)),
+        _ if text == "none" => Ok(None),
+        _ => Err(format!("give a whole number from {least} up, or `none`")),
+    }
+}
+
+impl Settings {
+    fn ceilings(&self) -> Ceilings {
+        let Self { max_running, max_slots, max_queued, max_priority, .. } = *self;
+        Ceilings { max_running, max_slots, max_queued, max_priority }
+    }
+}
+
+#[derive(clap::Args)]
+struct Whose {
+    #[arg(required_unless_present = "operator")]
+    name: Option<String>,
+    /// An operator's, not a tenant's
+    #[arg(long, conflicts_with = "name")]
+    operator: bool,
+    #[command(flatten)]
+    database: DatabaseFlags,
+}
+
+impl Whose {
+    fn holder(&self) -> Holder<'_> {
+        self.name.as_deref().map_or(Holder::Operator, Holder::Tenant)
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let connect = async |database: &DatabaseFlags| Store::connect(&database.url()?).await;
+    block_on(async {
+        match args.action {
+            Action::Create(tenant) => {
+                let store = connect(&tenant.database).await?;
+                store.create_tenant(&tenant.name).await?;
+                store.set_ceilings(&tenant.name, tenant.ceilings()).await?;
+                issue(&store, Holder::Tenant(&tenant.name)).await
+            }
+            Action::Set(tenant) => Ok(connect(&tenant.database)
+                .await?
+                .set_ceilings(&tenant.name, tenant.ceilings())
+                .await?),
+            Action::List { json, database } => list(&connect(&database).await?, json).await,
+            Action::Token(whose) => issue(&connect(&whose.database).await?, whose.holder()).await,
+            Action::Revoke { whose, keep_newest } => {
+                let count = connect(&whose.database)
+                    .await?
+                    .revoke_tokens(whose.holder(), keep_newest)
+                    .await?;
+                terminal::note(&format!("tokens revoked: {count}"));
+                Ok(())
+            }
+        }
+    })
+}
+
+async fn issue(store: &Store, holder: Holder<'_>) -> anyhow::Result<()> {
+    let was_open = !store.has_tokens().await?;
+    let token = store.issue_token(holder).await?;
+    if was_open {
+        terminal::note(
+            "From now on every request needs a token. For the jobs and files so far: wisk tenant token default",
+        );
+    }
+    terminal::stdout(|out| writeln!(out, "{token}"))
+}
+
+async fn list(store: &Store, json: bool) -> anyhow::Result<()> {
+    let tenants = store.tenants().await?;
+    if json {
+        return terminal::stdout(|out| {
+            writeln!(out, "{}", serde_json::json!({"tenants": tenants}))
+        });
+    }
+    let shown = |ceiling: Ceiling| ceiling.map_or("none".to_owned(), |count| count.to_string());
+    table::print(
+        &["NAME", "TOKENS", "MAX RUNNING", "MAX SLOTS", "MAX QUEUED", "MAX PRIORITY"],
+        tenants.into_iter().map(|tenant| {
+            vec![
+                tenant.name,
+                tenant.tokens.to_string(),
+                shown(tenant.max_running),
+                shown(tenant.max_slots),
+                tenant.max_queued.to_string(),
+                tenant.max_priority.to_string(),
+            ]
+        }),
+    )
+}

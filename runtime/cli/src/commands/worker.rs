@@ -1,0 +1,99 @@
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use clap::value_parser;
+use wisk_service::proxy::Proxy;
+use wisk_service::store::Store;
+use wisk_service::{Server, WorkerConfig};
+
+use crate::exit::Usage;
+use crate::flags::{DatabaseFlags, EngineFlags};
+use crate::logging::LogFlags;
+use crate::runtime::{StopSignals, serve};
+use crate::terminal;
+
+/// Serve the API and run jobs, as one worker of a cluster
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  wisk worker --database-url postgres://wisk@db/wisk --listen 127.0.0.1:8000
+  wisk worker --listen 10.0.0.5:8000 --internal-listen 10.0.0.5:8001 --data s3://bucket/wisk
+
+Prints `ready http://ADDRESS` once it serves. SIGTERM or SIGINT drains it; a second one hands its
+jobs back at once. Give secrets through their WISK_* variables, which other users cannot read.")]
+pub struct Args {
+    #[command(flatten)]
+    database: DatabaseFlags,
+    /// The address of the public API; port 0 takes a free one
+    #[arg(long, env = "WISK_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:0")]
+    listen: SocketAddr,
+    /// The address for other workers' tasks and blocks
+    #[arg(long, env = "WISK_INTERNAL_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:0")]
+    internal_listen: SocketAddr,
+    /// Where other machines reach this one [default: the address that it listens on]
+    #[arg(long, env = "WISK_ADVERTISE_HOST", value_name = "HOST")]
+    advertise_host: Option<String>,
+    /// What workers show each other [default: a random secret kept in Postgres]
+    #[arg(long, env = "WISK_INTERNAL_SECRET", value_name = "SECRET", hide_env_values = true)]
+    internal_secret: Option<String>,
+    /// The HAProxy to register with: unix:///PATH, tcp://HOST:PORT, or a Data Plane API's URL
+    #[arg(long, env = "WISK_PROXY", value_name = "URL", hide_env_values = true)]
+    proxy: Option<String>,
+    /// How many jobs' drivers run here at once; with 0 it runs only tasks
+    #[arg(long, env = "WISK_DRIVERS", value_name = "N", default_value_t = 16, value_parser = value_parser!(u32).range(..=4096))]
+    drivers: u32,
+    /// How long this worker may be silent before it counts as dead
+    #[arg(long, env = "WISK_LEASE_SECS", value_name = "SECS", default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
+    lease_secs: u32,
+    /// How long a drain waits for jobs to finish before it hands them back
+    #[arg(long, env = "WISK_GRACE_SECS", value_name = "SECS", default_value_t = 20)]
+    grace_secs: u32,
+    /// How long a client may stall in the middle of a request, or idle between two
+    #[arg(long, env = "WISK_CLIENT_TIMEOUT_SECS", value_name = "SECS", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
+    client_timeout_secs: u32,
+    /// The size of the pool; two more connections are used besides
+    #[arg(long, env = "WISK_DATABASE_CONNECTIONS", value_name = "N", default_value_t = 8, value_parser = value_parser!(u16).range(1..))]
+    database_connections: u16,
+    /// Use no LISTEN, which a pooler in transaction mode cannot serve
+    #[arg(long, env = "WISK_POLL_ONLY", value_parser = clap::builder::BoolishValueParser::new())]
+    poll_only: bool,
+    #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
+    log: LogFlags,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    args.log.start()?;
+    let seconds = |count: u32| Duration::from_secs(count.into());
+    let proxy = args.proxy.as_deref().map(Proxy::from_url).transpose();
+    let config = WorkerConfig {
+        listen: args.listen,
+        internal_listen: args.internal_listen,
+        advertise_host: args.advertise_host,
+        internal_secret: args.internal_secret,
+        proxy: proxy.map_err(|error| Usage(format!("{error:#}")))?,
+        drivers: args.drivers,
+        lease: seconds(args.lease_secs),
+        grace: seconds(args.grace_secs),
+        client_timeout: seconds(args.client_timeout_secs),
+        database_connections: args.database_connections.into(),
+        poll_only: args.poll_only,
+    };
+    let store = Store::new(&args.database.url()?)?;
+    let engine = args.engine.config(&args.database.state)?;
+    serve(async {
+        let mut signals = StopSignals::listen()?;
+        let mut server = tokio::select! {
+            server = Server::start(&store, config, engine) => server?,
+            () = signals.next() => return Ok(()),
+        };
+        terminal::stdout(|out| writeln!(out, "ready http://{}", server.address()))?;
+        tokio::select! {
+            error = server.broken() => return Err(error),
+            () = signals.next() => {}
+        }
+        server.drain(signals.next()).await;
+        Ok(())
+    })
+}

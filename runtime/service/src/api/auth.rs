@@ -1,0 +1,138 @@
+//! Decides whom a request comes from.
+
+use std::net::IpAddr;
+
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+use url::{Host, Url};
+use wisk_data::Roots;
+
+use super::{ApiError, ApiResult, AppState};
+use crate::store::{Access, DEFAULT_TENANT, Scope, StoreError};
+use crate::wire::{Identity, TENANT_HEADER};
+
+/// Who is asking. An extractor for every handler behind [`authenticate`].
+#[derive(Clone)]
+pub struct Caller {
+    pub identity: Identity,
+    /// An operator who named no tenant sees every tenant's jobs.
+    sees_all_jobs: bool,
+    all_roots: Roots,
+}
+
+impl Caller {
+    /// Owns what the request creates.
+    pub fn tenant(&self) -> &str {
+        &self.identity.tenant
+    }
+
+    /// The files that the caller may reach. It blocks, like everything about files.
+    pub fn roots(&self) -> ApiResult<Roots> {
+        self.all_roots.for_tenant(self.tenant()).map_err(ApiError::internal)
+    }
+
+    pub(super) fn scope(&self) -> Scope<'_> {
+        Scope((!self.sees_all_jobs).then(|| self.tenant()))
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        parts.extensions.remove().ok_or_else(|| ApiError::internal("a route lacks authentication"))
+    }
+}
+
+/// Asks Postgres every time, so that a revocation holds on all workers at once.
+pub(super) async fn authenticate(
+    State(state): State<AppState>,
+    mut request: Request,
+    next: Next,
+) -> ApiResult<Response> {
+    if state.database_hangs() {
+        return Err(StoreError::TimedOut.into());
+    }
+    let headers = request.headers();
+    let token = text(headers, header::AUTHORIZATION.as_str())
+        .and_then(|value| value.split_once(' '))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim());
+    let (own_tenant, operator, open) = match state.store.access(token).await? {
+        Access::Tenant(tenant) => (tenant, false, false),
+        Access::Operator => (DEFAULT_TENANT.to_owned(), true, false),
+        Access::Open if state.config.listen.ip().is_loopback() => {
+            require_local(headers)?;
+            (DEFAULT_TENANT.to_owned(), false, true)
+        }
+        Access::Open | Access::Denied => return Err(unauthorized(token.is_some())),
+    };
+    let named = text(headers, TENANT_HEADER);
+    let tenant = match named {
+        None => own_tenant,
+        Some(name) if name == own_tenant || operator && state.store.has_tenant(name).await? => {
+            name.to_owned()
+        }
+        Some(name) => return Err(ApiError::not_found(format!("there is no tenant `{name}`"))),
+    };
+    let caller = Caller {
+        identity: Identity { tenant, operator, open },
+        sees_all_jobs: operator && named.is_none(),
+        all_roots: state.roots.clone(),
+    };
+    request.extensions_mut().insert(caller);
+    Ok(next.run(request).await)
+}
+
+fn unauthorized(has_token: bool) -> ApiError {
+    let message = if has_token {
+        "the token is unknown or was revoked"
+    } else {
+        "this cluster needs a token: send `Authorization: Bearer TOKEN`, or set WISK_TOKEN"
+    };
+    ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    // A value that is not ASCII must fail each check, not pass as absent.
+    headers.get(name).map(|value| value.to_str().unwrap_or("?"))
+}
+
+/// With no token to ask for, only this machine's own programs and wisk's own page may call.
+/// `Host` gives away a page whose name was rebound to loopback.
+fn require_local(headers: &HeaderMap) -> ApiResult<()> {
+    let host = text(headers, "host");
+    let is_loopback = |address: &str| {
+        address.trim().parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
+    };
+    let forwarded_from_afar = headers
+        .get_all("x-forwarded-for")
+        .iter()
+        .any(|list| !list.to_str().is_ok_and(|list| list.split(',').all(is_loopback)));
+    let (code, refused) = if forwarded_from_afar || !host.is_none_or(names_loopback) {
+        ("loopback_only", "requests from, or addressed to, anything but loopback")
+    } else if text(headers, "origin")
+        .is_some_and(|origin| origin.split_once("://").is_none_or(|(_, from)| Some(from) != host))
+        || text(headers, "sec-fetch-site")
+            .is_some_and(|site| !["same-origin", "none"].contains(&site))
+    {
+        ("cross_origin", "requests from other web pages")
+    } else {
+        return Ok(());
+    };
+    let message =
+        format!("a cluster with no token refuses {refused}; make one with `wisk tenant create`");
+    Err(ApiError::new(StatusCode::FORBIDDEN, code, message))
+}
+
+fn names_loopback(authority: &str) -> bool {
+    Url::parse(&format!("http://{authority}")).is_ok_and(|url| match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(ip)) => ip.is_loopback(),
+        Some(Host::Ipv6(ip)) => ip.is_loopback(),
+        None => false,
+    })
+}

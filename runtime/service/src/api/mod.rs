@@ -1,0 +1,73 @@
+//! The public HTTP API.
+
+mod auth;
+mod body;
+mod cluster;
+mod error;
+mod jobs;
+mod modules;
+mod records;
+mod spec;
+mod streams;
+mod submit;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{HeaderValue, header};
+use axum::middleware::{from_fn_with_state, map_request_with_state, map_response};
+use axum::response::Response;
+use axum::routing::get;
+use bytes::Bytes;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::worker::Worker;
+use auth::Caller;
+use error::{ApiError, ApiResult};
+
+type AppState = Arc<Worker>;
+
+/// Every route here needs a token, once the cluster has one.
+fn guarded_routes() -> OpenApiRouter<AppState> {
+    OpenApiRouter::new()
+        .routes(routes!(modules::upload_module, modules::list_modules))
+        .routes(routes!(modules::get_module, modules::delete_module))
+        .routes(routes!(submit::submit_job, jobs::list_jobs))
+        .routes(routes!(jobs::get_job, jobs::delete_job))
+        .routes(routes!(jobs::cancel_job))
+        .routes(routes!(submit::retry_job))
+        .routes(routes!(streams::get_result))
+        .routes(routes!(streams::get_logs))
+        .routes(routes!(streams::get_events))
+        .routes(routes!(records::list_actions))
+        .routes(routes!(records::list_tasks))
+        .routes(routes!(records::get_quantiles))
+        .routes(routes!(records::list_outputs))
+        .routes(routes!(cluster::list_workers))
+        .routes(routes!(cluster::get_identity))
+        .routes(routes!(cluster::get_metrics))
+}
+
+pub(crate) fn router(state: AppState) -> Router {
+    let (router, routes) = guarded_routes()
+        .route_layer(from_fn_with_state(state.clone(), auth::authenticate))
+        .routes(routes!(cluster::get_health))
+        .split_for_parts();
+    let spec = Bytes::from(spec::complete(routes).to_string());
+    router
+        .route("/openapi.json", get(async || ([(header::CONTENT_TYPE, "application/json")], spec)))
+        .with_state(state.clone())
+        .merge(crate::web::router())
+        .layer(map_request_with_state(state, body::pace))
+        .layer(map_response(finish))
+}
+
+async fn finish(response: Response) -> Response {
+    let mut response = error::reshape(response).await;
+    // Logs, results and files are users' text, which no browser may take for a page.
+    response
+        .headers_mut()
+        .insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}

@@ -1,0 +1,112 @@
+//! `/v1/modules`
+
+use axum::Json;
+use axum::extract::{Path, Query, Request, State};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use tokio::task::spawn_blocking;
+use utoipa::{IntoParams, ToSchema};
+use wisk_engine::{Digest, check_module, code};
+
+use super::{ApiError, ApiResult, AppState, Caller, body};
+use crate::wire::{Module, Modules};
+
+/// A WebAssembly module for `wasm32-wasip1`.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+pub(super) struct Wasm(());
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Naming {
+    /// A name to submit it by, taken from any module that had it.
+    #[param(pattern = "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
+    name: Option<String>,
+}
+
+/// Upload a module
+#[utoipa::path(post, path = "/v1/modules", tag = "modules", params(Naming),
+    request_body(content = Wasm, content_type = "application/wasm"),
+    responses((status = CREATED, description = "The module, new or not", body = Module)))]
+pub(super) async fn upload_module(
+    State(state): State<AppState>,
+    caller: Caller,
+    Query(Naming { name }): Query<Naming>,
+    request: Request,
+) -> ApiResult<(StatusCode, Json<Module>)> {
+    if !name.as_deref().is_none_or(is_name) {
+        return Err(ApiError::invalid(
+            "a module's name has up to 63 letters, digits, `.`, `-` and `_`, and starts with a letter or a digit",
+        ));
+    }
+    let digest = receive(&state, &caller, request).await?;
+    if let Some(name) = name {
+        state.store.name_module(caller.tenant(), digest, &name).await?;
+    }
+    Ok((StatusCode::CREATED, Json(state.store.module(caller.tenant(), &digest.to_string()).await?)))
+}
+
+/// Shorter than a digest, so that the two are never confused.
+fn is_name(name: &str) -> bool {
+    name.len() < 64
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || "._-".contains(character))
+}
+
+/// Checks and stores the module that is the request's body.
+pub(super) async fn receive(
+    state: &AppState,
+    caller: &Caller,
+    request: Request,
+) -> ApiResult<Digest> {
+    let wasm =
+        body::read(request, state.limits.module_mb, code::MODULE_TOO_LARGE, "the module").await?;
+    let (digest, wasm) = spawn_blocking(move || (Digest::of(&wasm), wasm)).await?;
+    if !state.store.touch_module(caller.tenant(), digest).await? {
+        let limits = state.limits.clone();
+        let wasm = spawn_blocking(move || check_module(&wasm, &limits).map(|()| wasm))
+            .await?
+            .map_err(|fault| ApiError::from_fault(StatusCode::UNPROCESSABLE_ENTITY, fault))?;
+        state.store.add_module(caller.tenant(), digest, &wasm).await?;
+    }
+    Ok(digest)
+}
+
+/// List modules
+#[utoipa::path(get, path = "/v1/modules", tag = "modules",
+    responses((status = OK, description = "The tenant's modules", body = Modules)))]
+pub(super) async fn list_modules(
+    State(state): State<AppState>,
+    caller: Caller,
+) -> ApiResult<Json<Modules>> {
+    Ok(Json(Modules { modules: state.store.modules(caller.tenant()).await? }))
+}
+
+/// Describe a module
+#[utoipa::path(get, path = "/v1/modules/{module}", tag = "modules",
+    params(("module" = String, Path, description = "A digest or a name")),
+    responses((status = OK, description = "The module", body = Module)))]
+pub(super) async fn get_module(
+    State(state): State<AppState>,
+    caller: Caller,
+    Path(module): Path<String>,
+) -> ApiResult<Json<Module>> {
+    Ok(Json(state.store.module(caller.tenant(), &module).await?))
+}
+
+/// Delete a module and its names
+///
+/// 409 while a queued or running job uses it. Jobs that have ended stay.
+#[utoipa::path(delete, path = "/v1/modules/{module}", tag = "modules",
+    params(("module" = String, Path, description = "A digest or a name")),
+    responses((status = NO_CONTENT, description = "Deleted")))]
+pub(super) async fn delete_module(
+    State(state): State<AppState>,
+    caller: Caller,
+    Path(module): Path<String>,
+) -> ApiResult<StatusCode> {
+    state.store.delete_module(caller.tenant(), &module).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

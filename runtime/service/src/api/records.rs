@@ -1,0 +1,57 @@
+//! What a job's latest attempt did.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+
+use super::jobs::JobId;
+use super::{ApiResult, AppState, Caller};
+use crate::wire::{Actions, Outputs, Quantiles, TaskFilter, Tasks};
+
+/// List a job's actions, with their stages
+#[utoipa::path(get, path = "/v1/jobs/{id}/actions", tag = "jobs", params(JobId),
+    responses((status = OK, description = "Those of the latest attempt", body = Actions)))]
+pub(super) async fn list_actions(
+    State(state): State<AppState>,
+    caller: Caller,
+    Path(JobId { id }): Path<JobId>,
+) -> ApiResult<Json<Actions>> {
+    state.store.job(caller.scope(), id).await?;
+    Ok(Json(Actions { actions: state.store.actions(id).await? }))
+}
+
+/// List a job's tasks
+#[utoipa::path(get, path = "/v1/jobs/{id}/tasks", tag = "jobs", params(JobId, TaskFilter),
+    responses((status = OK, description = "A page of those of the latest attempt", body = Tasks)))]
+pub(super) async fn list_tasks(
+    State(state): State<AppState>,
+    caller: Caller,
+    Path(JobId { id }): Path<JobId>,
+    Query(filter): Query<TaskFilter>,
+) -> ApiResult<Json<Tasks>> {
+    state.store.job(caller.scope(), id).await?;
+    Ok(Json(state.store.tasks(id, &filter).await?))
+}
+
+/// Summarise the tasks of each stage
+#[utoipa::path(get, path = "/v1/jobs/{id}/quantiles", tag = "jobs", params(JobId),
+    responses((status = OK, description = "Each stage that has a task that succeeded", body = Quantiles)))]
+pub(super) async fn get_quantiles(
+    State(state): State<AppState>,
+    caller: Caller,
+    Path(JobId { id }): Path<JobId>,
+) -> ApiResult<Json<Quantiles>> {
+    state.store.job(caller.scope(), id).await?;
+    Ok(Json(Quantiles { stages: state.store.quantiles(id).await? }))
+}
+
+/// List what a job saved, with samples
+#[utoipa::path(get, path = "/v1/jobs/{id}/outputs", tag = "jobs", params(JobId),
+    responses((status = OK, description = "Each committed save, in order", body = Outputs)))]
+pub(super) async fn list_outputs(
+    State(state): State<AppState>,
+    caller: Caller,
+    Path(JobId { id }): Path<JobId>,
+) -> ApiResult<Json<Outputs>> {
+    state.store.job(caller.scope(), id).await?;
+    Ok(Json(Outputs { outputs: state.store.outputs(id).await? }))
+}

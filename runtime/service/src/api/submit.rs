@@ -1,0 +1,174 @@
+//! The two routes that make a job.
+
+use std::str::FromStr;
+
+use axum::Json;
+use axum::extract::{Path, Query, Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+
+use super::jobs::{JobId, Wait, ended_job, wait_for_end};
+use super::modules::{self, Wasm};
+use super::{ApiError, ApiResult, AppState, Caller, body};
+use crate::store::Submission;
+use crate::wire::{Job, NewJob};
+
+const JSON_LIMIT_MB: u64 = 2;
+
+/// Submit a job
+///
+/// The body is JSON that names an uploaded module, or else the module itself, with the job's options
+/// in the query.
+#[utoipa::path(post, path = "/v1/jobs", tag = "jobs",
+    params(
+        Wait,
+        ("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the same job"),
+        ("arg" = Option<Vec<String>>, Query, description = "With a module as the body, as for all below"),
+        ("label" = Option<Vec<String>>, Query, description = "`key=value`"),
+        ("name" = Option<String>, Query),
+        ("priority" = Option<i32>, Query),
+        ("timeout_secs" = Option<u32>, Query),
+        ("memory_mb" = Option<u32>, Query),
+        ("max_attempts" = Option<u32>, Query),
+        ("seed" = Option<u64>, Query),
+    ),
+    request_body(content((NewJob = "application/json"), (Wasm = "application/wasm"))),
+    responses((status = CREATED, description = "The job", body = Job)))]
+pub(super) async fn submit_job(
+    State(state): State<AppState>,
+    caller: Caller,
+    Query(wait): Query<Wait>,
+    Query(mut options): Query<Vec<(String, String)>>,
+    request: Request,
+) -> ApiResult<Response> {
+    options.retain(|(key, _)| key != "wait");
+    let idempotency_key = idempotency_key(request.headers())?;
+    let job = if is_module(request.headers()) {
+        let job = from_query(options)?;
+        NewJob { module: modules::receive(&state, &caller, request).await?.to_string(), ..job }
+    } else if let Some((key, _)) = options.first() {
+        return Err(ApiError::invalid(format!(
+            "`{key}` is read from the query only with `Content-Type: application/wasm`; \
+             with JSON, the job's options go in the body"
+        )));
+    } else {
+        let what = "a body without `Content-Type: application/wasm`";
+        from_json(&body::read(request, JSON_LIMIT_MB, "request_too_large", what).await?)?
+    };
+    let tenant = caller.tenant().to_owned();
+    submit(state, Submission { tenant, job, idempotency_key, retry_of: None }, wait).await
+}
+
+/// Run a job again
+///
+/// Makes a new job with the same module, options and seed. 409 unless the first has ended.
+#[utoipa::path(post, path = "/v1/jobs/{id}/retry", tag = "jobs",
+    params(JobId, Wait, ("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the same job")),
+    responses((status = CREATED, description = "The new job", body = Job)))]
+pub(super) async fn retry_job(
+    State(state): State<AppState>,
+    caller: Caller,
+    Path(JobId { id }): Path<JobId>,
+    Query(wait): Query<Wait>,
+    headers: HeaderMap,
+) -> ApiResult<Response> {
+    let first = ended_job(&state, &caller, id).await?;
+    let job = NewJob {
+        module: first.module,
+        args: first.args,
+        name: first.name,
+        priority: Some(first.priority),
+        timeout_secs: first.timeout_secs,
+        memory_mb: first.memory_mb,
+        max_attempts: Some(first.max_attempts),
+        seed: Some(first.seed),
+        labels: first.labels,
+    };
+    let idempotency_key = idempotency_key(&headers)?;
+    submit(
+        state,
+        Submission { tenant: first.tenant, job, idempotency_key, retry_of: Some(id) },
+        wait,
+    )
+    .await
+}
+
+async fn submit(state: AppState, submission: Submission, wait: Wait) -> ApiResult<Response> {
+    let job = &submission.job;
+    if job.args.iter().any(|argument| argument.contains('\0')) {
+        return Err(ApiError::invalid("an argument may not hold a NUL, which would end it early"));
+    }
+    for (option, asked, ceiling) in [
+        ("memory_mb", job.memory_mb, state.limits.memory_mb),
+        ("timeout_secs", job.timeout_secs, state.limits.timeout_secs),
+    ] {
+        if asked.is_some_and(|asked| u64::from(asked) > ceiling) {
+            let message = format!("`{option}` may be at most {ceiling} on this cluster");
+            return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "above_ceiling", message));
+        }
+    }
+    // In a task of its own, which goes on even if the client hangs up.
+    let (job, ended) = tokio::spawn(state.clone().submit(submission)).await??;
+    // The job exists, so the client must get its id even if the database goes away during the wait.
+    let job = wait_for_end(&state, job.clone(), ended, wait.time()).await.unwrap_or(job);
+    Ok((StatusCode::CREATED, [(header::LOCATION, format!("/v1/jobs/{}", job.id))], Json(job))
+        .into_response())
+}
+
+fn idempotency_key(headers: &HeaderMap) -> ApiResult<Option<String>> {
+    let key = headers.get("idempotency-key").map(|key| key.to_str().map(str::to_owned));
+    key.transpose().map_err(|_| ApiError::invalid("an idempotency key must be ASCII"))
+}
+
+fn is_module(headers: &HeaderMap) -> bool {
+    let kind =
+        headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok()?.split(';').next());
+    kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/wasm"))
+}
+
+fn from_json(body: &[u8]) -> ApiResult<NewJob> {
+    if body.starts_with(b"\0asm") {
+        return Err(ApiError::invalid(
+            "the body is a module, so send `Content-Type: application/wasm`",
+        ));
+    }
+    serde_json::from_slice(body).map_err(|error| {
+        let status = if error.is_data() {
+            StatusCode::UNPROCESSABLE_ENTITY
+        } else {
+            StatusCode::BAD_REQUEST
+        };
+        ApiError::new(status, "invalid_request", format!("the body is not a job in JSON: {error}"))
+    })
+}
+
+fn from_query(options: Vec<(String, String)>) -> ApiResult<NewJob> {
+    fn number<T: FromStr<Err: std::fmt::Display>>(key: &str, text: &str) -> ApiResult<Option<T>> {
+        text.parse()
+            .map(Some)
+            .map_err(|error| ApiError::invalid(format!("`{key}={text}`: {error}")))
+    }
+    let mut job = NewJob::default();
+    for (key, value) in options {
+        match key.as_str() {
+            "arg" => job.args.push(value),
+            "name" => job.name = Some(value),
+            "label" => {
+                let (key, value) = value.split_once('=').unwrap_or((&value, ""));
+                job.labels.insert(key.to_owned(), value.to_owned());
+            }
+            "priority" => job.priority = number(&key, &value)?,
+            "timeout_secs" => job.timeout_secs = number(&key, &value)?,
+            "memory_mb" => job.memory_mb = number(&key, &value)?,
+            "max_attempts" => job.max_attempts = number(&key, &value)?,
+            "seed" => job.seed = number(&key, &value)?,
+            _ => {
+                return Err(ApiError::invalid(format!(
+                    "there is no option `{key}`; there are arg, name, label, priority, timeout_secs, \
+                     memory_mb, max_attempts, seed and wait"
+                )));
+            }
+        }
+    }
+    Ok(job)
+}

@@ -1,0 +1,144 @@
+//! Workers and their leases, and what the launcher keeps.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use wisk_engine::Member;
+
+use super::sql::{documents, params, storable_json};
+use super::{PROMPT, Store, StoreResult};
+use crate::wire::Worker;
+
+/// A row of `wisk.workers`.
+#[derive(Serialize)]
+pub(crate) struct Heartbeat<'a> {
+    pub id: &'a str,
+    pub address: &'a str,
+    pub internal_address: &'a str,
+    pub pid: u32,
+    pub version: &'a str,
+    pub slots: u32,
+    pub drivers: u32,
+    pub draining: bool,
+    pub running_drivers: u32,
+    pub running_tasks: u32,
+    pub waiting_tasks: u32,
+    pub block_memory_bytes: u64,
+    pub block_disk_bytes: u64,
+    pub room_mb: i64,
+    pub default_memory_mb: u64,
+    /// In seconds.
+    pub lease: String,
+}
+
+/// A worker that has not been declared dead.
+pub(crate) struct Peer {
+    pub member: Member,
+    pub overdue: bool,
+}
+
+pub(crate) struct Reaped {
+    pub workers: Vec<String>,
+    pub jobs: Vec<i64>,
+}
+
+pub(crate) struct Identity {
+    pub cluster_id: String,
+    pub secret: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct QueueDepth {
+    pub queued: u64,
+    pub running: u64,
+    /// The age of the oldest queued job.
+    pub oldest_queued: Duration,
+}
+
+impl Store {
+    /// Renews the worker's lease, or adds the worker.
+    pub(crate) async fn heartbeat(
+        &self,
+        beat: &Heartbeat<'_>,
+        within: Duration,
+    ) -> StoreResult<()> {
+        let sql = "select wisk.heartbeat($1::jsonb)";
+        self.rows_within(within.min(PROMPT), sql, params![storable_json(beat)]).await.map(drop)
+    }
+
+    pub(crate) async fn remove_worker(&self, id: &str) -> StoreResult<()> {
+        self.rows("delete from wisk.workers where id = $1", params![id]).await.map(drop)
+    }
+
+    pub(crate) async fn peers(&self) -> StoreResult<Vec<Peer>> {
+        let sql = "select id, internal_address, slots, draining, heartbeat_at + lease < now()
+            from wisk.workers order by id";
+        let rows = self.rows(sql, &[]).await?;
+        let peers = rows.iter().map(|row| Peer {
+            member: Member {
+                id: row.get(0),
+                address: row.get(1),
+                slots: row.get::<_, i32>(2).cast_unsigned(),
+                draining: row.get(3),
+            },
+            overdue: row.get(4),
+        });
+        Ok(peers.collect())
+    }
+
+    pub(crate) async fn reap(&self, reaper: &str) -> StoreResult<Reaped> {
+        let row = self.one("select * from wisk.reap($1)", params![reaper]).await?;
+        Ok(Reaped { workers: row.get(0), jobs: row.get(1) })
+    }
+
+    pub(crate) async fn identity(&self) -> StoreResult<Identity> {
+        let sql =
+            "select cluster_id, value from wisk.settings, wisk.secrets where name = 'internal'";
+        let row = self.one(sql, &[]).await?;
+        Ok(Identity { cluster_id: row.get(0), secret: row.get(1) })
+    }
+
+    /// Those whose lease holds, oldest first.
+    pub async fn live_workers(&self) -> StoreResult<Vec<Worker>> {
+        let sql = "select to_json(w) as document from wisk.workers w
+            where heartbeat_at + lease >= now() order by started_at, id";
+        documents(self.rows(sql, &[]).await?)
+    }
+
+    pub async fn queue_depth(&self) -> StoreResult<QueueDepth> {
+        let sql = "select count(*), (select count(*) from wisk.jobs where state = 'running'),
+                greatest(extract(epoch from now() - min(created_at)), 0)::float8
+            from wisk.jobs where state = 'queued'";
+        let row = self.one(sql, &[]).await?;
+        Ok(QueueDepth {
+            queued: row.get::<_, i64>(0).cast_unsigned(),
+            running: row.get::<_, i64>(1).cast_unsigned(),
+            oldest_queued: Duration::from_secs_f64(row.get(2)),
+        })
+    }
+
+    /// `None` until it is first set.
+    pub async fn wanted_workers(&self) -> StoreResult<Option<u32>> {
+        let row = self.one("select wanted_workers from wisk.settings", &[]).await?;
+        Ok(row.get::<_, Option<i32>>(0).map(i32::cast_unsigned))
+    }
+
+    pub async fn set_wanted_workers(&self, count: u32) -> StoreResult<()> {
+        self.rows("update wisk.settings set wanted_workers = $1", params![i64::from(count)])
+            .await
+            .map(drop)
+    }
+
+    /// Takes or renews the one lease for launchers, and says whether `launcher` holds it.
+    pub async fn lead_launchers(&self, launcher: &str, lease: Duration) -> StoreResult<bool> {
+        let sql = "update wisk.settings set launcher = $1, launcher_expires_at = now() + $2 * interval '1 second'
+            where launcher is null or launcher = $1 or launcher_expires_at < now() returning true";
+        Ok(self.optional(sql, params![launcher, lease.as_secs_f64()]).await?.is_some())
+    }
+
+    /// Lets another launcher lead without waiting for the lease to run out.
+    pub async fn resign_launcher(&self, launcher: &str) -> StoreResult<()> {
+        let sql = "update wisk.settings set launcher = null where launcher = $1";
+        self.rows(sql, params![launcher]).await.map(drop)
+    }
+}

@@ -1,0 +1,153 @@
+//! Submitting, finding, cancelling and deleting jobs.
+
+use std::collections::BTreeMap;
+
+use tokio_postgres::Row;
+
+use super::sql::{json_column, params, storable, storable_json};
+use super::{Claim, PATIENT, Room, Store, StoreError, StoreResult};
+use crate::wire::{Job, JobFilter, JobProgress, Jobs, NewJob, Problem};
+
+/// The columns of a row `j` that [`read_job`] needs.
+pub(super) const JOB: &str = "j.*, to_json(j.state) as state_json,
+    case when j.state = 'queued' then wisk.why_waiting(j) end as waiting";
+
+/// Whose jobs a caller sees: one tenant's, or with `None` everyone's.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a>(pub Option<&'a str>);
+
+pub(crate) struct Submission {
+    pub tenant: String,
+    pub job: NewJob,
+    pub idempotency_key: Option<String>,
+    pub retry_of: Option<i64>,
+}
+
+pub(super) fn read_job(row: &Row) -> StoreResult<Job> {
+    let state: crate::wire::JobState = json_column(row, "state_json")?;
+    let error = Option::zip(row.get("error_code"), row.get("error_message"));
+    let option = |column| row.get::<_, Option<i64>>(column).map(|value| value as u32);
+    Ok(Job {
+        id: row.get("id"),
+        state,
+        attempt: row.get("attempt"),
+        worker: row.get("worker"),
+        error: error.filter(|_| state.has_ended()).map(|(code, message)| Problem { code, message }),
+        progress: JobProgress {
+            tasks_done: row.get("tasks_done"),
+            tasks_total: row.get("tasks_total"),
+        },
+        waiting: row.get("waiting"),
+        cancel_requested: row.get("cancel_requested"),
+        tenant: row.get("tenant"),
+        name: row.get("name"),
+        module: row.get("module"),
+        args: row.get("args"),
+        labels: json_column(row, "labels")?,
+        priority: row.get("priority"),
+        timeout_secs: option("timeout_secs"),
+        memory_mb: option("memory_mb"),
+        max_attempts: row.get::<_, i32>("max_attempts").cast_unsigned(),
+        seed: row.get::<_, i64>("seed").cast_unsigned(),
+        retry_of: row.get("retry_of"),
+        counters: json_column(row, "counters")?,
+        result_rows: row.get("result_rows"),
+        log_bytes: row.get("log_bytes"),
+        created_at: row.get("created_at"),
+        started_at: row.get("started_at"),
+        finished_at: row.get("finished_at"),
+    })
+}
+
+impl Store {
+    /// Queues a job and, in the same commit, claims whatever is next if there is `room`. On an idle
+    /// cluster that is the job itself.
+    pub(crate) async fn submit(
+        &self,
+        submission: &Submission,
+        room: &Room,
+    ) -> StoreResult<(Job, Option<Claim>)> {
+        let Submission { tenant, job, idempotency_key, retry_of } = submission;
+        let sql = "select j.*, to_json(j.state) as state_json, null::text as waiting,
+                null::integer as tenant_slots, null::jsonb as compile_failure
+            from wisk.enqueue($6, $7, $8, $9, $10, $11, $12, $13, $14::jsonb, $15, $16, $17) j
+            union all
+            select (job).*, to_json((job).state), null, tenant_slots, compile_failure
+            from wisk.claim($1, $2, $3, $4, $5)";
+        let with = params![
+            room.worker,
+            room.drivers.min(1),
+            room.memory_mb,
+            room.default_memory_mb,
+            room.memory_ceiling_mb,
+            job.module,
+            job.args,
+            job.name.as_deref().map(storable),
+            job.priority,
+            job.timeout_secs.map(i64::from),
+            job.memory_mb.map(i64::from),
+            job.max_attempts.map(i64::from),
+            job.seed.map(u64::cast_signed),
+            storable_json(&job.labels),
+            *idempotency_key,
+            *tenant,
+            *retry_of,
+        ];
+        let rows = self.rows(sql, with).await?;
+        let claim = rows.get(1).map(Claim::read).transpose()?;
+        Ok((read_job(&rows[0])?, claim))
+    }
+
+    pub(crate) async fn job(&self, scope: Scope<'_>, id: i64) -> StoreResult<Job> {
+        let sql = format!("select {JOB} from wisk.jobs j where id = $1");
+        let job = self.optional(&sql, params![id]).await?.as_ref().map(read_job).transpose()?;
+        job.filter(|job| scope.0.is_none_or(|tenant| tenant == job.tenant))
+            .ok_or_else(|| StoreError::refused(404, "not_found", format!("there is no job {id}")))
+    }
+
+    pub(crate) async fn jobs(&self, scope: Scope<'_>, filter: &JobFilter) -> StoreResult<Jobs> {
+        let limit = filter.limit.unwrap_or(100).clamp(1, 1000) as usize;
+        let (key, pair) = match filter.label.as_deref().map(|label| (label, label.split_once('=')))
+        {
+            Some((_, Some(pair))) => (None, Some(storable_json(&BTreeMap::from([pair])))),
+            other => (other.map(|(key, _)| storable(key)), None),
+        };
+        let sql = format!(
+            "select {JOB} from wisk.jobs j
+            where ($1 is null or tenant = $1) and ($2 is null or state = $2) and ($3 is null or id < $3)
+                and ($4 is null or strpos(lower(name), lower($4)) > 0) and ($5 is null or module = lower($5))
+                and ($6 is null or labels ? $6) and ($7 is null or labels @> $7::jsonb)
+            order by id desc limit $8"
+        );
+        let with = params![
+            scope.0,
+            filter.state.map(|state| state.as_str()),
+            filter.before,
+            filter.name.as_deref().map(storable),
+            filter.module,
+            key,
+            pair,
+            limit as i64 + 1,
+        ];
+        let rows = self.rows(&sql, with).await?;
+        let jobs = rows.iter().take(limit).map(read_job).collect::<StoreResult<Vec<_>>>()?;
+        let next = jobs.last().filter(|_| rows.len() > limit).map(|job| job.id);
+        Ok(Jobs { jobs, next })
+    }
+
+    pub(crate) async fn cancel(&self, id: i64) -> StoreResult<()> {
+        self.rows("select wisk.cancel($1)", params![id]).await.map(drop)
+    }
+
+    /// For a job that has ended.
+    pub(crate) async fn delete_job(&self, id: i64) -> StoreResult<()> {
+        let sql = "with unpublished as (select from wisk.outputs where job_id = $1 and published_at is null),
+                deleted as (delete from wisk.jobs where id = $1 and not exists (select from unpublished))
+            select from unpublished";
+        if self.rows_within(PATIENT, sql, params![id]).await?.is_empty() {
+            return Ok(());
+        }
+        let message = format!("the output of job {id} is still being published; try again shortly");
+        Err(StoreError::refused(409, "output_unpublished", message))
+    }
+}

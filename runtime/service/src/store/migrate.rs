@@ -1,0 +1,66 @@
+//! Applies the numbered SQL files.
+
+use anyhow::ensure;
+use tokio::time::timeout;
+
+use super::{PROMPT, Store, StoreError};
+
+const MIGRATIONS: &[&str] = &[
+    include_str!("../../migrations/0001_tables.sql"),
+    include_str!("../../migrations/0002_submit.sql"),
+    include_str!("../../migrations/0003_queue.sql"),
+    include_str!("../../migrations/0004_views.sql"),
+];
+
+/// The number of the last migration that this program knows.
+pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
+
+/// It holds until the transaction ends, so it works through a pooler. It issues no DDL unless some
+/// is due, so workers can run as a role that has no right to.
+const LOCK_AND_PREPARE: &str = "
+    select pg_advisory_xact_lock(hashtext('wisk.migrations'));
+    set local idle_in_transaction_session_timeout = '30s';
+    do $$ begin
+        if current_setting('server_version_num')::integer < 140000 then
+            raise 'wisk needs PostgreSQL 14 or later';
+        elsif current_setting('server_encoding') <> 'UTF8' then
+            raise 'wisk needs a database whose encoding is UTF8, not %', current_setting('server_encoding');
+        end if;
+        if not exists (select from pg_namespace where nspname = 'wisk') then
+            create schema wisk;
+        end if;
+        if not exists (select from pg_tables where schemaname = 'wisk' and tablename = 'migrations') then
+            create table wisk.migrations (
+                version integer primary key, applied_at timestamptz not null default now());
+        end if;
+    end $$";
+
+impl Store {
+    /// Applies all that is due or nothing, and returns the version that it found. Any number of
+    /// processes may call it at once.
+    pub async fn migrate(&self) -> anyhow::Result<usize> {
+        let found = self.apply_migrations().await?;
+        ensure!(
+            found <= SCHEMA_VERSION,
+            "the database's schema is version {found}, newer than the version {SCHEMA_VERSION} \
+             that this wisk knows; upgrade wisk"
+        );
+        Ok(found)
+    }
+
+    async fn apply_migrations(&self) -> Result<usize, StoreError> {
+        let mut client =
+            timeout(PROMPT, self.pool.get()).await.map_err(|_| StoreError::TimedOut)??;
+        let transaction = client.transaction().await?;
+        transaction.batch_execute(LOCK_AND_PREPARE).await?;
+        let latest = "select coalesce(max(version), 0) from wisk.migrations";
+        let found = transaction.query_typed_one(latest, &[]).await?.get::<_, i32>(0) as usize;
+        for (version, sql) in (1..).zip(MIGRATIONS).skip(found) {
+            transaction.batch_execute(sql).await?;
+            let record = format!("insert into wisk.migrations values ({version})");
+            transaction.batch_execute(&record).await?;
+        }
+        transaction.commit().await?;
+        Ok(found)
+    }
+}

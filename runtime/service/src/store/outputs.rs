@@ -1,0 +1,90 @@
+//! The ledger of committed output, and the runs that remain to be cleaned up after.
+
+use serde_json::json;
+use wisk_data::Manifest;
+use wisk_engine::AttemptId;
+
+use super::sql::{documents, params, storable};
+use super::{Store, StoreResult};
+use crate::wire::Output;
+
+/// A run that is over, of a job that has ended.
+pub(crate) struct Cleanup {
+    pub run: AttemptId,
+    pub tenant: String,
+}
+
+impl Store {
+    /// False if the run is over or a cancel is pending.
+    pub(crate) async fn commit_output(
+        &self,
+        run: AttemptId,
+        manifest: &Manifest,
+    ) -> StoreResult<bool> {
+        let with = params![
+            run.job,
+            run.attempt,
+            i64::from(manifest.ordinal),
+            storable(&manifest.path),
+            manifest.format,
+            manifest.records.cast_signed(),
+            manifest.bytes.cast_signed(),
+            json!(manifest.sample).to_string(),
+            json!(manifest).to_string(),
+        ];
+        Ok(self
+            .one("select wisk.commit_output($1, $2, $3, $4, $5, $6, $7, $8, $9)", with)
+            .await?
+            .get(0))
+    }
+
+    pub(crate) async fn committed_output(
+        &self,
+        job: i64,
+        ordinal: u32,
+    ) -> StoreResult<Option<Manifest>> {
+        let sql =
+            "select manifest as document from wisk.outputs where job_id = $1 and ordinal = $2";
+        Ok(documents(self.rows(sql, params![job, i64::from(ordinal)]).await?)?.pop())
+    }
+
+    pub(crate) async fn unpublished_outputs(&self, job: i64) -> StoreResult<Vec<Manifest>> {
+        let sql = "select manifest as document from wisk.outputs
+            where job_id = $1 and published_at is null order by ordinal";
+        documents(self.rows(sql, params![job]).await?)
+    }
+
+    pub(crate) async fn mark_published(&self, job: i64, ordinal: u32) -> StoreResult<()> {
+        let sql = "update wisk.outputs set published_at = now()
+            where job_id = $1 and ordinal = $2 and published_at is null";
+        self.rows(sql, params![job, i64::from(ordinal)]).await.map(drop)
+    }
+
+    pub(crate) async fn outputs(&self, job: i64) -> StoreResult<Vec<Output>> {
+        let sql = "select to_json(o) as document from (
+            select path, format, records, bytes, published_at is not null as published, sample
+            from wisk.outputs where job_id = $1 order by ordinal) o";
+        documents(self.rows(sql, params![job]).await?)
+    }
+
+    /// Takes a cleanup that is due. Unless it is finished it falls due again, later each time.
+    /// While a job may still run, its next attempt does the publishing.
+    pub(crate) async fn take_cleanup(&self) -> StoreResult<Option<Cleanup>> {
+        let sql = "update wisk.cleanups
+            set tries = tries + 1, due_at = now() + least(2 ^ least(tries, 20), 360) * interval '10 seconds'
+            where (job_id, run) = (
+                select job_id, run from wisk.cleanups c
+                where due_at <= now() and (select finished_at is null from wisk.jobs where id = c.job_id) is not true
+                order by due_at limit 1 for update skip locked)
+            returning job_id, run, tenant";
+        Ok(self.optional(sql, &[]).await?.map(|row| Cleanup {
+            run: AttemptId { job: row.get(0), attempt: row.get(1) },
+            tenant: row.get(2),
+        }))
+    }
+
+    pub(crate) async fn finish_cleanup(&self, run: AttemptId) -> StoreResult<()> {
+        let sql = "delete from wisk.cleanups where job_id = $1 and run = $2";
+        self.rows(sql, params![run.job, run.attempt]).await.map(drop)
+    }
+}

@@ -1,0 +1,91 @@
+//! Removes what has been kept long enough.
+
+use serde::Serialize;
+
+use super::sql::params;
+use super::{PATIENT, Store, StoreResult};
+
+/// Jobs for one statement, so that no transaction is long.
+const BATCH: i64 = 500;
+
+/// A Postgres interval such as `7 days`, or with `None` for ever.
+pub type Keep = Option<String>;
+
+/// How long things are kept after their job ends, and unused modules after their upload.
+#[derive(Clone, Debug, Serialize)]
+pub struct Retention {
+    pub jobs: Keep,
+    pub tasks: Keep,
+    pub logs: Keep,
+    pub modules: Keep,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Removed {
+    pub jobs: i64,
+    /// Of jobs that stay, as for `log_pieces`.
+    pub tasks: i64,
+    pub log_pieces: i64,
+    pub modules: i64,
+}
+
+impl Store {
+    pub async fn retention(&self) -> StoreResult<Retention> {
+        let sql = "select keep_jobs::text, keep_tasks::text, keep_logs::text, keep_modules::text from wisk.settings";
+        let row = self.one(sql, &[]).await?;
+        Ok(Retention { jobs: row.get(0), tasks: row.get(1), logs: row.get(2), modules: row.get(3) })
+    }
+
+    pub async fn set_retention(&self, keep: &Retention) -> StoreResult<()> {
+        let sql = "update wisk.settings set keep_jobs = $1::interval, keep_tasks = $2::interval,
+            keep_logs = $3::interval, keep_modules = $4::interval";
+        self.rows(sql, params![keep.jobs, keep.tasks, keep.logs, keep.modules]).await.map(drop)
+    }
+
+    /// True for one caller each hour.
+    pub(crate) async fn take_gc_turn(&self) -> StoreResult<bool> {
+        let sql = "update wisk.settings set gc_due_at = now() + '1 hour' where gc_due_at <= now() returning true";
+        Ok(self.optional(sql, &[]).await?.is_some())
+    }
+
+    pub async fn remove_expired(&self, keep: &Retention) -> StoreResult<Removed> {
+        let mut removed = Removed::default();
+        let mut after = 0_i64;
+        let sql = "with batch as (
+                select id, now() - finished_at as age from wisk.jobs
+                where id > $1 and now() - finished_at >= least($3::interval, $4::interval, $5::interval)
+                order by id limit $2
+            ), jobs as (
+                delete from wisk.jobs j where id = any(array(select id from batch where age >= $3::interval))
+                    and not exists (select from wisk.outputs where job_id = j.id and published_at is null)
+                returning id
+            ), kept as (
+                select * from batch where id not in (select id from jobs)
+            ), tasks as (
+                delete from wisk.tasks where job_id = any(array(select id from kept where age >= $4::interval)) returning 1
+            ), logs as (
+                delete from wisk.logs where job_id = any(array(select id from kept where age >= $5::interval)) returning 1
+            )
+            select max(id), (select count(*) from jobs), (select count(*) from tasks), (select count(*) from logs)
+            from batch having count(*) > 0";
+        while let Some(row) = self
+            .rows_within(PATIENT, sql, params![after, BATCH, keep.jobs, keep.tasks, keep.logs])
+            .await?
+            .pop()
+        {
+            after = row.get(0);
+            removed.jobs += row.get::<_, i64>(1);
+            removed.tasks += row.get::<_, i64>(2);
+            removed.log_pieces += row.get::<_, i64>(3);
+        }
+        let rows = self
+            .rows_within(
+                PATIENT,
+                "select wisk.remove_unused_modules($1::interval)",
+                params![keep.modules],
+            )
+            .await?;
+        removed.modules = rows[0].get(0);
+        Ok(removed)
+    }
+}

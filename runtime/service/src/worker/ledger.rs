@@ -1,0 +1,83 @@
+//! What a driver's thread needs from Postgres: its module, and the ledger of its output.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+use wisk_data::{Ledger, Manifest};
+use wisk_engine::{AttemptId, Fault, JobHost, code};
+
+use super::persist;
+use crate::store::{Store, StoreError, StoreResult};
+use crate::wire::Job;
+
+pub(super) struct RunHost {
+    store: Store,
+    run: AttemptId,
+    tenant: String,
+    module: String,
+    stop: CancellationToken,
+    runtime: Handle,
+    asked_about_output: AtomicBool,
+}
+
+impl RunHost {
+    pub fn new(store: Store, run: AttemptId, job: &Job, stop: CancellationToken) -> Self {
+        Self {
+            store,
+            run,
+            tenant: job.tenant.clone(),
+            module: job.module.clone(),
+            stop,
+            runtime: Handle::current(),
+            asked_about_output: AtomicBool::new(false),
+        }
+    }
+
+    /// A save begins by asking the ledger, so a run that never asked has staged nothing.
+    pub fn was_asked_about_output(&self) -> bool {
+        self.asked_about_output.load(Ordering::Relaxed)
+    }
+
+    /// Blocks through an outage, but not past a stop.
+    fn ask<T, F>(&self, operation: impl Fn() -> F) -> Result<T, Fault>
+    where
+        F: Future<Output = StoreResult<T>>,
+    {
+        let answer = self.runtime.block_on(self.stop.run_until_cancelled(persist(operation)));
+        answer.ok_or_else(stopped)?.map_err(|error| match error {
+            StoreError::Refused { fault, .. } => fault,
+            other => Fault::new(code::INTERNAL, other.to_string()),
+        })
+    }
+}
+
+fn stopped() -> Fault {
+    Fault::new(code::CANCELLED, "the job was cancelled, or this attempt is over")
+}
+
+impl JobHost for RunHost {
+    fn load_module(&self) -> Result<Vec<u8>, Fault> {
+        self.ask(|| self.store.module_content(&self.tenant, &self.module))
+    }
+}
+
+impl Ledger for RunHost {
+    fn committed(&self, ordinal: u32) -> Result<Option<Manifest>, Fault> {
+        self.asked_about_output.store(true, Ordering::Relaxed);
+        self.ask(|| self.store.committed_output(self.run.job, ordinal))
+    }
+
+    fn commit(&self, manifest: &Manifest) -> Result<(), Fault> {
+        self.asked_about_output.store(true, Ordering::Relaxed);
+        if self.ask(|| self.store.commit_output(self.run, manifest))? {
+            return Ok(());
+        }
+        self.stop.cancel();
+        Err(stopped())
+    }
+
+    fn mark_published(&self, ordinal: u32) -> Result<(), Fault> {
+        self.ask(|| self.store.mark_published(self.run.job, ordinal))
+    }
+}

@@ -1,0 +1,213 @@
+//! A worker's duties: claiming jobs, seeing each run through, and keeping its place in the cluster.
+
+mod claims;
+mod lease;
+mod ledger;
+mod news;
+pub(crate) mod peers;
+mod run;
+mod upkeep;
+mod waiters;
+mod watch;
+
+use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use wisk_data::Roots;
+use wisk_engine::{AttemptId, Engine, EngineConfig, Limits, Member};
+
+use crate::metrics::Metrics;
+use crate::proxy::Proxy;
+use crate::store::{News, Store, StoreResult};
+use crate::trouble::Trouble;
+use news::Outbox;
+pub use upkeep::{Collected, collect_garbage};
+pub(crate) use waiters::Ended;
+use waiters::Waiters;
+
+/// How often Postgres is asked about anything that NOTIFY would have told, and progress written.
+pub(crate) const POLL: Duration = Duration::from_millis(250);
+
+pub struct WorkerConfig {
+    pub listen: SocketAddr,
+    pub internal_listen: SocketAddr,
+    /// Where others reach those of the two ports that are not on loopback.
+    pub advertise_host: Option<String>,
+    /// The cluster's own, kept in Postgres, if absent.
+    pub internal_secret: Option<String>,
+    pub proxy: Option<Proxy>,
+    pub drivers: u32,
+    pub lease: Duration,
+    pub grace: Duration,
+    /// How long a client may stall.
+    pub client_timeout: Duration,
+    /// Besides one for the lease and one for LISTEN.
+    pub database_connections: usize,
+    /// Uses neither LISTEN nor NOTIFY.
+    pub poll_only: bool,
+}
+
+/// What a worker's loops and its HTTP handlers share.
+pub struct Worker {
+    pub(crate) config: WorkerConfig,
+    pub(crate) store: Store,
+    pub(crate) roots: Roots,
+    pub(crate) limits: Limits,
+    pub(crate) member: Member,
+    pub(crate) metrics: Metrics,
+    pub(crate) engine: Engine,
+    pub(crate) waiters: Waiters,
+    /// Set when the worker stops taking work.
+    pub(crate) draining: CancellationToken,
+    /// Set when the work is done or handed back, so that waiting requests should be answered.
+    pub(crate) closing: CancellationToken,
+    /// Stops every run.
+    halt: CancellationToken,
+    public_address: SocketAddr,
+    cluster_id: String,
+    /// A permit is taken before a job is claimed, and held until the run's end is stored.
+    drivers: Arc<Semaphore>,
+    /// What stops each run.
+    runs: Mutex<HashMap<AttemptId, CancellationToken>>,
+    outbox: Outbox,
+    wake_claims: Notify,
+    wake_watch: Notify,
+    wake_lease: Notify,
+    wake_upkeep: Notify,
+    database_answers: AtomicBool,
+    database_hangs: AtomicBool,
+}
+
+impl Worker {
+    pub(crate) fn new(
+        config: WorkerConfig,
+        engine: EngineConfig,
+        store: Store,
+        public_address: SocketAddr,
+        cluster_id: String,
+    ) -> anyhow::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            drivers: Arc::new(Semaphore::new(config.drivers as usize)),
+            config,
+            store,
+            roots: engine.roots.clone(),
+            limits: engine.limits.clone(),
+            member: engine.member.clone(),
+            metrics: Metrics::new(),
+            engine: Engine::new(engine)?,
+            waiters: Waiters::default(),
+            draining: CancellationToken::new(),
+            closing: CancellationToken::new(),
+            halt: CancellationToken::new(),
+            public_address,
+            cluster_id,
+            runs: Mutex::default(),
+            outbox: Outbox::default(),
+            wake_claims: Notify::new(),
+            wake_watch: Notify::new(),
+            wake_lease: Notify::new(),
+            wake_upkeep: Notify::new(),
+            database_answers: AtomicBool::new(true),
+            database_hangs: AtomicBool::new(false),
+        }))
+    }
+
+    /// Joins the cluster and starts every loop. The first to end is the lease's, once `closing` is set.
+    pub(crate) async fn start(self: &Arc<Self>) -> StoreResult<JoinSet<()>> {
+        let mut duties = JoinSet::new();
+        duties.spawn(self.clone().join().await?.keep());
+        duties.spawn(self.clone().claim_jobs());
+        duties.spawn(self.clone().watch());
+        duties.spawn(self.clone().reap());
+        duties.spawn(self.clone().keep_up());
+        if !self.config.poll_only {
+            duties.spawn(self.clone().listen());
+            duties.spawn(self.clone().send_news());
+        }
+        Ok(duties)
+    }
+
+    pub(crate) fn stop_taking_work(&self) {
+        self.draining.cancel();
+        self.wake_lease.notify_one();
+    }
+
+    /// Resolves when the worker has had no driver and no task for a moment, which is time for a
+    /// task that was already on its way to arrive.
+    pub(crate) async fn idle(&self) {
+        let mut quiet = 0;
+        while quiet < 4 {
+            sleep(Duration::from_millis(25)).await;
+            let load = self.engine.load();
+            let busy = self.drivers.available_permits() < self.config.drivers as usize
+                || load.running_tasks + load.waiting_tasks > 0;
+            quiet = if busy { 0 } else { quiet + 1 };
+        }
+    }
+
+    /// Stops every run, and resolves when each job is back in the queue.
+    pub(crate) async fn hand_back(&self) {
+        self.halt.cancel();
+        drop(self.drivers.acquire_many(self.config.drivers).await);
+    }
+
+    pub(crate) fn database_answers(&self) -> bool {
+        self.database_answers.load(Ordering::Relaxed)
+    }
+
+    /// A refused connection fails at once by itself; this spares requests the wait for a silent one.
+    pub(crate) fn database_hangs(&self) -> bool {
+        self.database_hangs.load(Ordering::Relaxed)
+    }
+
+    fn tell(&self, news: News) {
+        if !self.config.poll_only {
+            self.outbox.add(news);
+        }
+    }
+}
+
+/// Names a run's staged output.
+fn staging(cluster_id: &str, run: AttemptId) -> String {
+    format!("{cluster_id}-{}-{}", run.job, run.attempt)
+}
+
+/// Repeats an idempotent operation for as long as the database is away.
+async fn persist<T, F>(operation: impl Fn() -> F) -> StoreResult<T>
+where
+    F: Future<Output = StoreResult<T>>,
+{
+    let mut logged = false;
+    loop {
+        match operation().await {
+            Err(error) if error.is_transient() => {
+                if !std::mem::replace(&mut logged, true) {
+                    tracing::warn!(%error, "waiting for the database");
+                }
+                sleep(POLL).await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+/// Logs a loop's failures, except an outage, which the lease's loop reports for all.
+fn check<T>(trouble: &mut Trouble, outcome: StoreResult<T>) -> Option<T> {
+    match outcome {
+        Err(error) if error.is_transient() => None,
+        outcome => trouble.check(outcome),
+    }
+}
+
+/// Sleeps for `time`, or until woken.
+async fn doze(wake: &Notify, time: Duration) {
+    let _ = tokio::time::timeout(time, wake.notified()).await;
+}

@@ -1,0 +1,79 @@
+//! The internal port, which carries the engines' tasks and blocks.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::routing::post;
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use subtle::ConstantTimeEq;
+use tokio::runtime::Handle;
+use wisk_engine::{Engine, Network};
+
+/// How long the port keeps an idle connection. Callers let theirs go in half the time.
+pub const IDLE: Duration = Duration::from_secs(120);
+
+/// A worker's address names it, so that a new process on a dead one's port is not taken for it.
+pub fn address(socket: SocketAddr, worker: &str) -> String {
+    format!("{socket}/{worker}")
+}
+
+pub fn credential(secret: &str) -> anyhow::Result<HeaderValue> {
+    anyhow::ensure!(secret.len() >= 16, "the internal secret needs at least 16 characters");
+    let mut value = HeaderValue::try_from(format!("Bearer {secret}"))
+        .map_err(|_| anyhow::anyhow!("the internal secret may not hold control characters"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+pub fn router(engine: Engine, worker: &str, credential: HeaderValue) -> Router {
+    let serve = async move |request: Request| {
+        let shown = request.headers().get(header::AUTHORIZATION).map(HeaderValue::as_bytes);
+        if !bool::from(shown.unwrap_or_default().ct_eq(credential.as_bytes())) {
+            return Err(StatusCode::UNAUTHORIZED);
+        }
+        let message = axum::body::to_bytes(request.into_body(), usize::MAX).await;
+        Ok(engine.serve_peer(message.map_err(|_| StatusCode::BAD_REQUEST)?).await)
+    };
+    Router::new().route(&format!("/{worker}/v1"), post(serve))
+}
+
+pub struct Peers {
+    client: reqwest::Client,
+    credential: HeaderValue,
+    runtime: Handle,
+}
+
+impl Peers {
+    pub fn new(credential: HeaderValue) -> anyhow::Result<Self> {
+        let client = crate::http_client()
+            .tls_certs_only([])
+            .redirect(reqwest::redirect::Policy::none())
+            .tcp_nodelay(true)
+            .connect_timeout(Duration::from_secs(5))
+            .pool_idle_timeout(IDLE / 2)
+            .build()?;
+        Ok(Self { client, credential, runtime: Handle::current() })
+    }
+}
+
+impl Network for Peers {
+    fn call(&self, address: &str, request: Bytes) -> BoxFuture<'static, Result<Bytes, String>> {
+        let request = self
+            .client
+            .post(format!("http://{address}/v1"))
+            .header(header::AUTHORIZATION, self.credential.clone())
+            .body(request);
+        Box::pin(async move {
+            let answer = async { request.send().await?.error_for_status()?.bytes().await };
+            answer.await.map_err(|error| format!("{:#}", anyhow::Error::new(error)))
+        })
+    }
+
+    fn runtime(&self) -> &Handle {
+        &self.runtime
+    }
+}

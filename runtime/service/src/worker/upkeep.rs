@@ -1,0 +1,113 @@
+//! Cleans up after runs that are over, and applies retention.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::task::spawn_blocking;
+use wisk_data::Roots;
+use wisk_engine::Fault;
+
+use super::{Worker, check, doze, staging};
+use crate::store::{Cleanup, Removed, Retention, Store, StoreResult};
+use crate::trouble::Trouble;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Serialize)]
+pub struct Collected {
+    #[serde(flatten)]
+    pub removed: Removed,
+    /// Runs whose staged output was published or discarded.
+    pub cleaned_runs: u64,
+}
+
+/// Does now what workers do on a schedule. Without `roots` it leaves files alone.
+pub async fn collect_garbage(
+    store: &Store,
+    keep: &Retention,
+    roots: Option<&Roots>,
+) -> StoreResult<Collected> {
+    let cleaned_runs = match roots {
+        Some(roots) => clean_up(store, roots, &store.identity().await?.cluster_id).await?,
+        None => 0,
+    };
+    Ok(Collected { removed: store.remove_expired(keep).await?, cleaned_runs })
+}
+
+impl Worker {
+    pub(super) async fn keep_up(self: Arc<Self>) {
+        let cleanups = async {
+            let mut trouble = Trouble::new("cleaning up after runs");
+            loop {
+                doze(&self.wake_upkeep, INTERVAL).await;
+                check(&mut trouble, clean_up(&self.store, &self.roots, &self.cluster_id).await);
+            }
+        };
+        let retention = async {
+            let mut trouble = Trouble::new("applying retention");
+            loop {
+                check(&mut trouble, self.apply_retention().await);
+                tokio::time::sleep(5 * INTERVAL).await;
+            }
+        };
+        tokio::join!(cleanups, retention);
+    }
+
+    async fn apply_retention(&self) -> StoreResult<()> {
+        if self.store.take_gc_turn().await? {
+            let keep = self.store.retention().await?;
+            let Removed { jobs, tasks, log_pieces, modules } =
+                self.store.remove_expired(&keep).await?;
+            tracing::info!(
+                jobs,
+                tasks,
+                log_pieces,
+                modules,
+                "removed what had been kept long enough"
+            );
+        }
+        Ok(())
+    }
+}
+
+async fn clean_up(store: &Store, roots: &Roots, cluster_id: &str) -> StoreResult<u64> {
+    let mut cleaned = 0;
+    while let Some(cleanup) = store.take_cleanup().await? {
+        match clean_up_run(store, roots, cluster_id, &cleanup).await {
+            Ok(()) => cleaned += 1,
+            Err(error) => {
+                tracing::warn!(job = cleanup.run.job, %error, "a job's output could not be cleaned up yet")
+            }
+        }
+    }
+    Ok(cleaned)
+}
+
+/// Publishes what the job committed, and only then discards what the run staged.
+async fn clean_up_run(
+    store: &Store,
+    roots: &Roots,
+    cluster_id: &str,
+    cleanup: &Cleanup,
+) -> anyhow::Result<()> {
+    let job = cleanup.run.job;
+    for manifest in store.unpublished_outputs(job).await? {
+        let ordinal = manifest.ordinal;
+        with_files(roots, &cleanup.tenant, move |roots| roots.publish(&manifest)).await?;
+        store.mark_published(job, ordinal).await?;
+        tracing::info!(job, ordinal, "published output that its job had committed");
+    }
+    let staged = staging(cluster_id, cleanup.run);
+    with_files(roots, &cleanup.tenant, move |roots| roots.discard_staged(&staged)).await?;
+    Ok(store.finish_cleanup(cleanup.run).await?)
+}
+
+async fn with_files(
+    roots: &Roots,
+    tenant: &str,
+    work: impl FnOnce(Roots) -> Result<(), Fault> + Send + 'static,
+) -> anyhow::Result<()> {
+    let (roots, tenant) = (roots.clone(), tenant.to_owned());
+    Ok(spawn_blocking(move || work(roots.for_tenant(&tenant)?)).await??)
+}
