@@ -173,7 +173,7 @@ pub fn make_cache_dir(dir: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn make_private_dir(dir: &Path, flag: &str) -> anyhow::Result<()> {
+pub fn make_private_dir(dir: &Path, flag: &str) -> anyhow::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir).with_context(|| {
         format!("cannot make the folder {}; choose another with {flag}", dir.display())
     })

@@ -9,6 +9,7 @@ mod ledger;
 mod local;
 mod logging;
 mod plan;
+mod programs;
 mod progress;
 mod rows;
 mod runtime;

@@ -2,6 +2,7 @@
 
 mod api;
 mod http;
+pub mod launcher;
 mod metrics;
 pub mod proxy;
 mod server;

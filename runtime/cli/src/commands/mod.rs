@@ -6,12 +6,16 @@ mod files;
 mod gc;
 mod job;
 mod jobs;
+mod launcher;
 mod migrate;
 mod modules;
 mod new;
+mod psql;
 mod run;
+mod scale;
 mod submit;
 mod tenant;
+mod up;
 mod worker;
 mod workers;
 
@@ -22,6 +26,9 @@ pub enum Command {
     New(new::Args),
     Run(run::Args),
     // A cluster on this machine.
+    Up(up::Args),
+    Psql(psql::Args),
+    Scale(scale::Args),
 
     // Clients of the API.
     Submit(submit::Args),
@@ -39,6 +46,7 @@ pub enum Command {
     Completions(completions::Args),
     // The parts of a deployment, and its upkeep.
     Worker(worker::Args),
+    Launcher(launcher::Args),
     Migrate(migrate::Args),
     Tenant(tenant::Args),
     Gc(gc::Args),
@@ -48,6 +56,10 @@ impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Self::New(args) => new::run(args),
+            Self::Up(args) => up::run(args),
+            Self::Psql(args) => psql::run(args),
+            Self::Scale(args) => scale::run(args),
+            Self::Launcher(args) => launcher::run(args),
             Self::Submit(args) => submit::run(args),
             Self::Jobs(args) => jobs::run(args),
             Self::Status(args) => job::status(args),

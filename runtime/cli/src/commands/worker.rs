@@ -39,6 +39,15 @@ pub struct Args {
     /// The HAProxy to register with: unix:///PATH, tcp://HOST:PORT, or a Data Plane API's URL
     #[arg(long, env = "WISK_PROXY", value_name = "URL", hide_env_values = true)]
     proxy: Option<String>,
+    #[command(flatten)]
+    worker: WorkerFlags,
+    #[command(flatten)]
+    log: LogFlags,
+}
+
+/// The flags that `wisk up` takes too, and passes on.
+#[derive(clap::Args)]
+pub struct WorkerFlags {
     /// How many jobs' drivers run here at once; with 0 it runs only tasks
     #[arg(long, env = "WISK_DRIVERS", value_name = "N", default_value_t = 16, value_parser = value_parser!(u32).range(..=4096))]
     drivers: u32,
@@ -59,8 +68,6 @@ pub struct Args {
     poll_only: bool,
     #[command(flatten)]
     engine: EngineFlags,
-    #[command(flatten)]
-    log: LogFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -73,15 +80,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         advertise_host: args.advertise_host,
         internal_secret: args.internal_secret,
         proxy: proxy.map_err(|error| Usage(format!("{error:#}")))?,
-        drivers: args.drivers,
-        lease: seconds(args.lease_secs),
-        grace: seconds(args.grace_secs),
-        client_timeout: seconds(args.client_timeout_secs),
-        database_connections: args.database_connections.into(),
-        poll_only: args.poll_only,
+        drivers: args.worker.drivers,
+        lease: seconds(args.worker.lease_secs),
+        grace: seconds(args.worker.grace_secs),
+        client_timeout: seconds(args.worker.client_timeout_secs),
+        database_connections: args.worker.database_connections.into(),
+        poll_only: args.worker.poll_only,
     };
     let store = Store::new(&args.database.url()?)?;
-    let engine = args.engine.config(&args.database.state)?;
+    let engine = args.worker.engine.config(&args.database.state)?;
     serve(async {
         let mut signals = StopSignals::listen()?;
         let mut server = tokio::select! {

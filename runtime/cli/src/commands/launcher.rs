@@ -1,0 +1,202 @@
+//! `wisk launcher`
+
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use url::Url;
+use wisk_service::launcher::{
+    Autoscale, Launcher, LauncherConfig, Manager, Nomad, NomadJob, Processes, WorkerCommand,
+};
+use wisk_service::proxy::Proxy;
+use wisk_service::store::Store;
+
+use crate::exit::Usage;
+use crate::flags::{DatabaseFlags, StateFlags, make_private_dir};
+use crate::logging::LogFlags;
+use crate::runtime::{self, StopSignals};
+
+const EXAMPLES: &str = "\
+Examples, with WISK_DATABASE_URL and WISK_PROXY set:
+  wisk launcher --workers 4 -- --data /srv/data
+  wisk launcher --manager nomad --workers 2 --max-workers 20 -- --data s3://bucket
+  wisk launcher --manager external
+
+Workers keep running when the launcher stops, and the next launcher adopts them.";
+
+/// Keep a number of workers behind HAProxy, and remove dead ones from it
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// HAProxy's Runtime API (unix:///PATH, tcp://HOST:PORT) or Data Plane API (https://USER:PASSWORD@HOST:PORT)
+    #[arg(long, env = "WISK_PROXY", value_name = "URL", hide_env_values = true)]
+    proxy: String,
+    /// What runs the workers
+    #[arg(long, env = "WISK_MANAGER", default_value = "processes")]
+    manager: ManagerKind,
+    /// The wisk program that workers run [default: this one]
+    #[arg(long, env = "WISK_WORKER_PROGRAM", value_name = "PATH")]
+    worker_program: Option<String>,
+    #[command(flatten)]
+    database: DatabaseFlags,
+    #[command(flatten)]
+    count: CountFlags,
+    /// For `wisk worker`, which is told the database and the proxy already
+    #[arg(last = true, value_name = "WORKER_FLAGS")]
+    worker_flags: Vec<String>,
+    #[command(flatten)]
+    nomad: NomadFlags,
+    #[command(flatten)]
+    log: LogFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ManagerKind {
+    /// Processes on this machine, with their logs in --state
+    Processes,
+    /// A Nomad job
+    Nomad,
+    /// Kubernetes, systemd or the like; the launcher only prunes
+    External,
+}
+
+#[derive(clap::Args)]
+pub struct CountFlags {
+    /// How many workers to keep, until `wisk scale` says otherwise [default: as last set, or 2]
+    #[arg(long, visible_alias = "min-workers", env = "WISK_WORKERS", value_name = "N", value_parser = worker_count())]
+    workers: Option<u32>,
+    /// Follows the queue, from --workers up to this many
+    #[arg(long, env = "WISK_MAX_WORKERS", value_name = "N", value_parser = worker_count())]
+    max_workers: Option<u32>,
+    /// With --max-workers: the queued and running jobs that one worker is enough for
+    #[arg(long, env = "WISK_JOBS_PER_WORKER", value_name = "N", default_value = "4")]
+    jobs_per_worker: NonZero<u32>,
+    /// With --max-workers: how long the queue must be short before workers are drained
+    #[arg(long, env = "WISK_COOLDOWN_SECS", value_name = "SECS", default_value_t = 60)]
+    cooldown_secs: u64,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Nomad (its token is read from NOMAD_TOKEN)")]
+struct NomadFlags {
+    /// Nomad's HTTP API
+    #[arg(long, env = "NOMAD_ADDR", value_name = "URL", default_value = "http://127.0.0.1:4646")]
+    nomad_url: Url,
+    /// The certificate of the authority that signed Nomad's
+    #[arg(long, env = "NOMAD_CACERT", value_name = "FILE")]
+    nomad_ca: Option<PathBuf>,
+    /// The job's namespace
+    #[arg(long, env = "NOMAD_NAMESPACE", value_name = "NAME", default_value = "default")]
+    nomad_namespace: String,
+    /// The job's name
+    #[arg(long, env = "WISK_NOMAD_JOB", value_name = "NAME", default_value = "wisk")]
+    nomad_job: String,
+    /// The CPU reserved for each worker
+    #[arg(long, env = "WISK_NOMAD_CPU", value_name = "MHZ", default_value_t = 2000)]
+    nomad_cpu: u32,
+    /// The memory reserved for each worker, three quarters of it for sandboxes
+    #[arg(long, env = "WISK_NOMAD_MEMORY", value_name = "MB", default_value_t = 8192)]
+    nomad_memory: u32,
+}
+
+pub fn worker_count() -> clap::builder::RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(0..=10_000)
+}
+
+impl CountFlags {
+    pub fn autoscale(&self) -> Result<Option<Autoscale>> {
+        let Some(max_workers) = self.max_workers else { return Ok(None) };
+        if self.workers.is_some_and(|least| least > max_workers) {
+            bail!(Usage("--workers is more than --max-workers".to_owned()));
+        }
+        let cooldown = Duration::from_secs(self.cooldown_secs);
+        Ok(Some(Autoscale { max_workers, jobs_per_worker: self.jobs_per_worker, cooldown }))
+    }
+
+    /// Makes `--workers`, if it was given, the cluster's wanted count.
+    pub async fn apply(&self, store: &Store) -> Result<()> {
+        if let Some(workers) = self.workers {
+            store.set_wanted_workers(workers).await?;
+        }
+        Ok(())
+    }
+}
+
+pub fn run(args: Args) -> Result<()> {
+    args.log.start()?;
+    let proxy = Proxy::from_url(&args.proxy).map_err(|error| Usage(format!("{error:#}")))?;
+    let autoscale = args.count.autoscale()?;
+    let database_url = args.database.url()?;
+    let mut command = worker_command(&database_url, &args.proxy, args.worker_flags)?;
+    if let Some(program) = args.worker_program {
+        command.program = program;
+    }
+    let manager: Option<Box<dyn Manager>> = match args.manager {
+        ManagerKind::Processes => {
+            let state = &args.database.state;
+            Some(Box::new(processes(state, &run_folder(state)?, command)?))
+        }
+        ManagerKind::Nomad => Some(Box::new(Nomad::new(args.nomad.job(), &command)?)),
+        ManagerKind::External if args.count.workers.or(args.count.max_workers).is_some() => {
+            bail!(Usage(
+                "with --manager external the count is not the launcher's to set".to_owned()
+            ))
+        }
+        ManagerKind::External => None,
+    };
+    runtime::block_on(async {
+        let mut signals = StopSignals::listen()?;
+        let store = Store::connect(&database_url).await?;
+        args.count.apply(&store).await?;
+        let config = LauncherConfig { store, proxy, manager, autoscale, elect: true };
+        let mut launcher = Launcher::new(config)?;
+        tokio::select! {
+            () = launcher.run() => {}
+            () = signals.next() => {}
+        }
+        launcher.resign().await;
+        Ok(())
+    })
+}
+
+impl NomadFlags {
+    fn job(self) -> NomadJob {
+        NomadJob {
+            address: self.nomad_url,
+            token: std::env::var("NOMAD_TOKEN").ok(),
+            ca_file: self.nomad_ca,
+            namespace: self.nomad_namespace,
+            name: self.nomad_job,
+            cpu_mhz: self.nomad_cpu,
+            memory_mb: self.nomad_memory,
+        }
+    }
+}
+
+pub fn worker_command(database_url: &str, proxy: &str, args: Vec<String>) -> Result<WorkerCommand> {
+    let env =
+        vec![("WISK_DATABASE_URL", database_url.to_owned()), ("WISK_PROXY", proxy.to_owned())];
+    Ok(WorkerCommand { program: text(&std::env::current_exe()?)?, args, env })
+}
+
+/// Makes the folder for pid files and logs.
+pub fn run_folder(state: &StateFlags) -> Result<PathBuf> {
+    let folder = std::path::absolute(&state.state)?.join("run");
+    make_private_dir(&folder, "--state")?;
+    Ok(folder)
+}
+
+/// The workers are told of the state, so that they keep jobs out of it.
+pub fn processes(
+    state: &StateFlags,
+    folder: &Path,
+    mut command: WorkerCommand,
+) -> Result<Processes> {
+    command.env.push(("WISK_STATE", text(&state.state)?));
+    Processes::new(folder, command)
+}
+
+fn text(path: &Path) -> Result<String> {
+    path.to_str().map(str::to_owned).with_context(|| format!("{} is not UTF-8", path.display()))
+}

@@ -1,0 +1,217 @@
+//! `wisk up`: a whole cluster on one machine.
+
+mod forwarded;
+mod haproxy;
+mod postgres;
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::future::join_all;
+use rustix::process::Signal;
+use tokio::signal::unix::{SignalKind, signal};
+use wisk_service::launcher::{DEFAULT_WORKERS, Daemon, Launcher, LauncherConfig, PAUSE, Processes};
+use wisk_service::proxy::Proxy;
+use wisk_service::store::Store;
+
+use super::launcher::{CountFlags, processes, run_folder, worker_command};
+use super::worker::WorkerFlags;
+use crate::flags::StateFlags;
+use crate::logging::LogFlags;
+use crate::runtime::{self, StopSignals};
+use crate::terminal;
+use forwarded::Forwarded;
+use haproxy::Haproxy;
+use postgres::Postgres;
+
+const EXAMPLES: &str = "\
+Examples:
+  wisk up
+  wisk up --workers 4 --slots 1 --data ~/data
+
+It prints `ready URL` once every worker serves. Ctrl-C stops everything; jobs and results stay in
+--state for the next time, and each process's log is in its folder `run`.";
+
+/// Shorter than a worker's own default, since someone is waiting at the terminal and no other
+/// worker will be left.
+const GRACE_SECS: &str = "3";
+const STARTUP_POLL: Duration = Duration::from_millis(20);
+/// For a server to stop in good order.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Start a cluster on this machine: Postgres, HAProxy and workers, on loopback only
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The port for clients; 0 picks a free one
+    #[arg(long, env = "WISK_UP_PORT", default_value_t = 8080)]
+    port: u16,
+    #[command(flatten)]
+    state: StateFlags,
+    /// The Postgres to use [default: a private one, kept in --state]
+    #[arg(long, env = "WISK_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    database_url: Option<String>,
+    #[command(flatten)]
+    count: CountFlags,
+    #[command(flatten, next_help_heading = "Each worker")]
+    worker: Forwarded<WorkerFlags>,
+    #[command(flatten)]
+    log: Forwarded<LogFlags>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    args.log.parsed.start()?;
+    let is_new = !args.state.state.exists();
+    let folder = run_folder(&args.state)?;
+    if is_new {
+        // It usually lies in a checkout, and holds a password.
+        fs::write(args.state.state.join(".gitignore"), "*\n")?;
+    }
+    let _lock = lock(&args.state.state)?;
+    // One thread, so that a descriptor meant for one child cannot leak into another.
+    runtime::block_on(async {
+        let mut signals = StopSignals::listen()?;
+        let mut hangup = signal(SignalKind::hangup())?;
+        let mut servers = Servers::default();
+        let outcome = tokio::select! {
+            outcome = serve(&args, &folder, &mut servers) => outcome,
+            () = signals.next() => Ok(()),
+            _ = hangup.recv() => Ok(()),
+        };
+        tracing::info!("stopping");
+        // It is missing if the start failed.
+        let _ = fs::remove_file(args.state.database_url_file());
+        tokio::select! {
+            () = stop_workers(&folder, Signal::TERM) => {}
+            () = signals.next() => stop_workers(&folder, Signal::KILL).await,
+        }
+        stop_servers(&folder).await;
+        outcome
+    })
+}
+
+/// Kept outside `serve`, so that what they own lasts until they have stopped.
+#[derive(Default)]
+struct Servers {
+    postgres: Option<Postgres>,
+    haproxy: Option<Haproxy>,
+}
+
+async fn serve(args: &Args, folder: &Path, servers: &mut Servers) -> Result<()> {
+    let autoscale = args.count.autoscale()?;
+    // A `wisk up` that was killed leaves these running.
+    stop_workers(folder, Signal::KILL).await;
+    stop_servers(folder).await;
+
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, args.port)).with_context(|| {
+        format!("cannot listen on port {}; choose another with --port", args.port)
+    })?;
+    let address = listener.local_addr()?;
+    let haproxy = servers.haproxy.insert(Haproxy::start(folder, listener)?);
+    let database_url = match &args.database_url {
+        Some(url) => url.clone(),
+        None => servers.postgres.insert(Postgres::start(&args.state.state, folder).await?).url(),
+    };
+    let store = Store::connect(&database_url).await?;
+    write_secret(&args.state.database_url_file(), &format!("{database_url}\n"))?;
+    args.count.apply(&store).await?;
+
+    let flags = [args.worker.words.clone(), args.log.words.clone()].concat();
+    let mut command = worker_command(&database_url, &haproxy.admin_url(), flags)?;
+    command
+        .args
+        .extend(["--listen=127.0.0.1:0", "--internal-listen=127.0.0.1:0"].map(String::from));
+    if std::env::var_os("WISK_GRACE_SECS").is_none() {
+        command.env.push(("WISK_GRACE_SECS", GRACE_SECS.to_owned()));
+    }
+    let mut launcher = Launcher::new(LauncherConfig {
+        store: store.clone(),
+        proxy: Proxy::from_url(&haproxy.admin_url())?,
+        manager: Some(Box::new(processes(&args.state, folder, command)?)),
+        autoscale,
+        elect: false,
+    })?;
+
+    haproxy.wait_until_ready().await?;
+    loop {
+        let turn = launcher.turn().await;
+        if let Some(failure) = turn.failures.first() {
+            bail!("{failure}");
+        }
+        if turn.serving >= store.wanted_workers().await?.unwrap_or(DEFAULT_WORKERS) {
+            break;
+        }
+        tokio::time::sleep(STARTUP_POLL).await;
+    }
+    terminal::stdout(|out| writeln!(out, "ready http://{address}"))?;
+    tokio::join!(launcher.run(), servers.keep_running());
+    Ok(())
+}
+
+impl Servers {
+    async fn keep_running(&mut self) {
+        loop {
+            let postgres = self.postgres.as_mut().map(Postgres::revive);
+            let haproxy = self.haproxy.as_mut().map(Haproxy::revive);
+            let mut pause = PAUSE;
+            for error in [postgres, haproxy].into_iter().flatten().filter_map(Result::err) {
+                tracing::error!("{error:#}");
+                pause = 4 * PAUSE;
+            }
+            tokio::time::sleep(pause).await;
+        }
+    }
+}
+
+/// Starts a server again if it has ended. Either way that is an error, for the log.
+fn revive(daemon: &mut Daemon, name: &str, start: impl FnOnce() -> Result<Daemon>) -> Result<()> {
+    if daemon.is_running() {
+        return Ok(());
+    }
+    let obituary = daemon.obituary();
+    *daemon = start()?;
+    bail!("{name} has been started again, because it {obituary}")
+}
+
+async fn stop_workers(folder: &Path, signal: Signal) {
+    let mut workers = Processes::running_in(folder).unwrap_or_default();
+    // Their own grace period is the limit that counts, and a second Ctrl-C ends the wait.
+    join_all(workers.values_mut().map(|worker| worker.stop(signal, 20 * PATIENCE))).await;
+}
+
+async fn stop_servers(folder: &Path) {
+    // To Postgres, SIGTERM would mean to wait for every psql.
+    for (name, signal) in [(haproxy::NAME, Signal::TERM), (postgres::NAME, Signal::INT)] {
+        if let Some(mut daemon) = Daemon::adopt(folder, name) {
+            daemon.stop(signal, PATIENCE).await;
+        }
+    }
+}
+
+fn lock(state: &Path) -> Result<File> {
+    let lock = File::open(state)?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => bail!(
+            "another `wisk up` is using {}; stop it, or choose another folder with --state",
+            state.display()
+        ),
+        other => other?,
+    }
+    Ok(lock)
+}
+
+/// Only its owner can read it, and it appears whole or not at all.
+fn write_secret(path: &Path, text: &str) -> Result<()> {
+    let write = || {
+        let mut file =
+            tempfile::NamedTempFile::new_in(path.parent().map(PathBuf::from).unwrap_or_default())?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(path).map_err(|error| error.error)
+    };
+    write().map(drop).with_context(|| format!("cannot write {}", path.display()))
+}

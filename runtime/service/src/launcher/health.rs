@@ -1,0 +1,44 @@
+//! Asks an address whether a worker is there.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use reqwest::Client;
+
+use crate::wire;
+
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(super) enum Health {
+    Answers {
+        id: String,
+        draining: bool,
+    },
+    /// Nothing listens there, or something that is not a worker.
+    Gone,
+    /// Frozen, cut off, or only slow.
+    Silent,
+}
+
+pub(super) struct Prober(Client);
+
+impl Prober {
+    pub fn new() -> Result<Self> {
+        Ok(Self(crate::http_client().tls_certs_only([]).timeout(TIMEOUT).build()?))
+    }
+
+    pub async fn probe(&self, address: SocketAddr) -> Health {
+        let request = self.0.get(format!("http://{address}/healthz"));
+        match async { request.send().await?.bytes().await }.await {
+            Ok(body) => match serde_json::from_slice::<wire::Health>(&body) {
+                Ok(health) => {
+                    Health::Answers { draining: health.status == "draining", id: health.id }
+                }
+                Err(_) => Health::Gone,
+            },
+            Err(error) if error.is_connect() && !error.is_timeout() => Health::Gone,
+            Err(_) => Health::Silent,
+        }
+    }
+}

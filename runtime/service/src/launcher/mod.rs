@@ -1,0 +1,192 @@
+//! Keeps the wanted number of workers behind HAProxy: prunes the dead from its list, and has a
+//! cluster manager start or drain the difference.
+
+mod daemon;
+mod demand;
+mod health;
+mod nomad;
+mod processes;
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures::future::{BoxFuture, join_all};
+
+pub use daemon::Daemon;
+pub use demand::Autoscale;
+use demand::Demand;
+use health::{Health, Prober};
+pub use nomad::{Nomad, NomadJob};
+pub use processes::Processes;
+
+use crate::proxy::{Proxy, server_name};
+use crate::store::Store;
+use crate::trouble::Trouble;
+
+/// The pause between turns.
+pub const PAUSE: Duration = Duration::from_millis(500);
+/// How many workers there are if nobody has said.
+pub const DEFAULT_WORKERS: u32 = 2;
+/// Longer than a turn in which several calls time out.
+const LEASE: Duration = Duration::from_secs(8);
+/// A worker that says nothing for this long is treated as dead. If it wakes, it registers again.
+const SILENCE: Duration = Duration::from_secs(15);
+
+/// Something that runs workers: this machine, Nomad, or whatever can be told a count.
+pub trait Manager: Send {
+    /// Moves toward `count.wanted` workers, without waiting for them. It is called every turn, and
+    /// must recognise what an earlier launcher left running. Returns a report, with the last output,
+    /// for each worker that has failed since the last call.
+    fn scale(&mut self, count: Count) -> BoxFuture<'_, Result<Vec<String>>>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Count {
+    pub wanted: u32,
+    /// The workers that answer behind HAProxy, whoever started them.
+    pub serving: u32,
+}
+
+/// How a manager starts a worker.
+pub struct WorkerCommand {
+    /// The `wisk` program, on the machine that will run it.
+    pub program: String,
+    /// What follows `wisk worker`.
+    pub args: Vec<String>,
+    /// Where secrets go, since every user of a machine can read arguments.
+    pub env: Vec<(&'static str, String)>,
+}
+
+pub struct LauncherConfig {
+    pub store: Store,
+    pub proxy: Proxy,
+    /// `None` only prunes, and leaves the count to Kubernetes, systemd or the like.
+    pub manager: Option<Box<dyn Manager>>,
+    pub autoscale: Option<Autoscale>,
+    /// Whether other launchers may share the manager, so that one of them must be chosen to lead.
+    pub elect: bool,
+}
+
+/// What one turn saw.
+pub struct Turn {
+    pub serving: u32,
+    pub failures: Vec<String>,
+}
+
+pub struct Launcher {
+    config: LauncherConfig,
+    id: String,
+    prober: Prober,
+    silent_since: HashMap<String, Instant>,
+    demand: Demand,
+    /// `None` unless this launcher leads.
+    wanted: Option<u32>,
+    proxy_trouble: Trouble,
+    store_trouble: Trouble,
+    manager_trouble: Trouble,
+}
+
+impl Launcher {
+    pub fn new(config: LauncherConfig) -> Result<Self> {
+        Ok(Self {
+            config,
+            id: format!("{:016x}", rand::random::<u64>()),
+            prober: Prober::new()?,
+            silent_since: HashMap::new(),
+            demand: Demand::default(),
+            wanted: None,
+            proxy_trouble: Trouble::new("pruning HAProxy's list"),
+            store_trouble: Trouble::new("reading the wanted number of workers"),
+            manager_trouble: Trouble::new("scaling the workers"),
+        })
+    }
+
+    /// Takes turns for ever.
+    pub async fn run(&mut self) {
+        loop {
+            for failure in self.turn().await.failures {
+                tracing::error!("{failure}");
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    /// One round of looking and acting. Trouble is logged, and left for the next.
+    pub async fn turn(&mut self) -> Turn {
+        let serving = self.prune().await;
+        let serving = self.proxy_trouble.check(serving).unwrap_or(0);
+        let mut turn = Turn { serving, failures: Vec::new() };
+        if self.config.manager.is_none() {
+            return turn;
+        }
+        let wanted = self.decide(serving).await;
+        // While the database is away nothing is started or stopped: a new worker would need it.
+        let Some(wanted) = self.store_trouble.check(wanted) else { return turn };
+        if wanted != std::mem::replace(&mut self.wanted, wanted) {
+            match wanted {
+                Some(wanted) => tracing::info!("keeping {wanted} workers"),
+                None => tracing::info!("another launcher leads now"),
+            }
+        }
+        if let (Some(wanted), Some(manager)) = (wanted, &mut self.config.manager) {
+            let failures = manager.scale(Count { wanted, serving }).await;
+            turn.failures = self.manager_trouble.check(failures).unwrap_or_default();
+        }
+        turn
+    }
+
+    /// Lets another launcher lead at once. The workers keep running.
+    pub async fn resign(self) {
+        if let Err(error) = self.config.store.resign_launcher(&self.id).await {
+            tracing::warn!("the next launcher will have to wait for this one's lease: {error}");
+        }
+    }
+
+    /// Removes the dead from HAProxy, and counts those that serve. Every launcher does this, leader
+    /// or not, so that it goes on without the database.
+    async fn prune(&mut self) -> Result<u32> {
+        let servers = self.config.proxy.servers().await?;
+        let healths = join_all(servers.iter().map(|it| self.prober.probe(it.address))).await;
+        let were_silent = std::mem::take(&mut self.silent_since);
+        let mut serving = 0;
+        let mut dead = Vec::new();
+        for (server, health) in servers.into_iter().zip(healths) {
+            match health {
+                Health::Answers { id, draining } if server_name(&id) == server.name => {
+                    serving += u32::from(!draining && !server.in_maintenance);
+                }
+                // Another worker has the address now, or nothing has.
+                Health::Answers { .. } | Health::Gone => dead.push(server),
+                Health::Silent => {
+                    let since = were_silent.get(&server.name).copied().unwrap_or_else(Instant::now);
+                    self.silent_since.insert(server.name.clone(), since);
+                    if since.elapsed() > SILENCE {
+                        dead.push(server);
+                    }
+                }
+            }
+        }
+        for server in dead {
+            self.config.proxy.remove(&server.name).await?;
+            if !server.in_maintenance {
+                tracing::info!(server = server.name, address = %server.address, "removed a dead worker from HAProxy");
+            }
+        }
+        Ok(serving)
+    }
+
+    /// The number of workers to have, or `None` if that is another launcher's business.
+    async fn decide(&mut self, serving: u32) -> Result<Option<u32>> {
+        let LauncherConfig { store, autoscale, elect, .. } = &self.config;
+        if *elect && !store.lead_launchers(&self.id, LEASE).await? {
+            self.demand = Demand::default();
+            return Ok(None);
+        }
+        let least = store.wanted_workers().await?.unwrap_or(DEFAULT_WORKERS);
+        let Some(autoscale) = autoscale else { return Ok(Some(least)) };
+        let depth = store.queue_depth().await?;
+        let jobs = depth.queued + depth.running;
+        Ok(Some(self.demand.workers(autoscale, jobs, serving, Instant::now()).max(least)))
+    }
+}

@@ -1,0 +1,221 @@
+//! The cluster manager for one machine: each worker is a process, `worker-N` in one folder.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::{BoxFuture, join_all};
+use rustix::process::Signal;
+
+use super::health::{Health, Prober};
+use super::{Count, Daemon, Manager, SILENCE, WorkerCommand};
+
+/// A worker that fails sooner than this has crashed at its start.
+const YOUTH: Duration = Duration::from_secs(10);
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// A worker that was told to drain is killed after this long without an answer.
+const HUNG: Duration = Duration::from_secs(120);
+
+pub struct Processes {
+    folder: PathBuf,
+    command: WorkerCommand,
+    prober: Prober,
+    workers: BTreeMap<u32, Worker>,
+    backoff: Backoff,
+}
+
+struct Worker {
+    daemon: Daemon,
+    started: Instant,
+    /// Known once it is ready.
+    address: Option<SocketAddr>,
+    last_answer: Instant,
+    draining: bool,
+}
+
+impl Processes {
+    /// `folder` must exist. It takes the workers' pid files and logs.
+    pub fn new(folder: &Path, command: WorkerCommand) -> Result<Self> {
+        Ok(Self {
+            folder: folder.to_owned(),
+            command,
+            prober: Prober::new()?,
+            workers: BTreeMap::new(),
+            backoff: Backoff::default(),
+        })
+    }
+
+    /// The workers that are running from `folder`, by number.
+    pub fn running_in(folder: &Path) -> Result<BTreeMap<u32, Daemon>> {
+        let entries =
+            fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+        let workers = entries.flatten().filter_map(|entry| {
+            let file = entry.file_name().into_string().ok()?;
+            let number = file.strip_prefix("worker-")?.strip_suffix(".pid")?.parse().ok()?;
+            Some((number, Daemon::adopt(folder, &name(number))?))
+        });
+        Ok(workers.collect())
+    }
+
+    async fn converge(&mut self, count: Count) -> Result<Vec<String>> {
+        let failures = self.bury();
+        for (number, daemon) in Self::running_in(&self.folder)? {
+            self.workers.entry(number).or_insert_with(|| {
+                tracing::info!("adopted {}", name(number));
+                Worker::new(daemon)
+            });
+        }
+        join_all(self.workers.values_mut().map(|worker| worker.check(&self.prober))).await;
+
+        let mut active: Vec<_> = self.workers.iter_mut().filter(|(_, it)| !it.draining).collect();
+        let starting = active.iter().filter(|(_, worker)| worker.address.is_none()).count();
+        // Others' workers count too, or a launcher that takes over on another host would double
+        // them. Ours count even when HAProxy has forgotten them.
+        let present = active.len().max(count.serving as usize + starting);
+        active.sort_by_key(|(_, worker)| worker.started);
+        for (number, worker) in active.into_iter().skip(count.wanted as usize) {
+            tracing::info!("draining {}", name(*number));
+            worker.drain();
+        }
+        if self.backoff.is_over(Instant::now()) {
+            for _ in present..count.wanted as usize {
+                self.start_one()?;
+            }
+        }
+        Ok(failures)
+    }
+
+    /// Forgets the workers that have ended, and reports those that failed by themselves.
+    fn bury(&mut self) -> Vec<String> {
+        let mut failures = Vec::new();
+        let mut crashed_at_start = false;
+        for (number, mut worker) in self.workers.extract_if(.., |_, it| !it.daemon.is_running()) {
+            let status = worker.daemon.exit_status();
+            if worker.draining || status.is_some_and(|status| status.success()) {
+                continue;
+            }
+            // One that a signal ended after it was ready was killed, whatever its age.
+            let gave_up = status.is_some_and(|status| status.code().is_some());
+            crashed_at_start |=
+                worker.address.is_none() || (gave_up && worker.started.elapsed() < YOUTH);
+            failures.push(format!("{} {}", name(number), worker.daemon.obituary()));
+        }
+        if crashed_at_start {
+            let pause = self.backoff.fail(Instant::now());
+            tracing::warn!(
+                "a worker crashed at its start; waiting {} s before the next",
+                pause.as_secs()
+            );
+        }
+        failures
+    }
+
+    fn start_one(&mut self) -> Result<()> {
+        for number in (1..).filter(|number| !self.workers.contains_key(number)) {
+            let mut command = Command::new(&self.command.program);
+            command.arg("worker").args(&self.command.args).envs(self.command.env.iter().cloned());
+            if let Some(daemon) = Daemon::start(&self.folder, &name(number), &mut command)? {
+                tracing::info!(log = %daemon.log_file().display(), "started {}", name(number));
+                self.workers.insert(number, Worker::new(daemon));
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Manager for Processes {
+    fn scale(&mut self, count: Count) -> BoxFuture<'_, Result<Vec<String>>> {
+        self.converge(count).boxed()
+    }
+}
+
+fn name(number: u32) -> String {
+    format!("worker-{number}")
+}
+
+impl Worker {
+    fn new(daemon: Daemon) -> Self {
+        let now = Instant::now();
+        Self { daemon, started: now, address: None, last_answer: now, draining: false }
+    }
+
+    /// Notices a worker that has become ready, that someone else is draining, or that hangs.
+    async fn check(&mut self, prober: &Prober) {
+        if self.address.is_none() {
+            self.address = ready_address(&self.daemon.log_file());
+            self.last_answer = Instant::now();
+        }
+        let Some(address) = self.address else { return };
+        let silence = self.last_answer.elapsed();
+        match prober.probe(address).await {
+            Health::Answers { draining, .. } => {
+                self.last_answer = Instant::now();
+                self.draining |= draining;
+            }
+            _ if self.draining && silence > HUNG => self.daemon.signal(Signal::KILL),
+            _ if !self.draining && silence > SILENCE => {
+                tracing::warn!(%address, "replacing a worker that does not answer");
+                self.drain();
+            }
+            _ => {}
+        }
+    }
+
+    fn drain(&mut self) {
+        self.draining = true;
+        self.last_answer = Instant::now();
+        self.daemon.signal(Signal::TERM);
+    }
+}
+
+fn ready_address(log: &Path) -> Option<SocketAddr> {
+    let mut lines = BufReader::new(File::open(log).ok()?).lines().map_while(Result::ok);
+    lines.find_map(|line| line.strip_prefix("ready http://")?.parse().ok())
+}
+
+/// The pause after a crash, which doubles while crashes keep coming.
+#[derive(Default)]
+struct Backoff {
+    pause: Duration,
+    until: Option<Instant>,
+}
+
+impl Backoff {
+    fn fail(&mut self, now: Instant) -> Duration {
+        let is_repeat = self.until.is_some_and(|until| now < until + LONGEST_BACKOFF);
+        self.pause = if is_repeat { (self.pause * 2).min(LONGEST_BACKOFF) } else { FIRST_BACKOFF };
+        self.until = Some(now + self.pause);
+        self.pause
+    }
+
+    fn is_over(&self, now: Instant) -> bool {
+        self.until.is_none_or(|until| now >= until)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pause_doubles_up_to_a_bound_and_a_calm_spell_resets_it() {
+        let (mut backoff, mut now) = (Backoff::default(), Instant::now());
+        assert!(backoff.is_over(now));
+        for seconds in [1, 2, 4, 8, 16, 30, 30] {
+            let pause = backoff.fail(now);
+            assert_eq!(pause.as_secs(), seconds);
+            assert!(!backoff.is_over(now + pause / 2));
+            now += pause;
+            assert!(backoff.is_over(now));
+        }
+        assert_eq!(backoff.fail(now + LONGEST_BACKOFF), FIRST_BACKOFF);
+    }
+}
