@@ -50,6 +50,11 @@ test-host: setup host modules
 test-guests: setup
 	cd plugins && cargo test --locked
 
+# On a real Nomad and a real Kubernetes API server. They are large downloads, so CI leaves this out.
+test-deploy: setup host modules
+	@$(SETUP) nomad etcd kube-apiserver kubectl docker-compose
+	cargo test $(HOST) --test deploy -- --test-threads 1 $(ONLY)
+
 # Each language has a lint-LANGUAGE target, named here.
 lint: lint-shell lint-js lint-rust
 
@@ -58,6 +63,7 @@ lint-rust:
 	for folder in . $(GUEST_WORKSPACES); do (cd $$folder && cargo fmt --all --check) || exit; done
 	rustfmt --edition 2024 --check scripts/wasi-target/*.rs runtime/cli/template/src/*.rs
 	cargo clippy $(HOST) --all-targets -- -D warnings
+	cargo clippy $(HOST) --test deploy -- -D warnings
 	cargo clippy $(GUEST) --package wisk-sdk -- -D warnings
 	for folder in $(GUEST_WORKSPACES); do (cd $$folder && cargo clippy $(GUEST) --all-targets -- -D warnings) || exit; done
 

@@ -1,3 +1,6 @@
 //! The end-to-end tests, a module for each topic. They are one program so as to be linked once.
 
+mod edge;
 mod harness;
+mod launcher;
+mod up;

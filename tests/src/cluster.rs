@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Client, Haproxy, Postgres, Process, Sql, scratch};
+use crate::{Client, Haproxy, Postgres, Process, Sql, is_alive, scratch, wait_for};
 
 pub struct Cluster {
     /// Through HAProxy.
@@ -77,6 +77,27 @@ impl Cluster {
         });
         let id = client.get("/healthz").expect(200).json()["id"].take();
         Worker { id, address, client, process }
+    }
+
+    /// Waits until exactly `count` workers are live and HAProxy lists just those, and gives their
+    /// pids, oldest first.
+    #[track_caller]
+    pub fn wait_for_workers(&self, count: usize) -> Vec<u32> {
+        let sql = self.sql();
+        wait_for(&format!("{count} workers to serve"), || {
+            let listed = self.haproxy.servers();
+            if listed.len() != count || self.haproxy.serving() != listed {
+                return None;
+            }
+            // The schema may not exist before the first worker does.
+            sql.try_execute("select from wisk.workers").ok()?;
+            let query = "select pid::bigint from wisk.workers
+                where address = any($1) and not draining order by started_at";
+            let rows = sql.query(query, &[&listed]);
+            let pids = rows.iter().map(|row| row.get::<_, i64>(0) as u32);
+            Some(pids.filter(|&pid| is_alive(pid)).collect::<Vec<_>>())
+                .filter(|it| it.len() == count)
+        })
     }
 }
 

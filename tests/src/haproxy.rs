@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{Read, Write};
+use std::net::SocketAddr;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,12 +10,19 @@ use std::process::Command;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::{Port, Process, root, scratch, tool, wait_until};
+use crate::{Port, Process, root, scratch, tool, wait_for, wait_until};
 
 pub struct Haproxy {
     master: Option<Process>,
     pub port: Port,
     folder: TempDir,
+}
+
+pub struct Server {
+    pub name: String,
+    pub address: SocketAddr,
+    pub is_up: bool,
+    pub in_maintenance: bool,
 }
 
 impl Haproxy {
@@ -75,14 +83,30 @@ impl Haproxy {
         ask(&self.socket(), line).unwrap()
     }
 
+    /// The backend's servers.
+    pub fn list(&self) -> Vec<Server> {
+        // During a reload there may be no answer.
+        let table = wait_for("HAProxy's list", || {
+            ask(&self.socket(), "show servers state wisk").ok().filter(|table| !table.is_empty())
+        });
+        let rows = table.trim().lines().skip(2).map(|row| row.split(' ').collect::<Vec<_>>());
+        rows.map(|row| Server {
+            name: row[3].to_owned(),
+            address: SocketAddr::new(row[4].parse().unwrap(), row[18].parse().unwrap()),
+            is_up: row[5] == "2",
+            in_maintenance: row[6].parse::<u32>().unwrap() & 1 == 1,
+        })
+        .collect()
+    }
+
     /// The `ip:port` of every listed server, sorted.
     pub fn servers(&self) -> Vec<String> {
-        addresses(&self.socket(), |_| true)
+        sorted_addresses(self.list().into_iter())
     }
 
     /// The `ip:port` of the servers that get requests, sorted.
     pub fn serving(&self) -> Vec<String> {
-        addresses(&self.socket(), |columns| columns[5] == "2")
+        sorted_addresses(self.list().into_iter().filter(|server| server.is_up))
     }
 
     fn socket(&self) -> PathBuf {
@@ -95,13 +119,8 @@ impl Haproxy {
     }
 }
 
-fn addresses(socket: &Path, wanted: impl Fn(&[&str]) -> bool) -> Vec<String> {
-    let table = crate::wait_for("HAProxy's list", || {
-        ask(socket, "show servers state wisk").ok().filter(|table| !table.is_empty())
-    });
-    let rows = table.trim().lines().skip(2).map(|row| row.split(' ').collect::<Vec<_>>());
-    let mut addresses: Vec<_> =
-        rows.filter(|row| wanted(row)).map(|row| format!("{}:{}", row[4], row[18])).collect();
+fn sorted_addresses(servers: impl Iterator<Item = Server>) -> Vec<String> {
+    let mut addresses: Vec<_> = servers.map(|server| server.address.to_string()).collect();
     addresses.sort();
     addresses
 }

@@ -68,7 +68,7 @@ impl Process {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self::signal(self.pid(), signal);
     }
 
     /// SIGSTOP.
@@ -133,6 +133,16 @@ impl Process {
         let line = status.lines().find(|line| line.starts_with(field)).unwrap();
         line.split_whitespace().nth(1).unwrap().to_owned()
     }
+}
+
+/// For a process that the test started by way of another, such as a launcher's worker.
+pub fn signal(pid: u32, signal: Signal) {
+    kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal).unwrap();
+}
+
+/// A zombie is not.
+pub fn is_alive(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 fn read(file: &NamedTempFile) -> String {
