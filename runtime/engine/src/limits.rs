@@ -67,7 +67,7 @@ limits! {
     /// What a job writes to files from one worker.
     output_mb = 1024 * 1024;
     /// What one action returns to the driver.
-    collect_mb = 1024;
+    collect_mb = 512;
     /// The rows of a job's result.
     result_rows = 1_000_000;
     /// The size of a job's result.
@@ -75,7 +75,7 @@ limits! {
     /// The log that is kept: half from its start and half from its end.
     log_kept_mb = 4;
     /// The log that a job may write, kept or not.
-    log_mb = 1024;
+    log_mb = 256;
     /// The streams that a sandbox has open at once.
     streams = 4096;
     /// A job's named counters.

@@ -133,3 +133,7 @@ impl Figures {
 fn bounded_sum(a: u64, b: u64) -> u64 {
     a.saturating_add(b).min(i64::MAX as u64)
 }
+
+pub(crate) fn now_ms() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}

@@ -1,0 +1,188 @@
+//! A run of bytes that only grows, in pages of memory or of a scratch file.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use memmap2::MmapMut;
+use parking_lot::Mutex;
+
+/// The size of all but a run's first few pages: one huge page of memory, or one extent on disk.
+const PAGE: usize = 2 << 20;
+/// Runs start on the heap and double, so that a small block takes little.
+const MOST_ON_HEAP: u64 = 512 << 10;
+
+/// A worker's room for blocks.
+pub(crate) struct Space {
+    memory_budget: u64,
+    folder: PathBuf,
+    pub memory_used: AtomicU64,
+    pub disk_used: AtomicU64,
+}
+
+impl Space {
+    pub fn new(memory_budget: u64, folder: PathBuf) -> Self {
+        Self { memory_budget, folder, memory_used: 0.into(), disk_used: 0.into() }
+    }
+
+    fn take_memory(&self, bytes: usize) -> bool {
+        let within = |used: u64| Some(used + bytes as u64).filter(|new| *new <= self.memory_budget);
+        self.memory_used.fetch_update(Relaxed, Relaxed, within).is_ok()
+    }
+}
+
+/// An attempt's share of the disk: one file with no name, so that nothing outlives the process.
+pub(super) struct Scratch {
+    space: Arc<Space>,
+    extents: Mutex<Extents>,
+}
+
+#[derive(Default)]
+struct Extents {
+    file: Option<Arc<File>>,
+    end: u64,
+    unused: Vec<u64>,
+}
+
+enum Page {
+    Heap(Box<[u8]>),
+    Mapped(MmapMut),
+    Disk { file: Arc<File>, offset: u64 },
+}
+
+impl Page {
+    fn len(&self) -> usize {
+        match self {
+            Self::Heap(bytes) => bytes.len(),
+            Self::Mapped(_) | Self::Disk { .. } => PAGE,
+        }
+    }
+}
+
+impl Scratch {
+    pub fn new(space: Arc<Space>) -> Self {
+        Self { space, extents: Mutex::default() }
+    }
+
+    /// The page that follows `so_far` bytes, when `wanted` more are waiting.
+    fn allocate(&self, so_far: u64, wanted: usize) -> io::Result<Page> {
+        let is_small = so_far + wanted as u64 <= MOST_ON_HEAP;
+        let size = if is_small { wanted.max(so_far as usize) } else { PAGE };
+        if !self.space.take_memory(size) {
+            return self.allocate_on_disk();
+        }
+        if is_small {
+            return Ok(Page::Heap(vec![0; size].into()));
+        }
+        let map = MmapMut::map_anon(PAGE)
+            .inspect_err(|_| _ = self.space.memory_used.fetch_sub(PAGE as u64, Relaxed))?;
+        // Only advice: it saves 511 page faults where the kernel takes it.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Ok(Page::Mapped(map))
+    }
+
+    fn allocate_on_disk(&self) -> io::Result<Page> {
+        let mut extents = self.extents.lock();
+        let file = match &extents.file {
+            Some(file) => Arc::clone(file),
+            None => {
+                std::fs::create_dir_all(&self.space.folder)?;
+                let file = Arc::new(tempfile::tempfile_in(&self.space.folder)?);
+                Arc::clone(extents.file.insert(file))
+            }
+        };
+        let offset = extents.unused.pop().unwrap_or(extents.end);
+        extents.end = extents.end.max(offset + PAGE as u64);
+        self.space.disk_used.fetch_add(PAGE as u64, Relaxed);
+        Ok(Page::Disk { file, offset })
+    }
+
+    fn release(&self, page: Page) {
+        let used = match &page {
+            Page::Disk { file, offset } => {
+                punch_hole(file, *offset);
+                self.extents.lock().unused.push(*offset);
+                &self.space.disk_used
+            }
+            _ => &self.space.memory_used,
+        };
+        used.fetch_sub(page.len() as u64, Relaxed);
+    }
+}
+
+/// Gives an extent's disk back. Where that cannot be done, reusing the extent still bounds the file.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn punch_hole(file: &File, offset: u64) {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{FallocateFlags as Flags, fallocate};
+        let _ = fallocate(file, Flags::PUNCH_HOLE | Flags::KEEP_SIZE, offset, PAGE as u64);
+    }
+}
+
+pub(super) struct Pages {
+    scratch: Arc<Scratch>,
+    /// Each with the position of its first byte.
+    pages: Vec<(u64, Page)>,
+    len: u64,
+}
+
+impl Pages {
+    pub fn new(scratch: Arc<Scratch>) -> Self {
+        Self { scratch, pages: Vec::new(), len: 0 }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let has_room = |(start, page): &&mut (u64, Page)| start + page.len() as u64 > self.len;
+            let Some((start, page)) = self.pages.last_mut().filter(has_room) else {
+                self.pages.push((self.len, self.scratch.allocate(self.len, bytes.len())?));
+                continue;
+            };
+            let at = (self.len - *start) as usize;
+            let (piece, rest) = bytes.split_at(bytes.len().min(page.len() - at));
+            match page {
+                Page::Heap(memory) => memory[at..][..piece.len()].copy_from_slice(piece),
+                Page::Mapped(memory) => memory[at..][..piece.len()].copy_from_slice(piece),
+                Page::Disk { file, offset } => file.write_all_at(piece, *offset + at as u64)?,
+            }
+            self.len += piece.len() as u64;
+            bytes = rest;
+        }
+        Ok(())
+    }
+
+    /// The range must lie within what was appended.
+    pub fn read(&self, mut position: u64, mut buffer: &mut [u8]) -> io::Result<()> {
+        let first = self.pages.partition_point(|(start, _)| *start <= position).saturating_sub(1);
+        for (start, page) in &self.pages[first..] {
+            if buffer.is_empty() {
+                break;
+            }
+            let at = (position - start) as usize;
+            let (piece, rest) = buffer.split_at_mut(buffer.len().min(page.len() - at));
+            match page {
+                Page::Heap(memory) => piece.copy_from_slice(&memory[at..][..piece.len()]),
+                Page::Mapped(memory) => piece.copy_from_slice(&memory[at..][..piece.len()]),
+                Page::Disk { file, offset } => file.read_exact_at(piece, offset + at as u64)?,
+            }
+            position += piece.len() as u64;
+            buffer = rest;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        self.pages.drain(..).for_each(|(_, page)| self.scratch.release(page));
+    }
+}

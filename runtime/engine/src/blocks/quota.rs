@@ -1,0 +1,96 @@
+//! Counts an attempt's blocks against its limits.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use wisk_abi::{Fault, code};
+
+use crate::Limits;
+use crate::fault::over_limit;
+use crate::limits::mib;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Shuffle,
+    Cache,
+    Spill,
+    /// What an action returns to the driver.
+    Collected,
+}
+
+impl Kind {
+    /// Its fault's code, what it holds, and its limit's name and value.
+    fn terms(self, limits: &Limits) -> (&'static str, &'static str, &'static str, u64) {
+        match self {
+            Self::Shuffle => {
+                (code::SHUFFLE_LIMIT, "shuffle output", "shuffle_mb", limits.shuffle_mb)
+            }
+            Self::Cache => (code::CACHE_LIMIT, "cached data", "cache_mb", limits.cache_mb),
+            Self::Spill => (code::SPILL_LIMIT, "spilled data", "spill_mb", limits.spill_mb),
+            Self::Collected => (
+                code::COLLECT_LIMIT,
+                "data collected to its driver",
+                "collect_mb",
+                limits.collect_mb,
+            ),
+        }
+    }
+
+    pub fn check(self, bytes: u64, limits: &Limits) -> Result<(), Fault> {
+        let (code, what, name, limit) = self.terms(limits);
+        if bytes > mib(limit) {
+            return Err(over_limit(code, format!("the job has too much {what}"), name, limit));
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Quotas {
+    limits: Limits,
+    used: [AtomicU64; 4],
+    index_limit: u64,
+    index_used: AtomicU64,
+}
+
+/// One block's part of the quotas, given back when it is dropped.
+pub(super) struct Charge {
+    quotas: Arc<Quotas>,
+    kind: Kind,
+    bytes: u64,
+    index_bytes: u64,
+}
+
+impl Quotas {
+    pub fn new(limits: &Limits, index_limit: u64) -> Self {
+        Self { limits: limits.clone(), used: Default::default(), index_limit, index_used: 0.into() }
+    }
+
+    pub fn open(quotas: &Arc<Self>, kind: Kind) -> Charge {
+        Charge { quotas: Arc::clone(quotas), kind, bytes: 0, index_bytes: 0 }
+    }
+}
+
+impl Charge {
+    pub fn add(&mut self, bytes: u64, index_bytes: u64) -> Result<(), Fault> {
+        let quotas = &self.quotas;
+        self.bytes += bytes;
+        self.index_bytes += index_bytes;
+        let used = quotas.used[self.kind as usize].fetch_add(bytes, Relaxed) + bytes;
+        let index_used = quotas.index_used.fetch_add(index_bytes, Relaxed) + index_bytes;
+        if index_used > quotas.index_limit {
+            let (code, what, ..) = self.kind.terms(&quotas.limits);
+            let message = format!(
+                "the job's {what} is in too many small pieces; use fewer partitions or more memory"
+            );
+            return Err(Fault::new(code, message));
+        }
+        self.kind.check(used, &quotas.limits)
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.quotas.used[self.kind as usize].fetch_sub(self.bytes, Relaxed);
+        self.quotas.index_used.fetch_sub(self.index_bytes, Relaxed);
+    }
+}

@@ -1,0 +1,168 @@
+//! The workers that serve one attempt: enlisting them as they appear, and noticing that they go.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Sender;
+use tokio_util::task::AbortOnDropHandle;
+use wisk_abi::Fault;
+
+use crate::Member;
+use crate::executor::{Executor, LocalExecutor, Report};
+use crate::peer::{Enlist, Peer, RemoteExecutor};
+use crate::scheduler::{Event, ExecutorId, RunId};
+use crate::stop::Stop;
+
+/// A worker that failed is tried again after this, doubled for each failure in a row.
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const MOST_DOUBLINGS: u32 = 7;
+/// How long a job that did not succeed waits to hear that its tasks elsewhere have stopped.
+const FAREWELL: Duration = Duration::from_millis(500);
+
+/// What wakes a driver that waits for an action.
+pub(super) enum Signal {
+    Ended(RunId, ExecutorId, Box<Report>),
+    Enlisted(Member, Result<(), Fault>),
+    Unreachable(ExecutorId, Fault),
+}
+
+pub(super) struct Fleet {
+    pub local: LocalExecutor,
+    /// The worker behind each executor id, present or lost.
+    pub directory: Arc<Vec<Member>>,
+    remote: HashMap<ExecutorId, RemoteExecutor>,
+    /// By worker id, each that was ever asked.
+    contacts: HashMap<String, Contact>,
+    members: Arc<Vec<Member>>,
+    signals: Sender<Signal>,
+}
+
+struct Contact {
+    peer: Peer,
+    failures: u32,
+    standing: Standing,
+}
+
+enum Standing {
+    Asked { _call: AbortOnDropHandle<()> },
+    Serving(ExecutorId),
+    Resting { until: Instant },
+}
+
+impl Fleet {
+    pub fn new(local: LocalExecutor, signals: Sender<Signal>) -> Self {
+        let directory = Arc::new(vec![local.worker.member.clone()]);
+        let (remote, contacts, members) = Default::default();
+        Self { local, directory, remote, contacts, members, signals }
+    }
+
+    pub fn executor(&self, id: ExecutorId) -> Option<&dyn Executor> {
+        match id {
+            ExecutorId::LOCAL => Some(&self.local),
+            _ => self.remote.get(&id).map(|remote| remote as &dyn Executor),
+        }
+    }
+
+    /// What has become of the serving workers since the last look at the list of live ones.
+    pub fn changes(&mut self) -> Vec<Event> {
+        let members = self.local.worker.members.live();
+        if Arc::ptr_eq(&members, &self.members) {
+            return Vec::new();
+        }
+        let live: HashMap<&str, &Member> =
+            members.iter().map(|member| (&*member.id, member)).collect();
+        let change = |(id, contact): (&String, &Contact)| match (&contact.standing, live.get(&**id))
+        {
+            (Standing::Serving(executor), None) => Some(Event::Lost(*executor)),
+            (Standing::Serving(executor), Some(Member { draining: true, .. })) => {
+                Some(Event::Draining(*executor))
+            }
+            _ => None,
+        };
+        let changes = self.contacts.iter().filter_map(change).collect();
+        self.members = Arc::clone(&members);
+        changes
+    }
+
+    /// Asks each live worker that does not yet serve the attempt.
+    pub fn enlist(&mut self) {
+        let LocalExecutor { worker, attempt } = &self.local;
+        for member in self.members.iter() {
+            let known = self.contacts.get(&member.id);
+            let is_due = known.is_none_or(
+                |contact| matches!(contact.standing, Standing::Resting { until } if until <= Instant::now()),
+            );
+            if !is_due || member.draining || member.id == worker.member.id {
+                continue;
+            }
+            let Some(peer) = Peer::new(worker, member, attempt.spec.id) else { return };
+            let (spec, info) = (attempt.spec.clone(), attempt.info.clone());
+            let (signals, asked) = (self.signals.clone(), member.clone());
+            let call =
+                peer.spawn(Enlist { spec, info, driver: worker.member.clone() }, move |reply| {
+                    let _ = signals.send(Signal::Enlisted(asked, reply));
+                });
+            let failures = known.map_or(0, |contact| contact.failures);
+            let standing = Standing::Asked { _call: call };
+            self.contacts.insert(member.id.clone(), Contact { peer, failures, standing });
+        }
+    }
+
+    pub fn enlisted(&mut self, member: Member, reply: Result<(), Fault>) -> Option<Event> {
+        let contact = self.contacts.get_mut(&member.id)?;
+        if let Err(fault) = reply {
+            let job = self.local.attempt.spec.id.job;
+            tracing::warn!(job, worker = member.id, %fault, "a worker cannot run the job's tasks");
+            contact.rest();
+            return None;
+        }
+        let (executor, signals) = (ExecutorId(self.directory.len() as u32), self.signals.clone());
+        let on_loss = move |fault| _ = signals.send(Signal::Unreachable(executor, fault));
+        let remote = RemoteExecutor::new(contact.peer.clone(), &self.local.attempt, on_loss);
+        contact.standing = Standing::Serving(executor);
+        self.remote.insert(executor, remote);
+        // It may have left or begun to drain meanwhile, so the list is looked at again.
+        self.members = Arc::default();
+        let slots = member.slots;
+        Arc::make_mut(&mut self.directory).push(member);
+        Some(Event::Joined { executor, slots })
+    }
+
+    pub fn dismiss(&mut self, executor: ExecutorId) {
+        self.remote.remove(&executor);
+        let worker = &self.directory[executor.0 as usize].id;
+        tracing::warn!(job = self.local.attempt.spec.id.job, worker, "an executor is lost");
+        if let Some(contact) = self.contacts.get_mut(worker) {
+            contact.rest();
+        }
+    }
+
+    /// Tells every worker that was asked that the attempt is over.
+    pub fn disband(self, has_succeeded: bool) {
+        let mut farewells = Vec::new();
+        for Contact { peer, standing, .. } in self.contacts.into_values() {
+            match standing {
+                Standing::Serving(_) if !has_succeeded => {
+                    farewells.push(RemoteExecutor::end(&peer))
+                }
+                _ => RemoteExecutor::end_without_waiting(&peer),
+            }
+        }
+        let since = Instant::now();
+        for farewell in farewells {
+            let patience = FAREWELL.saturating_sub(since.elapsed());
+            if let Ok(logged) = farewell.wait_for(patience, &Stop::default()) {
+                let _ = self.local.attempt.log(&logged);
+            }
+        }
+    }
+}
+
+impl Contact {
+    fn rest(&mut self) {
+        let until = Instant::now() + FIRST_RETRY * (1 << self.failures.min(MOST_DOUBLINGS));
+        self.failures += 1;
+        self.standing = Standing::Resting { until };
+    }
+}

@@ -1,0 +1,200 @@
+//! Collects an attempt's progress until someone takes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use wisk_abi::Fault;
+
+use crate::plan::{Plan, Rdd, StageIndex};
+use crate::progress::now_ms;
+use crate::scheduler::{Run, RunId};
+use crate::{ActionReport, Figures, OperatorReport, Progress, RunState, StageReport, TaskReport};
+
+/// Of a longer pipeline, this many operators are shown from each end.
+const OPERATORS_AT_EACH_END: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Journal {
+    tasks_done: u64,
+    tasks_total: u64,
+    stages_begun: u32,
+    /// The running action, and whether it has changed.
+    action: Option<(ActionReport, bool)>,
+    ended_actions: Vec<ActionReport>,
+    ended_stages: usize,
+    running: BTreeMap<RunId, TaskReport>,
+    unreported: BTreeSet<RunId>,
+    ended_tasks: Vec<TaskReport>,
+    counters: Option<BTreeMap<String, i64>>,
+    is_closed: bool,
+}
+
+/// What the executor said of a run.
+#[derive(Default)]
+pub(super) struct RunDetails {
+    pub started_ms: Option<u64>,
+    pub error: Option<Fault>,
+    pub figures: Figures,
+}
+
+impl Journal {
+    /// Returns the id of the action's first stage.
+    pub fn begin_action(&mut self, id: u32, plan: &Plan) -> u32 {
+        let first = self.stages_begun;
+        let stage_id = |index: StageIndex| first.saturating_add(index as u32);
+        self.stages_begun = stage_id(plan.stages.len());
+        let stages = plan.stages.iter().enumerate().map(|(index, stage)| StageReport {
+            id: stage_id(index),
+            parents: stage.parents.iter().copied().map(stage_id).collect(),
+            tasks: stage.tasks,
+            tasks_done: 0,
+            skipped: true,
+            state: RunState::Skipped,
+            operators: operators(plan, &stage.rdds),
+            started_ms: None,
+            finished_ms: None,
+            figures: Figures::default(),
+        });
+        let report = ActionReport {
+            id,
+            name: plan.name.clone(),
+            site: plan.site.clone(),
+            state: RunState::Running,
+            started_ms: now_ms(),
+            finished_ms: None,
+            error: None,
+            stages: stages.collect(),
+        };
+        self.action = Some((report, true));
+        first
+    }
+
+    pub fn stage_changed(&mut self, index: StageIndex, state: RunState, done: u32) {
+        let Some((action, has_changed)) = &mut self.action else { return };
+        *has_changed = true;
+        let stage = &mut action.stages[index];
+        if std::mem::take(&mut stage.skipped) {
+            self.tasks_total += u64::from(stage.tasks);
+        }
+        self.tasks_done = self.tasks_done + u64::from(done) - u64::from(stage.tasks_done);
+        stage.tasks_done = done;
+        if std::mem::replace(&mut stage.state, state) != state {
+            stage.finished_ms = (state == RunState::Succeeded).then(now_ms);
+            if state != RunState::Pending {
+                stage.started_ms.get_or_insert_with(now_ms);
+            }
+        }
+    }
+
+    pub fn run_launched(&mut self, run: &Run, worker: &str) {
+        let Some((action, _)) = &self.action else { return };
+        let report = TaskReport {
+            action: action.id,
+            stage: action.stages[run.task.stage].id,
+            partition: run.task.partition,
+            attempt: run.attempt,
+            worker: worker.to_owned(),
+            speculative: run.speculative,
+            state: RunState::Running,
+            started_ms: now_ms(),
+            finished_ms: None,
+            error: None,
+            figures: Figures::default(),
+        };
+        self.running.insert(run.id, report);
+        self.unreported.insert(run.id);
+    }
+
+    pub fn run_retired(&mut self, run: &Run, state: RunState, details: RunDetails) {
+        let RunDetails { started_ms, error, figures } = details;
+        if let (Some((action, _)), RunState::Succeeded) = (&mut self.action, state) {
+            action.stages[run.task.stage].figures.add(&figures);
+        }
+        self.unreported.remove(&run.id);
+        if let Some(report) = self.running.remove(&run.id) {
+            // Another worker's clock may differ, but the run lay between its launch and now.
+            let now = now_ms().max(report.started_ms);
+            let started_ms =
+                started_ms.map_or(report.started_ms, |at| at.clamp(report.started_ms, now));
+            let finished_ms = Some(now);
+            self.ended_tasks.push(TaskReport {
+                state,
+                started_ms,
+                finished_ms,
+                error,
+                figures,
+                ..report
+            });
+        }
+    }
+
+    /// `failed_stage` is the one whose task caused the error, if any did.
+    pub fn end_action(&mut self, result: &Result<(), Fault>, failed_stage: Option<StageIndex>) {
+        let Some((mut action, _)) = self.action.take() else { return };
+        let now = Some(now_ms());
+        for (index, stage) in action.stages.iter_mut().enumerate() {
+            if matches!(stage.state, RunState::Pending | RunState::Running) {
+                let has_failed = failed_stage == Some(index);
+                stage.state = if has_failed { RunState::Failed } else { RunState::Cancelled };
+                stage.finished_ms = now;
+            }
+        }
+        action.state = match result {
+            Ok(()) => RunState::Succeeded,
+            Err(fault) if fault.code == wisk_abi::code::CANCELLED => RunState::Cancelled,
+            Err(_) => RunState::Failed,
+        };
+        action.error = result.clone().err().filter(|_| action.state == RunState::Failed);
+        action.finished_ms = now;
+        self.ended_stages += action.stages.len();
+        self.ended_actions.push(action);
+    }
+
+    pub fn counters_changed(&mut self, totals: &BTreeMap<String, i64>) {
+        self.counters = Some(totals.clone());
+    }
+
+    /// About how many rows wait to be taken.
+    pub fn backlog(&self) -> usize {
+        self.ended_tasks.len() + self.ended_stages
+    }
+
+    pub fn close(&mut self) {
+        self.is_closed = true;
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    /// All but the log.
+    pub fn take(&mut self) -> Progress {
+        let mut actions = std::mem::take(&mut self.ended_actions);
+        self.ended_stages = 0;
+        if let Some((action, has_changed @ true)) = &mut self.action {
+            actions.push(action.clone());
+            *has_changed = false;
+        }
+        let mut tasks = std::mem::take(&mut self.ended_tasks);
+        let unreported = std::mem::take(&mut self.unreported);
+        tasks.extend(unreported.iter().filter_map(|run| self.running.get(run)).cloned());
+        Progress {
+            tasks_done: self.tasks_done,
+            tasks_total: self.tasks_total,
+            actions,
+            tasks,
+            log: String::new(),
+            counters: self.counters.take(),
+        }
+    }
+}
+
+fn operators(plan: &Plan, rdds: &[usize]) -> Vec<OperatorReport> {
+    let (head, rest) = rdds.split_at(rdds.len().min(OPERATORS_AT_EACH_END));
+    let tail = &rest[rest.len().saturating_sub(OPERATORS_AT_EACH_END)..];
+    let report = |rdd: &Rdd| OperatorReport {
+        name: rdd.operator.clone(),
+        site: rdd.site.clone(),
+        cached: rdd.cached,
+    };
+    head.iter().chain(tail).map(|index| report(&plan.rdds[*index])).collect()
+}

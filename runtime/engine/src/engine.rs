@@ -1,0 +1,164 @@
+//! The engine as its users see it: one worker's slots, blocks and compiled modules.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use wisk_abi::Fault;
+use wisk_data::Roots;
+
+use crate::attempt::Attempt;
+use crate::blocks::Space;
+use crate::executor::Slots;
+use crate::limits::mib;
+use crate::module::Programs;
+use crate::peer::{self, Hosted, Members};
+use crate::{AttemptId, JobHandle, JobHost, JobSpec, Limits, Member, Network};
+
+/// How long the end of an attempt waits for tasks that were told to stop.
+const STOPPING_TIME: Duration = Duration::from_secs(5);
+
+pub struct EngineConfig {
+    /// This worker. `wisk run` is `local`, with no address.
+    pub member: Member,
+    /// The memory that sandboxes are admitted against. Three quarters of the machine's if absent.
+    pub memory_mb: Option<u64>,
+    /// The block store's memory, beyond which it uses the disk.
+    pub block_memory_mb: u64,
+    /// For blocks that overflow. They are unnamed files, so even a crash leaves none behind.
+    pub scratch_dir: PathBuf,
+    /// For compiled modules. Engines on one machine may share it.
+    pub cache_dir: PathBuf,
+    pub roots: Roots,
+    pub limits: Limits,
+    /// How to reach other workers, if there can be any.
+    pub network: Option<Arc<dyn Network>>,
+}
+
+/// What an engine is doing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Load {
+    pub drivers: u32,
+    pub running_tasks: u32,
+    pub waiting_tasks: u32,
+    pub block_memory_bytes: u64,
+    pub block_disk_bytes: u64,
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Engine(Arc<Worker>);
+
+/// What all of an engine's jobs share.
+pub(crate) struct Worker {
+    pub member: Member,
+    pub limits: Limits,
+    pub roots: Roots,
+    pub programs: Programs,
+    pub slots: Arc<Slots>,
+    pub space: Arc<Space>,
+    pub network: Option<Arc<dyn Network>>,
+    pub members: Arc<Members>,
+    pub drivers: AtomicU32,
+    attempts: Mutex<HashMap<AttemptId, Hosted>>,
+}
+
+impl Engine {
+    pub fn new(config: EngineConfig) -> Result<Self, Fault> {
+        let EngineConfig { member, limits, roots, network, .. } = config;
+        // Snapshots, open inputs and running remote tasks each take a descriptor.
+        let most = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+
+        let memory = config.memory_mb.map_or_else(|| machine_memory() / 4 * 3, mib);
+        Ok(Self(Arc::new(Worker {
+            programs: Programs::new(config.cache_dir, &limits)?,
+            slots: Slots::new(member.slots, memory, &limits),
+            space: Arc::new(Space::new(mib(config.block_memory_mb), config.scratch_dir)),
+            members: Arc::default(),
+            drivers: AtomicU32::new(0),
+            attempts: Mutex::default(),
+            member,
+            limits,
+            roots,
+            network,
+        })))
+    }
+
+    /// Starts the driver on a thread of its own, and returns at once.
+    pub fn start_job(&self, spec: JobSpec, host: Arc<dyn JobHost>) -> JobHandle {
+        JobHandle::start(&self.0, spec, host)
+    }
+
+    /// The largest `memory_mb` that another driver could have now.
+    pub fn driver_room_mb(&self) -> u64 {
+        self.0.slots.driver_room() >> 20
+    }
+
+    /// Gives the live workers, with or without this one. What ran or lay on any other counts as lost.
+    pub fn set_members(&self, members: Vec<Member>) {
+        self.0.members.set(members);
+    }
+
+    /// Answers another engine's [`Network::call`].
+    pub async fn serve_peer(&self, request: Bytes) -> Bytes {
+        peer::serve(&self.0, &request).await
+    }
+
+    /// The attempts of other workers' drivers that have tasks or blocks here.
+    pub fn guest_attempts(&self) -> Vec<AttemptId> {
+        let attempts = self.0.attempts.lock();
+        attempts.iter().filter(|(_, hosted)| hosted.driver.is_some()).map(|(id, _)| *id).collect()
+    }
+
+    /// Stops such an attempt's tasks and frees its blocks, without waiting for either. Drivers ask
+    /// for this themselves, unless they die.
+    pub fn drop_attempt(&self, id: AttemptId) {
+        let worker = Arc::clone(&self.0);
+        if let Some(network) = &self.0.network {
+            network.runtime().spawn_blocking(move || drop(worker.end_attempt(id)));
+        }
+    }
+
+    pub fn load(&self) -> Load {
+        let (running_tasks, waiting_tasks) = self.0.slots.load();
+        Load {
+            drivers: self.0.drivers.load(Relaxed),
+            running_tasks,
+            waiting_tasks,
+            block_memory_bytes: self.0.space.memory_used.load(Relaxed),
+            block_disk_bytes: self.0.space.disk_used.load(Relaxed),
+        }
+    }
+}
+
+impl Worker {
+    /// An attempt that is already here stays as it is.
+    pub fn host(&self, hosted: Hosted) {
+        self.attempts.lock().entry(hosted.attempt.spec.id).or_insert(hosted);
+    }
+
+    pub fn hosted(&self, id: AttemptId) -> Option<Hosted> {
+        self.attempts.lock().get(&id).cloned()
+    }
+
+    /// Stops the attempt's tasks here and waits for them. Its blocks go with its last reference.
+    pub fn end_attempt(&self, id: AttemptId) -> Option<Arc<Attempt>> {
+        let attempt = self.attempts.lock().remove(&id)?.attempt;
+        attempt.stop.cancel();
+        self.slots.withdraw(id, STOPPING_TIME);
+        Some(attempt)
+    }
+}
+
+/// In bytes; less in a container that has a limit.
+fn machine_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+}

@@ -1,0 +1,36 @@
+//! Faults that many parts of the engine give.
+
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use wisk_abi::{Fault, code};
+
+/// For `map_err`: the host's own disk or memory failed while `doing` something.
+pub(crate) fn io<E: Display>(doing: &str) -> impl FnOnce(E) -> Fault {
+    move |error| Fault::new(code::IO, format!("cannot {doing}: {error}"))
+}
+
+pub(crate) fn internal(error: impl Display) -> Fault {
+    Fault::new(code::INTERNAL, format!("a fault in wisk itself: {error:#}"))
+}
+
+/// Says what went past which of the operator's limits.
+pub(crate) fn over_limit(code: &str, what: impl Display, limit: &str, value: u64) -> Fault {
+    Fault::new(code, format!("{what}; the limit is {limit}={value}"))
+}
+
+/// Keeps a bug in the host from stranding the job that met it.
+pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(internal("the host panicked; the worker's log says where")))
+}
+
+/// Makes a guest's text fit to store: bounded, and without the NUL that Postgres refuses.
+pub(crate) fn storable(text: &str, max_bytes: usize) -> String {
+    let end = text.floor_char_boundary(max_bytes);
+    let mut kept = text[..end].replace('\0', "\u{fffd}");
+    if end < text.len() {
+        kept.push('…');
+    }
+    kept
+}

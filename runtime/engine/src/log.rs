@@ -1,0 +1,87 @@
+//! A job's log. Of one that grows too long, the head and the tail are kept.
+
+use std::collections::VecDeque;
+
+use wisk_abi::{Fault, code};
+
+use crate::Limits;
+use crate::fault::over_limit;
+use crate::limits::mib;
+
+pub(crate) struct Log {
+    half: usize,
+    limit_mb: u64,
+    written: u64,
+    /// How much more may join the head.
+    head_room: usize,
+    /// The part of the head that nobody has taken yet.
+    head: String,
+    tail: VecDeque<u8>,
+    left_out: u64,
+}
+
+impl Log {
+    pub fn new(limits: &Limits) -> Self {
+        let half = (mib(limits.log_kept_mb) / 2) as usize;
+        let (head, tail) = Default::default();
+        Self { half, limit_mb: limits.log_mb, written: 0, head_room: half, head, tail, left_out: 0 }
+    }
+
+    pub fn write(&mut self, text: &str) -> Result<(), Fault> {
+        let text = text.replace('\0', "\u{fffd}");
+        self.written += text.len() as u64;
+        if text.len() <= self.head_room {
+            self.head_room -= text.len();
+            self.head.push_str(&text);
+        } else {
+            self.head_room = 0;
+            self.tail.extend(text.as_bytes());
+            let excess = self.tail.len().saturating_sub(self.half);
+            self.tail.drain(..excess);
+            self.left_out += excess as u64;
+        }
+        if self.written > mib(self.limit_mb) {
+            let what = "the job printed too much";
+            return Err(over_limit(code::LOG_LIMIT, what, "log_mb", self.limit_mb));
+        }
+        Ok(())
+    }
+
+    /// What is sure to be kept and was not yet taken.
+    pub fn take_head(&mut self) -> String {
+        std::mem::take(&mut self.head)
+    }
+
+    /// All that is held, after which a new head begins.
+    pub fn take_all(&mut self) -> String {
+        let mut text = self.take_head();
+        let mut tail = Vec::from(std::mem::take(&mut self.tail));
+        if self.left_out > 0 {
+            let newline = tail.iter().position(|byte| *byte == b'\n');
+            let broken_line = newline.map(|at| at + 1).filter(|end| *end < tail.len()).unwrap_or(0);
+            tail.drain(..broken_line);
+            let left_out = std::mem::take(&mut self.left_out) + broken_line as u64;
+            text.push_str(&format!("[{left_out} bytes of the log are left out]\n"));
+        }
+        self.head_room = self.half;
+        text + &String::from_utf8_lossy(&tail)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_log_keeps_its_head_and_tail_and_counts_the_rest() {
+        let mut log = Log::new(&Limits { log_kept_mb: 1, ..Limits::default() });
+        (0..200_000).for_each(|line| log.write(&format!("{line:09}\n")).unwrap());
+        let kept = log.take_head() + &log.take_all();
+        let (head, rest) = kept.split_once('[').unwrap();
+        let (left_out, tail) = rest.split_once(" bytes of the log are left out]\n").unwrap();
+        assert!(head.starts_with("000000000\n") && tail.ends_with("000199999\n"));
+        assert!(tail.lines().all(|line| line.len() == 9));
+        assert!(head.len() + tail.len() <= 1 << 20);
+        assert_eq!(head.len() + left_out.parse::<usize>().unwrap() + tail.len(), 2_000_000);
+    }
+}

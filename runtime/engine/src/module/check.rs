@@ -1,0 +1,113 @@
+//! Everything that can be known against a module without compiling it.
+
+use wasmparser::types::{EntityType, TypesRef};
+use wasmparser::{Parser, Payload, ValType, Validator};
+use wisk_abi::{Fault, IMPORT_MODULE, TASK_EXPORT, code};
+
+use super::{invalid, rewrite};
+use crate::Limits;
+use crate::fault::over_limit;
+use crate::limits::mib;
+use crate::sandbox::{FEATURES, MAIN_EXPORT, imports};
+
+/// Each is copied into every task, and Rust's modules have one.
+const MOST_GLOBALS: u32 = 10_000;
+
+/// Says why a module cannot run, without compiling it. Blocks for milliseconds.
+pub fn check_module(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
+    check_size(wasm, limits)?;
+    if Parser::is_component(wasm) {
+        return Err(invalid("it is a component; build it for wasm32-wasip1"));
+    }
+    if !Parser::is_core_wasm(wasm) {
+        return Err(invalid(
+            "it is not WebAssembly; build it with `cargo build --release --target wasm32-wasip1`",
+        ));
+    }
+    let types = Validator::new_with_features(FEATURES).validate_all(wasm).map_err(invalid)?;
+    let types = types.as_ref();
+    check_imports(types)?;
+    check_exports(types)?;
+
+    if types.memory_count() != 1 {
+        return Err(invalid("it has no memory"));
+    }
+    if types.global_count() > MOST_GLOBALS {
+        return Err(invalid(format!("it has more than {MOST_GLOBALS} globals")));
+    }
+    let elements: u64 = (0..types.table_count()).map(|table| types.table_at(table).initial).sum();
+    if elements > limits.table_elements {
+        let what = format!("the module's tables have {elements} elements");
+        return Err(over_limit(code::TABLE_LIMIT, what, "table_elements", limits.table_elements));
+    }
+    // It would run again in every task, before the snapshot is in place.
+    if Parser::new(0).parse_all(wasm).any(|part| matches!(part, Ok(Payload::StartSection { .. }))) {
+        return Err(invalid("it has a start section"));
+    }
+    rewrite::initial_memory(wasm)?;
+    rewrite::for_snapshots(wasm).map(drop)
+}
+
+pub(super) fn check_size(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
+    if wasm.len() as u64 > mib(limits.module_mb) {
+        let what = format!("the module has {} bytes", wasm.len());
+        return Err(over_limit(code::MODULE_TOO_LARGE, what, "module_mb", limits.module_mb));
+    }
+    Ok(())
+}
+
+fn check_imports(types: TypesRef) -> Result<(), Fault> {
+    for (module, name, entity) in types.core_imports().into_iter().flatten() {
+        match imports::signature(module, name) {
+            Some(expected) if signature(types, entity).as_deref() == Some(expected) => {}
+            Some(_) => {
+                return Err(invalid(format!("it imports `{module}::{name}` with the wrong type")));
+            }
+            None if module.starts_with("wisk_v") => {
+                return Err(invalid(format!(
+                    "it imports `{module}::{name}`, which this wisk, with the ABI {IMPORT_MODULE}, \
+                     lacks; upgrade wisk, or build with the SDK of its version"
+                )));
+            }
+            None => {
+                return Err(invalid(format!(
+                    "it imports `{module}::{name}`, which is neither WASI preview 1 nor wisk's ABI"
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_exports(types: TypesRef) -> Result<(), Fault> {
+    let export = |wanted: &str| {
+        let mut exports = types.core_exports().into_iter().flatten();
+        exports.find(|(name, _)| *name == wanted).map(|(_, entity)| signature(types, entity))
+    };
+    if export(MAIN_EXPORT).flatten().as_deref() != Some(">") {
+        return Err(invalid(format!(
+            "it exports no function `{MAIN_EXPORT}`; build a binary with a `main`, not a library"
+        )));
+    }
+    match export(TASK_EXPORT) {
+        Some(found) if found.as_deref() != Some("ii>") => {
+            Err(invalid(format!("it exports `{TASK_EXPORT}` with the wrong type")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A function's type in the notation of [`imports`].
+fn signature(types: TypesRef, entity: EntityType) -> Option<String> {
+    let EntityType::Func(id) = entity else { return None };
+    let function = types.get(id)?.unwrap_func();
+    let letters = |values: &[ValType]| {
+        let letter = |value: &ValType| match value {
+            ValType::I32 => 'i',
+            ValType::I64 => 'l',
+            _ => '?',
+        };
+        values.iter().map(letter).collect::<String>()
+    };
+    Some(format!("{}>{}", letters(function.params()), letters(function.results())))
+}

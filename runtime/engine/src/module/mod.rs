@@ -1,0 +1,49 @@
+//! Modules: their names, the checks that they must pass, and compiling them.
+
+mod cache;
+mod check;
+mod compiler;
+mod rewrite;
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+use wisk_abi::{Fault, code};
+
+pub(crate) use cache::Programs;
+pub use check::check_module;
+pub use compiler::{COMPILER_ARGUMENT, compiler_main};
+
+use crate::fault::storable;
+
+/// A module's SHA-256. Displays and parses as 64 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Digest(pub [u8; 32]);
+
+impl Digest {
+    pub fn of(wasm: &[u8]) -> Self {
+        Self(Sha256::digest(wasm).into())
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&hex::encode(self.0))
+    }
+}
+
+impl FromStr for Digest {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut bytes = [0; 32];
+        hex::decode_to_slice(text, &mut bytes).map_err(|_| "a digest is 64 hex digits")?;
+        Ok(Self(bytes))
+    }
+}
+
+fn invalid(why: impl fmt::Display) -> Fault {
+    Fault::new(code::INVALID_MODULE, storable(&format!("the module cannot run: {why:#}"), 2000))
+}

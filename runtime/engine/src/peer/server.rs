@@ -1,0 +1,158 @@
+//! Answers other engines: runs their drivers' tasks, and serves modules, snapshots and blocks.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use wisk_abi::{Fault, code};
+
+use super::wire::{
+    self, End, Envelope, Free, GetChunks, GetManifest, GetModule, Message, Ping, Request,
+};
+use super::{Enlist, Fetch, Payload, Peer};
+use crate::AttemptId;
+use crate::attempt::Attempt;
+use crate::engine::Worker;
+use crate::executor::{Batch, LocalExecutor, Report, Task};
+use crate::fault::internal;
+use crate::log::Log;
+use crate::sandbox::Snapshot;
+use crate::stop::{CancelOnDrop, Stop};
+
+/// An attempt that has tasks or blocks on this worker.
+#[derive(Clone)]
+pub(crate) struct Hosted {
+    pub attempt: Arc<Attempt>,
+    /// Absent if the driver is here.
+    pub driver: Option<Peer>,
+}
+
+pub(crate) async fn serve(worker: &Arc<Worker>, request: &[u8]) -> Bytes {
+    let answer = async { answer(worker, wire::decode(request)?).await }.await;
+    answer.or_else(|fault| wire::encode(&Err::<(), _>(fault))).unwrap_or_default()
+}
+
+async fn answer(worker: &Arc<Worker>, envelope: Envelope) -> Result<Bytes, Fault> {
+    let Envelope { to, attempt: id, request } = envelope;
+    if to != worker.member.id {
+        return Err(Fault::new(code::WORKER_LOST, format!("worker {to} is no longer there")));
+    }
+    let hosted = || worker.hosted(id).ok_or_else(|| over(id));
+    let worker = Arc::clone(worker);
+    match request {
+        Request::Enlist(request) => {
+            let stop = CancelOnDrop(Stop::default());
+            let waiting = stop.0.clone();
+            blocking::<Enlist>(move || enlist(&worker, request, &waiting)).await
+        }
+        Request::Task(task) => reply::<Task>(run(worker, hosted()?, task).await?),
+        Request::Ping(Ping) => reply::<Ping>(hosted()?.attempt.log.lock().take_all()),
+        Request::Free(Free(blocks)) => {
+            let attempt = hosted()?.attempt;
+            let free = move || {
+                attempt.blocks.free(&blocks);
+                Ok(())
+            };
+            blocking::<Free>(free).await
+        }
+        Request::End(End) => {
+            let logged = |attempt: Arc<Attempt>| attempt.log.lock().take_all();
+            blocking::<End>(move || Ok(worker.end_attempt(id).map(logged).unwrap_or_default()))
+                .await
+        }
+        Request::GetModule(GetModule { compress }) => {
+            let digest = hosted()?.attempt.spec.module;
+            let read = move || Ok(Payload::pack(worker.programs.wasm(digest)?, compress));
+            blocking::<GetModule>(read).await
+        }
+        Request::GetManifest(GetManifest { action }) => {
+            let snapshot = snapshot_of(&hosted()?.attempt, action)?;
+            blocking::<GetManifest>(move || snapshot.manifest()).await
+        }
+        Request::GetChunks(GetChunks { action, indices, compress }) => {
+            let snapshot = snapshot_of(&hosted()?.attempt, action)?;
+            blocking::<GetChunks>(move || Ok(Payload::pack(snapshot.read(&indices)?, compress)))
+                .await
+        }
+        Request::Fetch(fetch) => {
+            let attempt = hosted()?.attempt;
+            blocking::<Fetch>(move || Batch::gather(&attempt.blocks, &fetch)).await
+        }
+    }
+}
+
+fn reply<M: Message>(reply: M::Reply) -> Result<Bytes, Fault> {
+    wire::encode(&Ok::<_, Fault>(reply))
+}
+
+/// Keeps slow work off the threads that serve HTTP.
+async fn blocking<M: Message>(
+    work: impl FnOnce() -> Result<M::Reply, Fault> + Send + 'static,
+) -> Result<Bytes, Fault> {
+    tokio::task::spawn_blocking(move || reply::<M>(work()?)).await.map_err(internal)?
+}
+
+fn over(id: AttemptId) -> Fault {
+    let message = format!("attempt {} of job {} is over on that worker", id.attempt, id.job);
+    Fault::new(code::WORKER_LOST, message)
+}
+
+fn snapshot_of(attempt: &Attempt, action: u32) -> Result<Arc<Snapshot>, Fault> {
+    let latest = attempt.snapshot.lock().clone().filter(|(latest, _)| *latest == action);
+    latest
+        .map(|(_, snapshot)| snapshot)
+        .ok_or_else(|| Fault::new(code::CANCELLED, "the action is over"))
+}
+
+/// Answers once the module is compiled, so that no task waits here for what the driver could run.
+fn enlist(worker: &Worker, request: Enlist, stop: &Stop) -> Result<(), Fault> {
+    let Enlist { spec, info, driver } = request;
+    let driver = Peer::new(worker, &driver, spec.id).ok_or_else(|| internal("no network"))?;
+    let fetch = || driver.start(GetModule { compress: driver.is_far() }).wait(stop)?.unpack();
+    let program = worker.programs.get(spec.module, stop, fetch)?;
+    stop.check()?;
+    let log = Arc::new(Mutex::new(Log::new(&worker.limits)));
+    let attempt = Attempt::new(worker, spec, info, program, Stop::default(), log)?;
+    worker.host(Hosted { attempt, driver: Some(driver) });
+    Ok(())
+}
+
+/// If the driver hangs up, this future is dropped and the task stops.
+async fn run(worker: Arc<Worker>, hosted: Hosted, task: Task) -> Result<(Report, String), Fault> {
+    let (attempt, action) = (Arc::clone(&hosted.attempt), task.action);
+    let stop = CancelOnDrop(attempt.stop.child());
+    let at_hand = attempt.snapshot.try_lock().and_then(|latest| latest.clone());
+    let snapshot = match at_hand.filter(|(latest, _)| *latest == action) {
+        Some((_, snapshot)) => snapshot,
+        None => {
+            let fetch = tokio::task::spawn_blocking(move || fetch_snapshot(&hosted, action));
+            fetch.await.map_err(internal)??
+        }
+    };
+
+    let (sender, report) = futures::channel::oneshot::channel();
+    let executor = LocalExecutor { worker, attempt: Arc::clone(&attempt) };
+    executor.run(task, snapshot, stop.0.clone(), Box::new(move |report| _ = sender.send(report)));
+    match (report.await, attempt.stop.check()) {
+        (Ok(report), Ok(())) => Ok((report, attempt.log.lock().take_all())),
+        _ => Err(over(attempt.spec.id)),
+    }
+}
+
+/// Holds the lock throughout, so that an action's tasks fetch its snapshot once.
+fn fetch_snapshot(hosted: &Hosted, action: u32) -> Result<Arc<Snapshot>, Fault> {
+    let Hosted { attempt, driver } = hosted;
+    let driver = driver.as_ref().ok_or_else(|| over(attempt.spec.id))?;
+    let mut latest = attempt.snapshot.lock();
+    if let Some((_, snapshot)) = latest.as_ref().filter(|(latest, _)| *latest == action) {
+        return Ok(Arc::clone(snapshot));
+    }
+    let manifest = driver.start(GetManifest { action }).wait(&attempt.stop)?;
+    let previous = latest.as_ref().map(|(_, snapshot)| &**snapshot);
+    let snapshot = Arc::new(Snapshot::assemble(manifest, previous, |indices| {
+        let request = GetChunks { action, indices: indices.to_vec(), compress: driver.is_far() };
+        driver.start(request).wait(&attempt.stop)?.unpack()
+    })?);
+    *latest = Some((action, Arc::clone(&snapshot)));
+    Ok(snapshot)
+}

@@ -1,0 +1,171 @@
+//! The messages between engines, and their encoding.
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use wisk_abi::{Fault, JobInfo, code};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::blocks::BlockId;
+use crate::executor::{Batch, Report, Task};
+use crate::fault::internal;
+use crate::sandbox::Manifest;
+use crate::{AttemptId, JobSpec, Member};
+
+/// The first byte of every message. Workers of different versions do not share a job's tasks.
+/// Change it with any type that these messages hold.
+const VERSION: u8 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Envelope {
+    /// The worker meant, which may not be the one that now has its address.
+    pub to: String,
+    pub attempt: AttemptId,
+    pub request: Request,
+}
+
+pub(crate) trait Message: Send + 'static {
+    type Reply: Serialize + DeserializeOwned + Send + 'static;
+    fn into_request(self) -> Request;
+}
+
+macro_rules! messages {
+    ($($message:ident -> $reply:ty,)+) => {
+        #[derive(Serialize, Deserialize)]
+        pub(crate) enum Request {
+            $($message($message),)+
+        }
+
+        $(impl Message for $message {
+            type Reply = $reply;
+
+            fn into_request(self) -> Request {
+                Request::$message(self)
+            }
+        })+
+    };
+}
+
+// A `String` in a reply is what tasks have logged since the last.
+messages! {
+    Enlist -> (),
+    Task -> (Report, String),
+    Ping -> String,
+    Free -> (),
+    End -> String,
+    GetModule -> Payload,
+    GetManifest -> Manifest,
+    GetChunks -> Payload,
+    Fetch -> Option<Batch>,
+}
+
+/// From a driver: get ready to run this attempt's tasks.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Enlist {
+    pub spec: JobSpec,
+    pub info: JobInfo,
+    pub driver: Member,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ping;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Free(pub Vec<BlockId>);
+
+/// From a driver: stop the attempt's tasks and free its blocks.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct End;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GetModule {
+    pub compress: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GetManifest {
+    pub action: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GetChunks {
+    pub action: u32,
+    pub indices: Vec<u32>,
+    pub compress: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Fetch {
+    pub blocks: Vec<BlockId>,
+    pub channel: u32,
+    /// Of the first block.
+    pub skip_frames: usize,
+    pub max_bytes: usize,
+    pub compress: bool,
+}
+
+/// Bytes in bulk, compressed if that saved enough to be worth undoing.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Payload {
+    is_compressed: bool,
+    #[serde(with = "serde_bytes")]
+    bytes: Vec<u8>,
+}
+
+impl Payload {
+    pub fn pack(bytes: Vec<u8>, try_compressing: bool) -> Self {
+        let compressed = try_compressing.then(|| lz4_flex::compress_prepend_size(&bytes));
+        match compressed.filter(|compressed| compressed.len() < bytes.len() / 8 * 7) {
+            Some(bytes) => Self { is_compressed: true, bytes },
+            None => Self { is_compressed: false, bytes },
+        }
+    }
+
+    pub fn unpack(self) -> Result<Vec<u8>, Fault> {
+        if !self.is_compressed {
+            return Ok(self.bytes);
+        }
+        lz4_flex::decompress_size_prepended(&self.bytes).map_err(unreadable)
+    }
+}
+
+/// The version, the message, and a checksum of both.
+pub(super) fn encode(message: &impl Serialize) -> Result<Bytes, Fault> {
+    let mut bytes = postcard::to_extend(message, vec![VERSION]).map_err(internal)?;
+    bytes.extend(xxh3_64(&bytes).to_le_bytes());
+    Ok(bytes.into())
+}
+
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Fault> {
+    match bytes.split_last_chunk() {
+        Some((checked @ [VERSION, message @ ..], sum))
+            if xxh3_64(checked).to_le_bytes() == *sum =>
+        {
+            postcard::from_bytes(message).map_err(unreadable)
+        }
+        Some(([VERSION, ..], _)) | None => Err(unreadable("its checksum is wrong")),
+        Some(_) => Err(unreadable("it comes from another version of wisk")),
+    }
+}
+
+fn unreadable(why: impl std::fmt::Display) -> Fault {
+    Fault::new(code::WORKER_LOST, format!("a message between workers cannot be read: {why}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_damaged_byte_is_noticed() {
+        let sent = encode(&Payload::pack(vec![7; 1000], true)).unwrap();
+        assert!(sent.len() < 100);
+        assert_eq!(decode::<Payload>(&sent).unwrap().unpack().unwrap(), [7; 1000]);
+        for at in 0..sent.len() {
+            let mut damaged = sent.to_vec();
+            damaged[at] ^= 4;
+            assert!(decode::<Payload>(&damaged).is_err());
+            assert!(decode::<Payload>(&sent[..at]).is_err());
+        }
+    }
+}

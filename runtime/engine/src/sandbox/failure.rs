@@ -1,0 +1,187 @@
+//! Turns the ways in which a guest can die into errors that name the cause.
+
+use wasmtime::{Store, Trap, WasmBacktrace};
+use wisk_abi::{Failure, Fault, code};
+
+use super::Guest;
+use crate::fault::{internal, storable};
+
+const LONGEST_MESSAGE: usize = 16 << 10;
+const MOST_FRAMES: usize = 16;
+const LONGEST_FRAME: usize = 240;
+
+/// Codes that only the host may give, since the service acts on them.
+const RESERVED: &[&str] = &[
+    code::CANCELLED,
+    code::COMPILE_MEMORY,
+    code::COMPILE_TIMEOUT,
+    code::INTERNAL,
+    code::INVALID_MODULE,
+    code::MODULE_TOO_LARGE,
+    code::NONDETERMINISTIC,
+    code::TIMEOUT,
+    code::WORKER_LOST,
+];
+
+/// Frames of the machinery that raises a panic. They and all that they call are left out.
+const PANICKING: &[&str] = &[
+    "core::panicking::",
+    "std::panicking::panic",
+    "std::panicking::begin_panic",
+    "std::panicking::rust_panic",
+    "core::result::unwrap_failed",
+    "core::option::unwrap_failed",
+    "core::option::expect_failed",
+    "alloc::alloc::handle_alloc_error",
+    "alloc::raw_vec::handle_error",
+    "std::process::abort",
+];
+
+/// Frames of what calls `main`. They and all that calls them are left out.
+const STARTING: &[&str] = &["__rust_begin_short_backtrace", "std::rt::lang_start", "__main_void"];
+
+#[derive(Debug, thiserror::Error)]
+#[error("exit with status {0}")]
+pub(super) struct Exited(pub u32);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.fault)]
+pub(super) struct Reported(pub Failure);
+
+/// The fault, if it is the module's own doing that it could not be instantiated.
+pub(super) fn of_instantiation(error: &wasmtime::Error) -> Option<Fault> {
+    let trap = error.downcast_ref::<Trap>();
+    let trap = trap.map(|trap| Fault::new(code::TRAP, format!("the module cannot start: {trap}")));
+    error.downcast_ref::<Fault>().cloned().or(trap)
+}
+
+pub(super) fn explain(
+    store: &mut Store<Guest>,
+    ran: wasmtime::Result<()>,
+    is_driver: bool,
+) -> Result<(), Fault> {
+    let Err(error) = ran else { return Ok(()) };
+    let (mut fault, is_traced) = if let Some(Exited(status)) = error.downcast_ref() {
+        if is_driver && *status == 0 {
+            return Ok(());
+        }
+        (of_exit(store.data_mut(), *status), false)
+    } else if let Some(Reported(failure)) = error.downcast_ref() {
+        (of_report(store.data(), failure), failure.backtrace)
+    } else if let Some(trap) = error.downcast_ref() {
+        (of_trap(store, *trap), true)
+    } else {
+        let fault = error.downcast_ref().cloned().unwrap_or_else(|| internal(&error));
+        let is_traced = fault.code == code::TIMEOUT;
+        (fault, is_traced)
+    };
+    fault.message = storable(&fault.message, LONGEST_MESSAGE);
+    if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>().filter(|_| is_traced) {
+        let names = backtrace.frames().iter().filter_map(|frame| frame.func_name());
+        fault.message.push_str(&describe(names));
+    }
+    Err(fault)
+}
+
+fn of_report(guest: &Guest, failure: &Failure) -> Fault {
+    let Fault { code, message } = &failure.fault;
+    let is_name = (1..=40).contains(&code.len())
+        && code.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    let is_passed_on = guest.last_answered.as_ref().is_some_and(|last| last.code == *code);
+    let is_allowed = is_passed_on || (is_name && !RESERVED.contains(&code.as_str()));
+    Fault::new(if is_allowed { code } else { code::JOB_ERROR }, message)
+}
+
+/// When `main` returns an error, Rust prints it after `Error: ` and exits with 1.
+fn of_exit(guest: &mut Guest, status: u32) -> Fault {
+    let said = guest.console.stderr_tail();
+    let Some((_, error)) = format!("\n{said}")
+        .rsplit_once("\nError: ")
+        .map(|(before, error)| (before.len(), error.to_owned()))
+        .filter(|_| status == 1)
+    else {
+        return Fault::new(
+            code::EXIT,
+            with_last_words(format!("exited with status {status}"), &said),
+        );
+    };
+    let is_cause =
+        |last: &&Fault| last.message.lines().next().is_some_and(|line| error.contains(line));
+    let cause = guest.last_answered.as_ref().filter(is_cause);
+    Fault::new(cause.map_or(code::JOB_ERROR, |cause| &cause.code), error)
+}
+
+fn of_trap(store: &mut Store<Guest>, trap: Trap) -> Fault {
+    let is_overflow = trap == Trap::StackOverflow
+        || (trap == Trap::MemoryOutOfBounds && has_stack_run_out(store));
+    let guest = store.data_mut();
+    let said = guest.console.stderr_tail();
+    if is_overflow {
+        let message = "stack overflow: recursion went too deep, or a local variable is too large";
+        return Fault::new(code::STACK_OVERFLOW, message);
+    }
+    let has_aborted = trap == Trap::UnreachableCodeReached;
+    // A failed allocation bypasses the panic hook, and a module without the SDK has none.
+    let panic = said.rfind(" panicked at ").filter(|_| has_aborted);
+    let last_line = said.lines().rev().find(|line| !line.starts_with("note: "));
+    let has_failed_to_allocate =
+        last_line.is_some_and(|line| line.contains("memory allocation of"));
+    match panic {
+        _ if has_aborted && (guest.was_refused_memory || has_failed_to_allocate) => {
+            guest.sandbox.allowance.exhausted()
+        }
+        Some(start) => {
+            let panic = &said[start + 1..];
+            let hint = panic.rfind("\nnote: run with `RUST_BACKTRACE").unwrap_or(panic.len());
+            Fault::new(code::PANIC, &panic[..hint])
+        }
+        None => Fault::new(code::TRAP, with_last_words(trap.to_string(), &said)),
+    }
+}
+
+/// Rust keeps a second stack at the start of linear memory, which runs out by going below address 0.
+fn has_stack_run_out(store: &mut Store<Guest>) -> bool {
+    const NEARLY_OUT: usize = 16 << 10;
+    let guest = store.data();
+    let (Some(memory), Some(pointer)) = (guest.memory, guest.globals.first().copied()) else {
+        return false;
+    };
+    let pointer = pointer.get(&mut *store).i32().map(|pointer| pointer.cast_unsigned() as usize);
+    pointer.is_some_and(|pointer| pointer < NEARLY_OUT || pointer > memory.data_size(&*store))
+}
+
+fn with_last_words(what: String, stderr: &str) -> String {
+    let start = stderr.rmatch_indices('\n').nth(4).map_or(0, |(newline, _)| newline + 1);
+    if stderr.is_empty() { what } else { format!("{what}, after printing:\n{}", &stderr[start..]) }
+}
+
+/// `names` go from the innermost call outwards.
+fn describe<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let demangle = |name: &str| format!("{:#}", rustc_demangle::demangle(&storable(name, 4096)));
+    let mut names: Vec<String> = names.map(demangle).collect();
+    let is_in = |markers: &[&str], name: &str| markers.iter().any(|marker| name.contains(marker));
+    let start = names.iter().rposition(|name| is_in(PANICKING, name)).map_or(0, |last| last + 1);
+    names.drain(..start);
+    names.truncate(names.iter().position(|name| is_in(STARTING, name)).unwrap_or(names.len()));
+    names.dedup();
+    let line = |name: &String| format!("\n  {}", storable(name, LONGEST_FRAME));
+    let lines: String = names.iter().take(MOST_FRAMES).map(line).collect();
+    if lines.is_empty() { lines } else { format!("\nbacktrace:{lines}") }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_backtrace_is_demangled_and_keeps_only_the_jobs_own_calls() {
+        let names = [
+            "_ZN8wisk_sdk4host4fail17h0123456789abcdefE",
+            "_ZN4core9panicking9panic_fmt17h0123456789abcdefE",
+            "_ZN3job5parse17h0123456789abcdefE",
+            "_ZN3job5parse17h0123456789abcdefE",
+            "_ZN3job4main17h0123456789abcdefE",
+            "_ZN3std2rt10lang_start17h0123456789abcdefE",
+            "_start",
+        ];
+        assert_eq!(super::describe(names.into_iter()), "\nbacktrace:\n  job::parse\n  job::main");
+    }
+}

@@ -1,0 +1,93 @@
+//! Every function that a module may import.
+//!
+//! In a signature, `i` is a 32-bit integer and `l` a 64-bit one; results follow the `>`.
+
+use wasmtime::{Engine, FuncType, Linker, Val, ValType};
+use wisk_abi::IMPORT_MODULE;
+
+use super::{Guest, abi, wasi};
+
+pub(super) const WASI_MODULE: &str = "wasi_snapshot_preview1";
+
+const WISK: &[(&str, &str)] =
+    &[("call", "iiii>l"), ("reply", "ii>"), ("read", "iii>l"), ("write", "iiii>l")];
+
+/// What [`wasi`] implements.
+const WASI_GRANTED: &[(&str, &str)] = &[
+    ("args_get", "ii>i"),
+    ("args_sizes_get", "ii>i"),
+    ("clock_res_get", "ii>i"),
+    ("clock_time_get", "ili>i"),
+    ("environ_get", "ii>i"),
+    ("environ_sizes_get", "ii>i"),
+    ("fd_fdstat_get", "ii>i"),
+    ("fd_read", "iiii>i"),
+    ("fd_write", "iiii>i"),
+    ("poll_oneoff", "iiii>i"),
+    ("proc_exit", "i>"),
+    ("random_get", "ii>i"),
+    ("sched_yield", ">i"),
+];
+
+/// The rest of WASI preview 1. A sandbox has no file or socket, so each says "bad descriptor".
+const WASI_REFUSED: &[(&str, &str)] = &[
+    ("fd_advise", "illi>i"),
+    ("fd_allocate", "ill>i"),
+    ("fd_close", "i>i"),
+    ("fd_datasync", "i>i"),
+    ("fd_fdstat_set_flags", "ii>i"),
+    ("fd_fdstat_set_rights", "ill>i"),
+    ("fd_filestat_get", "ii>i"),
+    ("fd_filestat_set_size", "il>i"),
+    ("fd_filestat_set_times", "illi>i"),
+    ("fd_pread", "iiili>i"),
+    ("fd_prestat_dir_name", "iii>i"),
+    ("fd_prestat_get", "ii>i"),
+    ("fd_pwrite", "iiili>i"),
+    ("fd_readdir", "iiili>i"),
+    ("fd_renumber", "ii>i"),
+    ("fd_seek", "ilii>i"),
+    ("fd_sync", "i>i"),
+    ("fd_tell", "ii>i"),
+    ("path_create_directory", "iii>i"),
+    ("path_filestat_get", "iiiii>i"),
+    ("path_filestat_set_times", "iiiilli>i"),
+    ("path_link", "iiiiiii>i"),
+    ("path_open", "iiiiillii>i"),
+    ("path_readlink", "iiiiii>i"),
+    ("path_remove_directory", "iii>i"),
+    ("path_rename", "iiiiii>i"),
+    ("path_symlink", "iiiii>i"),
+    ("path_unlink_file", "iii>i"),
+    ("proc_raise", "i>i"),
+    ("sock_accept", "iii>i"),
+    ("sock_recv", "iiiiii>i"),
+    ("sock_send", "iiiii>i"),
+    ("sock_shutdown", "ii>i"),
+];
+
+pub(crate) fn signature(module: &str, name: &str) -> Option<&'static str> {
+    let tables: &[_] = match module {
+        IMPORT_MODULE => &[WISK],
+        WASI_MODULE => &[WASI_GRANTED, WASI_REFUSED],
+        _ => &[],
+    };
+    tables.iter().copied().flatten().find(|(known, _)| *known == name).map(|(_, found)| *found)
+}
+
+pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
+    let mut linker = Linker::new(engine);
+    abi::link(&mut linker)?;
+    wasi::link(&mut linker)?;
+    for (name, signature) in WASI_REFUSED {
+        let parameters = signature.chars().take_while(|letter| *letter != '>');
+        let parameters =
+            parameters.map(|letter| if letter == 'l' { ValType::I64 } else { ValType::I32 });
+        let ty = FuncType::new(engine, parameters, [ValType::I32]);
+        linker.func_new(WASI_MODULE, name, ty, |_, _, results| {
+            results.fill(Val::I32(wasi::BAD_DESCRIPTOR.cast_signed()));
+            Ok(())
+        })?;
+    }
+    Ok(linker)
+}

@@ -1,0 +1,199 @@
+//! One run of guest code, a driver's or a task's, in a fresh wasmtime instance.
+
+mod abi;
+mod allowance;
+mod console;
+mod failure;
+pub(crate) mod imports;
+#[allow(unsafe_code)]
+mod mapping;
+mod runtime;
+mod snapshot;
+mod streams;
+mod wasi;
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::Value;
+use wasmtime::{Global, Instance, Memory, Store, UpdateDeadline};
+use wisk_abi::{Fault, Request, StreamId, TASK_EXPORT};
+use wisk_data::Access;
+
+pub(crate) use allowance::Allowance;
+use console::Console;
+pub(crate) use runtime::{FEATURES, Program, Runtime, thread_builder, wasm_engine};
+pub(crate) use snapshot::{Image, Manifest, Snapshot};
+pub(crate) use streams::{Stream, Streams};
+
+use crate::attempt::Attempt;
+use crate::fault::{internal, io};
+
+pub(crate) const MAIN_EXPORT: &str = "_start";
+
+/// What differs between a driver's sandbox and a task's.
+pub(crate) trait Role: Any + Send {
+    /// A fault goes back to the guest, unless the sandbox's stop has been raised.
+    fn request(&mut self, request: Request, call: Call) -> Result<Value, Fault>;
+
+    /// A frame for a stream that the guest did not open.
+    fn write(&mut self, stream: StreamId, channel: u32, frame: &[u8]) -> Result<(), Fault>;
+
+    /// Called every few milliseconds while the guest computes or sleeps.
+    fn pause(&mut self) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+/// What comes with a request.
+pub(crate) struct Call<'a> {
+    pub body: &'a [u8],
+    pub streams: &'a mut Streams,
+    /// Its globals are filled in only for [`Request::RunAction`].
+    pub image: Image<'a>,
+}
+
+pub(crate) enum Entry<'a> {
+    Main,
+    Task { snapshot: &'a Snapshot, shuffle: u32, partition: u32 },
+}
+
+pub(crate) struct Sandbox {
+    pub attempt: Arc<Attempt>,
+    pub allowance: Arc<Allowance>,
+    pub access: Access,
+    /// With the job's seed, decides the random bytes.
+    pub random_stream: [u32; 3],
+}
+
+/// The host's side of a running instance.
+pub(crate) struct Guest {
+    sandbox: Sandbox,
+    role: Box<dyn Role>,
+    memory: Option<Memory>,
+    globals: Vec<Global>,
+    streams: Streams,
+    console: Console,
+    /// When the monotonic clock read `clock_offset` nanoseconds.
+    started: Instant,
+    clock_offset: u64,
+    random: Option<Box<blake3::OutputReader>>,
+    /// What `reply` copies out.
+    reply: Vec<u8>,
+    /// The last fault that the guest was told of, and may die of.
+    last_answered: Option<Fault>,
+    was_refused_memory: bool,
+    input_bytes: u64,
+}
+
+/// How a sandbox ended.
+pub(crate) struct Exit<R> {
+    pub role: R,
+    pub result: Result<(), Fault>,
+    pub input_bytes: u64,
+}
+
+impl Sandbox {
+    pub fn run<R: Role>(self, role: R, entry: Entry) -> Result<Exit<R>, Fault> {
+        let program = Arc::clone(&self.attempt.program);
+        let snapshot = match entry {
+            Entry::Main => &program.initial,
+            Entry::Task { snapshot, .. } => snapshot,
+        };
+        let guest = Guest {
+            role: Box::new(role),
+            memory: None,
+            globals: Vec::new(),
+            streams: Streams::new(&self.allowance, self.attempt.limits.streams),
+            console: Console::default(),
+            started: Instant::now(),
+            clock_offset: if let Entry::Main = entry { 0 } else { snapshot.clock_now() },
+            random: None,
+            reply: Vec::new(),
+            last_answered: None,
+            was_refused_memory: false,
+            input_bytes: 0,
+            sandbox: self,
+        };
+        let mut store = Store::new(program.instances.module().engine(), guest);
+        store.limiter(|guest| guest);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|mut store| {
+            store.data_mut().pause()?;
+            Ok(UpdateDeadline::Continue(1))
+        });
+
+        let result = restore(&mut store, &program, snapshot).and_then(|instance| {
+            let ran = enter(&mut store, instance, &entry);
+            failure::explain(&mut store, ran, matches!(entry, Entry::Main))
+        });
+        let mut guest = store.into_data();
+        let flushed = guest.console.flush(&guest.sandbox.attempt);
+        let role: Box<dyn Any> = guest.role;
+        let role = *role.downcast().map_err(|_| internal("a sandbox changed its role"))?;
+        Ok(Exit { role, result: result.and(flushed), input_bytes: guest.input_bytes })
+    }
+}
+
+fn restore(
+    store: &mut Store<Guest>,
+    program: &Program,
+    snapshot: &Snapshot,
+) -> Result<Instance, Fault> {
+    let allowance = Arc::clone(&store.data().sandbox.allowance);
+    if !allowance.grow_guest(snapshot.memory_bytes) {
+        return Err(allowance.exhausted());
+    }
+    let instance = program.instances.instantiate(&mut *store).map_err(|error| {
+        failure::of_instantiation(&error).unwrap_or_else(|| io("start a sandbox")(error))
+    })?;
+    let mut export = |index| instance.get_module_export(&mut *store, index);
+    let memory = export(&program.memory).and_then(|export| export.into_memory());
+    let memory = memory.ok_or_else(|| internal("the module's memory is not exported"))?;
+    let globals: Vec<Global> =
+        program.globals.iter().filter_map(|index| export(index)?.into_global()).collect();
+
+    snapshot.restore(store, memory, &globals)?;
+    let guest = store.data_mut();
+    (guest.memory, guest.globals) = (Some(memory), globals);
+    Ok(instance)
+}
+
+fn enter(store: &mut Store<Guest>, instance: Instance, entry: &Entry) -> wasmtime::Result<()> {
+    match *entry {
+        Entry::Main => instance.get_typed_func(&mut *store, MAIN_EXPORT)?.call(store, ()),
+        Entry::Task { shuffle, partition, .. } => {
+            let stop = store.data().sandbox.allowance.stop.clone();
+            let task = instance.get_typed_func(&mut *store, TASK_EXPORT);
+            let task = task.map_err(|_| stop.misuse(format!("it exports no `{TASK_EXPORT}`")))?;
+            task.call(store, (shuffle, partition))
+        }
+    }
+}
+
+impl Guest {
+    /// Where a guest that runs or sleeps can be stopped, or made to give way.
+    fn pause(&mut self) -> Result<(), Fault> {
+        self.sandbox.allowance.stop.check()?;
+        self.role.pause()
+    }
+
+    fn monotonic_nanos(&self) -> u64 {
+        self.clock_offset.saturating_add(self.started.elapsed().as_nanos() as u64)
+    }
+
+    /// The guest's memory, beside its host's state.
+    fn split<'a>(
+        caller: &'a mut wasmtime::Caller<Self>,
+    ) -> Result<(&'a mut [u8], &'a mut Self), Fault> {
+        let memory = caller.data().memory.ok_or_else(|| internal("a guest ran with no memory"))?;
+        Ok(memory.data_and_store_mut(caller))
+    }
+}
+
+/// The bytes at a guest's pointer, if they all lie within its memory.
+fn span(memory: &[u8], pointer: u32, len: u32) -> Option<std::ops::Range<usize>> {
+    let end = (pointer as usize).checked_add(len as usize)?;
+    (end <= memory.len()).then_some(pointer as usize..end)
+}

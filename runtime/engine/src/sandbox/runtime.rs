@@ -1,0 +1,104 @@
+//! wasmtime's settings, and modules that are ready to be instantiated.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::Arc;
+
+use wasmparser::WasmFeatures;
+use wasmtime::{Config, Engine, InstancePre, Linker, ModuleExport};
+use wisk_abi::Fault;
+
+use super::mapping::{self, Memories};
+use super::{Guest, Snapshot, imports};
+use crate::Limits;
+use crate::fault::{internal, io};
+use crate::limits::mib;
+use crate::stop::POLL;
+
+/// No threads, and no second or 64-bit memory: a snapshot could not hold them.
+pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
+    .difference(WasmFeatures::GC_TYPES)
+    .union(WasmFeatures::TAIL_CALL)
+    .union(WasmFeatures::EXTENDED_CONST)
+    .union(WasmFeatures::RELAXED_SIMD)
+    .union(WasmFeatures::WIDE_ARITHMETIC);
+
+/// Stack for the host's own calls, on top of the deepest guest.
+const HOST_STACK: usize = 4 << 20;
+
+pub(crate) fn wasm_engine(limits: &Limits) -> Result<Engine, Fault> {
+    let stack = mib(limits.stack_mb) as usize;
+    let mut config = Config::new();
+    config
+        .wasm_features(WasmFeatures::all(), false)
+        .wasm_features(FEATURES, true)
+        .relaxed_simd_deterministic(true)
+        .epoch_interruption(true)
+        .max_wasm_stack(stack)
+        .async_stack_size(stack + HOST_STACK)
+        .wasm_backtrace_max_frames(NonZeroUsize::new(100))
+        .native_unwind_info(false)
+        .generate_address_map(false)
+        // wasmtime's own pooled and copy-on-write memories would keep parts of a snapshot that was
+        // mapped over them, for the next instance to see.
+        .with_host_memory(Arc::new(Memories))
+        .memory_init_cow(false)
+        .memory_may_move(false);
+    Engine::new(&config).map_err(internal)
+}
+
+/// For threads that run guests: one whose stack ended before the guest's limit would abort the process.
+pub(crate) fn thread_builder(name: &str, limits: &Limits) -> std::thread::Builder {
+    let stack = mib(limits.stack_mb) as usize + HOST_STACK;
+    std::thread::Builder::new().name(name.to_owned()).stack_size(stack)
+}
+
+pub(crate) struct Runtime {
+    linker: Linker<Guest>,
+}
+
+/// A compiled module.
+pub(crate) struct Program {
+    pub(super) instances: InstancePre<Guest>,
+    pub(super) memory: ModuleExport,
+    /// The mutable ones. In a Rust module the first is the stack pointer.
+    pub(super) globals: Vec<ModuleExport>,
+    pub(super) initial: Snapshot,
+}
+
+impl Runtime {
+    pub fn new(limits: &Limits) -> Result<Self, Fault> {
+        let engine = wasm_engine(limits)?;
+        let weak = engine.weak();
+        let tick = move || {
+            while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                std::thread::sleep(POLL);
+            }
+        };
+        std::thread::Builder::new()
+            .name("epoch".into())
+            .spawn(tick)
+            .map_err(io("start a thread"))?;
+        Ok(Self { linker: imports::linker(&engine).map_err(internal)? })
+    }
+
+    pub fn engine(&self) -> &Engine {
+        self.linker.engine()
+    }
+
+    /// `compiled` must be the compiler process's own output, in the private cache.
+    pub fn load(&self, compiled: &Path, initial: Snapshot) -> Result<Program, Fault> {
+        let module = mapping::map_code(self.engine(), compiled).map_err(io("load a module"))?;
+        let named = |prefix| {
+            let exports = module.exports().filter(move |export| export.name().starts_with(prefix));
+            exports.filter_map(|export| module.get_export_index(export.name()))
+        };
+        let memory = named("__wizer_memory_").next();
+        Ok(Program {
+            memory: memory.ok_or_else(|| internal("a module was not instrumented"))?,
+            globals: named("__wizer_global_").collect(),
+            instances: self.linker.instantiate_pre(&module).map_err(internal)?,
+            initial,
+        })
+    }
+}

@@ -1,0 +1,248 @@
+//! A driver's memory and globals at an action: how closures reach tasks.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+use wasmtime::{Global, Memory, Store, V128, Val, ValType};
+use wisk_abi::{Fault, code};
+
+use super::{Guest, mapping};
+use crate::Limits;
+use crate::fault::{internal, io, over_limit};
+use crate::limits::mib;
+
+/// The unit in which snapshots travel between workers: one WebAssembly page.
+const CHUNK: usize = 64 << 10;
+/// The unit in which zeros are left out.
+const PAGE: usize = 4 << 10;
+const WRITING: &str = "write a snapshot";
+
+type ChunkHash = [u8; 32];
+
+/// A live instance, about to be copied.
+pub(crate) struct Image<'a> {
+    pub memory: &'a [u8],
+    pub globals: Vec<u128>,
+    pub clock_nanos: u64,
+}
+
+pub(crate) struct Snapshot {
+    /// From address 0, since a module may keep its statics below its stack. Zero pages are holes.
+    file: File,
+    pub(super) memory_bytes: u64,
+    /// The chunks that are not all zeros, in order.
+    chunks: Vec<u32>,
+    globals: Vec<u128>,
+    /// The driver's monotonic clock, and when it read so.
+    clock: (u64, Instant),
+    hashes: OnceLock<Result<Vec<ChunkHash>, Fault>>,
+}
+
+/// All of a snapshot but its chunks' contents.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    memory_bytes: u64,
+    chunks: Vec<(u32, ChunkHash)>,
+    globals: Vec<u128>,
+    clock_nanos: u64,
+}
+
+impl Snapshot {
+    pub fn take(image: Image, limits: &Limits) -> Result<Self, Fault> {
+        let mut snapshot =
+            Self::empty(image.memory.len() as u64, image.globals, image.clock_nanos)?;
+        let pages = image.memory.chunks(PAGE).enumerate();
+        let used: Vec<usize> =
+            pages.filter(|(_, page)| **page != [0; PAGE]).map(|(index, _)| index).collect();
+        if (used.len() * PAGE) as u64 > mib(limits.snapshot_mb) {
+            let what = format!(
+                "the driver's memory holds {} MiB, which every task would inherit",
+                (used.len() * PAGE) >> 20
+            );
+            return Err(over_limit(code::SNAPSHOT_LIMIT, what, "snapshot_mb", limits.snapshot_mb));
+        }
+        for run in used.chunk_by(|a, b| a + 1 == *b) {
+            let start = run[0] * PAGE;
+            snapshot.write(start as u64, &image.memory[start..start + run.len() * PAGE])?;
+        }
+        Ok(snapshot)
+    }
+
+    /// A module's memory before it runs.
+    pub fn of_segments(memory_bytes: u64, segments: &[(u64, &[u8])]) -> Result<Self, Fault> {
+        let mut snapshot = Self::empty(memory_bytes, Vec::new(), 0)?;
+        segments.iter().try_for_each(|(address, bytes)| snapshot.write(*address, bytes))?;
+        snapshot.chunks.sort_unstable();
+        Ok(snapshot)
+    }
+
+    /// Rebuilds another worker's snapshot. `fetch` gives the contents of the chunks that it is
+    /// asked for, which are only those that `previous` lacks.
+    pub fn assemble(
+        manifest: Manifest,
+        previous: Option<&Self>,
+        mut fetch: impl FnMut(&[u32]) -> Result<Vec<u8>, Fault>,
+    ) -> Result<Self, Fault> {
+        const CHUNKS_PER_FETCH: usize = 64;
+        let mut snapshot =
+            Self::empty(manifest.memory_bytes, manifest.globals, manifest.clock_nanos)?;
+        let known: HashMap<ChunkHash, u32> = match previous {
+            Some(old) => old.hashes()?.iter().copied().zip(old.chunks.iter().copied()).collect(),
+            None => HashMap::new(),
+        };
+        let mut missing = Vec::new();
+        for (index, hash) in &manifest.chunks {
+            match previous.zip(known.get(hash)) {
+                Some((old, there)) => snapshot.write(offset(*index), &old.read(&[*there])?)?,
+                None => missing.push(*index),
+            }
+        }
+        for indices in missing.chunks(CHUNKS_PER_FETCH) {
+            let contents = fetch(indices)?;
+            if contents.len() != indices.len() * CHUNK {
+                return Err(internal("a snapshot's chunks came short"));
+            }
+            for (index, chunk) in indices.iter().zip(contents.chunks(CHUNK)) {
+                snapshot.write(offset(*index), chunk)?;
+            }
+        }
+        let hashes;
+        (snapshot.chunks, hashes) = manifest.chunks.into_iter().unzip();
+        snapshot.hashes = Ok(hashes).into();
+        Ok(snapshot)
+    }
+
+    pub fn manifest(&self) -> Result<Manifest, Fault> {
+        Ok(Manifest {
+            memory_bytes: self.memory_bytes,
+            chunks: self.chunks.iter().copied().zip(self.hashes()?.iter().copied()).collect(),
+            globals: self.globals.clone(),
+            clock_nanos: self.clock_now(),
+        })
+    }
+
+    /// The contents of these chunks, one after another.
+    pub fn read(&self, indices: &[u32]) -> Result<Vec<u8>, Fault> {
+        let mut contents = vec![0; indices.len() * CHUNK];
+        for (index, chunk) in indices.iter().zip(contents.chunks_mut(CHUNK)) {
+            self.file.read_exact_at(chunk, offset(*index)).map_err(io("read a snapshot"))?;
+        }
+        Ok(contents)
+    }
+
+    /// Goes on from the driver's clock, so that an `Instant` which a closure captured stays in the past.
+    pub(super) fn clock_now(&self) -> u64 {
+        self.clock.0.saturating_add(self.clock.1.elapsed().as_nanos() as u64)
+    }
+
+    pub(super) fn restore(
+        &self,
+        store: &mut Store<Guest>,
+        memory: Memory,
+        globals: &[Global],
+    ) -> Result<(), Fault> {
+        const DOING: &str = "restore a snapshot";
+        let pages = (self.memory_bytes / CHUNK as u64).saturating_sub(memory.size(&*store));
+        if pages > 0 {
+            memory.grow(&mut *store, pages).map_err(io(DOING))?;
+        }
+        let used = self.chunks.last().map_or(0, |last| offset(*last) as usize + CHUNK);
+        mapping::map_over(store, memory, &self.file, used).map_err(io(DOING))?;
+        for (global, &bits) in globals.iter().zip(&self.globals) {
+            let value = match global.ty(&*store).content() {
+                ValType::I32 => Val::I32(bits as i32),
+                ValType::I64 => Val::I64(bits as i64),
+                ValType::F32 => Val::F32(bits as u32),
+                ValType::F64 => Val::F64(bits as u64),
+                _ => Val::V128(V128::from(bits)),
+            };
+            global.set(&mut *store, value).map_err(internal)?;
+        }
+        Ok(())
+    }
+
+    fn empty(memory_bytes: u64, globals: Vec<u128>, clock_nanos: u64) -> Result<Self, Fault> {
+        let file = unnamed_file().map_err(io(WRITING))?;
+        file.set_len(memory_bytes).map_err(io(WRITING))?;
+        let clock = (clock_nanos, Instant::now());
+        Ok(Self { file, memory_bytes, chunks: Vec::new(), globals, clock, hashes: OnceLock::new() })
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault> {
+        let end = address + bytes.len() as u64;
+        for chunk in (address / CHUNK as u64) as u32..end.div_ceil(CHUNK as u64) as u32 {
+            if self.chunks.last() != Some(&chunk) {
+                self.chunks.push(chunk);
+            }
+        }
+        self.file.write_all_at(bytes, address).map_err(io(WRITING))
+    }
+
+    /// Computed only if another worker asks.
+    fn hashes(&self) -> Result<&[ChunkHash], Fault> {
+        let hash = |index: &u32| Ok(blake3::hash(&self.read(&[*index])?).into());
+        let hashes = self.hashes.get_or_init(|| self.chunks.iter().map(hash).collect());
+        hashes.as_deref().map_err(Fault::clone)
+    }
+}
+
+pub(super) fn bits_of(value: Val) -> u128 {
+    match value {
+        Val::I32(value) => value as u128,
+        Val::I64(value) => value as u128,
+        Val::F32(bits) => bits.into(),
+        Val::F64(bits) => bits.into(),
+        Val::V128(value) => value.as_u128(),
+        // Modules with mutable references are refused.
+        _ => 0,
+    }
+}
+
+fn offset(chunk: u32) -> u64 {
+    u64::from(chunk) * CHUNK as u64
+}
+
+#[cfg(target_os = "linux")]
+fn unnamed_file() -> std::io::Result<File> {
+    Ok(rustix::fs::memfd_create("wisk-snapshot", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn unnamed_file() -> std::io::Result<File> {
+    tempfile::tempfile()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn snapshot_of(memory: &[u8]) -> Snapshot {
+        let image = Image { memory, globals: vec![7], clock_nanos: 0 };
+        Snapshot::take(image, &Limits::default()).unwrap()
+    }
+
+    #[test]
+    fn a_loop_sends_only_the_chunks_that_changed() {
+        let mut memory = vec![0; 6 * CHUNK];
+        (memory[0], memory[2 * CHUNK + 5], memory[5 * CHUNK - 1]) = (1, 2, 3);
+        let mut copy = None;
+        for expected in [vec![0, 2, 4], vec![2]] {
+            let original = snapshot_of(&memory);
+            let mut asked = Vec::new();
+            let fetch = |indices: &[u32]| {
+                asked.extend_from_slice(indices);
+                original.read(indices)
+            };
+            let new =
+                Snapshot::assemble(original.manifest().unwrap(), copy.as_ref(), fetch).unwrap();
+            assert_eq!(asked, expected);
+            assert!(new.read(&[0, 1, 2, 3, 4, 5]).unwrap() == memory);
+            copy = Some(new);
+            memory[2 * CHUNK] += 1;
+        }
+    }
+}
