@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -129,19 +129,19 @@ async fn bind(
     };
     let listener = listen().with_context(|| format!("cannot listen on {address}"))?;
     let bound = listener.local_addr()?;
-    let reached = match advertise_host {
-        Some(host) if !bound.ip().is_loopback() => {
-            let mut found = lookup_host((host, bound.port()))
-                .await
-                .with_context(|| format!("cannot resolve the advertised host {host}"))?;
-            found
-                .find(|found| found.is_ipv4() || bound.is_ipv6())
-                .with_context(|| format!("{host} has no IPv4 address"))?
-        }
-        None if bound.ip().is_unspecified() => {
-            bail!("{address} does not say where others reach this worker; give --advertise-host")
-        }
-        _ => bound,
+    let machine = rustix::system::uname();
+    let host = match advertise_host {
+        Some(host) if !bound.ip().is_loopback() => host.into(),
+        None if bound.ip().is_unspecified() => machine.nodename().to_string_lossy(),
+        _ => return Ok((listener, bound)),
     };
-    Ok((listener, reached))
+    let advice =
+        || format!("no address of `{host}` is one for other machines; see --advertise-host");
+    let mut found = lookup_host((&*host, bound.port())).await.with_context(advice)?;
+    // Many machines resolve their own name to loopback.
+    let reached = found.find(|found| {
+        (found.is_ipv4() || bound.is_ipv6())
+            && (advertise_host.is_some() || !found.ip().is_loopback())
+    });
+    Ok((listener, reached.with_context(advice)?))
 }

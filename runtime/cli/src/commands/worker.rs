@@ -16,7 +16,7 @@ use crate::terminal;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  wisk worker --database-url postgres://wisk@db/wisk --listen 127.0.0.1:8000
+  wisk worker --database-url postgres://wisk@db/wisk --listen 127.0.0.1:8080
   wisk worker --listen 10.0.0.5:8000 --internal-listen 10.0.0.5:8001 --data s3://bucket/wisk
 
 Prints `ready http://ADDRESS` once it serves. SIGTERM or SIGINT drains it; a second one hands its
@@ -30,7 +30,7 @@ pub struct Args {
     /// The address for other workers' tasks and blocks
     #[arg(long, env = "WISK_INTERNAL_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:0")]
     internal_listen: SocketAddr,
-    /// Where other machines reach this one [default: the address that it listens on]
+    /// Where other machines reach this one [default: the address it listens on; for 0.0.0.0, its host name]
     #[arg(long, env = "WISK_ADVERTISE_HOST", value_name = "HOST")]
     advertise_host: Option<String>,
     /// What workers show each other [default: a random secret kept in Postgres]
