@@ -67,6 +67,11 @@ impl Executors {
         self.by_load.iter().map(|(_, id)| *id)
     }
 
+    #[cfg(test)]
+    pub fn are_idle(&self) -> bool {
+        self.all.values().all(|executor| executor.runs == 0)
+    }
+
     fn update(&mut self, id: ExecutorId, change: impl FnOnce(&mut Executor)) {
         if let Some(executor) = self.all.get_mut(&id) {
             self.by_load.remove(&(executor.load(), id));

@@ -92,6 +92,11 @@ impl Outputs {
         outputs.filter_map(|output| output.at).collect()
     }
 
+    #[cfg(test)]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     fn output(&self, owner: Owner, partition: u32) -> Option<&Output> {
         self.0.get(&owner)?.made.get(&partition)
     }

@@ -1,0 +1,202 @@
+mod simulation;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use wisk_abi::{Narrow, RddId, code};
+
+use self::simulation::{Simulation, Weather};
+use super::{Event, ExecutorId, Instruction, Scheduler};
+use crate::plan::tests::{Lineage, narrow, three_stage_join};
+
+fn random_lineage(random: &mut StdRng) -> Lineage {
+    let mut lineage = Lineage::default();
+    lineage.source(random.random_range(1..6));
+    for count in 1..random.random_range(2..14u32) {
+        // Mostly recent parents, so that lineages are deep as well as wide.
+        let mut pick =
+            || RddId(count - 1 - random.random_range(0..count).min(random.random_range(0..3)));
+        let (a, b) = (pick(), pick());
+        let (of_a, of_b) = (lineage.partitions(a), lineage.partitions(b));
+        let partitions = random.random_range(1..7);
+        let rdd = match random.random_range(0..9) {
+            0 => lineage.source(partitions - 1),
+            1 => lineage.add(of_a, vec![narrow(a, Narrow::OneToOne)]),
+            2 => lineage.add(of_a.div_ceil(2), vec![narrow(a, Narrow::Grouped)]),
+            3 if of_a + of_b < 20 => {
+                let sides = vec![narrow(a, Narrow::Offset(0)), narrow(b, Narrow::Offset(of_a))];
+                lineage.add(of_a + of_b, sides)
+            }
+            4 if of_a * of_b < 20 => {
+                let sides = vec![narrow(a, Narrow::Quotient(of_b)), narrow(b, Narrow::Remainder)];
+                lineage.add(of_a * of_b, sides)
+            }
+            5 => {
+                let sides = vec![lineage.shuffle(a), lineage.shuffle(b)];
+                lineage.add(partitions, sides)
+            }
+            6 => {
+                let sides = vec![narrow(a, Narrow::OneToOne), lineage.shuffle(b)];
+                lineage.add(of_a, sides)
+            }
+            _ => lineage.shuffled(a, partitions),
+        };
+        if random.random_bool(0.3) {
+            lineage.cache(rdd);
+        }
+    }
+    lineage
+}
+
+/// Runs a few actions on a random lineage. Returns the simulation, and the code of any failure.
+fn random_job(seed: u64, weather: Weather) -> (Simulation, Option<String>) {
+    let mut random = StdRng::seed_from_u64(seed);
+    let lineage = random_lineage(&mut random);
+    let last = lineage.nodes.len() as u32 - 1;
+    let mut simulation = Simulation::new(seed, lineage, weather);
+    for _ in 0..random.random_range(1..5) {
+        simulation.join(random.random_range(1..4));
+    }
+    let mut failure = None;
+    for _ in 0..random.random_range(1..5) {
+        let rdd = RddId(random.random_range(last.saturating_sub(2)..=last));
+        match simulation.action(rdd) {
+            Ok(results) if weather.is_deterministic => {
+                assert_eq!(results, simulation.expected(rdd), "seed {seed}");
+            }
+            Ok(_) => {}
+            Err(fault) => failure = Some(fault.code),
+        }
+        if failure.as_ref().is_some_and(|code| code != code::PANIC) {
+            break;
+        }
+        if random.random_bool(0.2) {
+            simulation.release(RddId(random.random_range(0..=last)));
+        }
+    }
+    simulation.finish();
+    (simulation, failure)
+}
+
+#[test]
+fn without_faults_every_job_is_right_and_nothing_runs_twice() {
+    for seed in 0..500 {
+        let (simulation, failure) = random_job(seed, Weather::CALM);
+        assert_eq!((failure, simulation.seen.reruns), (None, 0), "seed {seed}");
+    }
+}
+
+#[test]
+fn under_faults_every_job_is_right_or_fails_within_bounds_and_leaves_nothing() {
+    const JOBS: u64 = 3000;
+    let (mut losses, mut fetch_failures, mut copies, mut failures) = (0, 0, 0, 0);
+    for seed in 0..JOBS {
+        let (simulation, failure) = random_job(seed, Weather::STORMY);
+        if let Some(code) = failure {
+            assert!(
+                [code::PANIC, code::IO, code::WORKER_LOST].contains(&&*code),
+                "seed {seed}: {code}"
+            );
+            failures += u64::from(code != code::PANIC);
+        }
+        losses += simulation.seen.losses;
+        fetch_failures += simulation.seen.fetch_failures;
+        copies += simulation.seen.copies;
+    }
+    println!(
+        "{losses} losses, {fetch_failures} failed fetches, {copies} copies, {failures} given up"
+    );
+    assert!(losses > 1000 && fetch_failures > 500 && copies > 100, "the faults did not fire");
+    assert!(failures < JOBS / 50, "{failures} jobs were given up");
+}
+
+/// The simulation itself checks that no partition is ever read in two versions.
+#[test]
+fn a_job_that_does_not_repeat_itself_never_mixes_two_runs() {
+    let outcome =
+        |weather| move |seed| random_job(seed, Weather { is_deterministic: false, ..weather }).1;
+    let restarts = (0..1000).filter_map(outcome(Weather::STORMY));
+    assert!(restarts.filter(|code| code == code::NONDETERMINISTIC).count() > 50);
+    assert_eq!((0..500).find_map(outcome(Weather::CALM)), None);
+}
+
+#[test]
+fn a_thousand_workers_run_a_hundred_thousand_tasks() {
+    let mut lineage = Lineage::default();
+    let source = lineage.source(100_000);
+    let reduced = lineage.shuffled(source, 2);
+    let weather = Weather { death: 0.0002, straggler: 0.001, ..Weather::CALM };
+    let mut simulation = Simulation::new(1, lineage, weather);
+    (0..1000).for_each(|_| simulation.join(4));
+    assert_eq!(simulation.action(reduced).unwrap(), simulation.expected(reduced));
+    simulation.finish();
+    assert!(simulation.seen.losses > 0);
+    let (runs, spent) = (simulation.seen.runs, simulation.seen.time_scheduling);
+    println!("the scheduler took {:?} for each of {runs} runs", spent / runs);
+}
+
+#[test]
+fn losing_an_executor_reruns_only_what_it_held() {
+    let mut lineage = Lineage::default();
+    let source = lineage.source(12);
+    let reduced = lineage.shuffled(source, 3);
+    let mut simulation = Simulation::new(1, lineage, Weather::CALM);
+    (0..3).for_each(|_| simulation.join(1));
+    simulation.action(reduced).unwrap();
+    let held = simulation.kill(ExecutorId(1));
+    assert!((1..12).contains(&held));
+
+    let before = simulation.seen.runs;
+    assert_eq!(simulation.action(reduced).unwrap(), simulation.expected(reduced));
+    assert_eq!(simulation.seen.runs - before, held + 3);
+}
+
+#[test]
+fn tasks_go_to_their_cached_partitions_when_there_is_room() {
+    let mut lineage = Lineage::default();
+    let source = lineage.source(8);
+    lineage.cache(source);
+    let mut simulation = Simulation::new(1, lineage, Weather::CALM);
+    (0..4).for_each(|_| simulation.join(2));
+    (0..5).for_each(|_| drop(simulation.action(source).unwrap()));
+    assert_eq!((simulation.seen.runs, simulation.seen.remote_reads), (40, 0));
+}
+
+#[test]
+fn a_task_that_kills_its_host_does_not_tour_the_cluster() {
+    let mut lineage = Lineage::default();
+    let source = lineage.source(2);
+    let mut scheduler = Scheduler::default();
+    let mut handle = |event| scheduler.handle(Duration::ZERO, event);
+    for executor in (0..100).map(ExecutorId) {
+        handle(Event::Joined { executor, slots: 1 });
+    }
+    let mut instructions = handle(Event::Start(Arc::new(lineage.plan(source))));
+    let mut killed = 0;
+    while let Some(executor) = instructions.iter().find_map(|instruction| match instruction {
+        Instruction::Launch(run, _) if run.task.partition == 1 => Some(run.executor),
+        _ => None,
+    }) {
+        killed += 1;
+        instructions = handle(Event::Lost(executor));
+    }
+    assert_eq!(killed, 4);
+    let last = instructions.last();
+    assert!(
+        matches!(last, Some(Instruction::Finish(Err(fault))) if fault.code == code::WORKER_LOST)
+    );
+}
+
+#[test]
+fn independent_stages_start_at_once() {
+    let mut scheduler = Scheduler::default();
+    scheduler.handle(Duration::ZERO, Event::Joined { executor: ExecutorId::LOCAL, slots: 16 });
+    let instructions = scheduler.handle(Duration::ZERO, Event::Start(Arc::new(three_stage_join())));
+    let stage = |instruction: &Instruction| match instruction {
+        Instruction::Launch(run, _) => Some(run.task.stage),
+        _ => None,
+    };
+    assert_eq!(instructions.iter().filter_map(stage).collect::<Vec<_>>(), [0, 0, 0, 1, 1, 1, 1]);
+}
