@@ -5,7 +5,7 @@ export CARGO_TARGET_DIR := $(CURDIR)/target
 
 SETUP := scripts/setup.sh
 # What the end-to-end tests run, besides wisk.
-TEST_TOOLS := postgres haproxy pgbouncer openssl curl
+TEST_TOOLS := postgres haproxy pgbouncer openssl curl chromium tests/web/package.json
 
 # Cargo picks a dependency's features from the packages and targets selected, and compiles it again
 # for each new choice. So every host command selects the whole workspace, in the release profile.
@@ -14,7 +14,7 @@ GUEST := --release --locked --target wasm32-wasip1
 GUEST_WORKSPACES := plugins tests/guests
 
 .PHONY: build host plugins modules demo setup test test-host test-guests test-deploy
-.PHONY: lint lint-rust lint-shell lint-js fmt clean
+.PHONY: lint lint-rust lint-shell lint-js fmt clean test-install test-api
 
 # Leaves target/release/wisk and target/wasm32-wasip1/release/PLUGIN.wasm.
 build: host plugins
@@ -54,6 +54,16 @@ test-guests: setup
 test-deploy: setup host modules
 	@$(SETUP) nomad etcd kube-apiserver kubectl docker-compose
 	cargo test $(HOST) --test deploy -- --test-threads 1 $(ONLY)
+
+# Outside CI, since it compiles wisk twice more.
+test-install:
+	@$(SETUP) rust wasi postgres haproxy curl
+	scripts/test-install.sh
+
+# Outside CI: requests generated from /openapi.json must get no 5xx and no answer outside the spec.
+test-api: build
+	@$(SETUP) postgres haproxy tests/api/requirements.txt
+	scripts/test-api.sh
 
 # Each language has a lint-LANGUAGE target, named here.
 lint: lint-shell lint-js lint-rust

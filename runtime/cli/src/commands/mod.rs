@@ -1,6 +1,7 @@
 //! One module for each command, with its flags as `Args` and its work as `run`.
 
 mod completions;
+mod doctor;
 mod explain;
 mod files;
 mod gc;
@@ -25,6 +26,7 @@ pub enum Command {
     // Jobs on this machine.
     New(new::Args),
     Run(run::Args),
+
     // A cluster on this machine.
     Up(up::Args),
     Psql(psql::Args),
@@ -43,19 +45,24 @@ pub enum Command {
     Modules(modules::Args),
     Files(files::Args),
     Workers(workers::Args),
-    Completions(completions::Args),
+
     // The parts of a deployment, and its upkeep.
     Worker(worker::Args),
     Launcher(launcher::Args),
     Migrate(migrate::Args),
     Tenant(tenant::Args),
     Gc(gc::Args),
+
+    // Setting up.
+    Doctor(doctor::Args),
+    Completions(completions::Args),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Self::New(args) => new::run(args),
+            Self::Run(args) => run::run(args),
             Self::Up(args) => up::run(args),
             Self::Psql(args) => psql::run(args),
             Self::Scale(args) => scale::run(args),
@@ -72,12 +79,12 @@ impl Command {
             Self::Modules(args) => modules::run(args),
             Self::Files(args) => files::run(args),
             Self::Workers(args) => workers::run(args),
-            Self::Completions(args) => completions::run(args),
             Self::Worker(args) => worker::run(args),
             Self::Migrate(args) => migrate::run(args),
             Self::Tenant(args) => tenant::run(args),
             Self::Gc(args) => gc::run(args),
-            Self::Run(args) => run::run(args),
+            Self::Doctor(args) => doctor::run(args),
+            Self::Completions(args) => completions::run(args),
         }
     }
 }
