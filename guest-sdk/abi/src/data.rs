@@ -1,10 +1,248 @@
 //! Requests about users' files.
+//!
+//! Paths are relative to the data root. Records cross as text, or as MessagePack where the host
+//! must see their columns: to read Parquet, and to write Parquet or CSV.
+
+pub mod hive;
+mod quotes;
+mod schema;
 
 use serde::{Deserialize, Serialize};
 
+pub use quotes::Quotes;
+pub use schema::{Column, DataType, MAX_COLUMNS, MAX_NESTING, find_column};
+
+/// A frame of records that is read starts with this many bytes: its position in the file, as a
+/// little-endian `u64`. That is a byte offset in the decoded text or, for Parquet, a row index.
+pub const POSITION_BYTES: usize = 8;
+
+/// The rows of a Parquet frame after its position. Each follows its length, a little-endian `u32`.
+pub fn rows(mut frame: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let (length, rest) = frame.split_first_chunk()?;
+        let row;
+        (row, frame) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        Some(row)
+    })
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum DataRequest {}
+pub enum DataRequest {
+    /// Replies with the [`InputFile`]s that a file, folder, glob or comma-separated list names.
+    Find { pattern: String },
+    /// Replies with a folder's [`Entry`]s, sorted by name.
+    List { path: String },
+    /// Replies with the path's [`Entry`], or with `null`.
+    Stat { path: String },
+
+    /// Replies with a stream of a file's bytes, as they are stored.
+    ReadBytes { file: InputFile },
+    /// Replies with a stream of UTF-8 text that nobody has checked yet. Each frame has a position
+    /// and whole records, with their line ends. A file that is compressed or in another encoding
+    /// goes entirely to the split that starts at 0.
+    ReadText { split: Split, decoding: Decoding, framing: Framing },
+    /// Replies with the number, from 1, of the line at a position that [`Self::ReadText`] gave.
+    LineAt { file: InputFile, decoding: Decoding, position: u64 },
+    /// Replies with a stream of the row groups whose middle lies in the split. Each frame has a
+    /// position and [`rows`], with the columns of `wanted` and as near to its types as is exact.
+    ReadParquet { split: Split, wanted: DataType },
+
+    /// Driver only. Replies with `null` if the tasks must write the output, and with [`Saved`] if
+    /// an earlier attempt of the job has.
+    BeginSave(Save),
+    /// Replies with a stream for one partition's records, whose frames end in a [`PartTrailer`].
+    /// Finishing it replies with its [`StagedFile`]s.
+    WritePart(Save),
+    /// Driver only. The body is the JSON of each partition's [`StagedFile`]s, in order. Replies with
+    /// [`Saved`] once the output is visible.
+    CommitSave(Save),
+}
+
+/// A file as it was when the driver listed it. Reading it after it has changed is an error.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InputFile {
+    pub path: String,
+    pub size: u64,
+    pub version: String,
+}
+
+/// A file or a folder.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub name: String,
+    /// From the data root.
+    pub path: String,
+    pub kind: EntryKind,
+    /// In bytes; 0 for a folder.
+    pub size: u64,
+    /// In milliseconds since 1970. A folder on S3 has none.
+    pub modified: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EntryKind {
+    File,
+    Folder,
+}
+
+/// The records of a file whose first byte lies in `start..end`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Split {
+    pub file: InputFile,
+    pub start: u64,
+    pub end: u64,
+}
+
+/// How a file's bytes become text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decoding {
+    /// A WHATWG label, for files with no byte-order mark. UTF-8 if absent.
+    pub encoding: Option<String>,
+    /// How many times its size a large compressed file may expand to.
+    pub max_expansion: u32,
+}
+
+impl Default for Decoding {
+    fn default() -> Self {
+        Self { encoding: None, max_expansion: 200 }
+    }
+}
+
+/// Where records end: at LF, CRLF or a lone CR.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Framing {
+    /// Given for CSV, where a line end between quotes ends nothing.
+    pub delimiter: Option<u8>,
+    /// The position of the first record. What lies before it is left out.
+    pub origin: u64,
+    /// Without the line end.
+    pub max_record_bytes: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Compression {
+    None,
+    Gzip,
+    Zstd,
+    /// For Parquet only.
+    Snappy,
+}
+
+impl Compression {
+    /// What a file's extension says.
+    pub fn of(path: &str) -> Self {
+        let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
+        match extension.to_ascii_lowercase().as_str() {
+            "gz" | "gzip" => Self::Gzip,
+            "zst" | "zstd" => Self::Zstd,
+            _ => Self::None,
+        }
+    }
+}
+
+/// One output folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Save {
+    pub path: String,
+    pub format: Format,
+    pub compression: Compression,
+    pub mode: SaveMode,
+    /// The keys of the `key=value` folders, outermost first.
+    pub partition_by: Vec<String>,
+}
+
+/// A record of the first two is a line with its line end. One of the others is a MessagePack map
+/// by column name, or an array in the columns' order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Text,
+    JsonLines,
+    Csv { columns: Vec<String>, delimiter: u8, header: bool, for_spreadsheet: bool },
+    Parquet { columns: Vec<Column> },
+}
+
+/// What a save does if its folder exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SaveMode {
+    #[default]
+    ErrorIfExists,
+    /// Replaces all that the folder holds.
+    Overwrite,
+    /// Replaces the `key=value` folders that get a record, and keeps the others.
+    OverwritePartitions,
+    /// Adds files, numbered after those that are there.
+    Append,
+}
+
+/// Follows the records of a frame that is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PartTrailer<'a> {
+    /// The `key=value/` folders of these records, as [`hive::push_folder`] writes them.
+    pub folder: &'a str,
+    pub records: u32,
+}
+
+impl<'a> PartTrailer<'a> {
+    pub fn append_to(self, frame: &mut Vec<u8>) {
+        frame.extend_from_slice(self.folder.as_bytes());
+        frame.extend_from_slice(&(self.folder.len() as u32).to_le_bytes());
+        frame.extend_from_slice(&self.records.to_le_bytes());
+    }
+
+    /// The frame's records and its trailer, unless it is malformed.
+    pub fn split(frame: &'a [u8]) -> Option<(&'a [u8], Self)> {
+        let (rest, records) = frame.split_last_chunk()?;
+        let (rest, length) = rest.split_last_chunk()?;
+        let (body, folder) =
+            rest.split_at(rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?);
+        let folder = std::str::from_utf8(folder).ok()?;
+        Some((body, Self { folder, records: u32::from_le_bytes(*records) }))
+    }
+}
+
+/// A file that a task wrote, which nobody sees before the commit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StagedFile {
+    pub name: String,
+    /// As in [`PartTrailer`].
+    pub folder: String,
+    pub records: u64,
+}
+
+/// What a save wrote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Saved {
+    pub records: u64,
+    pub bytes: u64,
+}
 
 /// The codes of faults about files.
-pub mod code {}
+pub mod code {
+    pub const NOT_FOUND: &str = "not_found";
+    /// Malformed, or leading out of the data root.
+    pub const INVALID_PATH: &str = "invalid_path";
+    /// A read-only mount, one of wisk's own folders, or the store's own refusal.
+    pub const FORBIDDEN: &str = "forbidden";
+    /// A file where a folder is needed, or the reverse.
+    pub const PATH_CONFLICT: &str = "path_conflict";
+    pub const INVALID_ROOT: &str = "invalid_root";
+    pub const INVALID_OPTION: &str = "invalid_option";
+    pub const INPUT_CHANGED: &str = "input_changed";
+    /// A file that is damaged, or not of the format asked for.
+    pub const BAD_FILE: &str = "bad_file";
+    pub const BAD_RECORD: &str = "bad_record";
+    /// Input that can be read in two ways, with no option to say which.
+    pub const AMBIGUOUS_INPUT: &str = "ambiguous_input";
+    pub const OUTPUT_EXISTS: &str = "output_exists";
+    pub const DISK_FULL: &str = "disk_full";
+
+    pub const RECORD_LIMIT: &str = "record_limit";
+    pub const EXPANSION_LIMIT: &str = "expansion_limit";
+    pub const FILE_COUNT_LIMIT: &str = "file_count_limit";
+    pub const BAD_RECORD_LIMIT: &str = "bad_record_limit";
+}

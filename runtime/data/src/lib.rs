@@ -2,48 +2,28 @@
 //!
 //! Everything here blocks, so call it off the threads that serve HTTP.
 
-use std::path::PathBuf;
+mod access;
+mod error;
+mod files;
+mod find;
+mod memory;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod path;
+mod read;
+mod roots;
+mod store;
+mod tokens;
+mod write;
+
 use std::sync::Arc;
 
 use serde_json::Value;
-use wisk_abi::data::DataRequest;
-use wisk_abi::{Fault, code};
+use wisk_abi::Fault;
 
-/// Where data lives.
-#[derive(Clone, Debug, Default)]
-pub struct RootsConfig {
-    /// A directory or an `s3://` URL.
-    pub root: String,
-    /// Further roots, each as given to `--mount`.
-    pub mounts: Vec<String>,
-    /// wisk's own folders, which stay out of reach even where they lie under a root.
-    pub private: Vec<PathBuf>,
-}
-
-/// The data root and its mounts. Cheap to clone.
-#[derive(Clone)]
-pub struct Roots {}
-
-impl Roots {
-    pub fn open(_config: &RootsConfig) -> Result<Self, Fault> {
-        Ok(Self {})
-    }
-
-    /// What one tenant may reach.
-    pub fn for_tenant(&self, _tenant: &str) -> Result<Self, Fault> {
-        Ok(Self {})
-    }
-
-    /// Removes what an attempt staged and did not commit.
-    pub fn discard_staged(&self, _staging: &str) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    /// Makes a committed output visible. Idempotent, so anyone may finish what another began.
-    pub fn publish(&self, _manifest: &Manifest) -> Result<(), Fault> {
-        Ok(())
-    }
-}
+pub use access::Access;
+pub use files::{Download, Upload};
+pub use roots::{Roots, RootsConfig};
 
 /// One saved output: all that is needed to publish it.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -89,19 +69,6 @@ pub struct Caller {
     /// Only a driver has one.
     pub ledger: Option<Arc<dyn Ledger>>,
     pub meter: Arc<dyn Meter>,
-}
-
-/// One sandbox's access to files.
-pub struct Access {}
-
-impl Access {
-    pub fn new(_roots: Roots, _caller: Caller) -> Self {
-        Self {}
-    }
-
-    pub fn handle(&mut self, _request: DataRequest, _body: &[u8]) -> Result<Outcome, Fault> {
-        Err(Fault::new(code::INTERNAL, "unknown data request"))
-    }
 }
 
 /// What a request gives. The host replies to a source or a sink with its new stream's id.

@@ -1,0 +1,72 @@
+//! One sandbox's requests.
+
+use serde::Serialize;
+use wisk_abi::Fault;
+use wisk_abi::data::{DataRequest, InputFile};
+
+use crate::error::Result;
+use crate::read::{self, Input, LineCounter};
+use crate::write::Saves;
+use crate::{Caller, Outcome, Roots, find};
+
+/// One sandbox's access to files.
+pub struct Access {
+    roots: Roots,
+    caller: Caller,
+    saves: Saves,
+    /// Kept, so that asking for ever later lines of a file reads it once.
+    lines: Option<LineCounter>,
+}
+
+pub(crate) fn to_json(value: impl Serialize) -> Result<serde_json::Value> {
+    serde_json::to_value(value)
+        .map_err(|error| Fault::new(wisk_abi::code::INTERNAL, error.to_string()))
+}
+
+impl Access {
+    pub fn new(roots: Roots, caller: Caller) -> Self {
+        Self { roots: roots.watched(&caller.meter), caller, saves: Saves::default(), lines: None }
+    }
+
+    pub fn handle(&mut self, request: DataRequest, body: &[u8]) -> Result<Outcome, Fault> {
+        let Self { roots, caller, saves, lines } = self;
+        caller.meter.check()?;
+        saves.finish_earlier_attempts(roots, caller)?;
+        let input = |file: &InputFile| Input::new(roots, &caller.meter, file);
+        let reply = match request {
+            DataRequest::Find { pattern } => to_json(find::find(roots, &caller.meter, &pattern)?),
+            DataRequest::List { path } => to_json(roots.list(&path)?),
+            DataRequest::Stat { path } => to_json(roots.stat(&path)?),
+            DataRequest::ReadBytes { file } => {
+                return read::bytes(&input(&file)?).map(Outcome::Source);
+            }
+            DataRequest::ReadText { split, decoding, framing } => {
+                let range = split.start..split.end;
+                return read::records(&input(&split.file)?, range, &decoding, framing)
+                    .map(Outcome::Source);
+            }
+            DataRequest::LineAt { file, decoding, position } => {
+                let counter =
+                    match lines.take().filter(|kept| kept.can_reach(&file, &decoding, position)) {
+                        Some(kept) => kept,
+                        None => LineCounter::new(&input(&file)?, decoding)?,
+                    };
+                to_json(lines.insert(counter).line_at(position)?)
+            }
+            #[cfg(feature = "parquet")]
+            DataRequest::ReadParquet { split, wanted } => {
+                let range = split.start..split.end;
+                return crate::parquet::rows(input(&split.file)?, range, wanted)
+                    .map(Outcome::Source);
+            }
+            #[cfg(not(feature = "parquet"))]
+            DataRequest::ReadParquet { .. } => Err(crate::error::needs_feature("parquet")),
+            DataRequest::BeginSave(save) => to_json(saves.begin(roots, caller, &save)?),
+            DataRequest::WritePart(save) => {
+                return saves.write_part(roots, caller, save).map(Outcome::Sink);
+            }
+            DataRequest::CommitSave(save) => to_json(saves.commit(roots, caller, &save, body)?),
+        };
+        reply.map(Outcome::Reply)
+    }
+}

@@ -1,0 +1,143 @@
+//! Single files and folders, as the HTTP API and a driver see them.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io::{Read, Write};
+use std::ops::Range;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use wisk_abi::Fault;
+use wisk_abi::data::{Entry, EntryKind, code};
+
+use crate::error::{AtPath, Result};
+use crate::roots::{Place, STAGING};
+use crate::store::{Kind, NewFile, Stat};
+use crate::{Roots, path};
+
+const UPLOAD_PREFIX: &str = ".upload-";
+/// An upload that has not grown for this long belonged to a process that died.
+const ABANDONED_MILLIS: i64 = 24 * 3600 * 1000;
+
+/// One version of a file.
+pub struct Download {
+    place: Place,
+    stat: Stat,
+}
+
+/// A file on its way in. It appears whole when finished, and leaves nothing if dropped.
+pub struct Upload {
+    place: Place,
+    file: Box<dyn NewFile>,
+    durable: bool,
+}
+
+fn entry(path: String, stat: &Stat) -> Entry {
+    let kind = if stat.kind == Kind::Folder { EntryKind::Folder } else { EntryKind::File };
+    Entry {
+        name: path::split(&path).1.to_owned(),
+        path,
+        kind,
+        size: stat.size,
+        modified: stat.modified,
+    }
+}
+
+fn conflict(path: &str, reason: &str) -> Fault {
+    Fault::new(code::PATH_CONFLICT, format!("`{path}` {reason}"))
+}
+
+impl Roots {
+    /// What is at `path`, if anything.
+    pub fn stat(&self, path: &str) -> Result<Option<Entry>, Fault> {
+        let place = self.place(path)?;
+        Ok(place.stat()?.map(|stat| entry(place.path, &stat)))
+    }
+
+    /// What a folder holds, sorted by name, or a file alone. Links that lead out of reach are left out.
+    pub fn list(&self, path: &str) -> Result<Vec<Entry>, Fault> {
+        let folder = self.place(path)?;
+        let stat = folder.existing()?;
+        if stat.kind == Kind::File {
+            return Ok(vec![entry(folder.path, &stat)]);
+        }
+        let children = self.children(&folder)?.into_iter();
+        let followed = children.filter_map(|(name, stat)| self.follow(&folder, &name, stat).ok());
+        let mut entries: Vec<_> = followed.map(|(place, stat)| entry(place.path, &stat)).collect();
+        if folder.path.is_empty() {
+            entries.extend(self.mount_names().map(|name| entry(name.to_owned(), &Stat::FOLDER)));
+            entries.sort_by(|left, right| left.name.cmp(&right.name));
+        }
+        Ok(entries)
+    }
+
+    pub fn download(&self, path: &str) -> Result<Download, Fault> {
+        let place = self.place(path)?;
+        match place.existing()? {
+            Stat { kind: Kind::Folder, .. } => Err(conflict(path, "is a folder")),
+            stat => Ok(Download { place, stat }),
+        }
+    }
+
+    /// Replaces any file at `path`, and makes the folders above it.
+    pub fn upload(&self, path: &str) -> Result<Upload, Fault> {
+        let place = self.writable_place(path)?;
+        if path.ends_with('/') || place.stat()?.is_some_and(|stat| stat.kind == Kind::Folder) {
+            return Err(conflict(path, "is a folder; name a file in it"));
+        }
+        place.existing_parent()?;
+        let store = &place.root.store;
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let long_ago = Some(now.as_millis() as i64 - ABANDONED_MILLIS);
+        let abandoned: Vec<String> = (store.list(STAGING).at(path)?.iter())
+            .filter(|(name, stat)| name.starts_with(UPLOAD_PREFIX) && stat.modified < long_ago)
+            .map(|(name, _)| path::join(STAGING, name))
+            .collect();
+        store.remove(&abandoned).at(path)?;
+        let scratch = format!("{STAGING}/{UPLOAD_PREFIX}{:016x}", RandomState::new().hash_one(now));
+        let file = store.create(&place.key, &scratch).at(path)?;
+        Ok(Upload { place, file, durable: self.durable })
+    }
+
+    /// Removes a file, a link or an empty folder; with `recursive`, a folder and all that it holds.
+    pub fn remove(&self, path: &str, recursive: bool) -> Result<(), Fault> {
+        let place = self.writable_place(path)?;
+        let is_folder = place.existing()?.kind == Kind::Folder;
+        if is_folder && !recursive && !self.children(&place)?.is_empty() {
+            return Err(conflict(
+                path,
+                "is a folder that is not empty; ask for a recursive removal",
+            ));
+        }
+        // By its name in its folder, so that a link goes and what it leads to stays.
+        let (folder, name) = path::split(&place.path);
+        place.root.store.remove(&[path::join(&self.place(folder)?.key, name)]).at(path)
+    }
+}
+
+impl Download {
+    pub fn size(&self) -> u64 {
+        self.stat.size
+    }
+
+    /// The reader fails if the file changes.
+    pub fn read(&self, range: Range<u64>) -> Result<Box<dyn Read + Send>, Fault> {
+        let Self { place, stat } = self;
+        place.root.store.read(&place.key, &stat.version, range).at(&place.path)
+    }
+}
+
+impl Upload {
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        self.file.write_all(bytes).at(&self.place.path)
+    }
+
+    pub fn finish(self) -> Result<Entry, Fault> {
+        let Self { place, mut file, durable } = self;
+        file.finish(durable).at(&place.path)?;
+        if durable {
+            place.root.store.sync(path::split(&place.key).0).at(&place.path)?;
+        }
+        place.root.store.prune(STAGING);
+        let stat = place.existing()?;
+        Ok(entry(place.path, &stat))
+    }
+}

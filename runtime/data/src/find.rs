@@ -1,0 +1,220 @@
+//! From a file, a folder, a glob or a list to the files that it names.
+
+use std::sync::Arc;
+
+use globset::{GlobBuilder, GlobMatcher};
+use wisk_abi::Fault;
+use wisk_abi::data::{InputFile, code};
+
+use crate::error::Result;
+use crate::memory::Reservation;
+use crate::roots::Place;
+use crate::store::{Kind, Stat};
+use crate::{Meter, Roots, path};
+
+/// The most files in one input or one output.
+pub(crate) const MAX_FILES: usize = 1_000_000;
+const MAX_ALTERNATIVES: usize = 10_000;
+/// About what a file costs as an [`InputFile`] and then as JSON, beside its path.
+const BYTES_PER_FILE: u64 = 512;
+
+pub(crate) fn too_many_files(path: &str) -> Fault {
+    Fault::new(code::FILE_COUNT_LIMIT, format!("`{path}` has more than {MAX_FILES} files"))
+}
+
+pub(crate) fn find(roots: &Roots, meter: &Arc<dyn Meter>, pattern: &str) -> Result<Vec<InputFile>> {
+    let memory = Reservation::new(meter, 0)?;
+    let mut finder = Finder { roots, meter, memory, files: Vec::new() };
+    if !finder.add_literal(pattern)? {
+        let items = split_list(pattern);
+        for item in &items {
+            // People put a space after a comma; a name that really has one is found first.
+            let found = (items.len() > 1 && finder.add_literal(item)?)
+                || finder.add_glob(if items.len() > 1 { item.trim() } else { item })?;
+            if !found {
+                let what = if is_glob(item) { "matches nothing" } else { "does not exist" };
+                let list = if items.len() > 1 {
+                    format!(", and neither does `{pattern}`")
+                } else {
+                    String::new()
+                };
+                return Err(Fault::new(
+                    code::NOT_FOUND,
+                    format!("`{item}` {what} in the data root{list}"),
+                ));
+            }
+        }
+    }
+    Ok(finder.files)
+}
+
+struct Finder<'a> {
+    roots: &'a Roots,
+    meter: &'a Arc<dyn Meter>,
+    memory: Reservation,
+    files: Vec<InputFile>,
+}
+
+impl Finder<'_> {
+    /// Says whether anything has this very name.
+    fn add_literal(&mut self, path: &str) -> Result<bool> {
+        self.meter.check()?;
+        let place = match self.roots.place(path) {
+            // A long list is no valid path, though each of its items may be.
+            Err(fault) if fault.code == code::INVALID_PATH && path.contains(',') => {
+                return Ok(false);
+            }
+            place => place?,
+        };
+        match place.stat()? {
+            Some(stat) if !path.is_empty() => self.add(place, stat).map(|()| true),
+            _ => Ok(false),
+        }
+    }
+
+    fn add(&mut self, place: Place, stat: Stat) -> Result<()> {
+        // A loop of links ends here too, since its path grows too long.
+        path::normalize(&place.path)?;
+        if stat.kind == Kind::Folder {
+            self.meter.check()?;
+            for (name, stat) in self.roots.children(&place)? {
+                if !path::is_skipped(&name) {
+                    let (child, stat) = self.roots.follow(&place, &name, stat)?;
+                    self.add(child, stat)?;
+                }
+            }
+        } else if self.files.len() == MAX_FILES {
+            return Err(too_many_files(path::split(&place.path).0));
+        } else {
+            self.memory.grow(BYTES_PER_FILE + 2 * place.path.len() as u64)?;
+            self.files.push(InputFile { path: place.path, size: stat.size, version: stat.version });
+        }
+        Ok(())
+    }
+
+    /// Says whether anything matched. Matches are added in the order of their paths, each once.
+    fn add_glob(&mut self, pattern: &str) -> Result<bool> {
+        let mut matches = Vec::new();
+        for alternative in expand_braces(pattern)? {
+            let alternative = path::normalize(&alternative)?;
+            let names: Vec<&str> = alternative.split('/').filter(|name| !name.is_empty()).collect();
+            if !names.is_empty() {
+                self.descend(&self.roots.place("")?, &names, &mut matches)?;
+            }
+        }
+        matches.sort_by(|left, right| left.0.path.split('/').cmp(right.0.path.split('/')));
+        matches.dedup_by(|inner, outer| path::below(&inner.0.path, &outer.0.path).is_some());
+        let found = !matches.is_empty();
+        matches.into_iter().try_for_each(|(place, stat)| self.add(place, stat))?;
+        Ok(found)
+    }
+
+    fn descend(
+        &mut self,
+        folder: &Place,
+        names: &[&str],
+        matches: &mut Vec<(Place, Stat)>,
+    ) -> Result<()> {
+        self.meter.check()?;
+        let Some((&name, rest)) = names.split_first() else { return Ok(()) };
+        let mut found = Vec::new();
+        if !is_glob(name) {
+            let place = self.roots.place(&path::join(&folder.path, name))?;
+            found.extend(place.stat()?.map(|stat| (place, stat)));
+        } else {
+            let glob = compile(name)?;
+            for (child, stat) in self.roots.children(folder)? {
+                if !path::is_skipped(&child) && glob.is_match(&child) {
+                    found.push(self.roots.follow(folder, &child, stat)?);
+                }
+            }
+        }
+        let any_depth = name == "**" && !rest.is_empty();
+        if any_depth {
+            self.descend(folder, rest, matches)?;
+        }
+        for (place, stat) in found {
+            path::normalize(&place.path)?;
+            if rest.is_empty() {
+                self.memory.grow(BYTES_PER_FILE + 2 * place.path.len() as u64)?;
+                matches.push((place, stat));
+            } else if stat.kind == Kind::Folder {
+                self.descend(&place, if any_depth { names } else { rest }, matches)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_glob(text: &str) -> bool {
+    text.contains(['*', '?', '[', '{', '\\'])
+}
+
+fn bad_glob(reason: impl std::fmt::Display) -> Fault {
+    Fault::new(code::INVALID_PATH, format!("no file has this name, and it is no glob: {reason}"))
+}
+
+fn compile(name: &str) -> Result<GlobMatcher> {
+    let glob = GlobBuilder::new(name).backslash_escape(true).build().map_err(bad_glob)?;
+    Ok(glob.compile_matcher())
+}
+
+/// The bytes that are neither escaped nor in a `[…]` class, with how many braces are open around each.
+fn structure(pattern: &str) -> impl Iterator<Item = (usize, u8, usize)> {
+    let (mut depth, mut escaped, mut in_class) = (0_usize, false, false);
+    pattern.bytes().enumerate().filter_map(move |(index, byte)| {
+        if std::mem::take(&mut escaped) {
+            return None;
+        }
+        match byte {
+            b'\\' => escaped = true,
+            b'[' | b']' => in_class = byte == b'[',
+            _ if in_class => {}
+            b'{' => {
+                depth += 1;
+                return Some((index, byte, depth - 1));
+            }
+            _ => {
+                depth = depth.saturating_sub(usize::from(byte == b'}'));
+                return Some((index, byte, depth));
+            }
+        }
+        None
+    })
+}
+
+/// Cuts at the commas that are in no braces.
+fn split_list(pattern: &str) -> Vec<&str> {
+    let commas = structure(pattern).filter(|&(_, byte, depth)| byte == b',' && depth == 0);
+    let ends = commas.map(|(index, ..)| index).chain([pattern.len()]);
+    let mut start = 0;
+    ends.take(MAX_FILES + 1)
+        .map(|end| &pattern[std::mem::replace(&mut start, end + 1)..end])
+        .collect()
+}
+
+/// Done before matching, because an alternative may span folders.
+fn expand_braces(pattern: &str) -> Result<Vec<String>> {
+    if pattern.len() > 16 << 10 {
+        return Err(bad_glob("it is longer than 16 KiB"));
+    }
+    let (mut pending, mut done) = (vec![pattern.to_owned()], Vec::new());
+    while let Some(pattern) = pending.pop() {
+        let outer =
+            |brace| structure(&pattern).find(|&(_, byte, depth)| byte == brace && depth == 0);
+        match (outer(b'{'), outer(b'}')) {
+            (Some((open, ..)), Some((close, ..))) if open < close => {
+                for choice in
+                    split_list(&pattern[open + 1..close]).into_iter().take(MAX_ALTERNATIVES + 1)
+                {
+                    pending.push(format!("{}{choice}{}", &pattern[..open], &pattern[close + 1..]));
+                }
+            }
+            _ => done.push(pattern.clone()),
+        }
+        if pending.len() + done.len() > MAX_ALTERNATIVES {
+            return Err(bad_glob(format!("it has more than {MAX_ALTERNATIVES} alternatives")));
+        }
+    }
+    Ok(done)
+}

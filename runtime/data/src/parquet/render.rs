@@ -1,0 +1,382 @@
+//! Arrow's values as MessagePack, in the form that the guest's type can take.
+
+use std::fmt::Write as _;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, RecordBatch};
+use arrow_schema::{DataType as Arrow, Field, Fields, TimeUnit};
+use chrono::{DateTime, NaiveDate, NaiveTime, SecondsFormat};
+use rmp::encode::{self, ByteBuf};
+use wisk_abi::Fault;
+use wisk_abi::data::{DataType, code, find_column};
+
+use crate::error::{Result, bad_file};
+use crate::memory::Reservation;
+use crate::tokens::Token;
+
+/// In the metadata of a field that holds UUIDs.
+pub(super) const UUID: &str = "wisk.uuid";
+const MAX_FRAME_BYTES: usize = 256 << 20;
+
+/// A frame that is being rendered.
+pub(super) struct Out {
+    pub bytes: Vec<u8>,
+    memory: Reservation,
+    path: String,
+}
+
+impl Out {
+    pub fn new(memory: Reservation, path: &str) -> Self {
+        Self { bytes: Vec::new(), memory, path: path.to_owned() }
+    }
+
+    fn push(&mut self, token: Token) -> Result<()> {
+        let payload = match token {
+            Token::Text(text) => text.len(),
+            Token::Bytes(bytes) => bytes.len(),
+            _ => 0,
+        };
+        let needed = self.bytes.len() + 16 + payload;
+        if needed > self.bytes.capacity() {
+            if needed > MAX_FRAME_BYTES {
+                let message = format!("`{}` has a row of more than 256 MiB", self.path);
+                return Err(Fault::new(code::RECORD_LIMIT, message));
+            }
+            let capacity = needed + needed / 2;
+            self.memory.resize(capacity as u64)?;
+            self.bytes.reserve_exact(capacity - self.bytes.len());
+        }
+        let mut buffer = ByteBuf::from_vec(std::mem::take(&mut self.bytes));
+        // Writing to memory cannot fail.
+        let _ = match token {
+            Token::Null => encode::write_nil(&mut buffer).is_ok(),
+            Token::Bool(value) => encode::write_bool(&mut buffer, value).is_ok(),
+            Token::Integer(number) if number < 0 => {
+                encode::write_sint(&mut buffer, number as i64).is_ok()
+            }
+            Token::Integer(number) => encode::write_uint(&mut buffer, number as u64).is_ok(),
+            Token::Float32(number) => encode::write_f32(&mut buffer, number).is_ok(),
+            Token::Float64(number) => encode::write_f64(&mut buffer, number).is_ok(),
+            Token::Text(text) => encode::write_str(&mut buffer, text).is_ok(),
+            Token::Bytes(bytes) => encode::write_bin(&mut buffer, bytes).is_ok(),
+            Token::Array(length) => encode::write_array_len(&mut buffer, length).is_ok(),
+            Token::Map(length) => encode::write_map_len(&mut buffer, length).is_ok(),
+        };
+        self.bytes = buffer.into_vec();
+        Ok(())
+    }
+
+    /// A scalar, as text if the guest wants text or has no place for it.
+    fn push_as(&mut self, token: Token, wanted: &DataType) -> Result<()> {
+        match (token, wanted) {
+            (Token::Bytes(bytes), DataType::Text) => {
+                self.push(std::str::from_utf8(bytes).map_or(token, Token::Text))
+            }
+            (Token::Float32(number), DataType::Any) if number.is_finite() => {
+                self.push(Token::Float64(number.to_string().parse().unwrap_or(number.into())))
+            }
+            (Token::Float64(number), DataType::Any) if number.is_finite() => self.push(token),
+            (Token::Float32(_) | Token::Float64(_) | Token::Bytes(_), DataType::Any)
+            | (_, DataType::Text) => self.push(token.plain().as_deref().map_or(token, Token::Text)),
+            _ => self.push(token),
+        }
+    }
+
+    /// Text that stands for a number or a boolean if the guest wants one: a decimal, or a folder's value.
+    fn push_parsed(&mut self, text: &str, wanted: &DataType) -> Result<()> {
+        let parsed = match wanted {
+            DataType::Bool => text.parse().ok().map(Token::Bool),
+            DataType::Float32 | DataType::Float64 => text.parse().ok().map(Token::Float64),
+            DataType::Int32 | DataType::Int64 | DataType::UInt64 => {
+                let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+                let fits = |number: &i128| (i64::MIN.into()..=u64::MAX.into()).contains(number);
+                whole
+                    .parse()
+                    .ok()
+                    .filter(|n| fits(n) && fraction.bytes().all(|digit| digit == b'0'))
+                    .map(Token::Integer)
+            }
+            _ => None,
+        };
+        self.push(parsed.unwrap_or(Token::Text(text)))
+    }
+
+    fn push_time(&mut self, text: Option<String>) -> Result<()> {
+        let text = text.ok_or_else(|| bad_file(&self.path, "a date or time is out of range"))?;
+        self.push(Token::Text(&text))
+    }
+}
+
+/// Renders the value at an index.
+pub(super) type Render<'a> = Box<dyn Fn(usize, &mut Out) -> Result<()> + 'a>;
+
+/// A column that the guest wants.
+pub(super) struct Wanted<'a> {
+    pub index: usize,
+    name: &'a str,
+    data_type: &'a DataType,
+}
+
+/// Which of the columns `names` a value of the type `wanted` takes. One that is missing is left
+/// for the guest to judge, since it may be optional.
+pub(super) fn sources<'a>(
+    wanted: &'a DataType,
+    names: &[&'a str],
+) -> Result<Vec<Wanted<'a>>, String> {
+    if let DataType::Struct(columns) = wanted {
+        let mut found: Vec<Wanted> = Vec::new();
+        for column in columns {
+            // A field and its alias may both fit one column.
+            let index = find_column(&column.name, names)?
+                .filter(|&index| found.iter().all(|other| other.index != index));
+            found.extend(index.map(|index| Wanted {
+                index,
+                name: &column.name,
+                data_type: &column.data_type,
+            }));
+        }
+        return Ok(found);
+    }
+    let data_type = |index: usize| match wanted {
+        DataType::Tuple(columns) => {
+            columns.get(index).map_or(&DataType::Any, |column| &column.data_type)
+        }
+        DataType::Map(_, value) => value,
+        _ => &DataType::Any,
+    };
+    Ok(names
+        .iter()
+        .enumerate()
+        .map(|(index, name)| Wanted { index, name, data_type: data_type(index) })
+        .collect())
+}
+
+/// A whole row: the file's columns, then those of its `key=value` folders that it lacks.
+pub(super) fn row<'a>(
+    batch: &'a RecordBatch,
+    folders: &'a [(String, Option<String>)],
+    wanted: &'a DataType,
+) -> Result<Render<'a>, String> {
+    record(batch.schema_ref().fields(), batch.columns(), folders, wanted)
+}
+
+fn record<'a>(
+    fields: &'a Fields,
+    arrays: &'a [ArrayRef],
+    folders: &'a [(String, Option<String>)],
+    wanted: &'a DataType,
+) -> Result<Render<'a>, String> {
+    let mut names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+    let folders: Vec<_> =
+        folders.iter().filter(|(key, _)| find_column(key, &names) == Ok(None)).collect();
+    names.extend(folders.iter().map(|(key, _)| key.as_str()));
+    let mut columns: Vec<(&str, Render)> = Vec::new();
+    for Wanted { index, name, data_type } in sources(wanted, &names)? {
+        let render = match index
+            .checked_sub(fields.len())
+            .map(|folder| folders[folder].1.as_deref())
+        {
+            None => value(&fields[index], &arrays[index], data_type)?,
+            Some(None) => Box::new(|_, out: &mut Out| out.push(Token::Null)),
+            Some(Some(text)) => Box::new(move |_, out: &mut Out| out.push_parsed(text, data_type)),
+        };
+        columns.push((name, render));
+    }
+    let by_position = matches!(wanted, DataType::Tuple(_) | DataType::List(_));
+    Ok(Box::new(move |row, out| {
+        let length = columns.len() as u32;
+        out.push(if by_position { Token::Array(length) } else { Token::Map(length) })?;
+        columns.iter().try_for_each(|(name, render)| {
+            if !by_position {
+                out.push(Token::Text(name))?;
+            }
+            render(row, out)
+        })
+    }))
+}
+
+fn each<'a, T: ArrowPrimitiveType>(
+    array: &'a dyn Array,
+    render: impl Fn(T::Native, &mut Out) -> Result<()> + 'a,
+) -> Render<'a> {
+    let values = array.as_primitive::<T>().values();
+    Box::new(move |row, out| render(values[row], out))
+}
+
+fn integers<'a, T: ArrowPrimitiveType<Native: Into<i128>>>(
+    array: &'a dyn Array,
+    wanted: &'a DataType,
+) -> Render<'a> {
+    each::<T>(array, move |number, out| out.push_as(Token::Integer(number.into()), wanted))
+}
+
+fn decimals<'a, T: DecimalType>(array: &'a dyn Array, wanted: &'a DataType) -> Render<'a> {
+    let array = array.as_primitive::<T>();
+    Box::new(move |row, out| out.push_parsed(&array.value_as_string(row), wanted))
+}
+
+fn nanos_in(unit: TimeUnit) -> i128 {
+    match unit {
+        TimeUnit::Second => 1_000_000_000,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Microsecond => 1_000,
+        TimeUnit::Nanosecond => 1,
+    }
+}
+
+fn timestamps<'a, T: ArrowTimestampType>(
+    array: &'a dyn Array,
+    is_utc: bool,
+    wanted: &'a DataType,
+) -> Render<'a> {
+    each::<T>(array, move |ticks, out| {
+        let nanos = i128::from(ticks) * nanos_in(T::UNIT);
+        if let (DataType::Int64 | DataType::UInt64, Ok(micros)) =
+            (wanted, i64::try_from(nanos.div_euclid(1000)))
+        {
+            return out.push(Token::Integer(micros.into()));
+        }
+        let (seconds, nanos) =
+            (nanos.div_euclid(1_000_000_000) as i64, nanos.rem_euclid(1_000_000_000) as u32);
+        out.push_time(DateTime::from_timestamp(seconds, nanos).map(|time| {
+            let mut text = time.to_rfc3339_opts(SecondsFormat::AutoSi, true);
+            text.truncate(text.len() - usize::from(!is_utc));
+            text
+        }))
+    })
+}
+
+fn times<'a, T: ArrowPrimitiveType<Native: Into<i128>>>(
+    array: &'a dyn Array,
+    unit: TimeUnit,
+) -> Render<'a> {
+    each::<T>(array, move |ticks, out| {
+        let nanos = ticks.into() * nanos_in(unit);
+        let seconds = u32::try_from(nanos.div_euclid(1_000_000_000)).ok();
+        let time = seconds.and_then(|s| {
+            NaiveTime::from_num_seconds_from_midnight_opt(s, (nanos % 1_000_000_000) as u32)
+        });
+        out.push_time(time.map(|time| time.to_string()))
+    })
+}
+
+fn uuid(bytes: &[u8]) -> String {
+    bytes.iter().enumerate().fold(String::new(), |mut text, (index, byte)| {
+        let _ =
+            write!(text, "{}{byte:02x}", if matches!(index, 4 | 6 | 8 | 10) { "-" } else { "" });
+        text
+    })
+}
+
+fn value<'a>(
+    field: &'a Field,
+    array: &'a dyn Array,
+    wanted: &'a DataType,
+) -> Result<Render<'a>, String> {
+    use TimeUnit::{Microsecond, Millisecond, Nanosecond};
+    let render: Render = match array.data_type() {
+        Arrow::Null => Box::new(|_, out| out.push(Token::Null)),
+        Arrow::Boolean => Box::new(move |row, out| {
+            out.push_as(Token::Bool(array.as_boolean().value(row)), wanted)
+        }),
+        Arrow::Int8 => integers::<Int8Type>(array, wanted),
+        Arrow::Int16 => integers::<Int16Type>(array, wanted),
+        Arrow::Int32 => integers::<Int32Type>(array, wanted),
+        Arrow::Int64 => integers::<Int64Type>(array, wanted),
+        Arrow::UInt8 => integers::<UInt8Type>(array, wanted),
+        Arrow::UInt16 => integers::<UInt16Type>(array, wanted),
+        Arrow::UInt32 => integers::<UInt32Type>(array, wanted),
+        Arrow::UInt64 => integers::<UInt64Type>(array, wanted),
+        Arrow::Float16 => each::<Float16Type>(array, move |n, out| {
+            out.push_as(Token::Float32(n.to_f32()), wanted)
+        }),
+        Arrow::Float32 => {
+            each::<Float32Type>(array, move |n, out| out.push_as(Token::Float32(n), wanted))
+        }
+        Arrow::Float64 => {
+            each::<Float64Type>(array, move |n, out| out.push_as(Token::Float64(n), wanted))
+        }
+        Arrow::Decimal128(..) => decimals::<Decimal128Type>(array, wanted),
+        Arrow::Decimal256(..) => decimals::<Decimal256Type>(array, wanted),
+        Arrow::Utf8View => {
+            let array = array.as_string_view();
+            Box::new(move |row, out| out.push(Token::Text(array.value(row))))
+        }
+        Arrow::BinaryView => Box::new(move |row, out| {
+            out.push_as(Token::Bytes(array.as_binary_view().value(row)), wanted)
+        }),
+        Arrow::FixedSizeBinary(_) => {
+            let array = array.as_fixed_size_binary();
+            if field.metadata().contains_key(UUID)
+                && matches!(wanted, DataType::Any | DataType::Text)
+            {
+                Box::new(move |row, out| out.push(Token::Text(&uuid(array.value(row)))))
+            } else {
+                Box::new(move |row, out| out.push_as(Token::Bytes(array.value(row)), wanted))
+            }
+        }
+        Arrow::Date32 => each::<Date32Type>(array, |days, out| {
+            out.push_time(NaiveDate::from_epoch_days(days).map(|date| date.to_string()))
+        }),
+        Arrow::Timestamp(Millisecond, zone) => {
+            timestamps::<TimestampMillisecondType>(array, zone.is_some(), wanted)
+        }
+        Arrow::Timestamp(Microsecond, zone) => {
+            timestamps::<TimestampMicrosecondType>(array, zone.is_some(), wanted)
+        }
+        Arrow::Timestamp(Nanosecond, zone) => {
+            timestamps::<TimestampNanosecondType>(array, zone.is_some(), wanted)
+        }
+        Arrow::Time32(Millisecond) => times::<Time32MillisecondType>(array, Millisecond),
+        Arrow::Time64(Microsecond) => times::<Time64MicrosecondType>(array, Microsecond),
+        Arrow::Time64(Nanosecond) => times::<Time64NanosecondType>(array, Nanosecond),
+        Arrow::Struct(fields) => record(fields, array.as_struct().columns(), &[], wanted)?,
+        Arrow::List(item) => {
+            let list = array.as_list::<i32>();
+            let wanted = if let DataType::List(item) = wanted { item } else { &DataType::Any };
+            repeated(list.value_offsets(), Token::Array, vec![value(item, list.values(), wanted)?])
+        }
+        Arrow::Map(..) => {
+            let entries = array.as_map().entries();
+            // A dynamic row's keys are text.
+            let wanted = if let DataType::Map(key, value) = wanted {
+                [&**key, value]
+            } else {
+                [&DataType::Text, &DataType::Any]
+            };
+            let parts = entries.fields().iter().zip(entries.columns()).zip(wanted);
+            let parts = parts.map(|((field, array), wanted)| value(field, array, wanted));
+            repeated(array.as_map().value_offsets(), Token::Map, parts.collect::<Result<_, _>>()?)
+        }
+        other => {
+            return Err(format!(
+                "the column `{}` is of the type {other}; read a struct without it",
+                field.name()
+            ));
+        }
+    };
+    Ok(match array.nulls() {
+        None => render,
+        Some(nulls) => {
+            Box::new(
+                move |row, out| {
+                    if nulls.is_null(row) { out.push(Token::Null) } else { render(row, out) }
+                },
+            )
+        }
+    })
+}
+
+/// A list or a map: each of its entries is one value of each of `parts`.
+fn repeated<'a>(
+    offsets: &'a [i32],
+    start: fn(u32) -> Token<'static>,
+    parts: Vec<Render<'a>>,
+) -> Render<'a> {
+    Box::new(move |row, out| {
+        let mut entries = offsets[row] as usize..offsets[row + 1] as usize;
+        out.push(start(entries.len() as u32))?;
+        entries.try_for_each(|entry| parts.iter().try_for_each(|part| part(entry, out)))
+    })
+}

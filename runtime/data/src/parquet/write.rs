@@ -1,0 +1,131 @@
+//! One Parquet file of an output.
+
+use std::io;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression as Codec;
+use parquet::errors::ParquetError;
+use parquet::file::properties::WriterProperties;
+use wisk_abi::data::{Column, Compression, DataType, Save, find_column};
+
+use super::columns::{Budget, Builder, check_columns};
+use crate::Meter;
+use crate::memory::Reservation;
+use crate::tokens::{Token, Tokens, unfit};
+use crate::write::{Encoder, Output};
+
+/// A row group is written once it takes this much memory.
+const ROW_GROUP_BYTES: usize = 32 << 20;
+const BATCH_BYTES: u64 = 8 << 20;
+/// What the library allocates for a column before its first value.
+const BYTES_PER_COLUMN: u64 = 128 << 10;
+/// What it keeps until the footer, for each column of each row group.
+const BYTES_PER_CHUNK: u64 = 1024;
+
+struct ParquetEncoder {
+    writer: ArrowWriter<Output>,
+    rows: Builder,
+    /// The columns that go in the file. A `key=value` folder stands for each of the others.
+    kept: Vec<usize>,
+    leaves: u64,
+    meter: Arc<dyn Meter>,
+}
+
+fn io_error(error: impl Into<ParquetError>) -> io::Error {
+    let reason = match error.into() {
+        ParquetError::External(cause) => match cause.downcast::<io::Error>() {
+            Ok(cause) => return *cause,
+            Err(cause) => cause.to_string(),
+        },
+        error => error.to_string(),
+    };
+    io::Error::other(unfit(reason))
+}
+
+fn take_batch(rows: &mut Builder, kept: &[usize]) -> io::Result<RecordBatch> {
+    RecordBatch::from(rows.finish().map_err(io_error)?.as_struct()).project(kept).map_err(io_error)
+}
+
+pub(crate) fn encoder(
+    save: &Save,
+    columns: &[Column],
+    output: Output,
+    meter: &Arc<dyn Meter>,
+) -> io::Result<Box<dyn Encoder>> {
+    let is_in_file =
+        |&index: &usize| find_column(&columns[index].name, &save.partition_by) == Ok(None);
+    let kept: Vec<usize> = (0..columns.len()).filter(is_in_file).collect();
+    if kept.is_empty() {
+        return Err(io::Error::other(unfit(
+            "Parquet needs a column that is not a partition's key".into(),
+        )));
+    }
+    let leaves = check_columns(columns).map_err(io::Error::other)? as u64;
+    let mut rows = Builder::new("", &DataType::Struct(columns.to_vec()));
+    let codec = match save.compression {
+        Compression::None => Codec::UNCOMPRESSED,
+        Compression::Snappy => Codec::SNAPPY,
+        Compression::Gzip => Codec::GZIP(Default::default()),
+        Compression::Zstd => Codec::ZSTD(Default::default()),
+    };
+    let properties = WriterProperties::builder().set_compression(codec).build();
+    let options =
+        ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+    let schema = take_batch(&mut rows, &kept)?.schema();
+    let writer = ArrowWriter::try_new_with_options(output, schema, options).map_err(io_error)?;
+    Ok(Box::new(ParquetEncoder { writer, rows, kept, leaves, meter: Arc::clone(meter) }))
+}
+
+impl ParquetEncoder {
+    /// Gathers rows from `tokens` until they end or make a batch.
+    fn gather(&mut self, tokens: &mut Tokens) -> crate::error::Result<Budget> {
+        self.meter.check()?;
+        let mut budget = Budget::new(Reservation::new(&self.meter, 0)?);
+        while !tokens.0.is_empty() && budget.used < BATCH_BYTES {
+            match tokens.next()? {
+                Token::Null => return Err(unfit("it is null, and a row cannot be".into())),
+                row => self.rows.push(row, tokens, &mut budget)?,
+            }
+        }
+        Ok(budget)
+    }
+}
+
+impl Encoder for ParquetEncoder {
+    fn write(&mut self, records: &[u8]) -> io::Result<()> {
+        let fixed = self.leaves * BYTES_PER_COLUMN;
+        let _starting = Reservation::new(
+            &self.meter,
+            if self.writer.in_progress_rows() == 0 { fixed } else { 0 },
+        )
+        .map_err(io::Error::other)?;
+        let mut tokens = Tokens(records);
+        while !tokens.0.is_empty() {
+            let _budget = self.gather(&mut tokens).map_err(io::Error::other)?;
+            self.writer.write(&take_batch(&mut self.rows, &self.kept)?).map_err(io_error)?;
+            if self.writer.memory_size() > ROW_GROUP_BYTES + fixed as usize {
+                self.writer.flush().map_err(io_error)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn memory(&self) -> u64 {
+        let chunks = (1 + self.writer.flushed_row_groups().len() as u64) * self.leaves;
+        self.writer.memory_size() as u64 + chunks * BYTES_PER_CHUNK + self.output().memory()
+    }
+
+    fn output(&self) -> &Output {
+        self.writer.inner()
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        // `into_inner` would turn a full disk into text.
+        self.writer.finish().map_err(io_error)?;
+        self.writer.inner_mut().finish()
+    }
+}

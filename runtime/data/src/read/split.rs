@@ -1,0 +1,253 @@
+//! The records of a byte range, as frames.
+//!
+//! A record belongs to the split that holds its first byte. So a split passes over the end of the
+//! record before it, and reads on to the end of its own last one. Frames are read straight into
+//! the guest's buffer; only the unfinished record at a frame's end is copied.
+
+use std::io::{self, Read};
+use std::ops::Range;
+
+use memchr::{memchr2, memrchr2};
+use wisk_abi::Fault;
+use wisk_abi::data::{Decoding, Framing, POSITION_BYTES, Quotes, code};
+
+use super::{FRAME_BYTES, Input, LineCounter, Reader, decode, fill};
+use crate::Source;
+use crate::error::{AtPath, Result};
+use crate::memory::Reservation;
+
+/// How far before a split the quotes are first looked at. Most files need no more.
+const NEAR_BYTES: u64 = 32 << 10;
+
+/// Finds line ends, outside quotes if there are any.
+#[derive(Clone, Copy, PartialEq)]
+struct Ends(Option<Quotes>);
+
+impl Ends {
+    fn next(&mut self, bytes: &[u8]) -> Option<usize> {
+        match &mut self.0 {
+            Some(quotes) => quotes.next_end(bytes),
+            None => memchr2(b'\n', b'\r', bytes),
+        }
+    }
+
+    fn last(&mut self, bytes: &[u8]) -> Option<usize> {
+        match &mut self.0 {
+            Some(quotes) => quotes.last_end(bytes),
+            None => memrchr2(b'\n', b'\r', bytes),
+        }
+    }
+}
+
+pub(crate) fn records(
+    input: &Input,
+    range: Range<u64>,
+    decoding: &Decoding,
+    framing: Framing,
+) -> Result<Box<dyn Source>> {
+    let is_first = range.start == 0 && !range.is_empty();
+    let text = decode::text(input, decoding, is_first)?;
+    let origin = framing.origin.max(text.position);
+    let mut records = Records {
+        memory: Reservation::new(&input.meter, 2 * FRAME_BYTES as u64)?,
+        input: input.clone(),
+        decoding: decoding.clone(),
+        framing,
+        reader: text.reader,
+        carry: Vec::new(),
+        position: origin,
+        end: if is_first && !text.seekable { u64::MAX } else { range.end },
+    };
+    if is_first {
+        let mut preamble = records.reader.by_ref().take(origin - text.position);
+        io::copy(&mut preamble, &mut io::sink()).at(input.path())?;
+    } else if !text.seekable || range.is_empty() || range.start >= input.file.size {
+        records.end = 0;
+    } else if range.start <= origin {
+        records.reader = input.raw(origin..u64::MAX)?;
+    } else {
+        records.enter(origin, range.start)?;
+    }
+    Ok(Box::new(records))
+}
+
+struct Records {
+    input: Input,
+    decoding: Decoding,
+    framing: Framing,
+    reader: Reader,
+    /// Read, and not yet handed out. It starts with a record.
+    carry: Vec<u8>,
+    /// Of the carry's first byte.
+    position: u64,
+    /// No record that starts here or later is ours.
+    end: u64,
+    memory: Reservation,
+}
+
+impl Records {
+    fn at_record_start(&self) -> Ends {
+        Ends(self.framing.delimiter.map(Quotes::new))
+    }
+
+    fn limit(&self) -> usize {
+        self.framing.max_record_bytes as usize
+    }
+
+    /// Moves to the first record that starts at `start` or later.
+    fn enter(&mut self, origin: u64, start: u64) -> Result<()> {
+        self.position = start - 1;
+        let mut ends = match self.framing.delimiter {
+            Some(delimiter) => match self.quotes_at(delimiter, origin, self.position)? {
+                Some(quotes) => Ends(Some(quotes)),
+                None => {
+                    self.end = 0;
+                    return Ok(());
+                }
+            },
+            None => Ends(None),
+        };
+        self.reader = self.input.raw(self.position..u64::MAX)?;
+        while self.position < self.end && self.read_more()? {
+            let found = ends.next(&self.carry);
+            let passed = found.map_or(Ok(self.carry.len()), |index| self.after_line_end(index))?;
+            self.carry.drain(..passed);
+            self.position += passed as u64;
+            if found.is_some() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `position` is between quotes, found exactly but usually without reading from the
+    /// file's start: follow every state that an earlier place could be in, until they agree. A state
+    /// that would make a record longer than the limit is ruled out. If that rules out all, the
+    /// split that owns the long record reports it.
+    fn quotes_at(&self, delimiter: u8, origin: u64, position: u64) -> Result<Option<Quotes>> {
+        let limit = self.limit() as u64;
+        let mut buffer = vec![0; FRAME_BYTES];
+        let mut distance = NEAR_BYTES.min(limit + 1);
+        loop {
+            let from = position.saturating_sub(distance).max(origin);
+            // Each with how much of its current record it has seen.
+            let mut states = Quotes::every_state(delimiter).map(|quotes| (quotes, 0)).to_vec();
+            if from == origin {
+                states = vec![(Quotes::new(delimiter), 0)];
+            }
+            let mut reader = self.input.raw(from..position)?;
+            while let length @ 1.. = fill(&mut reader, &mut buffer).at(self.input.path())? {
+                states.retain_mut(|(quotes, seen)| {
+                    let end = quotes.last_end(&buffer[..length]);
+                    *seen = end.map_or(*seen + length as u64, |end| (length - end - 1) as u64);
+                    *seen <= limit
+                });
+                if states.is_empty() {
+                    return Ok(None);
+                }
+            }
+            if states.iter().all(|state| state.0 == states[0].0) {
+                return Ok(Some(states[0].0));
+            }
+            distance = distance.saturating_mul(8).max(limit + 1);
+        }
+    }
+
+    /// Adds to the carry. False at the end of the file.
+    fn read_more(&mut self) -> Result<bool> {
+        let length = self.carry.len();
+        let wanted = length + length.clamp(4096, FRAME_BYTES);
+        if wanted > self.carry.capacity() {
+            let capacity = wanted + wanted / 4;
+            self.memory.resize(capacity.max(2 * FRAME_BYTES) as u64)?;
+            self.carry.reserve_exact(capacity - length);
+        }
+        self.carry.resize(wanted, 0);
+        let count = fill(&mut self.reader, &mut self.carry[length..]);
+        self.carry.truncate(length + count.as_ref().map_or(0, |count| *count));
+        Ok(count.at(self.input.path())? > 0)
+    }
+
+    /// The index after the line end at `index` of the carry, which may be the first half of CRLF.
+    fn after_line_end(&mut self, index: usize) -> Result<usize> {
+        if self.carry[index] == b'\r' && index + 1 == self.carry.len() {
+            self.read_more()?;
+        }
+        Ok(index + 1 + usize::from(self.carry[index..].starts_with(b"\r\n")))
+    }
+
+    /// The length of the whole records at the start of `window`, up to the split's last.
+    fn whole_records(&self, window: &[u8]) -> usize {
+        // Whether LF follows a CR at the very end is not known yet.
+        let known = window.strip_suffix(b"\r").unwrap_or(window);
+        let last_byte = (self.end - self.position - 1).min(known.len() as u64) as usize;
+        let mut ends = self.at_record_start();
+        let inside = ends.last(&known[..last_byte]);
+        let closing = ends.next(&known[last_byte..]).map(|index| last_byte + index);
+        closing
+            .or(inside)
+            .map_or(0, |end| end + 1 + usize::from(window[end..].starts_with(b"\r\n")))
+    }
+
+    /// Reads until the carry holds one whole record, and returns its length.
+    fn one_record(&mut self) -> Result<usize> {
+        let (mut ends, mut scanned) = (self.at_record_start(), 0);
+        loop {
+            let found = ends.next(&self.carry[scanned..]).map(|index| scanned + index);
+            scanned = self.carry.len();
+            if found.unwrap_or(scanned) > self.limit() {
+                return Err(self.too_long()?);
+            }
+            match found {
+                Some(index) => return self.after_line_end(index),
+                None if !self.read_more()? => return Ok(scanned),
+                None => {}
+            }
+        }
+    }
+
+    fn too_long(&self) -> Result<Fault> {
+        let line = LineCounter::new(&self.input, self.decoding.clone())?.line_at(self.position)?;
+        let hint =
+            if self.framing.delimiter.is_some() { "look for an unclosed quote, or " } else { "" };
+        let message = format!(
+            "`{}` line {line}: the record is longer than the limit of {} bytes; {hint}raise `max_record_bytes`",
+            self.input.path(),
+            self.limit(),
+        );
+        Ok(Fault::new(code::RECORD_LIMIT, message))
+    }
+}
+
+impl Source for Records {
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        if self.position >= self.end {
+            return Ok(0);
+        }
+        let Some((header, body)) = buffer.split_at_mut_checked(POSITION_BYTES) else {
+            return Ok(POSITION_BYTES + FRAME_BYTES);
+        };
+        // No window is larger than the limit, so only `one_record` can meet a record that is.
+        let room = body.len().min(FRAME_BYTES).min(self.limit());
+        let carried = self.carry.len().min(room);
+        body[..carried].copy_from_slice(&self.carry[..carried]);
+        let filled =
+            carried + fill(&mut self.reader, &mut body[carried..room]).at(self.input.path())?;
+        let mut length = self.whole_records(&body[..filled]);
+        self.carry.splice(..carried, body[length..filled].iter().copied());
+        if length == 0 {
+            length = self.one_record()?;
+            if length == 0 {
+                return Ok(0);
+            }
+            if length > body.len() {
+                return Ok(POSITION_BYTES + length);
+            }
+            body[..length].copy_from_slice(&self.carry[..length]);
+            self.carry.drain(..length);
+        }
+        header.copy_from_slice(&self.position.to_le_bytes());
+        self.position += length as u64;
+        Ok(POSITION_BYTES + length)
+    }
+}

@@ -1,0 +1,89 @@
+//! What a directory and an S3 prefix have in common.
+//!
+//! A *key* is a normalized path from the store's top. Folders appear when a file is put in them.
+
+mod directory;
+#[cfg(feature = "s3")]
+mod s3;
+
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::Meter;
+use crate::error::Result;
+
+pub(crate) use directory::real_address;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    File,
+    Folder,
+    /// A link that was not followed, a pipe or a device.
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Stat {
+    pub kind: Kind,
+    pub size: u64,
+    /// In milliseconds since 1970.
+    pub modified: Option<i64>,
+    pub version: String,
+}
+
+impl Stat {
+    pub const FOLDER: Self =
+        Self { kind: Kind::Folder, size: 0, modified: None, version: String::new() };
+}
+
+/// A file being written. It appears whole when finished, and leaves nothing if dropped.
+pub(crate) trait NewFile: Write + Send {
+    /// With `durable`, the bytes survive a power cut.
+    fn finish(&mut self, durable: bool) -> io::Result<()>;
+    /// The memory that it holds.
+    fn buffered(&self) -> u64;
+}
+
+pub(crate) trait Store: Send + Sync {
+    /// An absolute path or a URL, for comparing stores.
+    fn address(&self) -> &str;
+    /// The same store, but giving up on a slow request once the sandbox must stop.
+    fn watched(self: Arc<Self>, meter: &Arc<dyn Meter>) -> Arc<dyn Store>;
+    /// The most that a reader fetches ahead, and the least that is worth a request of its own.
+    fn read_ahead(&self) -> u64;
+
+    /// The key with every link followed, as far as it exists.
+    fn resolve(&self, key: &str) -> io::Result<String>;
+    fn stat(&self, key: &str) -> io::Result<Option<Stat>>;
+    /// In no order, and without following links. A missing folder is empty.
+    fn list(&self, folder: &str) -> io::Result<Vec<(String, Stat)>>;
+    /// Fails with [`changed`](crate::error::changed) unless the file is still at `version`.
+    fn read(&self, key: &str, version: &str, range: Range<u64>)
+    -> io::Result<Box<dyn Read + Send>>;
+
+    /// Replaces any file at `key`. A store that cannot write in one step writes to `scratch` first.
+    fn create(&self, key: &str, scratch: &str) -> io::Result<Box<dyn NewFile>>;
+    /// Writes a small file in place. Without `replace`, says whether it was the first to.
+    fn put(&self, key: &str, content: &[u8], replace: bool) -> io::Result<bool>;
+    /// Moves each file over its target, and says for each whether it was there to be moved.
+    fn rename(&self, moves: &[(String, String)]) -> io::Result<Vec<bool>>;
+    /// Removes files, and folders with all that they hold. What is missing is no error.
+    fn remove(&self, keys: &[String]) -> io::Result<()>;
+    /// Removes a folder if it is empty.
+    fn prune(&self, folder: &str);
+    /// Makes a folder's names survive a power cut.
+    fn sync(&self, folder: &str) -> io::Result<()>;
+}
+
+/// Opens a directory or an `s3://` URL.
+pub(crate) fn open(location: &str) -> Result<Arc<dyn Store>, String> {
+    match location.split_once("://") {
+        None => Ok(Arc::new(directory::Directory::open(location).map_err(|e| e.to_string())?)),
+        #[cfg(feature = "s3")]
+        Some(("s3", rest)) => Ok(Arc::new(s3::S3::open(rest)?)),
+        #[cfg(not(feature = "s3"))]
+        Some(("s3", _)) => Err(crate::error::needs_feature("s3").message),
+        Some(_) => Err("it must be a directory or s3://BUCKET/PREFIX".to_owned()),
+    }
+}

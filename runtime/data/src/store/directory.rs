@@ -1,0 +1,256 @@
+//! A store in a directory. `cap-std` keeps every operation inside it, whatever links it holds.
+
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions};
+
+use super::{Kind, NewFile, Stat, Store};
+use crate::error::changed;
+use crate::{Meter, path};
+
+#[derive(Clone)]
+pub(super) struct Directory {
+    top: Arc<Dir>,
+    address: String,
+}
+
+/// A path as [`Store::address`] would give it, even if its end does not exist yet.
+pub(crate) fn real_address(path: &Path) -> io::Result<String> {
+    let path = std::path::absolute(path)?;
+    let real = path.ancestors().find_map(|ancestor| {
+        Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?))
+    });
+    let real: PathBuf = real.unwrap_or(path);
+    Ok(real.to_string_lossy().trim_end_matches('/').to_owned())
+}
+
+fn or_top(key: &str) -> &str {
+    if key.is_empty() { "." } else { key }
+}
+
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
+
+fn describe(metadata: &Metadata) -> Stat {
+    let (kind, size) = match metadata.file_type() {
+        kind if kind.is_file() => (Kind::File, metadata.len()),
+        kind if kind.is_dir() => (Kind::Folder, 0),
+        _ => (Kind::Other, 0),
+    };
+    let (seconds, nanos) = (metadata.mtime(), metadata.mtime_nsec());
+    let modified = Some(seconds.saturating_mul(1000).saturating_add(nanos / 1_000_000));
+    // No inode number: machines that share a network file system need not agree on it.
+    Stat { kind, size, modified, version: format!("{size}-{seconds}.{nanos}") }
+}
+
+impl Directory {
+    pub fn open(location: &str) -> io::Result<Self> {
+        let location = or_top(location);
+        let top = Arc::new(Dir::open_ambient_dir(location, cap_std::ambient_authority())?);
+        Ok(Self { top, address: real_address(Path::new(location))? })
+    }
+
+    /// Makes `key`'s folder if `act` misses it. Another process may prune it again meanwhile.
+    fn in_folder<T>(&self, key: &str, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
+        for _ in 0..8 {
+            match act() {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                result => return result,
+            }
+            match self.top.create_dir_all(or_top(path::split(key).0)) {
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        act()
+    }
+
+    fn move_file(&self, from: &str, to: &str) -> io::Result<bool> {
+        self.in_folder(to, || match self.top.rename(from, &self.top, to) {
+            Err(error) if error.kind() == ErrorKind::NotFound && !self.top.exists(from) => {
+                Ok(false)
+            }
+            result => result.map(|()| true),
+        })
+    }
+}
+
+impl Store for Directory {
+    fn address(&self) -> &str {
+        &self.address
+    }
+
+    fn watched(self: Arc<Self>, _meter: &Arc<dyn Meter>) -> Arc<dyn Store> {
+        self
+    }
+
+    fn read_ahead(&self) -> u64 {
+        0
+    }
+
+    fn resolve(&self, key: &str) -> io::Result<String> {
+        let mut known = key;
+        while !known.is_empty() {
+            // A loop of links has no stable `ErrorKind`, and no retry would mend it.
+            let real = if_present(self.top.canonicalize(known)).map_err(|error| {
+                let is_link = self.top.symlink_metadata(known).is_ok_and(|m| m.is_symlink());
+                if is_link { io::Error::new(ErrorKind::PermissionDenied, error) } else { error }
+            })?;
+            if let Some(real) = real {
+                let real = real.to_str().ok_or(ErrorKind::InvalidFilename)?;
+                let rest = key[known.len()..].trim_start_matches('/');
+                return Ok(path::join(if real == "." { "" } else { real }, rest));
+            }
+            // Writing through a dangling link could create something where it points.
+            if self.top.symlink_metadata(known).is_ok_and(|found| found.is_symlink()) {
+                return Err(io::Error::new(ErrorKind::PermissionDenied, "a link leads nowhere"));
+            }
+            known = path::split(known).0;
+        }
+        Ok(key.to_owned())
+    }
+
+    fn stat(&self, key: &str) -> io::Result<Option<Stat>> {
+        Ok(if_present(self.top.metadata(or_top(key)))?.as_ref().map(describe))
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<(String, Stat)>> {
+        let mut found = Vec::new();
+        for entry in if_present(self.top.read_dir(or_top(folder)))?.into_iter().flatten() {
+            let entry = entry?;
+            if let Some(metadata) = if_present(entry.metadata())? {
+                found.push((entry.file_name().to_string_lossy().into_owned(), describe(&metadata)));
+            }
+        }
+        Ok(found)
+    }
+
+    fn read(
+        &self,
+        key: &str,
+        version: &str,
+        range: Range<u64>,
+    ) -> io::Result<Box<dyn Read + Send>> {
+        // Looking first, because opening a pipe would block.
+        let is_same = |stat: Stat| stat.kind == Kind::File && stat.version == version;
+        if !self.stat(key)?.is_some_and(is_same) {
+            return Err(changed());
+        }
+        let mut file = if_present(self.top.open(key))?.ok_or_else(changed)?;
+        file.seek(SeekFrom::Start(range.start))?;
+        let length = range.end.saturating_sub(range.start);
+        Ok(Box::new(Unchanged { file, version: version.to_owned() }.take(length)))
+    }
+
+    fn create(&self, key: &str, scratch: &str) -> io::Result<Box<dyn NewFile>> {
+        let file = self.in_folder(scratch, || self.top.create(scratch))?;
+        let (key, scratch) = (key.to_owned(), Some(scratch.to_owned()));
+        Ok(Box::new(Scratch { directory: self.clone(), file, key, scratch }))
+    }
+
+    fn put(&self, key: &str, content: &[u8], replace: bool) -> io::Result<bool> {
+        let mut options = OpenOptions::new();
+        options.write(true).create(true).truncate(true).create_new(!replace);
+        let mut file = match self.in_folder(key, || self.top.open_with(key, &options)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && !replace => return Ok(false),
+            file => file?,
+        };
+        file.write_all(content).inspect_err(|_| drop(self.top.remove_file(key)))?;
+        Ok(true)
+    }
+
+    fn rename(&self, moves: &[(String, String)]) -> io::Result<Vec<bool>> {
+        moves.iter().map(|(from, to)| self.move_file(from, to)).collect()
+    }
+
+    fn remove(&self, keys: &[String]) -> io::Result<()> {
+        for key in keys {
+            if_present(match if_present(self.top.symlink_metadata(key))? {
+                Some(found) if found.is_dir() => self.top.remove_dir_all(key),
+                Some(_) => self.top.remove_file(key),
+                None => Ok(()),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn prune(&self, folder: &str) {
+        // It fails if the folder is in use, which is the point.
+        let _ = self.top.remove_dir(folder);
+    }
+
+    fn sync(&self, folder: &str) -> io::Result<()> {
+        if_present(self.top.open(or_top(folder)))?.map_or(Ok(()), |folder| folder.sync_all())
+    }
+}
+
+/// Notices a file that is rewritten in place while it is being read.
+struct Unchanged {
+    file: File,
+    version: String,
+}
+
+impl Read for Unchanged {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        if describe(&self.file.metadata()?).version != self.version {
+            return Err(changed());
+        }
+        Ok(count)
+    }
+}
+
+struct Scratch {
+    directory: Directory,
+    file: File,
+    key: String,
+    /// Where the file lies until it is finished.
+    scratch: Option<String>,
+}
+
+impl Write for Scratch {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl NewFile for Scratch {
+    fn finish(&mut self, durable: bool) -> io::Result<()> {
+        if durable {
+            self.file.sync_data()?;
+        }
+        if let Some(scratch) = self.scratch.as_ref().filter(|scratch| **scratch != self.key)
+            && !self.directory.move_file(scratch, &self.key)?
+        {
+            return Err(io::Error::other("its scratch file was removed"));
+        }
+        self.scratch = None;
+        Ok(())
+    }
+
+    fn buffered(&self) -> u64 {
+        0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Some(scratch) = &self.scratch {
+            // Whatever stays is in the staging area, which is swept.
+            let _ = self.directory.top.remove_file(scratch);
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! One task's share of an output: a staged file for each folder that it has records for.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use wisk_abi::Fault;
+use wisk_abi::data::{PartTrailer, Save, StagedFile, code, hive};
+
+use super::encoder::{self, Encoder, Output};
+use crate::access::to_json;
+use crate::error::{AtPath, Result, misuse};
+use crate::find::{MAX_FILES, too_many_files};
+use crate::memory::Reservation;
+use crate::roots::Place;
+use crate::{Meter, Sink, path};
+
+/// Beyond either, the file that was written longest ago is finished, and its folder gets another.
+const MAX_OPEN_FILES: usize = 64;
+const MAX_OPEN_BYTES: u64 = 64 << 20;
+/// S3 copies at most 5 GiB in one request, and publishing is a copy there.
+const MAX_FILE_BYTES: u64 = 4 << 30;
+/// Room in a key for the name of a part.
+const NAME_BYTES: usize = 64;
+
+pub(super) struct PartSink {
+    save: Save,
+    target: Place,
+    /// The key of each staged file, but for its number.
+    prefix: String,
+    meter: Arc<dyn Meter>,
+    durable: bool,
+    /// The one that was written last is last.
+    open: Vec<OpenFile>,
+    /// Open or finished, in the order of their first records.
+    files: Vec<StagedFile>,
+    buffers: Reservation,
+    names: Reservation,
+    complete: bool,
+}
+
+struct OpenFile {
+    index: usize,
+    encoder: Box<dyn Encoder>,
+}
+
+/// Checks that a guest's `folder` is the save's keys with one value each, spelled as we spell it.
+pub(super) fn check_folder(save: &Save, target: &Place, folder: &str) -> Result<()> {
+    let too_long = target.key.len() + folder.len() + NAME_BYTES > 1024;
+    if too_long || folder.split('/').any(|name| name.len() > 255) {
+        let shown: String = folder.chars().take(80).collect();
+        let message = format!(
+            "`{}` cannot have the folder `{shown}…`: once escaped, a name may have 255 bytes and a path 960",
+            target.path
+        );
+        return Err(Fault::new(code::INVALID_PATH, message));
+    }
+    let (values, mut expected) = (hive::folder_values(folder), String::new());
+    for (key, (_, value)) in save.partition_by.iter().zip(&values) {
+        hive::push_folder(&mut expected, key, value.as_deref());
+    }
+    if values.len() != save.partition_by.len() || expected != folder {
+        return Err(misuse(format!("{folder:?} is not a folder of this output")));
+    }
+    Ok(())
+}
+
+impl PartSink {
+    pub fn new(
+        save: Save,
+        target: Place,
+        prefix: String,
+        meter: &Arc<dyn Meter>,
+        durable: bool,
+    ) -> Result<Self> {
+        let save_bytes = 4 * to_json(&save)?.to_string().len() as u64;
+        let mut sink = Self {
+            buffers: Reservation::new(meter, 0)?,
+            names: Reservation::new(meter, save_bytes)?,
+            meter: Arc::clone(meter),
+            open: Vec::new(),
+            files: Vec::new(),
+            complete: false,
+            save,
+            target,
+            prefix,
+            durable,
+        };
+        // As in Spark, a partition with no records still has its file.
+        if sink.save.partition_by.is_empty() {
+            let file = sink.start("")?;
+            sink.keep_open(file)?;
+        }
+        Ok(sink)
+    }
+
+    fn key(&self, index: usize) -> String {
+        format!("{}-{index}", self.prefix)
+    }
+
+    fn start(&mut self, folder: &str) -> Result<OpenFile> {
+        check_folder(&self.save, &self.target, folder)?;
+        let index = self.files.len();
+        if index == MAX_FILES {
+            return Err(too_many_files(&self.target.path));
+        }
+        self.names.grow(512 + 2 * folder.len() as u64)?;
+        // A file takes up a block however little it holds.
+        self.meter.wrote(4096)?;
+        let key = self.key(index);
+        let file = self.target.root.store.create(&key, &key).at(&self.target.path)?;
+        let encoder =
+            encoder::open(&self.save, Output::new(file, &self.meter, self.durable), &self.meter)?;
+        let name = path::split(&key).1.to_owned();
+        self.files.push(StagedFile { name, folder: folder.to_owned(), records: 0 });
+        Ok(OpenFile { index, encoder })
+    }
+
+    fn keep_open(&mut self, file: OpenFile) -> Result<()> {
+        self.open.push(file);
+        loop {
+            let bytes = self.open.iter().map(|file| file.encoder.memory()).sum();
+            if self.open.len() == 1
+                || (self.open.len() <= MAX_OPEN_FILES && bytes <= MAX_OPEN_BYTES)
+            {
+                return self.buffers.resize(bytes);
+            }
+            self.open.remove(0).encoder.finish().at(&self.target.path)?;
+        }
+    }
+}
+
+impl Sink for PartSink {
+    fn write(&mut self, frame: &[u8]) -> Result<()> {
+        self.meter.check()?;
+        let (records, trailer) =
+            PartTrailer::split(frame).ok_or_else(|| misuse("a frame has no trailer"))?;
+        let found =
+            self.open.iter().rposition(|file| self.files[file.index].folder == trailer.folder);
+        let mut file = match found {
+            Some(position) => self.open.remove(position),
+            None => self.start(trailer.folder)?,
+        };
+        file.encoder.write(records).at(&self.target.path)?;
+        self.files[file.index].records += u64::from(trailer.records);
+        if file.encoder.output().written > MAX_FILE_BYTES {
+            return file.encoder.finish().at(&self.target.path);
+        }
+        self.keep_open(file)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Value> {
+        for file in std::mem::take(&mut self.open) {
+            file.encoder.finish().at(&self.target.path)?;
+        }
+        self.complete = true;
+        to_json(&self.files)
+    }
+}
+
+impl Drop for PartSink {
+    fn drop(&mut self) {
+        if !self.complete {
+            let keys: Vec<String> = (0..self.files.len()).map(|index| self.key(index)).collect();
+            // What this misses goes with the attempt's staging folder.
+            let _ = self.target.root.store.remove(&keys);
+        }
+    }
+}
