@@ -175,8 +175,6 @@ begin
     end if;
 
     if ending is null then
-        -- Progress is not worth a flush.
-        perform set_config('synchronous_commit', 'off', true);
         return query update wisk.jobs set
             reports = job.reports, tasks_done = job.tasks_done, tasks_total = job.tasks_total,
             counters = job.counters, log_bytes = job.log_bytes, task_secs = job.task_secs,
@@ -220,6 +218,7 @@ end $$;
 
 create function wisk.heartbeat(beat jsonb) returns void language plpgsql as $$
 begin
+    -- A slow disk must not cost a worker its lease.
     perform set_config('synchronous_commit', 'off', true);
     insert into wisk.workers as old
     select * from jsonb_populate_record(

@@ -12,6 +12,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::trouble::Trouble;
 
+/// A client that reads nothing of its answer for this long is cut off.
+#[cfg(target_os = "linux")]
+const UNREAD_MILLIS: u32 = 330_000;
+
 /// After `stop`, it returns once the requests under way are answered. A connection is closed if
 /// its next request's headers take longer than `idle`. A handler is dropped if its caller hangs up.
 pub(crate) async fn serve(
@@ -30,6 +34,8 @@ pub(crate) async fn serve(
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
+        #[cfg(target_os = "linux")]
+        let _ = rustix::net::sockopt::set_tcp_user_timeout(&socket, UNREAD_MILLIS);
         if socket.set_nodelay(true).is_ok() {
             let service = TowerToHyperService::new(router.clone());
             tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(socket), service)));

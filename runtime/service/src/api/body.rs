@@ -8,12 +8,43 @@ use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout};
 
 use super::{ApiError, ApiResult, AppState};
 
 /// The slowest that a client may send, on average.
 const BYTES_PER_SECOND: f64 = 1024.0;
+
+/// The MiB that all bodies in memory may take together, so that many uploads cannot exhaust it.
+static BUFFERED: Semaphore = Semaphore::const_new(1024);
+
+/// A body, with its share of [`BUFFERED`].
+#[derive(Default)]
+struct Buffer {
+    bytes: Vec<u8>,
+    shares: Vec<SemaphorePermit<'static>>,
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Buffer {
+    /// The first MiB is free, so that ordinary requests never wait for uploads.
+    fn add(&mut self, chunk: &[u8]) -> ApiResult<()> {
+        while self.shares.len() < (self.bytes.len() + chunk.len()) >> 20 {
+            self.shares.push(BUFFERED.try_acquire().map_err(|_| {
+                let message = "this worker is receiving too many uploads; try again shortly";
+                ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too_many_uploads", message)
+            })?);
+        }
+        self.bytes.extend_from_slice(chunk);
+        Ok(())
+    }
+}
 
 /// Makes a body fail if its sender stalls or trickles. Waiting for the client uses up an allowance
 /// of time, and each byte gives a little back.
@@ -59,15 +90,15 @@ pub(super) async fn read(
         return Err(too_large());
     }
     let mut chunks = request.into_body().into_data_stream();
-    let mut body = Vec::new();
+    let mut body = Buffer::default();
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(interrupted)?;
-        if (body.len() + chunk.len()) as u64 > limit {
+        if (body.bytes.len() + chunk.len()) as u64 > limit {
             return Err(too_large());
         }
-        body.extend_from_slice(&chunk);
+        body.add(&chunk)?;
     }
-    Ok(body.into())
+    Ok(Bytes::from_owner(body))
 }
 
 /// The answer to a body that did not arrive whole.
@@ -81,5 +112,22 @@ pub(super) fn interrupted(error: axum::Error) -> ApiError {
             "invalid_request",
             "the request's body was cut short",
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_bodies_share_one_budget_and_small_ones_always_pass() {
+        let others = BUFFERED.try_acquire_many(BUFFERED.available_permits() as u32 - 2).unwrap();
+        let mut upload = Buffer::default();
+        upload.add(&vec![0; 2 << 20]).unwrap();
+        assert!(upload.add(&vec![0; 1 << 20]).is_err());
+        Buffer::default().add(b"{}").unwrap();
+        drop(upload);
+        assert_eq!(BUFFERED.available_permits(), 2);
+        drop(others);
     }
 }

@@ -26,7 +26,7 @@ pub(super) struct Naming {
 
 /// Upload a module
 #[utoipa::path(post, path = "/v1/modules", tag = "modules", params(Naming),
-    request_body(content = Wasm, content_type = "application/wasm"),
+    request_body(content((Wasm = "application/wasm"), (Wasm = "application/octet-stream"))),
     responses((status = CREATED, description = "The module, new or not", body = Module)))]
 pub(super) async fn upload_module(
     State(state): State<AppState>,

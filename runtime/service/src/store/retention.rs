@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::sql::params;
-use super::{PATIENT, Store, StoreResult};
+use super::{PATIENT, Store, StoreError, StoreResult};
 
 /// Jobs for one statement, so that no transaction is long.
 const BATCH: i64 = 500;
@@ -37,9 +37,24 @@ impl Store {
     }
 
     pub async fn set_retention(&self, keep: &Retention) -> StoreResult<()> {
+        self.check_times(keep).await?;
         let sql = "update wisk.settings set keep_jobs = $1::interval, keep_tasks = $2::interval,
             keep_logs = $3::interval, keep_modules = $4::interval";
         self.rows(sql, params![keep.jobs, keep.tasks, keep.logs, keep.modules]).await.map(drop)
+    }
+
+    /// Postgres would read `7` as seconds and `7 days ago` as negative, and so remove everything.
+    async fn check_times(&self, keep: &Retention) -> StoreResult<()> {
+        let sql = "select time from unnest(array[$1, $2, $3, $4]) time
+            where time::interval < '0' or time::interval > '0' and time !~* '[a-z:]'";
+        let Some(row) =
+            self.optional(sql, params![keep.jobs, keep.tasks, keep.logs, keep.modules]).await?
+        else {
+            return Ok(());
+        };
+        let message =
+            format!("`{}` is not a length of time such as `7 days`", row.get::<_, &str>(0));
+        Err(StoreError::refused(422, "invalid_request", message))
     }
 
     /// True for one caller each hour.
@@ -49,6 +64,7 @@ impl Store {
     }
 
     pub async fn remove_expired(&self, keep: &Retention) -> StoreResult<Removed> {
+        self.check_times(keep).await?;
         let mut removed = Removed::default();
         let mut after = 0_i64;
         let sql = "with batch as (
