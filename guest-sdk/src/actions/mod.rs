@@ -1,0 +1,12 @@
+//! Actions: each runs tasks and returns something to the driver.
+
+mod collect;
+
+use crate::Error;
+use crate::error::kind;
+use crate::task::Label;
+
+/// For an action that has no answer without a record.
+fn empty(label: Label) -> Error {
+    Error::new(kind::EMPTY_RDD, format!("{label}: the RDD is empty"))
+}

@@ -1,0 +1,71 @@
+//! A fast hash that is the same in every run, in a sandbox and natively.
+
+use std::hash::{Hash, Hasher};
+
+/// 2⁶⁴ divided by the golden ratio.
+pub(crate) const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+
+#[inline]
+pub(crate) fn hash<K: Hash + ?Sized>(key: &K) -> u64 {
+    let mut hasher = FixedHasher(GOLDEN);
+    key.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Lets every bit affect every other. WebAssembly has no wide multiplication to do it in one step.
+#[inline]
+pub(crate) fn mix(mut bits: u64) -> u64 {
+    for _ in 0..2 {
+        bits = (bits ^ bits >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
+    }
+    bits ^ bits >> 32
+}
+
+/// Up to eight bytes as a little-endian number, without a loop or a call to `memcpy`.
+#[inline(always)]
+pub(crate) fn load_short(bytes: &[u8]) -> u64 {
+    let len = bytes.len();
+    if let (Some(&low), Some(&high)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        let [low, high] = [low, high].map(|half| u64::from(u32::from_le_bytes(half)));
+        low | high << (8 * (len - 4))
+    } else if len > 0 {
+        let byte = |index: usize| u64::from(bytes[index]) << (8 * index);
+        byte(0) | byte(len / 2) | byte(len - 1)
+    } else {
+        0
+    }
+}
+
+struct FixedHasher(u64);
+
+macro_rules! widened {
+    ($($method:ident($type:ty)),*) => {$(
+        #[inline]
+        fn $method(&mut self, value: $type) {
+            self.write_u64(value as u64);
+        }
+    )*};
+}
+
+impl Hasher for FixedHasher {
+    // `usize` and `isize` are widened too, so that their size does not matter.
+    widened!(write_u8(u8), write_u16(u16), write_u32(u32), write_usize(usize), write_isize(isize));
+
+    #[inline]
+    fn write_u64(&mut self, value: u64) {
+        let product = (self.0 ^ value).wrapping_mul(GOLDEN);
+        self.0 = product ^ product >> 29;
+    }
+
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        let (words, tail) = bytes.as_chunks();
+        words.iter().for_each(|&word| self.write_u64(u64::from_le_bytes(word)));
+        self.write_u64(load_short(tail) | (bytes.len() as u64) << 56);
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        mix(self.0)
+    }
+}

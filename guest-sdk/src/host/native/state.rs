@@ -1,0 +1,216 @@
+//! The in-process host's blocks and streams.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+use wisk_abi::{
+    ActionDone, CacheKey, Fault, JOB_ROWS, JobInfo, Node, RESULT_STAGE, Request, ShuffleId,
+    StreamId, TASK_OUTPUT, code,
+};
+use wisk_data::{Outcome, Sink, Source};
+
+use super::files::Files;
+
+type Frames = Vec<Rc<[u8]>>;
+
+enum Open {
+    Reading(std::vec::IntoIter<Rc<[u8]>>),
+    Caching(CacheKey, Frames),
+    Spill(Frames),
+    Source(Box<dyn Source>),
+    Sink(Box<dyn Sink>),
+}
+
+/// What the running action has made. None of it is kept if the action fails.
+#[derive(Default)]
+struct Pending {
+    shuffles: Vec<ShuffleId>,
+    cached: Vec<CacheKey>,
+    results: Frames,
+    updates: Frames,
+    counters: Vec<(String, i64)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Host {
+    pub files: Files,
+    /// The emitted rows, once a test has asked to keep them.
+    pub rows: Option<Vec<Value>>,
+    shuffles: HashMap<ShuffleId, HashMap<u32, Frames>>,
+    cache: HashMap<CacheKey, Frames>,
+    counters: BTreeMap<String, i64>,
+    streams: HashMap<StreamId, Open>,
+    opened: u32,
+    /// The shuffle that the running task writes, or [`RESULT_STAGE`].
+    task: Option<u32>,
+    pending: Pending,
+}
+
+/// As in a sandbox with default settings, so that a test sees the same partitions and spills.
+const JOB: JobInfo =
+    JobInfo { seed: 0, memory_bytes: 1 << 30, default_parallelism: 8, max_partitions: 1_000_000 };
+
+fn misuse(what: impl std::fmt::Debug) -> Fault {
+    Fault::new(code::ABI_MISUSE, format!("{what:?} cannot be used here"))
+}
+
+impl Host {
+    pub(super) fn handle(&mut self, request: &Request, body: &[u8]) -> Result<Value, Fault> {
+        let opened = match request {
+            Request::JobInfo => return Ok(json!(JOB)),
+            Request::Release { rdds, shuffles } => {
+                if self.task.is_none() {
+                    self.cache.retain(|key, _| !rdds.contains(&key.rdd));
+                    self.shuffles.retain(|shuffle, _| !shuffles.contains(shuffle));
+                }
+                None
+            }
+            Request::ReadShuffle { shuffle, reducer } => {
+                let output = self.shuffles.get(shuffle).ok_or_else(|| misuse(shuffle))?;
+                Some(Open::Reading(output.get(reducer).cloned().unwrap_or_default().into_iter()))
+            }
+            Request::ReadCache(key) => {
+                self.cache.get(key).map(|frames| Open::Reading(frames.clone().into_iter()))
+            }
+            Request::WriteCache(key) => Some(Open::Caching(*key, Frames::new())),
+            Request::CreateSpill => Some(Open::Spill(Frames::new())),
+            Request::ReadSpill(id) => match self.streams.get(id) {
+                Some(Open::Spill(frames)) => Some(Open::Reading(frames.clone().into_iter())),
+                _ => return Err(misuse(id)),
+            },
+            Request::Finish(id) => return self.finish(*id),
+            Request::Close(id) => {
+                self.streams.remove(id);
+                None
+            }
+            Request::Accumulate { counters, .. } => {
+                self.accumulate(counters, body);
+                None
+            }
+            Request::Measure(_) => None,
+            Request::Data(request) => match self.files.handle(request.clone(), body)? {
+                Outcome::Reply(reply) => return Ok(reply),
+                Outcome::Source(source) => Some(Open::Source(source)),
+                Outcome::Sink(sink) => Some(Open::Sink(sink)),
+            },
+            Request::RunAction(_) | Request::Fail(_) => return Err(misuse(request)),
+        };
+        Ok(json!(opened.map(|open| self.open(open))))
+    }
+
+    fn open(&mut self, open: Open) -> StreamId {
+        self.opened += 1;
+        let id = StreamId(JOB_ROWS.0 + self.opened);
+        self.streams.insert(id, open);
+        id
+    }
+
+    fn finish(&mut self, id: StreamId) -> Result<Value, Fault> {
+        match self.streams.remove(&id) {
+            Some(Open::Sink(sink)) => return sink.finish(),
+            Some(Open::Caching(key, frames)) => {
+                self.cache.insert(key, frames);
+                self.pending.cached.push(key);
+            }
+            Some(spill @ Open::Spill(_)) => drop(self.streams.insert(id, spill)),
+            _ => return Err(misuse(id)),
+        }
+        Ok(Value::Null)
+    }
+
+    fn accumulate(&mut self, counters: &[(String, i64)], update: &[u8]) {
+        if self.task.is_some() {
+            self.pending.counters.extend_from_slice(counters);
+            self.pending.updates.extend((!update.is_empty()).then(|| update.into()));
+            return;
+        }
+        for (name, amount) in counters {
+            let total = self.counters.entry(name.clone()).or_default();
+            *total = total.saturating_add(*amount);
+        }
+    }
+
+    pub(super) fn read(&mut self, id: StreamId, frame: &mut Vec<u8>) -> Result<(), Fault> {
+        match self.streams.get_mut(&id) {
+            Some(Open::Reading(frames)) => {
+                frame.clear();
+                frame.extend_from_slice(frames.next().as_deref().unwrap_or_default());
+                Ok(())
+            }
+            Some(Open::Source(source)) => loop {
+                let room = frame.capacity();
+                frame.resize(room, 0);
+                let len = source.read(frame)?;
+                frame.resize(len, 0);
+                if len <= room {
+                    return Ok(());
+                }
+            },
+            _ => Err(misuse(id)),
+        }
+    }
+
+    pub(super) fn write(&mut self, id: StreamId, channel: u32, frame: &[u8]) -> Result<(), Fault> {
+        let frames = match (id, self.task, self.streams.get_mut(&id)) {
+            (JOB_ROWS, None, _) => return self.emit(frame),
+            (TASK_OUTPUT, Some(RESULT_STAGE), _) => &mut self.pending.results,
+            (TASK_OUTPUT, Some(shuffle), _) => {
+                self.shuffles.entry(ShuffleId(shuffle)).or_default().entry(channel).or_default()
+            }
+            (_, _, Some(Open::Caching(_, frames) | Open::Spill(frames))) => frames,
+            (_, _, Some(Open::Sink(sink))) => return sink.write(frame),
+            _ => return Err(misuse(id)),
+        };
+        frames.push(frame.into());
+        Ok(())
+    }
+
+    fn emit(&mut self, row: &[u8]) -> Result<(), Fault> {
+        match &mut self.rows {
+            Some(rows) => rows.push(serde_json::from_slice(row).map_err(misuse)?),
+            None => println!("{}", String::from_utf8_lossy(row)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_cached(&self, node: &Node) -> bool {
+        (0..node.partitions)
+            .all(|partition| self.cache.contains_key(&CacheKey { rdd: node.id, partition }))
+    }
+
+    /// False if the shuffle's output exists already.
+    pub(super) fn begin_shuffle(&mut self, shuffle: ShuffleId) -> bool {
+        let new = !self.shuffles.contains_key(&shuffle);
+        if new {
+            self.shuffles.insert(shuffle, HashMap::new());
+            self.pending.shuffles.push(shuffle);
+        }
+        new
+    }
+
+    pub(super) fn start_task(&mut self, shuffle: u32) {
+        self.task = Some(shuffle);
+        self.files.start_task();
+    }
+
+    pub(super) fn end_task(&mut self) {
+        self.task = None;
+        self.files.end_task();
+    }
+
+    pub(super) fn end_action(&mut self, outcome: crate::Result<()>) -> crate::Result<ActionDone> {
+        let Pending { shuffles, cached, results, updates, counters } =
+            std::mem::take(&mut self.pending);
+        outcome.inspect_err(|_| {
+            self.shuffles.retain(|shuffle, _| !shuffles.contains(shuffle));
+            self.cache.retain(|key, _| !cached.contains(key));
+        })?;
+        self.accumulate(&counters, &[]);
+        Ok(ActionDone {
+            results: self.open(Open::Reading(results.into_iter())),
+            updates: Some(self.open(Open::Reading(updates.into_iter()))),
+            counters: self.counters.clone(),
+        })
+    }
+}

@@ -1,0 +1,3 @@
+//! Transformations: each describes a new RDD.
+
+mod map;

@@ -1,0 +1,169 @@
+//! One partition's records, as they flow through a task.
+
+use crate::Result;
+use crate::task::{self, Label};
+
+/// Enough records to make a dynamic call negligible, and few enough to stay in the CPU's cache.
+pub(crate) const BATCH: usize = 1024;
+
+/// The records of one partition, computed as they are asked for.
+///
+/// [`Rdd::map_partitions`](crate::Rdd::map_partitions) and its kin hand one to their closure.
+pub struct Records<T> {
+    reader: Option<Box<dyn FnMut(usize) -> Result<Vec<T>>>>,
+    label: Option<Label>,
+    /// What is left of the last batch.
+    held: std::vec::IntoIter<T>,
+    /// How many to ask for when iterated. It starts small, as the caller may want only a few.
+    stride: usize,
+}
+
+impl<T> Default for Records<T> {
+    fn default() -> Self {
+        Vec::new().into()
+    }
+}
+
+impl<T> From<Vec<T>> for Records<T> {
+    fn from(records: Vec<T>) -> Self {
+        Self { reader: None, label: None, held: records.into_iter(), stride: 1 }
+    }
+}
+
+impl<T> Records<T> {
+    /// `reader` is told how many records are wanted, at least one. It may return more or fewer,
+    /// but none only at the end, after which it is dropped. Its error fails the task.
+    pub(crate) fn new(reader: impl FnMut(usize) -> Result<Vec<T>> + 'static) -> Self {
+        Self { reader: Some(Box::new(reader)), ..Self::default() }
+    }
+
+    pub(crate) fn streaming(mut records: impl Iterator<Item = T> + 'static) -> Self {
+        let mut pace = Pace::new::<T>();
+        Self::new(move |want| {
+            let want = pace.limit(want);
+            Ok(pace.watch(|| records.by_ref().take(want).collect()))
+        })
+    }
+
+    /// Each part's records in turn. A part is opened only when the one before it has ended.
+    pub(crate) fn chained(mut parts: impl Iterator<Item = Self> + 'static) -> Self
+    where
+        T: 'static,
+    {
+        let mut part = Self::default();
+        Self::new(move |want| {
+            loop {
+                let batch = part.batch(want);
+                if !batch.is_empty() {
+                    return Ok(batch);
+                }
+                let Some(next) = parts.next() else { return Ok(batch) };
+                part = next;
+            }
+        })
+    }
+
+    /// Names the operator to blame for a failure, unless an earlier one does the work.
+    pub(crate) fn labelled(mut self, label: Label) -> Self {
+        self.label.get_or_insert(label);
+        self
+    }
+
+    /// About `want` records; none only at the end.
+    pub(crate) fn batch(&mut self, want: usize) -> Vec<T> {
+        if self.held.len() > 0 {
+            return self.held.by_ref().take(want).collect();
+        }
+        self.pull(want)
+    }
+
+    /// The rest of the records, in full batches.
+    pub(crate) fn batches(mut self) -> impl Iterator<Item = Vec<T>> {
+        std::iter::from_fn(move || Some(self.batch(BATCH)).filter(|batch| !batch.is_empty()))
+    }
+
+    /// The records at hand, pulling about `want` if there are none. Empty only at the end.
+    #[inline]
+    pub(crate) fn at_hand(&mut self, want: usize) -> &mut std::vec::IntoIter<T> {
+        if self.held.len() == 0 {
+            // The old batch is freed first, so that the new one reuses its memory.
+            self.held = Default::default();
+            self.held = self.pull(want).into_iter();
+        }
+        &mut self.held
+    }
+
+    pub(crate) fn peek(&mut self) -> Option<&T> {
+        self.at_hand(BATCH).as_slice().first()
+    }
+
+    #[inline]
+    fn pull(&mut self, want: usize) -> Vec<T> {
+        let Some(reader) = &mut self.reader else { return Vec::new() };
+        let mut read = || task::or_fail(reader(want));
+        let batch = match self.label {
+            Some(label) => label.during(read),
+            None => read(),
+        };
+        if batch.is_empty() {
+            self.reader = None;
+        }
+        batch
+    }
+
+    #[inline(never)]
+    fn next_from_new_batch(&mut self) -> Option<T> {
+        let want = self.stride;
+        self.stride = BATCH.min(want * 2);
+        self.at_hand(want).next()
+    }
+}
+
+impl<T> Iterator for Records<T> {
+    type Item = T;
+
+    #[inline]
+    fn next(&mut self) -> Option<T> {
+        self.held.next().or_else(|| self.next_from_new_batch())
+    }
+
+    fn fold<A, F: FnMut(A, T) -> A>(self, start: A, mut step: F) -> A {
+        self.batches().fold(start, |state, batch| batch.into_iter().fold(state, &mut step))
+    }
+}
+
+impl<T> std::iter::FusedIterator for Records<T> {}
+
+/// Keeps batches short where a closure makes large records, so that a batch fits in memory.
+pub(crate) struct Pace {
+    most: usize,
+    growing: bool,
+}
+
+impl Pace {
+    /// How much one batch may add to the sandbox's memory.
+    const HEAVY: u64 = 4 << 20;
+
+    pub fn new<T>() -> Self {
+        let owns_memory = std::mem::needs_drop::<T>();
+        Self { most: if owns_memory { 1 } else { BATCH }, growing: owns_memory }
+    }
+
+    pub fn limit(&self, want: usize) -> usize {
+        want.min(self.most)
+    }
+
+    /// Never inlined, to keep a closure's locals out of the frames that a deep lineage stacks up.
+    #[inline(never)]
+    pub fn watch<R>(&mut self, make_batch: impl FnOnce() -> R) -> R {
+        let before = crate::host::memory_size();
+        let batch = make_batch();
+        // The first call may also build state that is kept, so it says nothing about records.
+        if crate::host::memory_size() - before > Self::HEAVY && self.most > 1 {
+            *self = Self { most: self.most / 2, growing: false };
+        } else if self.growing {
+            self.most = BATCH.min(self.most * 2);
+        }
+        batch
+    }
+}

@@ -1,0 +1,255 @@
+//! A string that is cheap to make, compare and hash.
+
+use std::borrow::{Borrow, Cow};
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::Words;
+use crate::hash::{hash, load_short};
+
+const INLINE: usize = 15;
+
+/// An immutable string that needs no allocation up to 15 bytes, which makes it the fast choice
+/// for words and keys. It dereferences to `str`, and sorts and serializes as one.
+///
+/// ```
+/// # use wisk_sdk::prelude::*;
+/// let word = Text::from("spark");
+/// assert!(word == "spark" && word.starts_with("sp"));
+/// assert_eq!(String::from(word), "spark");
+/// ```
+#[derive(Clone, Default)]
+pub struct Text {
+    /// The first 15 bytes, padded with zeros, then the length, or 16 for any longer text. Heads
+    /// therefore order as their texts do.
+    head: [u8; INLINE + 1],
+    long: Option<Box<str>>,
+}
+
+impl Text {
+    /// The text as a `str`.
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        match &self.long {
+            Some(long) => long,
+            None => str::from_utf8(self.as_bytes()).expect("copied from a whole `str`"),
+        }
+    }
+
+    /// The text's UTF-8.
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        match &self.long {
+            Some(long) => long.as_bytes(),
+            None => &self.head[..usize::from(self.head[INLINE]) & INLINE],
+        }
+    }
+
+    /// The length in bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.as_bytes().len()
+    }
+
+    /// Whether the length is 0.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.head[INLINE] == 0
+    }
+
+    /// The same words as [`str::split_whitespace`], found eight bytes at a time.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// let line = Text::from(" to be\tor\u{a0}not ");
+    /// assert_eq!(line.split_whitespace().collect::<Vec<_>>(), ["to", "be", "or", "not"]);
+    /// ```
+    #[inline]
+    pub fn split_whitespace(&self) -> Words<'_> {
+        Words::new(self)
+    }
+
+    /// Quicker than [`Hash`], which has to agree with `str`'s.
+    #[inline]
+    pub(crate) fn quick_hash(&self) -> u64 {
+        self.long.as_ref().map_or_else(|| hash(&self.halves()), hash)
+    }
+
+    #[inline]
+    fn halves(&self) -> (u64, u64) {
+        let head = u128::from_le_bytes(self.head);
+        (head as u64, (head >> 64) as u64)
+    }
+
+    #[inline(always)]
+    fn head_of(text: &str) -> [u8; INLINE + 1] {
+        let len = text.len().min(INLINE + 1);
+        let bytes = &text.as_bytes()[..len.min(INLINE)];
+        let (low, high) = match (bytes.first_chunk(), bytes.last_chunk()) {
+            // The last eight bytes overlap the first eight; the shifts drop the overlap.
+            (Some(&first), Some(&last)) => {
+                let high = u64::from_le_bytes(last) >> 8 >> (8 * (INLINE - bytes.len()));
+                (u64::from_le_bytes(first), high)
+            }
+            _ => (load_short(bytes), 0),
+        };
+        (u128::from(low) | u128::from(high | (len as u64) << 56) << 64).to_le_bytes()
+    }
+}
+
+impl From<&str> for Text {
+    #[inline(always)]
+    fn from(text: &str) -> Self {
+        Self { head: Self::head_of(text), long: (text.len() > INLINE).then(|| text.into()) }
+    }
+}
+
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        Self { head: Self::head_of(&text), long: (text.len() > INLINE).then(|| text.into()) }
+    }
+}
+
+impl From<&String> for Text {
+    fn from(text: &String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<Cow<'_, str>> for Text {
+    fn from(text: Cow<'_, str>) -> Self {
+        match text {
+            Cow::Borrowed(text) => text.into(),
+            Cow::Owned(text) => text.into(),
+        }
+    }
+}
+
+impl From<Text> for String {
+    fn from(mut text: Text) -> Self {
+        text.long.take().map_or_else(|| text.as_str().to_owned(), Self::from)
+    }
+}
+
+impl std::str::FromStr for Text {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(text.into())
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    #[inline]
+    fn deref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl AsRef<str> for Text {
+    fn as_ref(&self) -> &str {
+        self
+    }
+}
+
+impl Borrow<str> for Text {
+    fn borrow(&self) -> &str {
+        self
+    }
+}
+
+impl PartialEq for Text {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.halves() == other.halves() && (self.long.is_none() || self.long == other.long)
+    }
+}
+
+impl Eq for Text {}
+
+macro_rules! comparable_with {
+    ($($other:ty),*) => {$(
+        impl PartialEq<$other> for Text {
+            fn eq(&self, other: &$other) -> bool {
+                self.as_bytes() == other.as_bytes()
+            }
+        }
+
+        impl PartialEq<Text> for $other {
+            fn eq(&self, text: &Text) -> bool {
+                text == self
+            }
+        }
+    )*};
+}
+
+comparable_with!(str, &str, String);
+
+impl Ord for Text {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let heads = u128::from_be_bytes(self.head).cmp(&u128::from_be_bytes(other.head));
+        heads.then_with(|| self.long.cmp(&other.long))
+    }
+}
+
+impl PartialOrd for Text {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Text {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(formatter)
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(formatter)
+    }
+}
+
+impl Serialize for Text {
+    #[inline]
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+
+        impl serde::de::Visitor<'_> for Visitor {
+            type Value = Text;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str("a string")
+            }
+
+            #[inline]
+            fn visit_str<E>(self, text: &str) -> Result<Text, E> {
+                Ok(text.into())
+            }
+        }
+
+        deserializer.deserialize_str(Visitor)
+    }
+}
