@@ -2,7 +2,6 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{Read, Write};
-use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use wisk_abi::Fault;
@@ -19,8 +18,9 @@ const ABANDONED_MILLIS: i64 = 24 * 3600 * 1000;
 
 /// One version of a file.
 pub struct Download {
-    place: Place,
-    stat: Stat,
+    pub size: u64,
+    /// Fails if the file changes.
+    pub reader: Box<dyn Read + Send>,
 }
 
 /// A file on its way in. It appears whole when finished, and leaves nothing if dropped.
@@ -69,12 +69,14 @@ impl Roots {
         Ok(entries)
     }
 
-    pub fn download(&self, path: &str) -> Result<Download, Fault> {
+    /// `None` for a folder.
+    pub fn download(&self, path: &str) -> Result<Option<Download>, Fault> {
         let place = self.place(path)?;
-        match place.existing()? {
-            Stat { kind: Kind::Folder, .. } => Err(conflict(path, "is a folder")),
-            stat => Ok(Download { place, stat }),
-        }
+        let Stat { kind: Kind::File, size, version, .. } = place.existing()? else {
+            return Ok(None);
+        };
+        let reader = place.root.store.read(&place.key, &version, 0..size).at(path)?;
+        Ok(Some(Download { size, reader }))
     }
 
     /// Replaces any file at `path`, and makes the folders above it.
@@ -110,18 +112,6 @@ impl Roots {
         // By its name in its folder, so that a link goes and what it leads to stays.
         let (folder, name) = path::split(&place.path);
         place.root.store.remove(&[path::join(&self.place(folder)?.key, name)]).at(path)
-    }
-}
-
-impl Download {
-    pub fn size(&self) -> u64 {
-        self.stat.size
-    }
-
-    /// The reader fails if the file changes.
-    pub fn read(&self, range: Range<u64>) -> Result<Box<dyn Read + Send>, Fault> {
-        let Self { place, stat } = self;
-        place.root.store.read(&place.key, &stat.version, range).at(&place.path)
     }
 }
 

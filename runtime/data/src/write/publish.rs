@@ -36,6 +36,16 @@ impl Roots {
         Ok(())
     }
 
+    /// The attempts that have a staging folder, in any root.
+    pub fn staged(&self) -> Result<BTreeSet<String>, Fault> {
+        let mut attempts = BTreeSet::new();
+        for root in self.all.iter().filter(|root| root.writable) {
+            let names = root.store.list(STAGING).at(STAGING)?.into_iter().map(|(name, _)| name);
+            attempts.extend(names.filter(|name| path::is_plain_name(name)));
+        }
+        Ok(attempts)
+    }
+
     /// Makes a committed output visible. Idempotent, so anyone may finish what another began.
     pub fn publish(&self, manifest: &Manifest) -> Result<(), Fault> {
         let plan = Plan::deserialize(&manifest.plan).map_err(|error| {

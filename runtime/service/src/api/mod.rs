@@ -4,6 +4,7 @@ mod auth;
 mod body;
 mod cluster;
 mod error;
+mod files;
 mod jobs;
 mod modules;
 mod records;
@@ -44,6 +45,8 @@ fn guarded_routes() -> OpenApiRouter<AppState> {
         .routes(routes!(records::list_tasks))
         .routes(routes!(records::get_quantiles))
         .routes(routes!(records::list_outputs))
+        .routes(routes!(files::list_root))
+        .routes(routes!(files::get_file, files::put_file, files::delete_file))
         .routes(routes!(cluster::list_workers))
         .routes(routes!(cluster::get_identity))
         .routes(routes!(cluster::get_metrics))

@@ -1,0 +1,178 @@
+//! `/v1/files`
+//!
+//! A file passes through one chunk at a time, and no thread waits for a client.
+
+use std::io::{self, Read};
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, Query, Request};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use futures::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
+use utoipa::{IntoParams, ToSchema};
+use wisk_abi::data::{Entry, EntryKind, code};
+use wisk_data::Download;
+use wisk_engine::Fault;
+
+use super::{ApiError, ApiResult, Caller, body};
+
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// A file's bytes.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+pub(super) struct Content(());
+
+/// A file or a folder.
+#[derive(Serialize, ToSchema)]
+pub(super) struct File {
+    name: String,
+    /// From the data root.
+    path: String,
+    kind: FileKind,
+    /// In bytes; 0 for a folder.
+    size: u64,
+    /// A folder on S3 has none.
+    modified: Option<DateTime<Utc>>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum FileKind {
+    File,
+    Folder,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Files {
+    /// Sorted by name.
+    files: Vec<File>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Removal {
+    /// Removes a folder with all that it holds.
+    #[serde(default)]
+    recursive: bool,
+}
+
+impl From<Entry> for File {
+    fn from(Entry { name, path, kind, size, modified }: Entry) -> Self {
+        let kind = if kind == EntryKind::File { FileKind::File } else { FileKind::Folder };
+        Self {
+            name,
+            path,
+            kind,
+            size,
+            modified: modified.and_then(DateTime::from_timestamp_millis),
+        }
+    }
+}
+
+fn refusal(fault: Fault) -> ApiError {
+    let status = match fault.code.as_str() {
+        code::NOT_FOUND => StatusCode::NOT_FOUND,
+        code::INVALID_PATH => StatusCode::BAD_REQUEST,
+        code::FORBIDDEN => StatusCode::FORBIDDEN,
+        code::PATH_CONFLICT | code::INPUT_CHANGED => StatusCode::CONFLICT,
+        code::DISK_FULL => StatusCode::INSUFFICIENT_STORAGE,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    ApiError::from_fault(status, fault)
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
+) -> ApiResult<T> {
+    spawn_blocking(work).await?.map_err(refusal)
+}
+
+/// List the data root
+#[utoipa::path(get, path = "/v1/files", tag = "files",
+    responses((status = OK, description = "What it holds", body = Files)))]
+pub(super) async fn list_root(caller: Caller) -> ApiResult<Response> {
+    get_file(caller, Path(String::new())).await
+}
+
+/// Download a file, or list a folder
+#[utoipa::path(get, path = "/v1/files/{*path}", tag = "files",
+    params(("path" = String, Path, description = "From the data root")),
+    responses((status = OK, description = "A file's bytes, or what a folder holds",
+        content((Content = "application/octet-stream"), (Files = "application/json")))))]
+pub(super) async fn get_file(caller: Caller, Path(path): Path<String>) -> ApiResult<Response> {
+    let roots = caller.roots()?;
+    blocking(move || match roots.download(&path)? {
+        Some(download) => Ok(content(download)),
+        None => {
+            let files = roots.list(&path)?.into_iter().map(File::from).collect();
+            Ok(Json(Files { files }).into_response())
+        }
+    })
+    .await
+}
+
+/// A file that changes on the way breaks the answer off short of its declared length.
+fn content(Download { size, reader }: Download) -> Response {
+    let chunks = stream::try_unfold(reader, async |mut reader| {
+        spawn_blocking(move || {
+            let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+            let length = reader.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)?;
+            io::Result::Ok((length > 0).then(|| (Bytes::from(chunk), reader)))
+        })
+        .await?
+    });
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (header::CONTENT_LENGTH, size.to_string()),
+    ];
+    (headers, Body::from_stream(chunks)).into_response()
+}
+
+/// Upload a file
+///
+/// It appears whole or not at all, replaces any file of that name, and makes the folders above it.
+#[utoipa::path(put, path = "/v1/files/{*path}", tag = "files",
+    params(("path" = String, Path, description = "From the data root")),
+    request_body(content = Content, content_type = "application/octet-stream"),
+    responses((status = CREATED, description = "The file", body = File)))]
+pub(super) async fn put_file(
+    caller: Caller,
+    Path(path): Path<String>,
+    request: Request,
+) -> ApiResult<(StatusCode, Json<File>)> {
+    let roots = caller.roots()?;
+    let mut upload = blocking(move || roots.upload(&path)).await?;
+    let (mut pieces, mut chunk) = (request.into_body().into_data_stream(), Vec::new());
+    while let Some(piece) = pieces.next().await {
+        chunk.extend_from_slice(&piece.map_err(body::interrupted)?);
+        if chunk.len() >= CHUNK_BYTES {
+            (upload, chunk) =
+                blocking(move || upload.write(&chunk).map(|()| (upload, chunk))).await?;
+            chunk.clear();
+        }
+    }
+    let entry = blocking(move || upload.write(&chunk).and_then(|()| upload.finish())).await?;
+    Ok((StatusCode::CREATED, Json(entry.into())))
+}
+
+/// Delete a file or a folder
+///
+/// 409 for a folder that is not empty, unless `recursive` is set.
+#[utoipa::path(delete, path = "/v1/files/{*path}", tag = "files",
+    params(("path" = String, Path, description = "From the data root"), Removal),
+    responses((status = NO_CONTENT, description = "Deleted")))]
+pub(super) async fn delete_file(
+    caller: Caller,
+    Path(path): Path<String>,
+    Query(Removal { recursive }): Query<Removal>,
+) -> ApiResult<StatusCode> {
+    let roots = caller.roots()?;
+    blocking(move || roots.remove(&path, recursive)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
