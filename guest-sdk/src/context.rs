@@ -93,7 +93,7 @@ impl Context {
         partitions: usize,
     ) -> Rdd<T> {
         let records = Arc::new(Vec::from_iter(records));
-        let lineage = sliced(Label::here("parallelize"), partitions);
+        let lineage = Lineage::regrouped(Label::here("parallelize"), partitions, Vec::new());
         slices(lineage, records.len() as u64, move |part| {
             records[part.start as usize..part.end as usize].to_vec()
         })
@@ -108,7 +108,8 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn range(&self, start: i64, end: i64, step: i64, partitions: usize) -> Rdd<i64> {
-        let lineage = sliced(Label::here("range"), partitions).require(step != 0, "the step is 0");
+        let lineage = Lineage::regrouped(Label::here("range"), partitions, Vec::new())
+            .require(step != 0, "the step is 0");
         let heads_for_end = end.cmp(&start) == step.cmp(&0) && step != 0;
         let len = if heads_for_end { end.abs_diff(start).div_ceil(step.unsigned_abs()) } else { 0 };
         slices(lineage, len, move |part| {
@@ -159,10 +160,6 @@ impl Context {
     pub fn on_task_start(&self, hook: impl Fn(&Partition) + Send + Sync + 'static) {
         HOOKS.with_borrow_mut(|hooks| hooks.push(Rc::new(hook)));
     }
-}
-
-fn sliced(label: Label, partitions: usize) -> Lineage {
-    Lineage::new(label, partitions, Vec::new()).require(partitions > 0, "it needs a partition")
 }
 
 /// Shares out the positions below `len` evenly. `read` gives the records at some of them.

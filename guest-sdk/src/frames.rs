@@ -94,6 +94,12 @@ impl<T> Default for Spill<T> {
 }
 
 impl<T: Data> Spill<T> {
+    pub fn of(mut records: impl Iterator<Item = T>) -> Result<Self> {
+        let mut spill = Self::default();
+        records.try_for_each(|record| spill.push(&record))?;
+        spill.finish().map(|()| spill)
+    }
+
     pub fn push(&mut self, record: &T) -> Result<()> {
         let (_, writer) = match &mut self.file {
             Some(file) => file,
@@ -130,10 +136,6 @@ impl<T: Data> Spill<T> {
 
     /// Reads it once, and frees it at the end.
     pub fn into_records(mut self) -> Result<Records<T>> {
-        let mut records = self.replay()?;
-        Ok(Records::new(move |want| {
-            let _kept_open = &self;
-            Ok(records.batch(want))
-        }))
+        Ok(self.replay()?.keeping(self))
     }
 }

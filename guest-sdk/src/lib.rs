@@ -25,6 +25,8 @@
 mod accumulator;
 mod action;
 mod actions;
+mod blocking;
+mod cache;
 mod codec;
 mod context;
 mod error;
@@ -33,19 +35,25 @@ mod hash;
 mod host;
 mod lineage;
 mod ops;
+mod order;
 mod partitioner;
 mod random;
 mod rdd;
 mod records;
+mod shuffle;
 mod task;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
 mod text;
+mod walk;
 mod words;
 
 pub use accumulator::{Accumulator, Counter};
+pub use actions::{Histogram, Number, Stats};
 pub use context::{Broadcast, Context};
 pub use error::{Error, Result};
+pub use ops::RangePartitioner;
+pub use order::{Float, SortKey};
 pub use partitioner::{AnyPartitioner, HashPartitioner, Partitioner};
 pub use random::{Partition, Rng};
 pub use rdd::Rdd;
@@ -55,8 +63,8 @@ pub use words::Words;
 
 /// What most jobs need.
 pub mod prelude {
-    pub use crate::{Context, Data, Error, Key, Rdd, Records, Result, Text};
-    pub use crate::{HashPartitioner, Partition, Partitioner};
+    pub use crate::{Context, Data, Error, Float, Key, Rdd, Records, Result, SortKey, Text};
+    pub use crate::{HashPartitioner, Partition, Partitioner, RangePartitioner};
 }
 
 /// A record that can leave a task, for a shuffle, a cache or the driver: any owned serde type.
@@ -68,7 +76,7 @@ pub trait Data: serde::Serialize + serde::de::DeserializeOwned + 'static {}
 
 impl<T: serde::Serialize + serde::de::DeserializeOwned + 'static> Data for T {}
 
-/// What records can be grouped and joined by. For a float, wrap it in `Float`.
+/// What records can be grouped and joined by. For a float, wrap it in [`Float`].
 #[diagnostic::on_unimplemented(
     note = "a key needs `Hash`, `Eq`, `Serialize` and `Deserialize`; wrap a float in `wisk_sdk::Float`"
 )]

@@ -21,6 +21,7 @@ pub(crate) struct Lineage {
     pub layout: Option<Layout>,
     pub links: Vec<Link>,
     pub cached: AtomicBool,
+    pub is_checkpoint: bool,
     /// Transformations return no `Result`, so their errors wait here for an action.
     pub failure: Option<Error>,
 }
@@ -70,8 +71,16 @@ impl Lineage {
             layout: None,
             links,
             cached: AtomicBool::new(false),
+            is_checkpoint: false,
             failure,
         }
+    }
+
+    /// For an RDD whose partition count the job chose.
+    pub fn regrouped(label: Label, partitions: usize, links: Vec<Link>) -> Self {
+        let no_input = !links.is_empty() && links.iter().all(|link| link.parent().partitions == 0);
+        Self::new(label, partitions, links)
+            .require(partitions > 0 || no_input, "it needs a partition")
     }
 
     pub fn with_layout(mut self, layout: Option<Layout>) -> Self {

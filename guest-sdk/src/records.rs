@@ -41,12 +41,15 @@ impl<T> Records<T> {
         let mut pace = Pace::new::<T>();
         Self::new(move |want| {
             let want = pace.limit(want);
-            Ok(pace.watch(|| records.by_ref().take(want).collect()))
+            let mut batch =
+                Vec::with_capacity(records.size_hint().1.map_or(0, |most| most.min(want)));
+            pace.watch(|| batch.extend(records.by_ref().take(want)));
+            Ok(batch)
         })
     }
 
-    /// Each part's records in turn. A part is opened only when the one before it has ended.
-    pub(crate) fn chained(mut parts: impl Iterator<Item = Self> + 'static) -> Self
+    /// The records of each part that `next_part` gives. A part is dropped before the next is made.
+    pub(crate) fn rounds(mut next_part: impl FnMut() -> Result<Option<Self>> + 'static) -> Self
     where
         T: 'static,
     {
@@ -57,9 +60,20 @@ impl<T> Records<T> {
                 if !batch.is_empty() {
                     return Ok(batch);
                 }
-                let Some(next) = parts.next() else { return Ok(batch) };
+                let Some(next) = next_part()? else { return Ok(batch) };
                 part = next;
             }
+        })
+    }
+
+    /// Keeps `resource` until the last record has been read.
+    pub(crate) fn keeping<R: 'static>(mut self, resource: R) -> Self
+    where
+        T: 'static,
+    {
+        Self::new(move |want| {
+            let _kept = &resource;
+            Ok(self.batch(want))
         })
     }
 
@@ -91,6 +105,23 @@ impl<T> Records<T> {
             self.held = self.pull(want).into_iter();
         }
         &mut self.held
+    }
+
+    /// Lets `work` take from the records at hand, as a local that can stay in registers.
+    #[inline(always)]
+    pub(crate) fn with_batch<R>(
+        &mut self,
+        work: impl FnOnce(&mut std::vec::IntoIter<T>) -> R,
+    ) -> R {
+        let mut batch = std::mem::take(&mut self.held);
+        let result = work(&mut batch);
+        self.held = batch;
+        result
+    }
+
+    /// Whether a read has found the end.
+    pub(crate) fn is_spent(&self) -> bool {
+        self.reader.is_none() && self.held.len() == 0
     }
 
     pub(crate) fn peek(&mut self) -> Option<&T> {

@@ -1,6 +1,11 @@
 //! Actions: each runs tasks and returns something to the driver.
 
 mod collect;
+mod numeric;
+mod ranking;
+mod reduce;
+
+pub use numeric::{Histogram, Number, Stats};
 
 use crate::Error;
 use crate::error::kind;

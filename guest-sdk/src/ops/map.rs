@@ -11,14 +11,8 @@ impl<T: 'static> Records<T> {
         let mut pace = Pace::new::<U>();
         Records::new(move |want| {
             let want = pace.limit(want);
-            let input = self.at_hand(want);
-            Ok(pace.watch(|| {
-                // As a local, the iterator stays in registers.
-                let mut local = std::mem::take(input);
-                let batch = local.by_ref().take(want).map(&mut f).collect();
-                *input = local;
-                batch
-            }))
+            self.at_hand(want);
+            Ok(pace.watch(|| self.with_batch(|input| input.take(want).map(&mut f).collect())))
         })
     }
 
@@ -128,7 +122,7 @@ impl<T: 'static> Rdd<T> {
     }
 
     /// Gives each partition a share of `closure`.
-    fn derive_with<F: Send + Sync + 'static, U: 'static>(
+    pub(crate) fn derive_with<F: Send + Sync + 'static, U: 'static>(
         &self,
         lineage: Lineage,
         closure: F,

@@ -1,3 +1,12 @@
 //! Transformations: each describes a new RDD.
 
+mod by_key;
+mod combine;
+mod join;
 mod map;
+mod partitions;
+mod sample;
+mod sets;
+mod sort;
+
+pub use sort::RangePartitioner;

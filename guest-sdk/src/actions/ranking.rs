@@ -1,0 +1,175 @@
+//! Actions that find the least or greatest records. Of equal ones, the earlier wins.
+
+use std::cmp::Ordering;
+
+use crate::action::Scope;
+use crate::order::Direction::{self, Ascending, Descending};
+use crate::task::Label;
+use crate::{Data, Rdd, Result, SortKey};
+
+/// The first `count` in `order`, sorted, holding no more than twice as many.
+fn select<E>(
+    all: impl Iterator<Item = E>,
+    count: usize,
+    order: impl Fn(&E, &E) -> Ordering,
+) -> Vec<E> {
+    let trim = |best: &mut Vec<E>| {
+        best.sort_by(&order);
+        best.truncate(count);
+    };
+    let (mut best, mut trimmed) = (Vec::new(), false);
+    all.for_each(|candidate| {
+        if !trimmed || order(&candidate, &best[count - 1]).is_lt() {
+            best.push(candidate);
+            if best.len() / 2 >= count {
+                trim(&mut best);
+                trimmed = true;
+            }
+        }
+    });
+    trim(&mut best);
+    best
+}
+
+impl<T: Data> Rdd<T> {
+    fn best(
+        &self,
+        label: Label,
+        count: usize,
+        pick: impl Fn(&mut dyn Iterator<Item = T>) -> Vec<T>,
+    ) -> Result<Vec<T>> {
+        if count == 0 {
+            return self.lineage().check().map(|()| Vec::new());
+        }
+        let finalists = self.run_on(label, Scope::All, |_, mut records| Ok(pick(&mut records)))?;
+        Ok(pick(&mut finalists.into_iter()))
+    }
+
+    fn best_by<K: SortKey>(
+        &self,
+        label: Label,
+        count: usize,
+        direction: Direction,
+        key: impl Fn(&T) -> K,
+    ) -> Result<Vec<T>> {
+        self.best(label, count, |records| {
+            let keyed = records.map(|record| (key(&record), record));
+            let best = select(keyed, count, |(a, _), (b, _)| direction.compare(a, b));
+            best.into_iter().map(|(_, record)| record).collect()
+        })
+    }
+
+    /// The `count` records with the least keys, least first.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// let numbers = Context::new().parallelize([-5, 2, -1], 2);
+    /// assert_eq!(numbers.take_ordered_by(2, |n: &i32| n.abs())?, [-1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn take_ordered_by<K: SortKey>(
+        &self,
+        count: usize,
+        key: impl Fn(&T) -> K + Sync,
+    ) -> Result<Vec<T>> {
+        self.best_by(Label::here("take_ordered_by"), count, Ascending, key)
+    }
+
+    /// The `count` records with the greatest keys, greatest first.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// let scores = Context::new().parallelize([('a', 0.5), ('b', 2.0), ('c', 1.0)], 2);
+    /// assert_eq!(scores.top_by(2, |&(_, score)| score)?, [('b', 2.0), ('c', 1.0)]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn top_by<K: SortKey>(&self, count: usize, key: impl Fn(&T) -> K + Sync) -> Result<Vec<T>> {
+        self.best_by(Label::here("top_by"), count, Descending, key)
+    }
+
+    /// The record with the least key. Fails with the code `empty_rdd` if there is none.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// let scores = Context::new().parallelize([('a', f64::NAN), ('b', 2.0)], 2);
+    /// assert_eq!(scores.min_by(|&(_, score)| score)?.0, 'b');
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn min_by<K: SortKey>(&self, key: impl Fn(&T) -> K + Sync) -> Result<T> {
+        only(Label::here("min_by"), |label| self.best_by(label, 1, Ascending, key))
+    }
+
+    /// The record with the greatest key. Fails with the code `empty_rdd` if there is none.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// let scores = Context::new().parallelize([('a', f64::NAN), ('b', 2.0)], 2);
+    /// assert_eq!(scores.max_by(|&(_, score)| score)?.0, 'a');
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn max_by<K: SortKey>(&self, key: impl Fn(&T) -> K + Sync) -> Result<T> {
+        only(Label::here("max_by"), |label| self.best_by(label, 1, Descending, key))
+    }
+}
+
+fn only<T>(label: Label, find: impl FnOnce(Label) -> Result<Vec<T>>) -> Result<T> {
+    find(label)?.pop().ok_or_else(|| super::empty(label))
+}
+
+impl<T: SortKey> Rdd<T> {
+    fn extremes(&self, label: Label, count: usize, direction: Direction) -> Result<Vec<T>> {
+        self.best(label, count, |records| select(records, count, |a, b| direction.compare(a, b)))
+    }
+
+    /// The `count` least records, least first.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// assert_eq!(Context::new().parallelize([5, 1, 3], 2).take_ordered(2)?, [1, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn take_ordered(&self, count: usize) -> Result<Vec<T>> {
+        self.extremes(Label::here("take_ordered"), count, Ascending)
+    }
+
+    /// The `count` greatest records, greatest first.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// assert_eq!(Context::new().parallelize([5, 1, 3], 2).top(2)?, [5, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn top(&self, count: usize) -> Result<Vec<T>> {
+        self.extremes(Label::here("top"), count, Descending)
+    }
+
+    /// The least record. Fails with the code `empty_rdd` if there is none.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// assert_eq!(Context::new().parallelize([2.5, -1.0], 3).min()?, -1.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn min(&self) -> Result<T> {
+        only(Label::here("min"), |label| self.extremes(label, 1, Ascending))
+    }
+
+    /// The greatest record. Fails with the code `empty_rdd` if there is none.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// assert_eq!(Context::new().parallelize([2.5, -1.0], 3).max()?, 2.5);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn max(&self) -> Result<T> {
+        only(Label::here("max"), |label| self.extremes(label, 1, Descending))
+    }
+}

@@ -1,0 +1,7 @@
+//! The algorithms that must see a whole partition before they give a record, and so may spill.
+
+pub(crate) mod aggregate;
+pub(crate) mod join;
+pub(crate) mod memory;
+pub(crate) mod sort;
+pub(crate) mod table;

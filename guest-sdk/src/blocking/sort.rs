@@ -1,0 +1,119 @@
+//! A stable sort of one partition: in memory if it fits, and otherwise by merging spilled runs.
+
+use std::cmp::Ordering;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+
+use super::memory::{Allowance, weigh};
+use crate::frames::Spill;
+use crate::order::Direction;
+use crate::{Data, Records, Result, SortKey};
+
+/// Each run that is being merged holds a frame and its records.
+const MOST_RUNS: usize = 64;
+
+/// A key's prefix, and its pair's position.
+type Rank = (u64, u32);
+
+pub(crate) fn sort<K: SortKey, V: Data>(
+    mut input: Records<(K, V)>,
+    direction: Direction,
+) -> Result<Records<(K, V)>> {
+    if input.peek().is_none() {
+        return Ok(input);
+    }
+    let mut allowance = Allowance::new();
+    // Each with how often its pairs have been merged, which never rises towards the end.
+    let mut runs: Vec<(Spill<(K, V)>, u32)> = Vec::new();
+    loop {
+        let (run, weight) = sorted_run(&mut input, allowance.limit, direction);
+        if input.peek().is_none() {
+            allowance.hold(weight);
+            let last = Records::streaming(run).keeping(allowance);
+            return if runs.is_empty() { Ok(last) } else { merge(runs, last, direction) };
+        }
+        runs.push((Spill::of(run)?, 0));
+        while let Some(start) = runs.len().checked_sub(MOST_RUNS)
+            && let merges = runs[start].1
+            && merges == runs[runs.len() - 1].1
+        {
+            let merged = merge(runs.split_off(start), Records::default(), direction)?;
+            runs.push((Spill::of(merged)?, merges + 1));
+        }
+    }
+}
+
+/// Sorts as much of `input` as `limit` allows, and says what that weighs.
+fn sorted_run<K: SortKey, V: Data>(
+    input: &mut Records<(K, V)>,
+    limit: u64,
+    direction: Direction,
+) -> (impl Iterator<Item = (K, V)> + use<K, V>, u64) {
+    let (mut pairs, mut ranks, mut weight) = (Vec::new(), Vec::<Rank>::new(), 0);
+    for pair in input {
+        weight += weigh(&pair.0) + weigh(&pair.1) + 2 * size_of::<Rank>() as u64;
+        ranks.push((direction.prefix(&pair.0), pairs.len() as u32));
+        pairs.push(Some(pair));
+        if weight > limit {
+            break;
+        }
+    }
+    sort_by_prefix(&mut ranks);
+    // This sort takes linear time over what the prefixes have put in order already.
+    let key = |position: u32| &pairs[position as usize].as_ref().expect("none is taken yet").0;
+    ranks.sort_by(|&(_, a), &(_, b)| direction.compare(key(a), key(b)).then(a.cmp(&b)));
+    (ranks.into_iter().filter_map(move |(_, position)| pairs[position as usize].take()), weight)
+}
+
+#[inline(never)]
+fn sort_by_prefix(ranks: &mut [Rank]) {
+    ranks.sort_by_key(|&(prefix, _)| prefix);
+}
+
+/// The next pair of one run.
+struct Head<K, V> {
+    pair: (K, V),
+    run: usize,
+    direction: Direction,
+}
+
+/// Greatest is first out, and of equal keys that is the earlier run's.
+impl<K: SortKey, V> Ord for Head<K, V> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.direction.compare(&other.pair.0, &self.pair.0).then(other.run.cmp(&self.run))
+    }
+}
+
+impl<K: SortKey, V> PartialOrd for Head<K, V> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<K: SortKey, V> PartialEq for Head<K, V> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl<K: SortKey, V> Eq for Head<K, V> {}
+
+fn merge<K: SortKey, V: Data>(
+    spilled: Vec<(Spill<(K, V)>, u32)>,
+    last: Records<(K, V)>,
+    direction: Direction,
+) -> Result<Records<(K, V)>> {
+    let mut runs =
+        spilled.into_iter().map(|(run, _)| run.into_records()).collect::<Result<Vec<_>>>()?;
+    runs.push(last);
+    let mut heads: BinaryHeap<_> = (runs.iter_mut().enumerate())
+        .filter_map(|(run, pairs)| Some(Head { pair: pairs.next()?, run, direction }))
+        .collect();
+    Ok(Records::streaming(std::iter::from_fn(move || {
+        let mut head = heads.peek_mut()?;
+        Some(match runs[head.run].next() {
+            Some(next) => std::mem::replace(&mut head.pair, next),
+            None => PeekMut::pop(head).pair,
+        })
+    })))
+}

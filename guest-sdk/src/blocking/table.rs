@@ -1,0 +1,90 @@
+//! The hash table of aggregations and joins, and the buckets that it overflows into.
+
+use std::any::Any;
+
+use crate::frames::Spill;
+use crate::hash::{hash, mix};
+use crate::{Data, Key, Result, Text};
+
+/// Entries stay in the order of their insertion, which also puts frequent keys near each other.
+pub(crate) struct Table<K, V> {
+    /// Probed linearly and at most half full. A slot is 0, or a hash above an entry's number + 1.
+    slots: Vec<u64>,
+    pub entries: Vec<(K, V)>,
+}
+
+/// Where a key that was not found would go.
+pub(crate) struct Vacancy {
+    slot: usize,
+    hash: u32,
+}
+
+/// What an entry costs in slots, on average.
+pub(crate) const SLOT_BYTES: u64 = 24;
+
+#[inline(always)]
+fn key_hash<K: Key>(key: &K) -> u64 {
+    (key as &dyn Any).downcast_ref().map_or_else(|| hash(key), Text::quick_hash)
+}
+
+impl<K: Key, V> Table<K, V> {
+    pub fn new() -> Self {
+        Self { slots: vec![0; 16], entries: Vec::new() }
+    }
+
+    /// The key's place in `entries`.
+    #[inline(always)]
+    pub fn find(&self, key: &K) -> Result<usize, Vacancy> {
+        let hash = key_hash(key) as u32;
+        let mask = self.slots.len() - 1;
+        let mut slot = hash as usize & mask;
+        loop {
+            let found = self.slots[slot];
+            if found == 0 {
+                return Err(Vacancy { slot, hash });
+            }
+            let entry = found as u32 as usize - 1;
+            if (found >> 32) as u32 == hash && self.entries[entry].0 == *key {
+                return Ok(entry);
+            }
+            slot = (slot + 1) & mask;
+        }
+    }
+
+    #[inline]
+    pub fn insert(&mut self, Vacancy { slot, hash }: Vacancy, key: K, value: V) {
+        self.entries.push((key, value));
+        self.slots[slot] = u64::from(hash) << 32 | self.entries.len() as u64;
+        if self.entries.len() * 2 > self.slots.len() {
+            self.slots = doubled(&self.slots);
+        }
+    }
+}
+
+#[inline(never)]
+fn doubled(old: &[u64]) -> Vec<u64> {
+    let mut slots = vec![0; old.len() * 2];
+    let mask = slots.len() - 1;
+    for &moved in old.iter().filter(|&&slot| slot != 0) {
+        let mut slot = (moved >> 32) as usize & mask;
+        while slots[slot] != 0 {
+            slot = (slot + 1) & mask;
+        }
+        slots[slot] = moved;
+    }
+    slots
+}
+
+/// Spills pairs into buckets by key, in order. Each `depth` shares the keys out differently.
+pub(crate) fn scatter<K: Key, V: Data>(
+    depth: u32,
+    mut pairs: impl Iterator<Item = (K, V)>,
+) -> Result<Vec<Spill<(K, V)>>> {
+    const BUCKETS: usize = 32;
+    let mut buckets: Vec<Spill<_>> = std::iter::repeat_with(Spill::default).take(BUCKETS).collect();
+    pairs.try_for_each(|pair| {
+        buckets[mix(key_hash(&pair.0) ^ u64::from(depth)) as usize % BUCKETS].push(&pair)
+    })?;
+    buckets.iter_mut().try_for_each(Spill::finish)?;
+    Ok(buckets)
+}
