@@ -20,7 +20,7 @@ fn pids(folder: impl AsRef<Path>) -> [u32; 3] {
 #[test]
 fn after_a_stop_nothing_runs_and_after_a_start_results_are_there_and_queued_jobs_run() {
     let folder = scratch();
-    let mut up = Up::start(&folder, &["--workers", "1", "--drivers", "1", "--grace-secs", "0"]);
+    let mut up = Up::start(&folder, &["--workers", "1", "--drivers", "1"]);
     let done = up.client.submit("paced", &["3", "0"]);
     up.client.result(done);
     let running = up.client.submit("paced", &["1", "600000"]);
@@ -34,7 +34,7 @@ fn after_a_stop_nothing_runs_and_after_a_start_results_are_there_and_queued_jobs
     assert_eq!(started.map(is_alive), [false; 3]);
     wisk(["psql"]).current_dir(&folder).finish().failure(1, &["start `wisk up`"]);
 
-    let up = Up::start(&folder, &["--workers", "2"]);
+    let up = Up::start(&folder, &[]);
     assert_eq!(up.client.workers().len(), 2);
     assert_eq!(up.client.result(done), [6]);
     up.client.wait_for_state(running, "running");
@@ -54,7 +54,7 @@ fn results_survive_kill_9_of_everything_or_of_wisk_up_alone() {
         if kill_all {
             old.iter().for_each(|&pid| signal(pid, Signal::KILL));
         }
-        up = Up::start(&folder, &[]);
+        up = Up::start(&folder, &["--workers", "1"]);
         assert_eq!(old.map(is_alive), [false; 3]);
         assert_eq!(up.client.result(id), [6]);
     }
@@ -143,7 +143,7 @@ fn a_start_that_cannot_work_says_why_and_leaves_nothing_running() {
     up(&["--port", "0", "--data", "no-such-folder"]).failure(1, &["no-such-folder"]);
     assert_eq!(pids(&folder).map(is_alive), [false; 3]);
 
-    let first = Up::start(&folder, &[]);
+    let first = Up::start(&folder, &["--workers", "1"]);
     up(&["--port", "0"]).failure(1, &["another `wisk up`"]);
     assert_eq!(first.client.workers().len(), 1);
     assert!(folder.path().join(".wisk/database-url").exists());

@@ -63,9 +63,9 @@ enum ManagerKind {
 
 #[derive(clap::Args)]
 pub struct CountFlags {
-    /// How many workers to keep, until `wisk scale` says otherwise [default: as last set, or 2]
+    /// How many workers to keep, until `wisk scale` says otherwise [default: 2; for a launcher, as last set]
     #[arg(long, visible_alias = "min-workers", env = "WISK_WORKERS", value_name = "N", value_parser = worker_count())]
-    workers: Option<u32>,
+    pub workers: Option<u32>,
     /// Follows the queue, from --workers up to this many
     #[arg(long, env = "WISK_MAX_WORKERS", value_name = "N", value_parser = worker_count())]
     max_workers: Option<u32>,
@@ -113,14 +113,6 @@ impl CountFlags {
         let cooldown = Duration::from_secs(self.cooldown_secs);
         Ok(Some(Autoscale { max_workers, jobs_per_worker: self.jobs_per_worker, cooldown }))
     }
-
-    /// Makes `--workers`, if it was given, the cluster's wanted count.
-    pub async fn apply(&self, store: &Store) -> Result<()> {
-        if let Some(workers) = self.workers {
-            store.set_wanted_workers(workers).await?;
-        }
-        Ok(())
-    }
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -148,7 +140,9 @@ pub fn run(args: Args) -> Result<()> {
     runtime::block_on(async {
         let mut signals = StopSignals::listen()?;
         let store = Store::connect(&database_url).await?;
-        args.count.apply(&store).await?;
+        if let Some(workers) = args.count.workers {
+            store.set_wanted_workers(workers).await?;
+        }
         let config = LauncherConfig { store, proxy, manager, autoscale, elect: true };
         let mut launcher = Launcher::new(config)?;
         tokio::select! {

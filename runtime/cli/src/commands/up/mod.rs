@@ -36,11 +36,10 @@ Examples:
 It prints `ready URL` once every worker serves. Ctrl-C stops everything; jobs and results stay in
 --state for the next time, and each process's log is in its folder `run`.";
 
-/// Shorter than a worker's own default, since someone is waiting at the terminal and no other
-/// worker will be left.
-const GRACE_SECS: &str = "3";
+/// For running jobs at a stop. Shorter than a worker's own, since someone waits at the terminal.
+const GRACE: Duration = Duration::from_secs(2);
 const STARTUP_POLL: Duration = Duration::from_millis(20);
-/// For a server to stop in good order.
+/// For a process to stop in good order.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Start a cluster on this machine: Postgres, HAProxy and workers, on loopback only
@@ -85,6 +84,8 @@ pub fn run(args: Args) -> Result<()> {
         tracing::info!("stopping");
         // It is missing if the start failed.
         let _ = fs::remove_file(args.state.database_url_file());
+        // The first SIGTERM drains a worker, and the second has it hand its jobs back.
+        let _ = tokio::time::timeout(GRACE, stop_workers(&folder, Signal::TERM)).await;
         tokio::select! {
             () = stop_workers(&folder, Signal::TERM) => {}
             () = signals.next() => stop_workers(&folder, Signal::KILL).await,
@@ -118,18 +119,17 @@ async fn serve(args: &Args, folder: &Path, servers: &mut Servers) -> Result<()> 
     };
     let store = Store::connect(&database_url).await?;
     write_secret(&args.state.database_url_file(), &format!("{database_url}\n"))?;
-    args.count.apply(&store).await?;
+    let most = autoscale.map_or(u32::MAX, |rule| rule.max_workers);
+    let workers = args.count.workers.unwrap_or(DEFAULT_WORKERS).min(most);
+    store.set_wanted_workers(workers).await?;
 
     let flags = [args.worker.words.clone(), args.log.words.clone()].concat();
     let mut command = worker_command(&database_url, &haproxy.admin_url(), flags)?;
     command
         .args
         .extend(["--listen=127.0.0.1:0", "--internal-listen=127.0.0.1:0"].map(String::from));
-    if std::env::var_os("WISK_GRACE_SECS").is_none() {
-        command.env.push(("WISK_GRACE_SECS", GRACE_SECS.to_owned()));
-    }
     let mut launcher = Launcher::new(LauncherConfig {
-        store: store.clone(),
+        store,
         proxy: Proxy::from_url(&haproxy.admin_url())?,
         manager: Some(Box::new(processes(&args.state, folder, command)?)),
         autoscale,
@@ -142,7 +142,7 @@ async fn serve(args: &Args, folder: &Path, servers: &mut Servers) -> Result<()> 
         if let Some(failure) = turn.failures.first() {
             bail!("{failure}");
         }
-        if turn.serving >= store.wanted_workers().await?.unwrap_or(DEFAULT_WORKERS) {
+        if turn.serving >= workers {
             break;
         }
         tokio::time::sleep(STARTUP_POLL).await;
@@ -179,8 +179,7 @@ fn revive(daemon: &mut Daemon, name: &str, start: impl FnOnce() -> Result<Daemon
 
 async fn stop_workers(folder: &Path, signal: Signal) {
     let mut workers = Processes::running_in(folder).unwrap_or_default();
-    // Their own grace period is the limit that counts, and a second Ctrl-C ends the wait.
-    join_all(workers.values_mut().map(|worker| worker.stop(signal, 20 * PATIENCE))).await;
+    join_all(workers.values_mut().map(|worker| worker.stop(signal, PATIENCE))).await;
 }
 
 async fn stop_servers(folder: &Path) {
