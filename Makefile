@@ -19,9 +19,10 @@ GUEST_WORKSPACES := plugins tests/guests
 # Leaves target/release/wisk and target/wasm32-wasip1/release/PLUGIN.wasm.
 build: host plugins
 
+# --examples brings in the features that tests' dependencies ask for, so that tests reuse this build.
 host:
 	@$(SETUP) rust
-	cargo build $(HOST) --bins
+	cargo build $(HOST) --bins --examples
 
 plugins:
 	@$(SETUP) rust wasi

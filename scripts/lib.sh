@@ -40,8 +40,12 @@ system_program() {
 
 # conda_program PROGRAM PACKAGE: PROGRAM from conda-forge, in an environment of its own.
 conda_program() {
-  have "$1" && return
-  have micromamba || ask_user "$1" "conda create -p $TOOLS/conda/$1 -c conda-forge $2 && mkdir -p $TOOLS/bin && ln -s ../conda/$1/bin/$1 $TOOLS/bin/"
+  [ ! -x "$TOOLS/bin/$1" ] || return 0
+  # A namesake on the PATH is second best: it may be a wrapper, or much older.
+  if ! have micromamba; then
+    have "$1" && return
+    ask_user "$1" "conda create -p $TOOLS/conda/$1 -c conda-forge $2 && mkdir -p $TOOLS/bin && ln -s ../conda/$1/bin/$1 $TOOLS/bin/"
+  fi
   say "Installing $2 from conda-forge"
   rm -rf "$TOOLS/conda/$1"
   micromamba create --quiet --yes --prefix "$TOOLS/conda/$1" --channel conda-forge "$2" >&2
