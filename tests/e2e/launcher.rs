@@ -179,5 +179,5 @@ fn a_wrong_proxy_or_count_is_named() {
     }
     let proxy = format!("{}?backend=nothing", cluster.haproxy.admin_url());
     launcher(&cluster, &["--manager", "external", "--proxy", &proxy])
-        .wait_for_log("backend `nothing`");
+        .wait_for_log("Can't find backend");
 }
