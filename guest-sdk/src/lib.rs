@@ -33,6 +33,7 @@ mod error;
 mod frames;
 mod hash;
 mod host;
+pub mod io;
 mod lineage;
 mod ops;
 mod order;
@@ -63,6 +64,7 @@ pub use words::Words;
 
 /// What most jobs need.
 pub mod prelude {
+    pub use crate::io::{Compression, Date, Row, SaveMode, Timestamp};
     pub use crate::{Context, Data, Error, Float, Key, Rdd, Records, Result, SortKey, Text};
     pub use crate::{HashPartitioner, Partition, Partitioner, RangePartitioner};
 }

@@ -1,0 +1,254 @@
+//! Finding a file's delimiter and its header, below any title.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use wisk_abi::data::{DataType, Framing, InputFile, Split, code, find_column};
+
+use super::{delimiter_byte, record};
+use crate::io::Reader;
+use crate::io::text::{ENCODING_ADVICE, Pieces};
+use crate::{Error, Result};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// How much of a file is looked at.
+const HEAD_BYTES: usize = 64 << 10;
+const HEAD_ROWS: usize = 100;
+/// Stands for an invalid byte. Being one byte too, it moves no position.
+const SUBSTITUTE: char = '\u{1a}';
+
+pub(super) struct Header {
+    pub delimiter: u8,
+    pub names: Vec<String>,
+    /// The position of the first record after it.
+    pub data_start: u64,
+}
+
+/// A row that is not blank.
+struct Row<'a> {
+    cells: Vec<Cow<'a, str>>,
+    /// Without the empty cells at its end.
+    used: usize,
+    is_malformed: bool,
+    follows_blank: bool,
+    /// In the head, with the line end.
+    range: std::ops::Range<usize>,
+}
+
+/// The head, read with one delimiter.
+struct Reading<'a> {
+    delimiter: u8,
+    rows: Vec<Row<'a>>,
+    /// The index of the header.
+    top: usize,
+    /// How many of a struct's fields it names.
+    named: usize,
+}
+
+/// `None` if the file has no rows.
+pub(super) fn read(
+    file: &InputFile,
+    reader: &Reader,
+    wanted: &DataType,
+    max_record_bytes: u32,
+) -> Result<Option<Header>> {
+    let options = &reader.csv;
+    let split = Split { file: file.clone(), start: 0, end: file.size };
+    let mut pieces =
+        Pieces::open(&split, reader, Framing { delimiter: None, origin: 0, max_record_bytes })?;
+    let fail = |code, reason: &str| Err(Error::new(code, format!("`{}`: {reason}", file.path)));
+
+    // Lines, since records cannot be told apart before the delimiter is known.
+    let (mut head, mut start, mut is_cut) = (String::new(), None, false);
+    let (mut lines, mut to_skip) = (0, options.skip_rows.unwrap_or(0));
+    let mut delimiter = options.delimiter.map(delimiter_byte).transpose()?;
+    while !is_cut && let Some((position, line)) = pieces.next_bytes(0)? {
+        match (start, line.trim_ascii()) {
+            _ if to_skip > 0 => to_skip -= 1,
+            (None, []) => {}
+            // Excel's way to name the delimiter.
+            (None, [b's', b'e', b'p', b'=', named @ ..]) if named.len() <= 1 => {
+                delimiter = delimiter
+                    .or(Some(delimiter_byte(line.get(4).map_or('\n', |&byte| byte.into()))?));
+            }
+            (_, trimmed) => {
+                start.get_or_insert(position);
+                for chunk in line.utf8_chunks() {
+                    head.push_str(chunk.valid());
+                    head.extend(chunk.invalid().iter().map(|_| SUBSTITUTE));
+                }
+                lines += usize::from(trimmed.iter().any(|byte| !DELIMITERS.contains(byte)));
+                is_cut = (lines >= HEAD_ROWS && head.len() >= HEAD_BYTES)
+                    || head.len() > max_record_bytes as usize;
+            }
+        }
+    }
+    let Some(start) = start else { return Ok(None) };
+
+    let field_names = if let DataType::Struct(columns) = wanted { &columns[..] } else { &[] };
+    let field_names: Vec<&str> = field_names.iter().map(|column| column.name.as_str()).collect();
+    let may_have_title = options.skip_rows.is_none() && !options.no_header;
+    let candidates = delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
+    let mut readings: Vec<Reading> = (candidates.iter())
+        .map(|&delimiter| {
+            Reading::new(
+                &head,
+                delimiter,
+                if options.no_header { &[] } else { &field_names },
+                may_have_title,
+            )
+        })
+        .collect();
+    readings.sort_by_cached_key(|reading| Reverse(reading.score()));
+    let best = &readings[0];
+    let Some(header) = best.rows.get(best.top) else { return Ok(None) };
+    if let Some(rival) =
+        readings.get(1).filter(|rival| rival.score() == best.score() && header.cells.len() > 1)
+    {
+        let [one, other] = [best, rival].map(|reading| char::from(reading.delimiter));
+        return fail(
+            code::AMBIGUOUS_INPUT,
+            &format!("both {one:?} and {other:?} could separate the columns; name the `delimiter`"),
+        );
+    }
+    if options.no_header {
+        let name = |index| {
+            field_names
+                .get(index)
+                .map_or_else(|| format!("_c{index}"), |&name: &&str| name.to_owned())
+        };
+        let names = (0..header.cells.len()).map(name).collect();
+        return Ok(Some(Header { delimiter: best.delimiter, names, data_start: start }));
+    }
+
+    let text = &head[header.range.clone()];
+    if text.contains('\0') {
+        return fail(
+            code::BAD_FILE,
+            "it is not text, or it is UTF-16 with no byte-order mark; if so, name its `encoding`",
+        );
+    }
+    if text.contains(SUBSTITUTE) && !reader.replace_invalid {
+        return fail(
+            code::AMBIGUOUS_INPUT,
+            &format!("the header is not valid UTF-8; {ENCODING_ADVICE}"),
+        );
+    }
+    if header.is_malformed {
+        return fail(
+            code::BAD_FILE,
+            "the header has a stray or unclosed quote; if it is a title, say so with `skip_rows`",
+        );
+    }
+    if may_have_title && best.named < 2 && !best.is_convincing() {
+        let reason = "the first rows differ from those below, so the header could be any of them; say with \
+                      `skip_rows` how many lie above it, 0 if none, and check the `delimiter`";
+        return fail(code::AMBIGUOUS_INPUT, reason);
+    }
+    let name = |(index, cell): (usize, &Cow<str>)| match cell.trim() {
+        "" => format!("_c{index}"),
+        name => name.replace(SUBSTITUTE, "\u{fffd}"),
+    };
+    // A last column with no name is the spreadsheet's padding, unless there is something in it.
+    let width = best.rows[best.top..]
+        .iter()
+        .map(|row| row.used)
+        .max()
+        .unwrap_or(0)
+        .clamp(1, header.cells.len());
+    let names = header.cells[..width].iter().enumerate().map(name).collect();
+    Ok(Some(Header {
+        delimiter: best.delimiter,
+        names,
+        data_start: start + header.range.end as u64,
+    }))
+}
+
+fn looks_like_value(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
+}
+
+impl Row<'_> {
+    fn filled(&self) -> impl Iterator<Item = &str> {
+        self.cells.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty())
+    }
+
+    fn fits(&self, header: &Row) -> bool {
+        !self.is_malformed
+            && (header.used.max(self.used) <= header.cells.len().min(self.cells.len()))
+    }
+}
+
+impl<'a> Reading<'a> {
+    fn new(head: &'a str, delimiter: u8, field_names: &[&str], may_have_title: bool) -> Self {
+        let (mut rest, mut rows, mut follows_blank) = (head, Vec::new(), false);
+        while !rest.is_empty() && rows.len() < HEAD_ROWS {
+            let (start, mut cells) = (head.len() - rest.len(), Vec::new());
+            let record = record::next(&mut rest, delimiter, &mut cells);
+            let is_blank = record.is_blank(&cells);
+            if !is_blank {
+                let (used, is_malformed) = (record::used_width(&cells), record.problem.is_some());
+                rows.push(Row {
+                    cells,
+                    used,
+                    is_malformed,
+                    follows_blank,
+                    range: start..head.len() - rest.len(),
+                });
+            }
+            follows_blank = is_blank;
+        }
+        let named = |row: &Row| {
+            field_names.iter().filter(|name| find_column(name, &row.cells) != Ok(None)).count()
+        };
+        let candidates = &rows[..if may_have_title { rows.len() } else { rows.len().min(1) }];
+        let by_name =
+            candidates.iter().map(named).enumerate().min_by_key(|&(_, named)| Reverse(named));
+        let (top, named) = match by_name {
+            Some((top, named @ 1..)) => (top, named),
+            _ => (Self::top_by_shape(candidates), 0),
+        };
+        Self { delimiter, rows, top, named }
+    }
+
+    /// The first row that is as wide as most are, and no title: a title fills fewer cells.
+    fn top_by_shape(rows: &[Row]) -> usize {
+        let wide = || rows.iter().filter(|row| row.used > 1);
+        let count = |width| wide().filter(|row| row.used == width).count();
+        let usual =
+            wide().map(|row| row.used).max_by_key(|&width| (count(width), width)).unwrap_or(0);
+        let top = rows.iter().position(|row| row.used >= usual).unwrap_or(0);
+        // In one column of text, a few commas make no table.
+        let fitting = rows.iter().skip(top).filter(|row| row.fits(&rows[top])).count();
+        if 2 * fitting > rows.len() - top { top } else { 0 }
+    }
+
+    /// Higher is better.
+    fn score(&self) -> (usize, usize, usize) {
+        match self.rows.get(self.top) {
+            Some(header) if header.cells.len() > 1 && !header.is_malformed => {
+                let fitting = self.rows[self.top..].iter().filter(|row| row.fits(header)).count();
+                (self.named, fitting, header.used)
+            }
+            _ => (self.named, 0, 0),
+        }
+    }
+
+    /// Whether what lies above the header is surely a title, and the header surely no record.
+    fn is_convincing(&self) -> bool {
+        let (above, [header, below @ ..]) = self.rows.split_at(self.top) else { return true };
+        let has_values = |row: &Row| row.filled().any(looks_like_value);
+        let heads_values = !has_values(header) && below.iter().any(has_values);
+        let is_text =
+            !header.filled().all(looks_like_value) && header.filled().count() + 1 >= header.used;
+        let is_title = |row: &Row| {
+            row.filled().count() <= 1
+                && (header.used > 2 || header.follows_blank || row.cells.len() > 1)
+        };
+        self.named > 0 && self.top == 0
+            || above.is_empty()
+            || heads_values
+            || (is_text
+                && (above.iter().all(is_title) || (header.follows_blank && !has_values(header))))
+    }
+}

@@ -1,0 +1,119 @@
+//! The columns of an output: from its Rust type, and from its records where the type does not say.
+
+use serde_json::Value;
+use wisk_abi::data::{Column, DataType, MAX_COLUMNS};
+
+use super::trace;
+use crate::{Data, Rdd, Result};
+
+/// How records become rows.
+pub(super) struct Table {
+    pub columns: Vec<Column>,
+    /// The record is no struct or tuple, so it is its row's one column, `value`.
+    pub is_wrapped: bool,
+}
+
+/// Runs an action of its own if the type leaves the columns' names open or, `with_types`, a type.
+#[track_caller]
+pub(super) fn table<T: Data>(rdd: &Rdd<T>, with_types: bool) -> Result<Table> {
+    let mut row = match trace::for_writing::<T>() {
+        // As a row, a map's keys and a list's places are the columns.
+        DataType::Map(..) => DataType::Any,
+        DataType::List(_) => DataType::Tuple(Vec::new()),
+        row => row,
+    };
+    if row == DataType::Any || row == DataType::Tuple(Vec::new()) || (with_types && is_open(&row)) {
+        let seen = rdd.run("infer_columns", |_, records| {
+            let mut seen = row.clone();
+            for record in records {
+                let found = type_of(&serde_json::to_value(record)?, &seen);
+                merge(&mut seen, found);
+            }
+            Ok([seen])
+        })?;
+        seen.into_iter().for_each(|seen| merge(&mut row, seen));
+    }
+    Ok(match row {
+        DataType::Struct(columns) | DataType::Tuple(columns) if !columns.is_empty() => {
+            Table { columns, is_wrapped: false }
+        }
+        DataType::Struct(_) | DataType::Tuple(_) => wrapped(DataType::Any),
+        other => wrapped(other),
+    })
+}
+
+fn wrapped(data_type: DataType) -> Table {
+    Table { columns: vec![Column { name: "value".to_owned(), data_type }], is_wrapped: true }
+}
+
+fn is_open(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Any => true,
+        DataType::List(inner) | DataType::Map(_, inner) => is_open(inner),
+        DataType::Struct(columns) | DataType::Tuple(columns) => {
+            columns.iter().any(|column| is_open(&column.data_type))
+        }
+        _ => false,
+    }
+}
+
+/// `known` tells a tuple from a list and a map from a struct, which look alike in JSON.
+fn type_of(value: &Value, known: &DataType) -> DataType {
+    const ANY: &DataType = &DataType::Any;
+    fn common<'a>(values: impl Iterator<Item = &'a Value>, known: &DataType) -> Box<DataType> {
+        let mut common = DataType::Any;
+        values.for_each(|value| merge(&mut common, type_of(value, known)));
+        Box::new(common)
+    }
+    match (value, known) {
+        (Value::Null, _) => DataType::Any,
+        (Value::Bool(_), _) => DataType::Bool,
+        (Value::String(_), _) => DataType::Text,
+        (Value::Number(number), _) if number.is_i64() => DataType::Int64,
+        (Value::Number(number), _) if number.is_u64() => DataType::UInt64,
+        (Value::Number(_), _) => DataType::Float64,
+        (Value::Array(items), DataType::Tuple(columns)) => {
+            let known =
+                columns.iter().map(|column| &column.data_type).chain(std::iter::repeat(ANY));
+            trace::tuple(items.iter().zip(known).map(|(item, known)| type_of(item, known)))
+        }
+        (Value::Array(items), DataType::List(known)) => DataType::List(common(items.iter(), known)),
+        (Value::Array(items), _) => DataType::List(common(items.iter(), ANY)),
+        (Value::Object(fields), DataType::Map(key, known)) => {
+            DataType::Map(key.clone(), common(fields.values(), known))
+        }
+        (Value::Object(fields), _) => {
+            let columns = if let DataType::Struct(columns) = known { &columns[..] } else { &[] };
+            let column = |(name, field): (&String, &Value)| {
+                let known = columns
+                    .iter()
+                    .find(|column| column.name == *name)
+                    .map_or(ANY, |column| &column.data_type);
+                Column { name: name.clone(), data_type: type_of(field, known) }
+            };
+            DataType::Struct(fields.iter().map(column).collect())
+        }
+    }
+}
+
+/// Widens `known` to hold `found` too. Where nothing holds both, the host refuses the record.
+fn merge(known: &mut DataType, found: DataType) {
+    use DataType::{Any, Float64, Int64, List, Map, Struct, Tuple, UInt64};
+    match (known, found) {
+        (known @ Any, found)
+        | (known @ Int64, found @ (UInt64 | Float64))
+        | (known @ UInt64, found @ Float64) => *known = found,
+        (List(known), List(found)) | (Map(_, known), Map(_, found)) => merge(known, *found),
+        (Struct(known), Struct(found)) | (Tuple(known), Tuple(found)) => {
+            for column in found {
+                match known.iter().position(|other| other.name == column.name) {
+                    Some(index) => merge(&mut known[index].data_type, column.data_type),
+                    // One too many is enough for the limit to be reported.
+                    None if known.len() <= MAX_COLUMNS => known.push(column),
+                    None => {}
+                }
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,108 @@
+//! Sharing files out among partitions: large ones are cut, and small ones packed together.
+
+use wisk_abi::data::{Compression, InputFile, Split};
+
+use crate::context;
+
+/// Less is not worth a task, and more would leave slots idle at the end.
+const PARTITION_BYTES: std::ops::RangeInclusive<u64> = 1 << 20..=64 << 20;
+/// Opening a file is about as much work as reading this much.
+const OPEN_BYTES: u64 = 32 << 10;
+const USUAL_EXPANSION: u64 = 4;
+
+#[derive(Clone, Copy)]
+pub(super) enum Splitting<'a> {
+    /// Each file is one record, even if it is empty.
+    Never,
+    Where(&'a dyn Fn(&InputFile) -> bool),
+}
+
+/// Each partition's splits. Their order is that of the files and of the bytes in them.
+pub(super) fn share_out(
+    mut files: Vec<InputFile>,
+    splitting: Splitting,
+    min_partitions: usize,
+) -> Vec<Vec<Split>> {
+    let job = context::job();
+    files.retain(|file| file.size > 0 || matches!(splitting, Splitting::Never));
+    let can_split = |file: &InputFile| matches!(splitting, Splitting::Where(can) if can(file));
+    // Counting the cost of opening would put cuts where there are no bytes, and miss the minimum.
+    let open_bytes = if min_partitions > 1 { 0 } else { OPEN_BYTES };
+    let weight = |file: &InputFile| {
+        let is_compressed = !can_split(file) && Compression::of(&file.path) != Compression::None;
+        file.size * if is_compressed { USUAL_EXPANSION } else { 1 }
+    };
+    let total: u64 = files.iter().map(|file| weight(file) + open_bytes).sum();
+    // Whole rounds of all the slots.
+    let count = total
+        .div_ceil(*PARTITION_BYTES.end())
+        .max(1)
+        .next_multiple_of(job.default_parallelism.max(1).into());
+    let mut packer = Packer {
+        partitions: Vec::new(),
+        current: Vec::new(),
+        used: 0,
+        left: total,
+        usual: total.div_ceil(count.min(job.max_partitions.into())).max(*PARTITION_BYTES.start()),
+        // One too many is enough for the limit to be reported.
+        wanted: min_partitions.min(job.max_partitions as usize + 1),
+    };
+
+    let mut files_left = files.len();
+    for file in files {
+        files_left -= 1;
+        let mut start = 0;
+        if can_split(&file) {
+            while file.size - start > packer.room() {
+                let end = start + packer.room();
+                packer.add(Split { file: file.clone(), start, end }, end - start);
+                start = end;
+            }
+        } else if weight(&file) >= packer.quota() {
+            packer.close();
+        }
+        let (rest, is_whole) = (weight(&file) - start + open_bytes, !can_split(&file));
+        packer.add(Split { end: file.size, file, start }, rest);
+        if is_whole && packer.partitions.len() + files_left < packer.wanted {
+            packer.close();
+        }
+    }
+    packer.close();
+    packer.partitions
+}
+
+struct Packer {
+    partitions: Vec<Vec<Split>>,
+    current: Vec<Split>,
+    used: u64,
+    /// The weight of the current partition and all later ones.
+    left: u64,
+    usual: u64,
+    wanted: usize,
+}
+
+impl Packer {
+    fn quota(&self) -> u64 {
+        let missing = self.wanted.saturating_sub(self.partitions.len()).max(1);
+        (self.left / missing as u64).clamp(1, self.usual)
+    }
+
+    fn room(&self) -> u64 {
+        self.quota() - self.used
+    }
+
+    fn add(&mut self, split: Split, weight: u64) {
+        self.current.push(split);
+        self.used += weight;
+        if self.used >= self.quota() {
+            self.close();
+        }
+    }
+
+    fn close(&mut self) {
+        if !self.current.is_empty() {
+            self.partitions.push(std::mem::take(&mut self.current));
+            self.left -= std::mem::take(&mut self.used);
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! The options of an input, and the RDD that reads it.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use wisk_abi::data::{Compression, DataRequest, Decoding, InputFile, SaveMode, Split};
+
+use super::bad::{self, Rejects};
+use super::csv::{self, Decimal};
+use super::plan::{self, Splitting};
+use super::{ask, lines, parquet, trace, whole};
+use crate::{Rdd, Records, Result, Text, task};
+
+/// An input with its options, made by [`Context::read`](crate::Context::read). A format's method
+/// turns it into an RDD; the files are listed then, once.
+///
+/// ```
+/// # use wisk_sdk::prelude::*;
+/// # let root = tempfile::tempdir()?;
+/// # wisk_sdk::testing::set_data_root(&root)?;
+/// # std::fs::write(root.path().join("sales.csv"), "day|units\n03/04/2026|NA\n04/04/2026|many\n")?;
+/// let sc = Context::new();
+/// let reader = sc.read("sales.csv").date_format("%d/%m/%Y").null_value("NA").skip_bad(10);
+/// let sales = reader.csv::<(Date, Option<u32>)>();
+/// assert_eq!(sales.collect()?, [("2026-04-03".parse()?, None)]);
+/// assert_eq!(sc.counter("bad_records").value(), 1);
+/// # Ok::<(), Error>(())
+/// ```
+#[must_use = "a reader does nothing until it is given a format"]
+#[derive(Clone, Debug)]
+pub struct Reader {
+    path: String,
+    min_partitions: usize,
+    pub(super) decoding: Decoding,
+    pub(super) replace_invalid: bool,
+    pub(super) max_record_bytes: Option<u32>,
+    pub(super) csv: csv::Options,
+    pub(super) skip_limit: Option<u64>,
+    pub(super) set_aside: Option<(String, SaveMode)>,
+}
+
+/// Reads on in one split: adds about so many records to the batch, and says if there may be more.
+pub(super) type Batches<T> = Box<dyn FnMut(usize, &mut Vec<T>, &mut Rejects) -> Result<bool>>;
+
+pub(super) type Open<T> = Box<dyn Fn(&Split, &Reader) -> Result<Batches<T>> + Send + Sync>;
+
+/// An input whose files have been listed and shared out.
+pub(super) struct Scan<T> {
+    pub reader: Reader,
+    pub partitions: Vec<Vec<Split>>,
+    open: Open<T>,
+}
+
+impl<T: 'static> Scan<T> {
+    /// Starts on a partition's splits, one after another.
+    pub fn start(self: &Arc<Self>, partition: u32) -> Batches<T> {
+        let (scan, mut next, mut current) = (self.clone(), 0, None::<Batches<T>>);
+        Box::new(move |want, batch, rejects| {
+            let batches = match &mut current {
+                Some(batches) => batches,
+                none => {
+                    let Some(split) = scan.partitions[partition as usize].get(next) else {
+                        return Ok(false);
+                    };
+                    next += 1;
+                    task::note_stored_input(0);
+                    none.insert((scan.open)(split, &scan.reader)?)
+                }
+            };
+            if !batches(want, batch, rejects)? {
+                current = None;
+            }
+            Ok(true)
+        })
+    }
+}
+
+impl Reader {
+    pub(super) fn new(path: &str) -> Self {
+        Self {
+            path: path.to_owned(),
+            min_partitions: 0,
+            decoding: Decoding::default(),
+            replace_invalid: false,
+            max_record_bytes: None,
+            csv: csv::Options::default(),
+            skip_limit: None,
+            set_aside: None,
+        }
+    }
+
+    /// Makes at least this many partitions, where the files can be split.
+    pub fn min_partitions(self, min_partitions: usize) -> Self {
+        Self { min_partitions, ..self }
+    }
+
+    /// Names the encoding, such as `windows-1252`, of files that have no byte-order mark. A file
+    /// that is not UTF-8 is read by one task.
+    pub fn encoding(mut self, label: &str) -> Self {
+        self.decoding.encoding = Some(label.to_owned());
+        self
+    }
+
+    /// Reads invalid bytes as U+FFFD, where they would be an error.
+    pub fn replace_invalid(self) -> Self {
+        Self { replace_invalid: true, ..self }
+    }
+
+    /// The longest record: 64 MiB for a line and 16 MiB for CSV, unless set.
+    pub fn max_record_bytes(self, bytes: u32) -> Self {
+        Self { max_record_bytes: Some(bytes), ..self }
+    }
+
+    /// How many times its size a compressed file may expand to, beyond 128 MiB: 200, unless set.
+    pub fn max_expansion(mut self, ratio: u32) -> Self {
+        self.decoding.max_expansion = ratio;
+        self
+    }
+
+    /// Leaves out bad records, and fails if there are more than `limit` in all.
+    ///
+    /// The input is checked in an action of its own when the RDD is made. That adds the number of
+    /// bad records to the counter `bad_records`, once, however often the RDD is used.
+    pub fn skip_bad(self, limit: u64) -> Self {
+        Self { skip_limit: Some(limit), ..self }
+    }
+
+    /// As [`skip_bad`](Self::skip_bad), with no limit unless that sets one, and saves each as a
+    /// [`BadRecord`](super::BadRecord) in JSON Lines to the folder `path`.
+    pub fn set_aside(self, path: impl AsRef<str>, mode: SaveMode) -> Self {
+        Self { set_aside: Some((path.as_ref().to_owned(), mode)), ..self }
+    }
+
+    /// CSV: the delimiter, where it is not the one of `,`, `;`, tab and `|` that each file shows.
+    pub fn delimiter(mut self, delimiter: char) -> Self {
+        self.csv.delimiter = Some(delimiter);
+        self
+    }
+
+    /// CSV: exactly this many rows, empty ones too, lie above the header.
+    pub fn skip_rows(mut self, rows: usize) -> Self {
+        self.csv.skip_rows = Some(rows);
+        self
+    }
+
+    /// CSV: there is no header. Fields are taken in order; a dynamic row's are `_c0`, `_c1`…
+    pub fn no_header(mut self) -> Self {
+        self.csv.no_header = true;
+        self
+    }
+
+    /// CSV: numbers are written as `1.234,5`.
+    pub fn decimal_comma(mut self) -> Self {
+        self.csv.decimal = Some(Decimal::Comma);
+        self
+    }
+
+    /// CSV: numbers are written as `1,234.5`.
+    pub fn decimal_point(mut self) -> Self {
+        self.csv.decimal = Some(Decimal::Point);
+        self
+    }
+
+    /// CSV: a `strftime` format, such as `%d/%m/%Y`, of [`Date`](super::Date) and
+    /// [`Timestamp`](super::Timestamp) fields. Given several times, the first that fits counts.
+    pub fn date_format(mut self, format: &str) -> Self {
+        self.csv.date_formats.push(format.to_owned());
+        self
+    }
+
+    /// CSV: a text, such as `NA`, that an `Option` reads as `None`, as it does an empty field.
+    pub fn null_value(mut self, text: &str) -> Self {
+        self.csv.null_values.push(text.to_owned());
+        self
+    }
+
+    /// Each line, without its end: LF, CRLF or a lone CR.
+    #[track_caller]
+    pub fn text(self) -> Rdd<Text> {
+        self.map_lines(|line| line.into())
+    }
+
+    /// As `text().map(parse)`, but `parse` borrows each line, which saves its allocation.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// # let root = tempfile::tempdir()?;
+    /// # wisk_sdk::testing::set_data_root(&root)?;
+    /// # std::fs::write(root.path().join("words"), "one\nthree\n")?;
+    /// assert_eq!(Context::new().read("words").map_lines(str::len).collect()?, [3, 5]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn map_lines<T: 'static>(
+        self,
+        parse: impl Fn(&str) -> T + Send + Sync + 'static,
+    ) -> Rdd<T> {
+        self.try_map_lines(move |line| Ok(parse(line)))
+    }
+
+    /// As [`map_lines`](Self::map_lines). A line for which `parse` fails is a bad record: it is
+    /// reported with its file and number, or skipped or set aside.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// # let root = tempfile::tempdir()?;
+    /// # wisk_sdk::testing::set_data_root(&root)?;
+    /// # std::fs::write(root.path().join("ports"), "80\nhttp\n")?;
+    /// let ports = Context::new().read("ports").try_map_lines(|line| Ok(line.parse::<u16>()?));
+    /// assert!(ports.count().unwrap_err().message().contains("`ports` line 2: invalid digit"));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn try_map_lines<T: 'static>(
+        self,
+        parse: impl Fn(&str) -> Result<T> + Send + Sync + 'static,
+    ) -> Rdd<T> {
+        let parse = Arc::new(parse);
+        self.scan_text(
+            "text_file",
+            Box::new(move |split, reader| lines::parsed(split, reader, parse.clone())),
+        )
+    }
+
+    /// Each line's JSON value. Blank lines are left out.
+    #[track_caller]
+    pub fn json_lines<T: DeserializeOwned + 'static>(self) -> Rdd<T> {
+        self.scan_text("json_lines", Box::new(lines::json))
+    }
+
+    /// Each row of CSV files. A struct's fields are matched to each file's header, whatever the
+    /// order, letter case, spaces, `_` and `-`; a tuple takes the columns in order; a
+    /// [`Row`](super::Row) takes them all, as strings. Empty rows and a title are left out.
+    #[track_caller]
+    pub fn csv<T: DeserializeOwned + 'static>(self) -> Rdd<T> {
+        let wanted = trace::for_reading::<T>();
+        self.scan_text("csv", Box::new(move |split, reader| csv::rows(split, reader, &wanted)))
+    }
+
+    /// Each row of Parquet files. Only the columns that `T` names are read. They are matched as
+    /// for [`csv`](Self::csv), and `key=value` folders count as columns.
+    #[track_caller]
+    pub fn parquet<T: DeserializeOwned + 'static>(self) -> Rdd<T> {
+        let wanted = trace::for_reading::<T>();
+        let open = move |split: &Split, _: &Reader| parquet::rows(split, &wanted);
+        self.scan("parquet", Splitting::Where(&|_| true), Box::new(open))
+    }
+
+    /// Each file's path with all its text.
+    #[track_caller]
+    pub fn whole_files(self) -> Rdd<(String, String)> {
+        self.scan("whole_files", Splitting::Never, whole::each(whole::text))
+    }
+
+    /// Each file's path with its bytes, as they are stored.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// # let root = tempfile::tempdir()?;
+    /// # wisk_sdk::testing::set_data_root(&root)?;
+    /// # std::fs::write(root.path().join("a.png"), [137])?;
+    /// assert_eq!(Context::new().read("*.png").binary_files().collect()?, [("a.png".into(), vec![137])]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn binary_files(self) -> Rdd<(String, Vec<u8>)> {
+        self.scan("binary_files", Splitting::Never, whole::each(|file, _| whole::bytes(file)))
+    }
+
+    /// One file's text, read now: [`read_to_string`](crate::Context::read_to_string) with options.
+    pub fn string(self) -> Result<String> {
+        whole::text(&whole::only_file(&self.path)?, &self)
+    }
+
+    #[track_caller]
+    fn scan_text<T: 'static>(self, operator: &'static str, open: Open<T>) -> Rdd<T> {
+        let is_utf8 = |label: &str| label.replace('-', "").eq_ignore_ascii_case("utf8");
+        let is_utf8 = self.decoding.encoding.as_deref().is_none_or(is_utf8);
+        let can_split =
+            |file: &InputFile| is_utf8 && Compression::of(&file.path) == Compression::None;
+        self.scan(operator, Splitting::Where(&can_split), open)
+    }
+
+    #[track_caller]
+    fn scan<T: 'static>(
+        self,
+        operator: &'static str,
+        splitting: Splitting,
+        open: Open<T>,
+    ) -> Rdd<T> {
+        let partitions = match ask(DataRequest::Find { pattern: self.path.clone() }) {
+            Ok(files) => plan::share_out(files, splitting, self.min_partitions),
+            Err(error) => return Rdd::failed(operator, error),
+        };
+        let is_tolerant = self.skip_limit.is_some() || self.set_aside.is_some();
+        let scan = Arc::new(Scan { reader: self, partitions, open });
+        if is_tolerant && let Err(error) = bad::check(operator, &scan) {
+            return Rdd::failed(operator, error);
+        }
+        Rdd::source(operator, scan.partitions.len(), move |partition| {
+            let mut batches = scan.start(partition);
+            let mut rejects = if is_tolerant { Rejects::Ignore } else { Rejects::Fail };
+            let mut expected = 0;
+            Ok(Records::new(move |want| {
+                let mut batch = Vec::with_capacity(expected);
+                while batch.is_empty() && batches(want, &mut batch, &mut rejects)? {}
+                expected = batch.len() + batch.len() / 8;
+                task::count_in(batch.len());
+                Ok(batch)
+            }))
+        })
+    }
+}

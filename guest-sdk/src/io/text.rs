@@ -1,0 +1,180 @@
+//! A split's text, in pieces of whole records that have been checked to be UTF-8.
+
+use std::fmt::Write as _;
+use std::sync::Arc;
+
+use memchr::memchr2;
+use wisk_abi::Request;
+use wisk_abi::data::{DataRequest, Decoding, Framing, InputFile, POSITION_BYTES, Quotes, Split};
+
+use super::bad::{Origin, Problem, Rejects};
+use super::{Reader, ask};
+use crate::Result;
+use crate::host::Stream;
+use crate::task::{self, Input, Place};
+
+/// Turns the number of records that are wanted into a piece's size.
+const USUAL_RECORD_BYTES: usize = 32;
+/// Further into a file, bad records that are not fatal go without a line number.
+const NUMBERED_BYTES: u64 = 1 << 30;
+
+pub(super) const ENCODING_ADVICE: &str =
+    "name the file's `encoding`, such as windows-1252, or ask to `replace_invalid` bytes";
+
+pub(super) struct Pieces {
+    source: Source,
+    path: Arc<str>,
+    stream: Stream,
+    delimiter: Option<u8>,
+    replace_invalid: bool,
+    frame: Vec<u8>,
+    /// How much of the frame is used up.
+    taken: usize,
+}
+
+struct Source {
+    file: InputFile,
+    decoding: Decoding,
+    is_numbered: bool,
+}
+
+/// Whole records with their line ends. The file's last may have none.
+pub(super) struct Piece<'a> {
+    pub text: &'a str,
+    position: u64,
+    source: &'a Source,
+}
+
+impl Source {
+    #[cold]
+    fn reject(
+        &self,
+        rejects: &mut Rejects,
+        position: u64,
+        record: &[u8],
+        problem: Problem,
+    ) -> Result<()> {
+        let line = |is_needed: bool| match is_needed || self.is_numbered {
+            true => ask(DataRequest::LineAt {
+                file: self.file.clone(),
+                decoding: self.decoding.clone(),
+                position,
+            }),
+            false => Ok(None),
+        };
+        let record = || {
+            record.utf8_chunks().fold(String::new(), |text, chunk| {
+                chunk.invalid().iter().fold(text + chunk.valid(), |mut text, byte| {
+                    write!(text, "\\x{byte:02X}").ok();
+                    text
+                })
+            })
+        };
+        rejects.add(
+            problem,
+            Origin { file: &self.file.path, byte: Some(position), line: &line, record: &record },
+        )
+    }
+}
+
+impl Piece<'_> {
+    /// `record` is a part of this piece's text.
+    #[cold]
+    pub fn reject(&self, rejects: &mut Rejects, record: &str, problem: Problem) -> Result<()> {
+        let offset = record.as_ptr().addr() - self.text.as_ptr().addr();
+        self.source.reject(rejects, self.position + offset as u64, record.as_bytes(), problem)
+    }
+}
+
+/// The index after the line end, if any, at `end`.
+#[inline]
+pub(super) fn after_line_end(bytes: &[u8], end: usize) -> usize {
+    bytes.len().min(end + if bytes[end..].starts_with(b"\r\n") { 2 } else { 1 })
+}
+
+/// The first end of a record at `from` or later. `bytes` starts with a record.
+fn record_end(bytes: &[u8], from: usize, delimiter: Option<u8>) -> usize {
+    let found = match delimiter.map(Quotes::new) {
+        None => memchr2(b'\n', b'\r', &bytes[from..]),
+        Some(mut quotes) => {
+            quotes.last_end(&bytes[..from]);
+            quotes.next_end(&bytes[from..])
+        }
+    };
+    found.map_or(bytes.len(), |end| from + end)
+}
+
+impl Pieces {
+    pub fn open(split: &Split, reader: &Reader, framing: Framing) -> Result<Self> {
+        let (file, decoding) = (split.file.clone(), reader.decoding.clone());
+        let request =
+            DataRequest::ReadText { split: split.clone(), decoding: decoding.clone(), framing };
+        Ok(Self {
+            stream: Stream::open(&Request::Data(request))?,
+            path: file.path.as_str().into(),
+            source: Source { file, decoding, is_numbered: split.start <= NUMBERED_BYTES },
+            delimiter: framing.delimiter,
+            replace_invalid: reader.replace_invalid,
+            frame: Vec::new(),
+            taken: 0,
+        })
+    }
+
+    /// About `size` unchecked bytes of whole records, with their position. None at the end.
+    pub fn next_bytes(&mut self, size: usize) -> Result<Option<(u64, &[u8])>> {
+        if self.taken == self.frame.len() {
+            self.stream.read(&mut self.frame)?;
+            self.taken = POSITION_BYTES.min(self.frame.len());
+        }
+        let Some(position) = self.frame.first_chunk() else { return Ok(None) };
+        let position = u64::from_le_bytes(*position) + (self.taken - POSITION_BYTES) as u64;
+        let rest = &self.frame[self.taken..];
+        let length = after_line_end(rest, record_end(rest, size.min(rest.len()), self.delimiter));
+        self.taken += length;
+        Ok(Some((position, &rest[..length])))
+    }
+
+    /// Gives `parse` about `want` records, in one piece unless some are invalid. False at the end.
+    pub fn next(
+        &mut self,
+        want: usize,
+        rejects: &mut Rejects,
+        parse: &mut dyn FnMut(&Piece, &mut Rejects) -> Result<()>,
+    ) -> Result<bool> {
+        let size = (want - 1).saturating_mul(USUAL_RECORD_BYTES);
+        let Some((mut position, bytes)) = self.next_bytes(size)? else { return Ok(false) };
+        let length = bytes.len();
+        let (mut bytes, source) = (&self.frame[self.taken - length..self.taken], &self.source);
+        task::note_input(Input {
+            path: self.path.clone(),
+            place: Place::Bytes(position..position + length as u64),
+        });
+        if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
+            return parse(&Piece { text, position, source }, rejects).map(|()| true);
+        }
+        while !bytes.is_empty() {
+            let end = record_end(bytes, 0, self.delimiter);
+            let record;
+            (record, bytes) = bytes.split_at(after_line_end(bytes, end));
+            match str::from_utf8(record) {
+                Err(error) if !self.replace_invalid => {
+                    let valid = String::from_utf8_lossy(&record[..error.valid_up_to()]);
+                    let problem =
+                        Problem::new(format!("the text is not valid UTF-8; {ENCODING_ADVICE}"));
+                    source.reject(
+                        rejects,
+                        position,
+                        &record[..end],
+                        problem.in_column(valid.chars().count() + 1),
+                    )?;
+                }
+                _ => parse(
+                    &Piece { text: &String::from_utf8_lossy(record), position, source },
+                    rejects,
+                )?,
+            }
+            position += record.len() as u64;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,306 @@
+//! The options of an output, and the action that saves it.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::Write as _;
+
+use serde::Serialize;
+use serde_json::Value;
+use wisk_abi::Request;
+use wisk_abi::data::{
+    Compression, DataRequest, Format, PartTrailer, Save, SaveMode, Saved, StagedFile, hive,
+};
+
+use super::infer::{self, Table};
+use super::{ask, csv};
+use crate::host::{self, Stream};
+use crate::{Data, Error, Rdd, Records, Result, context, task};
+
+const FRAME_BYTES: usize = 256 << 10;
+/// A folder's frame, with its place in the map.
+const BYTES_PER_FOLDER: usize = 128;
+/// MessagePack's start of an array of one.
+const ONE_COLUMN: u8 = 0x91;
+
+/// An output with its options, made by [`Rdd::save`]. A format's method saves it.
+///
+/// ```
+/// # use wisk_sdk::prelude::*;
+/// # let root = tempfile::tempdir()?;
+/// # wisk_sdk::testing::set_data_root(&root)?;
+/// let sc = Context::new();
+/// let save = |day: u8, total: f64| {
+///     let totals = sc.parallelize([(day, total)], 1).save("totals");
+///     totals.partition_by("day", |row| row.0).overwrite_partitions().no_header().csv()
+/// };
+/// save(1, 0.5)?;
+/// save(2, 7.0)?;
+/// save(1, 1.5)?;
+/// assert_eq!(sc.text_file("totals").collect()?, ["1,1.5", "2,7.0"]);
+/// # Ok::<(), Error>(())
+/// ```
+#[must_use = "a writer does nothing until it is given a format"]
+pub struct Writer<T> {
+    rdd: Rdd<T>,
+    path: String,
+    mode: SaveMode,
+    compression: Option<Compression>,
+    keys: Vec<(String, Key<T>)>,
+    delimiter: char,
+    header: bool,
+    for_spreadsheet: bool,
+}
+
+type Key<T> = Box<dyn Fn(&T) -> serde_json::Result<Value> + Send + Sync>;
+
+impl<T: 'static> Writer<T> {
+    pub(super) fn new(rdd: Rdd<T>, path: &str) -> Self {
+        let (path, mode, keys) = (path.to_owned(), SaveMode::default(), Vec::new());
+        Self {
+            rdd,
+            path,
+            mode,
+            compression: None,
+            keys,
+            delimiter: ',',
+            header: true,
+            for_spreadsheet: false,
+        }
+    }
+
+    /// What to do if the folder exists. Unless this is set, that is an error.
+    pub fn mode(self, mode: SaveMode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// Replaces all that the folder holds, once the new output is complete.
+    pub fn overwrite(self) -> Self {
+        self.mode(SaveMode::Overwrite)
+    }
+
+    /// Replaces the `key=value` folders that get a record, and keeps the others.
+    pub fn overwrite_partitions(self) -> Self {
+        self.mode(SaveMode::OverwritePartitions)
+    }
+
+    /// Adds files to the folder.
+    pub fn append(self) -> Self {
+        self.mode(SaveMode::Append)
+    }
+
+    /// None unless set, and Snappy for Parquet.
+    pub fn compression(self, compression: Compression) -> Self {
+        Self { compression: Some(compression), ..self }
+    }
+
+    /// Puts each record in the folder `name=value`. Given several times, the folders nest. The
+    /// value is a text, a number, a boolean, a date or an `Option` of one. Parquet files leave out
+    /// a column of that name, since the folder stands for it.
+    pub fn partition_by<K: Serialize>(
+        mut self,
+        name: &str,
+        value: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Self {
+        self.keys
+            .push((name.to_owned(), Box::new(move |record| serde_json::to_value(value(record)))));
+        self
+    }
+
+    /// CSV: in place of the comma.
+    pub fn delimiter(self, delimiter: char) -> Self {
+        Self { delimiter, ..self }
+    }
+
+    /// CSV: leaves out the header.
+    pub fn no_header(self) -> Self {
+        Self { header: false, ..self }
+    }
+
+    /// CSV: starts with a byte-order mark, and puts `'` before a text that a spreadsheet would run
+    /// as a formula.
+    pub fn for_spreadsheet(self) -> Self {
+        Self { for_spreadsheet: true, ..self }
+    }
+
+    /// Saves each record as a line.
+    #[track_caller]
+    pub fn text(self) -> Result<Saved>
+    where
+        T: Display,
+    {
+        self.run("save_as_text_file", Format::Text, |record, frame| {
+            write!(frame, "{record}")?;
+            frame.push(b'\n');
+            Ok(())
+        })
+    }
+
+    /// Saves each record as a line of JSON.
+    #[track_caller]
+    pub fn json_lines(self) -> Result<Saved>
+    where
+        T: Serialize,
+    {
+        self.run("save_json_lines", Format::JsonLines, |record, frame| {
+            serde_json::to_writer(&mut *frame, record)?;
+            frame.push(b'\n');
+            Ok(())
+        })
+    }
+
+    /// Saves each record as a row, with a header in each file. A nested value becomes JSON in its
+    /// cell. The columns are found as for [`parquet`](Self::parquet).
+    #[track_caller]
+    pub fn csv(self) -> Result<Saved>
+    where
+        T: Data,
+    {
+        let delimiter = csv::delimiter_byte(self.delimiter)?;
+        let Table { columns, is_wrapped } = infer::table(&self.rdd, false)?;
+        let columns = columns.into_iter().map(|column| column.name).collect();
+        let format = Format::Csv {
+            columns,
+            delimiter,
+            header: self.header,
+            for_spreadsheet: self.for_spreadsheet,
+        };
+        self.run("save_csv", format, |record, frame| push_row(record, is_wrapped, frame))
+    }
+
+    /// Saves each record as a row. A struct's fields are the columns; a tuple's are `_1`, `_2`…
+    /// Where the type does not say, as with `serde_json::Value`, an action that looks at every
+    /// record runs first.
+    #[track_caller]
+    pub fn parquet(mut self) -> Result<Saved>
+    where
+        T: Data,
+    {
+        self.compression.get_or_insert(Compression::Snappy);
+        let Table { columns, is_wrapped } = infer::table(&self.rdd, true)?;
+        self.run("save_parquet", Format::Parquet { columns }, |record, frame| {
+            push_row(record, is_wrapped, frame)
+        })
+    }
+
+    #[track_caller]
+    fn run(
+        self,
+        name: &'static str,
+        format: Format,
+        encode: impl Fn(&T, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<Saved> {
+        let save = Save {
+            path: self.path.clone(),
+            format,
+            compression: self.compression.unwrap_or(Compression::None),
+            mode: self.mode,
+            partition_by: self.keys.iter().map(|(name, _)| name.clone()).collect(),
+        };
+        // In a task, the action says what is wrong.
+        if !task::is_running()
+            && let Some(saved) = ask(DataRequest::BeginSave(save.clone()))?
+        {
+            return Ok(saved);
+        }
+        let parts: Vec<Vec<StagedFile>> = self.rdd.run(name, |_, records| {
+            let part = Stream::open(&Request::Data(DataRequest::WritePart(save.clone())))?;
+            self.write_part(&part, records, &encode)?;
+            Ok([part.finish()?])
+        })?;
+        host::call(&Request::Data(DataRequest::CommitSave(save)), &serde_json::to_vec(&parts)?)
+    }
+
+    fn write_part(
+        &self,
+        part: &Stream,
+        records: Records<T>,
+        encode: impl Fn(&T, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
+        // The host keeps few files open, so the longer each folder's records wait, the fewer files.
+        let most_waiting = (context::job().memory_bytes / 16).min(64 << 20) as usize;
+        let (mut waiting, mut waiting_bytes) = (BTreeMap::<String, Frame>::new(), 0);
+        let (mut folder, mut frame, mut next_folder) =
+            (String::new(), Frame::default(), String::new());
+        for record in records.batches().flatten() {
+            if !self.keys.is_empty() {
+                self.name_folder(&record, &mut next_folder)?;
+                if next_folder != folder {
+                    let resumed = waiting.remove(&next_folder).unwrap_or_default();
+                    waiting_bytes += frame.weight(&folder);
+                    waiting_bytes -= resumed.weight(&next_folder);
+                    let left = std::mem::replace(&mut frame, resumed);
+                    waiting.insert(std::mem::replace(&mut folder, next_folder.clone()), left);
+                }
+                if waiting_bytes > most_waiting {
+                    send_all(part, std::mem::take(&mut waiting))?;
+                    waiting_bytes = 0;
+                }
+            }
+            encode(&record, &mut frame.bytes)?;
+            frame.records += 1;
+            if frame.bytes.len() >= FRAME_BYTES {
+                frame.send(part, &folder)?;
+            }
+        }
+        waiting.insert(folder, frame);
+        send_all(part, waiting)
+    }
+
+    fn name_folder(&self, record: &T, folder: &mut String) -> Result<()> {
+        folder.clear();
+        for (name, value) in &self.keys {
+            match value(record)? {
+                Value::Null => hive::push_folder(folder, name, None),
+                Value::String(text) => hive::push_folder(folder, name, Some(&text)),
+                Value::Array(_) | Value::Object(_) => {
+                    let message = format!(
+                        "the key `{name}` is a compound value; give `partition_by` each part by itself"
+                    );
+                    return Err(Error::invalid(message));
+                }
+                scalar => hive::push_folder(folder, name, Some(&scalar.to_string())),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn push_row<T: Serialize>(record: &T, is_wrapped: bool, frame: &mut Vec<u8>) -> Result<()> {
+    if is_wrapped {
+        frame.push(ONE_COLUMN);
+    }
+    Ok(record.serialize(
+        &mut rmp_serde::Serializer::new(frame).with_struct_map().with_human_readable(),
+    )?)
+}
+
+/// One folder's records that have not been sent yet.
+#[derive(Default)]
+struct Frame {
+    bytes: Vec<u8>,
+    records: u32,
+}
+
+impl Frame {
+    fn weight(&self, folder: &str) -> usize {
+        if self.bytes.capacity() == 0 {
+            0
+        } else {
+            self.bytes.capacity() + folder.len() + BYTES_PER_FOLDER
+        }
+    }
+
+    fn send(&mut self, part: &Stream, folder: &str) -> Result<()> {
+        if self.records > 0 {
+            PartTrailer { folder, records: self.records }.append_to(&mut self.bytes);
+            host::write(part.id(), 0, &self.bytes)?;
+            task::count_out(std::mem::take(&mut self.records) as usize);
+            self.bytes.clear();
+        }
+        Ok(())
+    }
+}
+
+fn send_all(part: &Stream, frames: BTreeMap<String, Frame>) -> Result<()> {
+    frames.into_iter().try_for_each(|(folder, mut frame)| frame.send(part, &folder))
+}
