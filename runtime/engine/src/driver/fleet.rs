@@ -12,9 +12,8 @@ use crate::Member;
 use crate::executor::{Executor, LocalExecutor, Report};
 use crate::peer::{Enlist, Peer, RemoteExecutor};
 use crate::scheduler::{Event, ExecutorId, RunId};
-use crate::stop::Stop;
 
-/// A worker that failed is tried again after this, doubled for each failure in a row.
+/// A worker that failed is tried again after this, doubled for each of its failures in the attempt.
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const MOST_DOUBLINGS: u32 = 7;
 /// How long a job that did not succeed waits to hear that its tasks elsewhere have stopped.
@@ -139,23 +138,15 @@ impl Fleet {
     }
 
     /// Tells every worker that was asked that the attempt is over.
-    pub fn disband(self, has_succeeded: bool) {
-        let mut farewells = Vec::new();
-        for Contact { peer, standing, .. } in self.contacts.into_values() {
+    pub fn disband(mut self, has_succeeded: bool) {
+        let mut awaited = Vec::new();
+        for Contact { peer, standing, .. } in self.contacts.values() {
             match standing {
-                Standing::Serving(_) if !has_succeeded => {
-                    farewells.push(RemoteExecutor::end(&peer))
-                }
-                _ => RemoteExecutor::end_without_waiting(&peer),
+                Standing::Serving(id) if !has_succeeded => awaited.extend(self.remote.remove(id)),
+                _ => peer.end_attempt(),
             }
         }
-        let since = Instant::now();
-        for farewell in farewells {
-            let patience = FAREWELL.saturating_sub(since.elapsed());
-            if let Ok(logged) = farewell.wait_for(patience, &Stop::default()) {
-                let _ = self.local.attempt.log(&logged);
-            }
-        }
+        RemoteExecutor::end_all(&awaited, FAREWELL);
     }
 }
 

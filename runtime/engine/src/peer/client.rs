@@ -7,7 +7,7 @@ use crossbeam_channel::Receiver;
 use tokio_util::task::AbortOnDropHandle;
 use wisk_abi::{Fault, code};
 
-use super::wire::{self, Envelope, Message};
+use super::wire::{self, End, Envelope, Message};
 use super::{Member, Members, Network};
 use crate::AttemptId;
 use crate::engine::Worker;
@@ -36,6 +36,11 @@ impl Peer {
     pub fn new(worker: &Worker, member: &Member, attempt: AttemptId) -> Option<Self> {
         let (network, members) = (worker.network.clone()?, Arc::clone(&worker.members));
         Some(Self { network, members, member: Arc::new(member.clone()), attempt })
+    }
+
+    /// Tells the worker that the attempt is over.
+    pub fn end_attempt(&self) {
+        self.tell(End);
     }
 
     pub fn is_far(&self) -> bool {

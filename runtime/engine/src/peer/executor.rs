@@ -1,26 +1,35 @@
 //! Another worker's slots, as a driver uses them.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use wisk_abi::Fault;
 
+use super::Peer;
 use super::client::PATIENCE;
-use super::wire::{End, Free, Ping};
-use super::{Peer, Pending};
+use super::relay::{Received, Unconfirmed};
+use super::wire::{End, Free, Launch, Ping};
 use crate::attempt::Attempt;
 use crate::blocks::BlockId;
 use crate::executor::{Done, Executor, Launched, Task};
+use crate::stop::Stop;
 
 /// Pings fetch what long tasks have logged, and find a worker that only this one cannot reach.
 const PING_EVERY: Duration = Duration::from_millis(500);
 
 pub(crate) struct RemoteExecutor {
+    link: Arc<Link>,
+    _pings: AbortOnDropHandle<()>,
+}
+
+/// What the calls to one executor share.
+struct Link {
     peer: Peer,
     attempt: Arc<Attempt>,
-    on_loss: Arc<dyn Fn(Fault) + Send + Sync>,
-    _pings: AbortOnDropHandle<()>,
+    received: Mutex<Received>,
+    on_loss: Box<dyn Fn(Fault) + Send + Sync>,
 }
 
 impl RemoteExecutor {
@@ -30,57 +39,67 @@ impl RemoteExecutor {
         attempt: &Arc<Attempt>,
         on_loss: impl Fn(Fault) + Send + Sync + 'static,
     ) -> Self {
-        let on_loss = Arc::new(on_loss);
-        let pings = peer.in_background({
-            let (peer, attempt, on_loss) =
-                (peer.clone(), Arc::clone(attempt), Arc::clone(&on_loss));
-            async move { on_loss(ping(&peer, &attempt).await) }
-        });
-        Self { peer, attempt: Arc::clone(attempt), on_loss, _pings: pings }
+        let (attempt, on_loss) = (Arc::clone(attempt), Box::new(on_loss));
+        let link = Arc::new(Link { peer, attempt, received: Mutex::default(), on_loss });
+        let pinged = Arc::clone(&link);
+        let pings = async move {
+            let fault = pinged.ping().await;
+            (pinged.on_loss)(fault);
+        };
+        Self { _pings: link.peer.in_background(pings), link }
     }
 
-    /// Tells the worker that the attempt is over. The reply, its last log lines, comes once its
-    /// tasks have stopped.
-    pub fn end(peer: &Peer) -> Pending<String> {
-        peer.start(End)
-    }
-
-    pub fn end_without_waiting(peer: &Peer) {
-        peer.tell(End);
-    }
-}
-
-/// Returns when the worker is lost.
-async fn ping(peer: &Peer, attempt: &Attempt) -> Fault {
-    loop {
-        tokio::time::sleep(PING_EVERY).await;
-        match tokio::time::timeout(PATIENCE, peer.call(Ping)).await {
-            Ok(Ok(logged)) => relay(attempt, &logged),
-            Ok(Err(fault)) => return fault,
-            Err(_) => return peer.unreachable("it does not answer"),
+    /// Tells the workers that the attempt is over, and waits a while for their tasks to stop and
+    /// for their last log lines.
+    pub fn end_all(executors: &[Self], patience: Duration) {
+        let since = Instant::now();
+        let replies: Vec<_> = executors.iter().map(|it| it.link.peer.start(End)).collect();
+        for (executor, reply) in executors.iter().zip(replies) {
+            let left = patience.saturating_sub(since.elapsed());
+            if let Ok(logged) = reply.wait_for(left, &Stop::default()) {
+                executor.link.relay(logged);
+            }
         }
     }
 }
 
-fn relay(attempt: &Attempt, logged: &str) {
-    if let Err(fault) = attempt.log(logged) {
-        attempt.stop.raise(fault);
+impl Link {
+    /// Returns when the worker is lost.
+    async fn ping(&self) -> Fault {
+        loop {
+            tokio::time::sleep(PING_EVERY).await;
+            let ping = Ping(*self.received.lock());
+            match tokio::time::timeout(PATIENCE, self.peer.call(ping)).await {
+                Ok(Ok(logged)) => self.relay(logged),
+                Ok(Err(fault)) => return fault,
+                Err(_) => return self.peer.unreachable("it does not answer"),
+            }
+        }
+    }
+
+    fn relay(&self, logged: Unconfirmed) {
+        // Held while writing, so that no later piece gets in first.
+        let mut received = self.received.lock();
+        if let Err(fault) = self.attempt.log(&received.accept(logged)) {
+            self.attempt.stop.raise(fault);
+        }
     }
 }
 
 impl Executor for RemoteExecutor {
     fn launch(&self, task: Task, done: Done) -> Launched {
-        let (attempt, on_loss) = (Arc::clone(&self.attempt), Arc::clone(&self.on_loss));
-        Box::new(self.peer.spawn(task, move |reply| match reply {
+        let link = Arc::clone(&self.link);
+        let launch = Launch(task, *link.received.lock());
+        Box::new(self.link.peer.spawn(launch, move |reply| match reply {
             Ok((report, logged)) => {
-                relay(&attempt, &logged);
+                link.relay(logged);
                 done(report);
             }
-            Err(fault) => on_loss(fault),
+            Err(fault) => (link.on_loss)(fault),
         }))
     }
 
     fn free(&self, blocks: Vec<BlockId>) {
-        self.peer.tell(Free(blocks));
+        self.link.peer.tell(Free(blocks));
     }
 }

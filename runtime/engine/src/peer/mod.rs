@@ -3,6 +3,7 @@
 mod client;
 mod executor;
 mod members;
+mod relay;
 mod server;
 mod wire;
 
@@ -39,6 +40,7 @@ pub trait Network: Send + Sync {
     fn runtime(&self) -> &tokio::runtime::Handle;
     /// Whether bytes to `address` leave this machine, so that compressing them may pay.
     fn is_far(&self, address: &str) -> bool {
-        !address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback())
+        let socket = address.split_once('/').map_or(address, |(socket, _path)| socket);
+        !socket.parse::<SocketAddr>().is_ok_and(|socket| socket.ip().is_loopback())
     }
 }

@@ -6,8 +6,9 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use wisk_abi::{Fault, code};
 
+use super::relay::{Received, Unconfirmed};
 use super::wire::{
-    self, End, Envelope, Free, GetChunks, GetManifest, GetModule, Message, Ping, Request,
+    self, End, Envelope, Free, GetChunks, GetManifest, GetModule, Launch, Message, Ping, Request,
 };
 use super::{Enlist, Fetch, Payload, Peer};
 use crate::AttemptId;
@@ -24,7 +25,29 @@ use crate::stop::{CancelOnDrop, Stop};
 pub(crate) struct Hosted {
     pub attempt: Arc<Attempt>,
     /// Absent if the driver is here.
-    pub driver: Option<Peer>,
+    pub driver: Option<Arc<RemoteDriver>>,
+}
+
+pub(crate) struct RemoteDriver {
+    peer: Peer,
+    log: Mutex<Unconfirmed>,
+    /// Held while a snapshot is fetched. The tasks that wait for it hold no thread: two workers
+    /// whose threads all waited could not serve each other.
+    fetching: Arc<futures::lock::Mutex<()>>,
+}
+
+impl Hosted {
+    fn remote_driver(&self) -> Result<&RemoteDriver, Fault> {
+        self.driver.as_deref().ok_or_else(|| over(self.attempt.spec.id))
+    }
+
+    /// What tasks have logged that the driver may lack.
+    fn logged(&self, received: Received) -> Result<Unconfirmed, Fault> {
+        let mut log = self.remote_driver()?.log.lock();
+        log.confirm(received);
+        log.push(self.attempt.log.lock().take_all());
+        Ok(log.clone())
+    }
 }
 
 pub(crate) async fn serve(worker: &Arc<Worker>, request: &[u8]) -> Bytes {
@@ -45,8 +68,12 @@ async fn answer(worker: &Arc<Worker>, envelope: Envelope) -> Result<Bytes, Fault
             let waiting = stop.0.clone();
             blocking::<Enlist>(move || enlist(&worker, request, &waiting)).await
         }
-        Request::Task(task) => reply::<Task>(run(worker, hosted()?, task).await?),
-        Request::Ping(Ping) => reply::<Ping>(hosted()?.attempt.log.lock().take_all()),
+        Request::Launch(Launch(task, received)) => {
+            let hosted = hosted()?;
+            let report = run(worker, &hosted, task).await?;
+            reply::<Launch>((report, hosted.logged(received)?))
+        }
+        Request::Ping(Ping(received)) => reply::<Ping>(hosted()?.logged(received)?),
         Request::Free(Free(blocks)) => {
             let attempt = hosted()?.attempt;
             let free = move || {
@@ -56,9 +83,12 @@ async fn answer(worker: &Arc<Worker>, envelope: Envelope) -> Result<Bytes, Fault
             blocking::<Free>(free).await
         }
         Request::End(End) => {
-            let logged = |attempt: Arc<Attempt>| attempt.log.lock().take_all();
-            blocking::<End>(move || Ok(worker.end_attempt(id).map(logged).unwrap_or_default()))
-                .await
+            let hosted = hosted()?;
+            let end = move || {
+                worker.end_attempt(id);
+                hosted.logged(Received::default())
+            };
+            blocking::<End>(end).await
         }
         Request::GetModule(GetModule { compress }) => {
             let digest = hosted()?.attempt.spec.module;
@@ -113,46 +143,47 @@ fn enlist(worker: &Worker, request: Enlist, stop: &Stop) -> Result<(), Fault> {
     stop.check()?;
     let log = Arc::new(Mutex::new(Log::new(&worker.limits)));
     let attempt = Attempt::new(worker, spec, info, program, Stop::default(), log)?;
-    worker.host(Hosted { attempt, driver: Some(driver) });
+    let driver = RemoteDriver { peer: driver, log: Mutex::default(), fetching: Arc::default() };
+    worker.host(Hosted { attempt, driver: Some(Arc::new(driver)) });
     Ok(())
 }
 
 /// If the driver hangs up, this future is dropped and the task stops.
-async fn run(worker: Arc<Worker>, hosted: Hosted, task: Task) -> Result<(Report, String), Fault> {
-    let (attempt, action) = (Arc::clone(&hosted.attempt), task.action);
+async fn run(worker: Arc<Worker>, hosted: &Hosted, task: Task) -> Result<Report, Fault> {
+    let attempt = &hosted.attempt;
+    let snapshot = obtain_snapshot(hosted, task.action).await?;
     let stop = CancelOnDrop(attempt.stop.child());
-    let at_hand = attempt.snapshot.try_lock().and_then(|latest| latest.clone());
-    let snapshot = match at_hand.filter(|(latest, _)| *latest == action) {
-        Some((_, snapshot)) => snapshot,
-        None => {
-            let fetch = tokio::task::spawn_blocking(move || fetch_snapshot(&hosted, action));
-            fetch.await.map_err(internal)??
-        }
-    };
-
     let (sender, report) = futures::channel::oneshot::channel();
-    let executor = LocalExecutor { worker, attempt: Arc::clone(&attempt) };
+    let executor = LocalExecutor { worker, attempt: Arc::clone(attempt) };
     executor.run(task, snapshot, stop.0.clone(), Box::new(move |report| _ = sender.send(report)));
     match (report.await, attempt.stop.check()) {
-        (Ok(report), Ok(())) => Ok((report, attempt.log.lock().take_all())),
+        (Ok(report), Ok(())) => Ok(report),
         _ => Err(over(attempt.spec.id)),
     }
 }
 
-/// Holds the lock throughout, so that an action's tasks fetch its snapshot once.
-fn fetch_snapshot(hosted: &Hosted, action: u32) -> Result<Arc<Snapshot>, Fault> {
-    let Hosted { attempt, driver } = hosted;
-    let driver = driver.as_ref().ok_or_else(|| over(attempt.spec.id))?;
-    let mut latest = attempt.snapshot.lock();
-    if let Some((_, snapshot)) = latest.as_ref().filter(|(latest, _)| *latest == action) {
-        return Ok(Arc::clone(snapshot));
+/// The first of an action's tasks fetches it for all, and goes on even if that task is cancelled.
+async fn obtain_snapshot(hosted: &Hosted, action: u32) -> Result<Arc<Snapshot>, Fault> {
+    let driver = hosted.remote_driver()?;
+    let turn = Arc::clone(&driver.fetching).lock_owned().await;
+    if let Ok(snapshot) = snapshot_of(&hosted.attempt, action) {
+        return Ok(snapshot);
     }
+    let (attempt, driver) = (Arc::clone(&hosted.attempt), driver.peer.clone());
+    let fetch = move || {
+        let _turn = turn;
+        fetch_snapshot(&attempt, &driver, action)
+    };
+    tokio::task::spawn_blocking(fetch).await.map_err(internal)?
+}
+
+fn fetch_snapshot(attempt: &Attempt, driver: &Peer, action: u32) -> Result<Arc<Snapshot>, Fault> {
     let manifest = driver.start(GetManifest { action }).wait(&attempt.stop)?;
-    let previous = latest.as_ref().map(|(_, snapshot)| &**snapshot);
-    let snapshot = Arc::new(Snapshot::assemble(manifest, previous, |indices| {
+    let previous = attempt.snapshot.lock().clone().map(|(_, snapshot)| snapshot);
+    let snapshot = Arc::new(Snapshot::assemble(manifest, previous.as_deref(), |indices| {
         let request = GetChunks { action, indices: indices.to_vec(), compress: driver.is_far() };
         driver.start(request).wait(&attempt.stop)?.unpack()
     })?);
-    *latest = Some((action, Arc::clone(&snapshot)));
+    *attempt.snapshot.lock() = Some((action, Arc::clone(&snapshot)));
     Ok(snapshot)
 }

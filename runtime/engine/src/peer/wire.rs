@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use wisk_abi::{Fault, JobInfo, code};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::relay::{Received, Unconfirmed};
 use crate::blocks::BlockId;
 use crate::executor::{Batch, Report, Task};
 use crate::fault::internal;
@@ -46,13 +47,12 @@ macro_rules! messages {
     };
 }
 
-// A `String` in a reply is what tasks have logged since the last.
 messages! {
     Enlist -> (),
-    Task -> (Report, String),
-    Ping -> String,
+    Launch -> (Report, Unconfirmed),
+    Ping -> Unconfirmed,
     Free -> (),
-    End -> String,
+    End -> Unconfirmed,
     GetModule -> Payload,
     GetManifest -> Manifest,
     GetChunks -> Payload,
@@ -68,7 +68,10 @@ pub(crate) struct Enlist {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Ping;
+pub(crate) struct Launch(pub Task, pub Received);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ping(pub Received);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Free(pub Vec<BlockId>);
