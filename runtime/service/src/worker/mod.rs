@@ -140,15 +140,16 @@ impl Worker {
         self.wake_lease.notify_one();
     }
 
-    /// Resolves when the worker has had no driver and no task for a moment, which is time for a
-    /// task that was already on its way to arrive.
+    /// Resolves when the worker has had no driver, task or block for a moment, which is time for a
+    /// task that was already on its way to arrive. Blocks count, since a job would redo their work.
     pub(crate) async fn idle(&self) {
         let mut quiet = 0;
         while quiet < 4 {
             sleep(Duration::from_millis(25)).await;
             let load = self.engine.load();
             let busy = self.drivers.available_permits() < self.config.drivers as usize
-                || load.running_tasks + load.waiting_tasks > 0;
+                || load.running_tasks + load.waiting_tasks > 0
+                || load.block_memory_bytes + load.block_disk_bytes > 0;
             quiet = if busy { 0 } else { quiet + 1 };
         }
     }
