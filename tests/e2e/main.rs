@@ -1,6 +1,7 @@
 //! The end-to-end tests, a module for each topic. They are one program so as to be linked once.
 
 mod edge;
+mod fleet;
 mod harness;
 mod launcher;
 mod up;

@@ -17,6 +17,7 @@
 mod client;
 mod cluster;
 mod command;
+mod fleet;
 mod haproxy;
 mod load;
 mod paths;
@@ -30,6 +31,7 @@ mod wait;
 pub use client::{Client, Reply};
 pub use cluster::{Cluster, Worker};
 pub use command::{Finish, Output, Run, wisk};
+pub use fleet::{Fleet, GatedJob, Node};
 pub use haproxy::{Haproxy, Server};
 pub use load::Load;
 pub use paths::{module, root, scratch, tool, wisk_binary};
