@@ -129,6 +129,23 @@ fn the_launcher_starts_replaces_and_drains_workers_on_nomad() {
 }
 
 #[test]
+fn a_launcher_with_other_worker_flags_replaces_the_workers_with_no_failed_job() {
+    let cluster = Cluster::start();
+    let nomad = Nomad::start();
+    let data = cluster.data.to_str().unwrap();
+    let launcher = |slots| nomad.launcher(&cluster, &["--", "--data", data, "--slots", slots]);
+    let mut first = launcher("1");
+    let old = cluster.wait_for_workers(2);
+    Load::during(&cluster.client, &cluster.sql(), |_| {
+        first.terminate().success();
+        let _second = launcher("3");
+        wait_until("the old workers to end", || !old.iter().any(|&pid| is_alive(pid)));
+        cluster.wait_for_workers(2);
+    });
+    assert!(cluster.client.workers().iter().all(|worker| worker["slots"] == 3));
+}
+
+#[test]
 fn the_output_of_a_worker_that_crashes_on_nomad_is_shown() {
     let cluster = Cluster::start();
     let nomad = Nomad::start();

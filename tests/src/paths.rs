@@ -1,7 +1,7 @@
 //! Where the things under test are.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -53,6 +53,7 @@ pub fn scratch() -> TempDir {
 /// A folder that all tests and all runs share.
 pub(crate) fn shared(name: &str) -> PathBuf {
     let folder = root().join("target/e2e").join(name);
-    fs::create_dir_all(&folder).unwrap();
+    // Whatever the umask: wisk refuses a compile cache that others can write to.
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).unwrap();
     folder
 }

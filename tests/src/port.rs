@@ -7,10 +7,10 @@ use tokio::net::TcpSocket;
 
 use crate::wait_for;
 
-/// A loopback TCP port that no other test, in any process, is given while this value lives.
+/// A port of 127.0.0.1 that no other test, in any process, is given while this value lives.
 pub struct Port {
     pub number: u16,
-    /// The UDP port of the same number serves as the lock.
+    /// The lock: the UDP port of that number, on a loopback address that no server uses.
     _claim: UdpSocket,
 }
 
@@ -19,7 +19,7 @@ impl Port {
         wait_for("a free port", || {
             // Below the range from which the kernel hands out ports.
             let number = rand::random_range(10_000..30_000);
-            let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
+            let claim = UdpSocket::bind((Ipv4Addr::new(127, 0, 0, 2), number)).ok()?;
             // Bound but not listening, so a copy in a child that is just being forked is in
             // nobody's way.
             let trial = TcpSocket::new_v4().unwrap();

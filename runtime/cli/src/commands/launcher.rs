@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use url::Url;
 use wisk_service::launcher::{
-    Autoscale, Launcher, LauncherConfig, Manager, Nomad, NomadJob, Processes, WorkerCommand,
+    Autoscale, Launcher, Manager, Nomad, NomadJob, Processes, Scaling, WorkerCommand,
 };
 use wisk_service::proxy::Proxy;
 use wisk_service::store::Store;
@@ -118,33 +118,9 @@ impl CountFlags {
 pub fn run(args: Args) -> Result<()> {
     args.log.start()?;
     let proxy = Proxy::from_url(&args.proxy).map_err(|error| Usage(format!("{error:#}")))?;
-    let autoscale = args.count.autoscale()?;
-    let database_url = args.database.url()?;
-    let mut command = worker_command(&database_url, &args.proxy, args.worker_flags)?;
-    if let Some(program) = args.worker_program {
-        command.program = program;
-    }
-    let manager: Option<Box<dyn Manager>> = match args.manager {
-        ManagerKind::Processes => {
-            let state = &args.database.state;
-            Some(Box::new(processes(state, &run_folder(state)?, command)?))
-        }
-        ManagerKind::Nomad => Some(Box::new(Nomad::new(args.nomad.job(), &command)?)),
-        ManagerKind::External if args.count.workers.or(args.count.max_workers).is_some() => {
-            bail!(Usage(
-                "with --manager external the count is not the launcher's to set".to_owned()
-            ))
-        }
-        ManagerKind::External => None,
-    };
     runtime::block_on(async {
         let mut signals = StopSignals::listen()?;
-        let store = Store::connect(&database_url).await?;
-        if let Some(workers) = args.count.workers {
-            store.set_wanted_workers(workers).await?;
-        }
-        let config = LauncherConfig { store, proxy, manager, autoscale, elect: true };
-        let mut launcher = Launcher::new(config)?;
+        let mut launcher = Launcher::new(proxy, scaling(args).await?)?;
         tokio::select! {
             () = launcher.run() => {}
             () = signals.next() => {}
@@ -152,6 +128,31 @@ pub fn run(args: Args) -> Result<()> {
         launcher.resign().await;
         Ok(())
     })
+}
+
+async fn scaling(args: Args) -> Result<Option<Scaling>> {
+    let command = || {
+        let mut command = worker_command(&args.database.url()?, &args.proxy, args.worker_flags)?;
+        command.program = args.worker_program.unwrap_or(command.program);
+        anyhow::Ok(command)
+    };
+    let manager: Box<dyn Manager> = match args.manager {
+        ManagerKind::Processes => {
+            let state = &args.database.state;
+            Box::new(processes(state, &run_folder(state)?, command()?)?)
+        }
+        ManagerKind::Nomad => Box::new(Nomad::new(args.nomad.job(), &command()?)?),
+        ManagerKind::External if args.count.workers.or(args.count.max_workers).is_some() => {
+            bail!(Usage("with --manager external the count is not the launcher's to set".into()))
+        }
+        ManagerKind::External => return Ok(None),
+    };
+    let autoscale = args.count.autoscale()?;
+    let store = Store::connect(&args.database.url()?).await?;
+    if let Some(workers) = args.count.workers {
+        store.set_wanted_workers(workers).await?;
+    }
+    Ok(Some(Scaling { store, manager, autoscale, elect: true }))
 }
 
 impl NomadFlags {

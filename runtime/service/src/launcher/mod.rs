@@ -28,7 +28,7 @@ use crate::trouble::Trouble;
 pub const PAUSE: Duration = Duration::from_millis(500);
 /// How many workers there are if nobody has said.
 pub const DEFAULT_WORKERS: u32 = 2;
-/// Longer than a turn in which several calls time out.
+/// The leader's. It outlasts a turn in which health checks time out.
 const LEASE: Duration = Duration::from_secs(8);
 /// A worker that says nothing for this long is treated as dead. If it wakes, it registers again.
 const SILENCE: Duration = Duration::from_secs(15);
@@ -58,11 +58,10 @@ pub struct WorkerCommand {
     pub env: Vec<(&'static str, String)>,
 }
 
-pub struct LauncherConfig {
+/// What a launcher needs to keep a count.
+pub struct Scaling {
     pub store: Store,
-    pub proxy: Proxy,
-    /// `None` only prunes, and leaves the count to Kubernetes, systemd or the like.
-    pub manager: Option<Box<dyn Manager>>,
+    pub manager: Box<dyn Manager>,
     pub autoscale: Option<Autoscale>,
     /// Whether other launchers may share the manager, so that one of them must be chosen to lead.
     pub elect: bool,
@@ -75,30 +74,37 @@ pub struct Turn {
 }
 
 pub struct Launcher {
-    config: LauncherConfig,
-    id: String,
+    proxy: Proxy,
     prober: Prober,
     silent_since: HashMap<String, Instant>,
+    trouble: Trouble,
+    scaler: Option<Scaler>,
+}
+
+struct Scaler {
+    config: Scaling,
+    id: String,
     demand: Demand,
     /// `None` unless this launcher leads.
     wanted: Option<u32>,
-    proxy_trouble: Trouble,
-    store_trouble: Trouble,
-    manager_trouble: Trouble,
+    trouble: Trouble,
 }
 
 impl Launcher {
-    pub fn new(config: LauncherConfig) -> Result<Self> {
+    /// Without `scaling` it only prunes, and leaves the count to Kubernetes, systemd or the like.
+    pub fn new(proxy: Proxy, scaling: Option<Scaling>) -> Result<Self> {
         Ok(Self {
-            config,
-            id: format!("{:016x}", rand::random::<u64>()),
+            proxy,
             prober: Prober::new()?,
             silent_since: HashMap::new(),
-            demand: Demand::default(),
-            wanted: None,
-            proxy_trouble: Trouble::new("pruning HAProxy's list"),
-            store_trouble: Trouble::new("reading the wanted number of workers"),
-            manager_trouble: Trouble::new("scaling the workers"),
+            trouble: Trouble::new("pruning HAProxy's list"),
+            scaler: scaling.map(|config| Scaler {
+                config,
+                id: format!("{:016x}", rand::random::<u64>()),
+                demand: Demand::default(),
+                wanted: None,
+                trouble: Trouble::new("scaling the workers"),
+            }),
         })
     }
 
@@ -115,30 +121,17 @@ impl Launcher {
     /// One round of looking and acting. Trouble is logged, and left for the next.
     pub async fn turn(&mut self) -> Turn {
         let serving = self.prune().await;
-        let serving = self.proxy_trouble.check(serving).unwrap_or(0);
-        let mut turn = Turn { serving, failures: Vec::new() };
-        if self.config.manager.is_none() {
-            return turn;
-        }
-        let wanted = self.decide(serving).await;
-        // While the database is away nothing is started or stopped: a new worker would need it.
-        let Some(wanted) = self.store_trouble.check(wanted) else { return turn };
-        if wanted != std::mem::replace(&mut self.wanted, wanted) {
-            match wanted {
-                Some(wanted) => tracing::info!("keeping {wanted} workers"),
-                None => tracing::info!("another launcher leads now"),
-            }
-        }
-        if let (Some(wanted), Some(manager)) = (wanted, &mut self.config.manager) {
-            let failures = manager.scale(Count { wanted, serving }).await;
-            turn.failures = self.manager_trouble.check(failures).unwrap_or_default();
-        }
-        turn
+        let serving = self.trouble.check(serving).unwrap_or(0);
+        let Some(scaler) = &mut self.scaler else { return Turn { serving, failures: Vec::new() } };
+        let failures = scaler.scale(serving).await;
+        Turn { serving, failures: scaler.trouble.check(failures).unwrap_or_default() }
     }
 
     /// Lets another launcher lead at once. The workers keep running.
     pub async fn resign(self) {
-        if let Err(error) = self.config.store.resign_launcher(&self.id).await {
+        if let Some(Scaler { config, id, .. }) = self.scaler
+            && let Err(error) = config.store.resign_launcher(&id).await
+        {
             tracing::warn!("the next launcher will have to wait for this one's lease: {error}");
         }
     }
@@ -146,7 +139,7 @@ impl Launcher {
     /// Removes the dead from HAProxy, and counts those that serve. Every launcher does this, leader
     /// or not, so that it goes on without the database.
     async fn prune(&mut self) -> Result<u32> {
-        let servers = self.config.proxy.servers().await?;
+        let servers = self.proxy.servers().await?;
         let healths = join_all(servers.iter().map(|it| self.prober.probe(it.address))).await;
         let were_silent = std::mem::take(&mut self.silent_since);
         let mut serving = 0;
@@ -168,17 +161,32 @@ impl Launcher {
             }
         }
         for server in dead {
-            self.config.proxy.remove(&server.name).await?;
+            self.proxy.remove(&server.name).await?;
             if !server.in_maintenance {
                 tracing::info!(server = server.name, address = %server.address, "removed a dead worker from HAProxy");
             }
         }
         Ok(serving)
     }
+}
+
+impl Scaler {
+    /// While the database is away nothing is started or stopped: a new worker would need it.
+    async fn scale(&mut self, serving: u32) -> Result<Vec<String>> {
+        let wanted = self.decide(serving).await?;
+        if wanted != std::mem::replace(&mut self.wanted, wanted) {
+            match wanted {
+                Some(wanted) => tracing::info!("keeping {wanted} workers"),
+                None => tracing::info!("another launcher leads now"),
+            }
+        }
+        let Some(wanted) = wanted else { return Ok(Vec::new()) };
+        self.config.manager.scale(Count { wanted, serving }).await
+    }
 
     /// The number of workers to have, or `None` if that is another launcher's business.
     async fn decide(&mut self, serving: u32) -> Result<Option<u32>> {
-        let LauncherConfig { store, autoscale, elect, .. } = &self.config;
+        let Scaling { store, autoscale, elect, .. } = &self.config;
         if *elect && !store.lead_launchers(&self.id, LEASE).await? {
             self.demand = Demand::default();
             return Ok(None);

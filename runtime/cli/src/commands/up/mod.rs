@@ -7,14 +7,14 @@ mod postgres;
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
-use wisk_service::launcher::{DEFAULT_WORKERS, Daemon, Launcher, LauncherConfig, PAUSE, Processes};
+use wisk_service::launcher::{DEFAULT_WORKERS, Daemon, Launcher, PAUSE, Processes, Scaling};
 use wisk_service::proxy::Proxy;
 use wisk_service::store::Store;
 
@@ -128,13 +128,10 @@ async fn serve(args: &Args, folder: &Path, servers: &mut Servers) -> Result<()> 
     command
         .args
         .extend(["--listen=127.0.0.1:0", "--internal-listen=127.0.0.1:0"].map(String::from));
-    let mut launcher = Launcher::new(LauncherConfig {
-        store,
-        proxy: Proxy::from_url(&haproxy.admin_url())?,
-        manager: Some(Box::new(processes(&args.state, folder, command)?)),
-        autoscale,
-        elect: false,
-    })?;
+    let manager = Box::new(processes(&args.state, folder, command)?);
+    // The lock on the state already makes this the only launcher of these processes.
+    let scaling = Scaling { store, manager, autoscale, elect: false };
+    let mut launcher = Launcher::new(Proxy::from_url(&haproxy.admin_url())?, Some(scaling))?;
 
     haproxy.wait_until_ready().await?;
     loop {
@@ -206,8 +203,7 @@ fn lock(state: &Path) -> Result<File> {
 /// Only its owner can read it, and it appears whole or not at all.
 fn write_secret(path: &Path, text: &str) -> Result<()> {
     let write = || {
-        let mut file =
-            tempfile::NamedTempFile::new_in(path.parent().map(PathBuf::from).unwrap_or_default())?;
+        let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
         file.write_all(text.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(path).map_err(|error| error.error)
