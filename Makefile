@@ -1,7 +1,9 @@
 # Each target first installs what it needs, where that is missing. scripts/setup.sh has the recipes.
 
 export PATH := $(CURDIR)/target/tools/bin:$(CURDIR)/target/tools/venv/bin:$(PATH)
-export CARGO_TARGET_DIR := $(CURDIR)/target
+# The tests and scripts look in target/.
+unexport CARGO_TARGET_DIR
+.NOTPARALLEL:
 
 SETUP := scripts/setup.sh
 # What the end-to-end tests run, besides wisk.
