@@ -17,6 +17,7 @@ GUEST_WORKSPACES := plugins tests/guests
 
 .PHONY: build host plugins modules demo setup test test-host test-guests test-deploy
 .PHONY: lint lint-rust lint-shell lint-js fmt clean test-install test-api
+.PHONY: bench test-bench lint-python
 
 # Leaves target/release/wisk and target/wasm32-wasip1/release/PLUGIN.wasm.
 build: host plugins
@@ -43,7 +44,7 @@ setup:
 	@$(SETUP) rust rustfmt clippy wasi shellcheck $(TEST_TOOLS)
 
 # All that CI runs.
-test: setup lint test-host test-guests demo
+test: setup lint test-bench test-host test-guests demo
 
 # For some of them: make test-host ONLY=launcher
 test-host: setup host modules
@@ -68,8 +69,18 @@ test-api: build
 	@$(SETUP) postgres haproxy tests/api/requirements.txt
 	scripts/test-api.sh
 
+# Outside CI. For a part of it: make bench BENCH='--measures speed --scale 0.1'
+bench: build
+	@$(SETUP) postgres haproxy java time wrk bench/requirements.txt bench/spark/requirements.txt
+	cd plugins && cargo build --release --locked
+	python -m bench $(BENCH)
+
+test-bench:
+	@$(SETUP) bench/requirements.txt
+	python -m unittest discover --start-directory bench --top-level-directory .
+
 # Each language has a lint-LANGUAGE target, named here.
-lint: lint-shell lint-js lint-rust
+lint: lint-python lint-shell lint-js lint-rust
 
 lint-rust:
 	@$(SETUP) rust rustfmt clippy wasi
@@ -83,6 +94,12 @@ lint-rust:
 lint-shell:
 	@$(SETUP) shellcheck
 	find . \( -name target -o -name node_modules \) -prune -o -name '*.sh' -print | xargs shellcheck -x .ci/run
+
+lint-python:
+	@$(SETUP) bench/requirements.txt
+	ruff format --check bench
+	ruff check bench
+	mypy --config-file bench/pyproject.toml bench
 
 lint-js:
 	@$(SETUP) tests/web/package.json

@@ -27,6 +27,10 @@ for tool in "$@"; do
     wasi) "$ROOT/scripts/wasi-target/install.sh" ;;
     postgres) postgres ;;
     haproxy | pgbouncer | shellcheck | openssl | curl | chromium) system_program "$tool" "$tool" ;;
+    wrk) system_program wrk wrk ;;
+    java) system_program java default-jre-headless openjdk ;;
+    # By its path, since the shell has a `time` of its own.
+    time) system_program /usr/bin/time time gnu-time ;;
     ip) system_program ip iproute2 ;;
     minio) conda_program minio minio-server ;;
     nomad) conda_program nomad nomad ;;

@@ -1,0 +1,233 @@
+"""How each figure is taken. A measure stores samples; report.py makes ratios of them."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from http.client import HTTPException
+from tempfile import mkdtemp
+
+from . import cluster, duck, engines, jobs
+from .engines import CORES, Engine, Paths, Run, Words
+from .jobs import EMPTY, SMALL, BenchError, Job
+from .results import Results
+
+PEERS = ["spark", "duckdb", "native"]
+SPARK_HEAP_MB = 8192
+# Tried from the least. Spark refuses to start with less than 450 MB.
+SPARK_HEAPS_MB = [512, 768, 1024, 1536, 2048, 3072, 4096, 6144]
+WISK_LIMITS_MB = [16, 32, 48, 64, 96, 128, 192, 256, 384, 512]
+# A run keeps its speed if it takes at most this much of the slowest run with ample memory.
+KEEPS_SPEED = 1.2
+# With ten times the input: the limits of each sandbox and of the block store, and their sum.
+SANDBOX_MB, BLOCKS_MB = 1024, 512
+ALLOWED_MB = (CORES + 1) * SANDBOX_MB + BLOCKS_MB
+SMALL_WARM_UPS, SMALL_RUNS = 200, 100
+SMALL_JOBS_PER_SECOND = 20
+ONE_TASK = Job(EMPTY, ("1",))
+
+Starting = AbstractContextManager[Engine]
+
+
+@dataclass
+class Bench:
+    paths: Paths
+    results: Results
+    save: Callable[[], None]
+    workloads: list[str]
+    peers: list[str]
+    runs: int
+    load_seconds: int
+
+    def speed(self) -> None:
+        for plugin in self.workloads:
+            self._against_spark(plugin)
+            if "duckdb" in self.peers and plugin in duck.QUERIES:
+                self._time("duckdb", plugin, engines.duckdb(self.paths))
+
+    def tasks(self) -> None:
+        self._against_spark(EMPTY)
+
+    def latency(self) -> None:
+        self._time("cluster", SMALL, cluster.start(self.paths))
+        if "spark" in self.peers:
+            self._time("spark", SMALL, engines.spark(self.paths, SPARK_HEAP_MB))
+
+    def throughput(self) -> None:
+        with self._step("pgbench", SMALL), cluster.start(self.paths) as service:
+            self._record("pgbench", SMALL, [service.bare_jobs_per_second(self.load_seconds)])
+        for job in (Job(SMALL), ONE_TASK):
+            with self._step("rate", job.plugin), cluster.start(self.paths) as service:
+                self._run("cluster", service, job)
+                service.jobs_per_second(job, 1)
+                self._record("rate", job.plugin, [service.jobs_per_second(job, self.load_seconds)])
+
+    def sandbox(self) -> None:
+        for plugin in self.workloads:
+            one_slot = engines.wisk_run(self.paths, ["--slots", 1], one_core=True)
+            self._time("one-core", plugin, nullcontext(one_slot))
+            if "native" in self.peers:
+                self._time("native", plugin, nullcontext(engines.native(self.paths)))
+
+    def workers(self) -> None:
+        for plugin in self.workloads:
+            self._need_wisk(plugin)
+            self._time("cluster", plugin, cluster.start(self.paths))
+
+    def first_run(self) -> None:
+        self._time("wisk", SMALL, self._wisk())
+        with self._step("first-run", SMALL):
+            caches = [mkdtemp(dir=self.paths.scratch) for _ in range(self.runs)]
+            cold = [engines.wisk_run(self.paths, ["--cache-dir", cache]) for cache in caches]
+            runs = [self._run("wisk", engine, Job(SMALL)) for engine in cold]
+            self._record("first-run", SMALL, [run.seconds for run in runs])
+
+    def busy(self) -> None:
+        """Small jobs arrive on a schedule, so that a slow answer does not thin out the samples."""
+        count = SMALL_JOBS_PER_SECOND * self.load_seconds
+        with self._step("busy", SMALL), cluster.start(self.paths) as service:
+            large = self._job("wordcount")
+            for job in (Job(SMALL), Job(SMALL), large):
+                self._run("cluster", service, job)
+            start = time.perf_counter()
+
+            def small(due: float) -> float:
+                self._run("cluster", service, Job(SMALL))
+                return time.perf_counter() - due
+
+            def fill_slots() -> None:
+                while time.perf_counter() < start + self.load_seconds:
+                    self._run("cluster", service, large)
+
+            with ThreadPoolExecutor(count + 1) as pool:
+                filling, waits = pool.submit(fill_slots), []
+                for index in range(count):
+                    due = start + index / SMALL_JOBS_PER_SECOND
+                    time.sleep(max(0, due - time.perf_counter()))
+                    waits.append(pool.submit(small, due))
+            filling.result()
+            self._record("busy", SMALL, [wait.result() for wait in waits])
+
+    def memory(self) -> None:
+        for plugin in self.workloads:
+            self._need_wisk(plugin)
+            self._least_memory(
+                "wisk",
+                plugin,
+                WISK_LIMITS_MB,
+                lambda mb: self._wisk(["--memory", mb, "--block-memory", mb]),
+            )
+            if "spark" in self.peers:
+                if not self.results.get("spark", plugin):
+                    self._time("spark", plugin, engines.spark(self.paths, SPARK_HEAP_MB))
+                self._least_memory(
+                    "spark", plugin, SPARK_HEAPS_MB, lambda mb: engines.spark(self.paths, mb)
+                )
+
+    def growth(self) -> None:
+        for plugin in self.workloads:
+            self._need_wisk(plugin)
+            limited = self._wisk(["--memory", SANDBOX_MB, "--block-memory", BLOCKS_MB])
+            self._time("tenfold", plugin, limited, times=10)
+            if "duckdb" in self.peers and plugin in duck.QUERIES:
+                with self._step("tenfold-check", plugin), engines.duckdb(self.paths) as engine:
+                    self._run("tenfold-check", engine, self._job(plugin, 10))
+
+    def _wisk(self, flags: Words = ()) -> Starting:
+        return nullcontext(engines.wisk_run(self.paths, flags))
+
+    def _need_wisk(self, plugin: str) -> None:
+        if not self.results.get("wisk", plugin):
+            self._time("wisk", plugin, self._wisk())
+
+    def _against_spark(self, plugin: str) -> None:
+        self._time("wisk", plugin, self._wisk())
+        if "spark" in self.peers:
+            self._time("spark", plugin, engines.spark(self.paths, SPARK_HEAP_MB))
+
+    def _time(self, series: str, plugin: str, starting: Starting, times: int = 1) -> None:
+        with self._step(series, plugin), starting as engine:
+            job = self._job(plugin, times)
+            self._warm_up(series, engine, plugin)
+            count = SMALL_RUNS if plugin == SMALL else self.runs
+            runs = [self._run(series, engine, job) for _ in range(count)]
+            if peak := max(run.peak_mb for run in runs):
+                self.results.put(f"{series}-peak", plugin, [peak])
+            self._record(series, plugin, [run.seconds for run in runs])
+
+    def _least_memory(
+        self, series: str, plugin: str, limits: list[int], start: Callable[[int], Starting]
+    ) -> None:
+        with self._step(f"{series}-least", plugin):
+            if not (ample := self.results.get(series, plugin)):
+                raise BenchError("there is no time with ample memory to compare with")
+            allowed, job = KEEPS_SPEED * max(ample), self._job(plugin)
+            peak = self.results.get(f"{series}-peak", plugin)
+            for limit in limits:
+                jobs.clear_output(self.paths.data)
+                try:
+                    with start(limit) as engine:
+                        self._warm_up(series, engine, plugin)
+                        run = engine(job, allowed)
+                except BenchError as error:
+                    say(f"  {limit} MB: {str(error).splitlines()[0]}")
+                    continue
+                self.results.check(series, job, jobs.answer(self.paths.data, job, run.rows))
+                say(f"  {limit} MB: {run.seconds:.3g} s, peak {run.peak_mb:.0f} MB")
+                if run.seconds <= allowed:
+                    self.results.put(f"{series}-least-limit", plugin, [limit])
+                    peak = [min(run.peak_mb, *peak)]
+                    break
+            self._record(f"{series}-least", plugin, peak)
+
+    def _warm_up(self, series: str, engine: Engine, plugin: str) -> None:
+        """A tenth of the input compiles the module, and a few times that warms the JVM."""
+        job = self._job(plugin, 0.1)
+        for _ in range(SMALL_WARM_UPS if plugin == SMALL else 3 if series == "spark" else 1):
+            self._run(series, engine, job)
+
+    def _job(self, plugin: str, times: float = 1) -> Job:
+        return jobs.prepare(self.paths.data, plugin, self.results.scale * times)
+
+    def _run(self, series: str, engine: Engine, job: Job) -> Run:
+        run = engine(job)
+        self.results.check(series, job, jobs.answer(self.paths.data, job, run.rows))
+        return run
+
+    def _record(self, series: str, plugin: str, samples: list[float]) -> None:
+        self.results.put(series, plugin, samples)
+        each = f" of {' '.join(f'{s:.4g}' for s in samples)}" if 1 < len(samples) < 10 else ""
+        say(f"{series} {plugin}: {self.results.median(series, plugin):.4g}{each}")
+
+    @contextmanager
+    def _step(self, series: str, plugin: str) -> Iterator[None]:
+        """Drops the old figure and saves the new. After a failure, the other steps still run."""
+        name = f"{series} {plugin}"
+        self.results.forget(series, plugin)
+        jobs.clear_output(self.paths.data)
+        try:
+            yield
+        except (BenchError, HTTPException, OSError) as error:
+            self.results.failures[name] = str(error)
+            say(f"{name} FAILED: {error}")
+        self.save()
+
+
+MEASURES: dict[str, Callable[[Bench], None]] = {
+    "speed": Bench.speed,
+    "tasks": Bench.tasks,
+    "latency": Bench.latency,
+    "throughput": Bench.throughput,
+    "sandbox": Bench.sandbox,
+    "workers": Bench.workers,
+    "first-run": Bench.first_run,
+    "busy": Bench.busy,
+    "memory": Bench.memory,
+    "growth": Bench.growth,
+}
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

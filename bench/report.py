@@ -1,0 +1,169 @@
+"""The figures as Markdown: ratios against their bars, then what lies behind them."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterable
+
+from .jobs import EMPTY, SMALL, WORKLOADS, empty_tasks
+from .measures import ALLOWED_MB
+from .results import Results
+
+ABSENT = "not measured"
+
+
+def markdown(results: Results) -> str:
+    setup = "; ".join([f"Scale {results.scale:g}", *results.setup.values()]) + "."
+    failures = [
+        f"- Failed, {name}: {why.splitlines()[0]}" for name, why in results.failures.items()
+    ]
+    parts = [setup, _bars(results), _times(results), _memory(results), _small_jobs(results)]
+    return "\n\n".join(filter(None, [*parts, "\n".join(failures)])) + "\n"
+
+
+def _bars(results: Results) -> str:
+    def each(over: str, under: str) -> dict[str, float]:
+        ratios = {plugin: _ratio(results, over, under, plugin) for plugin in WORKLOADS}
+        return {plugin: ratio for plugin, ratio in ratios.items() if ratio is not None}
+
+    def one(over: str, under: str, plugin: str) -> dict[str, float]:
+        ratio = _ratio(results, over, under, plugin)
+        return {} if ratio is None else {"": ratio}
+
+    speed = each("spark", "wisk")
+    mean = {"": statistics.geometric_mean(speed.values())} if speed else {}
+    peaks = {p: peak / ALLOWED_MB for p in WORKLOADS if (peak := results.median("tenfold-peak", p))}
+    tasks = f"{empty_tasks(results.scale):,} empty tasks"
+    rows = [
+        _bar("Speed against Spark, geometric mean", mean, min, 5, of=speed),
+        _bar("Speed against Spark, worst", speed, min, 2),
+        _bar("Time in the sandbox against native, worst", each("one-core", "native"), max, 1.5),
+        _bar("Peak memory against Spark's, worst", each("wisk-least", "spark-least"), max, 1 / 3),
+        _bar(f"Rate of {tasks} against Spark's", one("spark", "wisk", EMPTY), min, 5),
+        _bar(
+            f"Time of `{SMALL}` by HTTP against Spark's", one("cluster", "spark", SMALL), max, 1 / 3
+        ),
+        _bar("Time on two workers against `wisk run`, worst", each("cluster", "wisk"), max, 1.4),
+        _bar("Time for ten times the input, worst", each("tenfold", "wisk"), max, 12),
+        _bar("Peak memory for ten times the input against its limit, worst", peaks, max, 1),
+        _bar("Small jobs a second against pgbench", one("rate", "pgbench", SMALL), min, 1 / 4),
+    ]
+    return _table(["Measure", "Result", "Bar", "Verdict"], rows)
+
+
+def _bar(
+    title: str,
+    ratios: dict[str, float],
+    worst: Callable[[Iterable[float]], float],
+    bar: float,
+    of: dict[str, float] | None = None,
+) -> list[str]:
+    """Judges the worst of the ratios. They are keyed by workload, or one is keyed by nothing."""
+    wanted = f"{'at least' if worst is min else 'at most'} {round(bar, 2):g}×"
+    if not ratios:
+        return [title, ABSENT, wanted, ""]
+    ratio = worst(ratios.values())
+    plugin = next(plugin for plugin in ratios if ratios[plugin] == ratio)
+    verdict = "met" if worst([ratio, bar]) == bar else "**missed**"
+    covered = of or ratios
+    if "" not in covered and len(covered) < len(WORKLOADS):
+        verdict += f", on {len(covered)} of {len(WORKLOADS)} workloads"
+    return [title, _factor(ratio) + (f" ({plugin})" if plugin else ""), wanted, verdict]
+
+
+def _times(results: Results) -> str:
+    def beside(series: str, base: str) -> Callable[[str], str]:
+        def cell(plugin: str) -> str:
+            ratio = _ratio(results, series, base, plugin)
+            time = _duration(results.median(series, plugin))
+            return f"{time} ({_factor(ratio)})" if ratio else time
+
+        return cell
+
+    return _by_workload(
+        "Median time",
+        {
+            "`wisk run`": lambda plugin: _duration(results.median("wisk", plugin)),
+            "Spark (× `wisk run`)": beside("spark", "wisk"),
+            "DuckDB (× `wisk run`)": beside("duckdb", "wisk"),
+            "Two workers (× `wisk run`)": beside("cluster", "wisk"),
+            "Ten times the input (× `wisk run`)": beside("tenfold", "wisk"),
+            "Native, one core": lambda plugin: _duration(results.median("native", plugin)),
+            "Sandbox, one core (× native)": beside("one-core", "native"),
+        },
+    )
+
+
+def _memory(results: Results) -> str:
+    def megabytes(series: str) -> Callable[[str], str]:
+        def cell(plugin: str) -> str:
+            peak, limit = results.median(series, plugin), results.median(f"{series}-limit", plugin)
+            return (f"{peak:,.0f} MB" if peak else "") + (f" ({limit:,.0f})" if limit else "")
+
+        return cell
+
+    return _by_workload(
+        "Peak memory",
+        {
+            "`wisk run`, default limits": megabytes("wisk-peak"),
+            "`wisk run`, least limit (MB)": megabytes("wisk-least"),
+            "Spark, least heap (MB)": megabytes("spark-least"),
+            "wisk against Spark": lambda p: _factor(
+                _ratio(results, "wisk-least", "spark-least", p)
+            ),
+            "DuckDB": megabytes("duckdb-peak"),
+            "`wisk run`, ten times the input": megabytes("tenfold-peak"),
+        },
+    )
+
+
+def _small_jobs(results: Results) -> str:
+    def rate(series: str, plugin: str) -> str:
+        figure = results.median(series, plugin)
+        return f"{figure:,.0f}" if figure else ""
+
+    def task_rate(series: str) -> str:
+        seconds = results.median(series, EMPTY)
+        return f"{empty_tasks(results.scale) / seconds:,.0f}" if seconds else ""
+
+    def time(series: str) -> str:
+        return _duration(results.median(series, SMALL))
+
+    busy = sorted(results.get("busy", SMALL))
+    p99 = busy[math.ceil(0.99 * len(busy)) - 1] if busy else None
+    rows = [
+        ["Empty tasks a second", task_rate("wisk"), task_rate("spark"), "Spark"],
+        [f"`{SMALL}`, submit to result", time("cluster"), time("spark"), "Spark, in its JVM"],
+        ["The same while a large job fills the slots, median", time("busy"), "", ""],
+        [f"The same, p99 of {len(busy)}", _duration(p99), "", ""],
+        [f"`{SMALL}` jobs a second", rate("rate", SMALL), rate("pgbench", SMALL), "pgbench"],
+        ["Jobs of one empty task a second", rate("rate", EMPTY), "", ""],
+        [f"`wisk run` of `{SMALL}`, compiled before", time("wisk"), "", ""],
+        [f"First `wisk run` of `{SMALL}`, compiling included", time("first-run"), "", ""],
+    ]
+    cells = [[title, own, peer and f"{peer} ({who})"] for title, own, peer, who in rows if own]
+    return _table(["Small jobs", "wisk", "Peer"], cells)
+
+
+def _by_workload(title: str, cells: dict[str, Callable[[str], str]]) -> str:
+    rows = [[name, *map(cell, WORKLOADS)] for name, cell in cells.items()]
+    return _table([title, *WORKLOADS], [row for row in rows if any(row[1:])])
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows] if rows else []
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _ratio(results: Results, over: str, under: str, plugin: str) -> float | None:
+    top, bottom = results.median(over, plugin), results.median(under, plugin)
+    return top / bottom if top and bottom else None
+
+
+def _factor(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:.{2 if ratio < 10 else 1}f}×"
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f"{seconds:.2f} s" if seconds >= 0.1 else f"{seconds * 1000:.1f} ms"

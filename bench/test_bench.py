@@ -1,0 +1,91 @@
+import re
+import unittest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .inputs import GENERATORS, generate
+from .jobs import SORTED, WORKLOADS, BenchError, Job, answer
+from .report import markdown
+from .results import Results
+
+
+def generated(name, scale):
+    with TemporaryDirectory() as root:
+        return (Path(root) / generate(Path(root), name, scale)).read_text()
+
+
+class Inputs(unittest.TestCase):
+    def test_the_same_scale_gives_the_same_bytes(self):
+        for name in GENERATORS:
+            self.assertTrue(generated(name, 0.001) == generated(name, 0.001), name)
+
+    def test_files_have_their_stated_shape_and_size(self):
+        number, decimal = r"(0|[1-9]\d*)", r"-?(0|[1-9]\d*)\.\d{4}"
+        for name, header, pattern, count in [
+            ("lines.txt", 0, r"\w{99}", 2000),
+            ("edges.txt", 0, f"{number} {number}", 5000),
+            ("points.txt", 0, f"{decimal}( {decimal}){{7}}", 2000),
+            ("orders.csv", 1, f"{number},{number},{number}", 5000),
+            ("customers.csv", 1, rf"{number},region-\d\d", 500),
+        ]:
+            lines = generated(name, 0.001).splitlines()[header:]
+            self.assertEqual(len(lines), count, name)
+            self.assertEqual([line for line in lines if not re.fullmatch(pattern, line)], [])
+        words = generated("words.txt", 0.001)
+        self.assertAlmostEqual(len(words), 256_000, delta=200)
+        self.assertEqual({len(line.split(" ")) for line in words.splitlines()}, set(range(5, 16)))
+
+
+class Answers(unittest.TestCase):
+    def test_only_rounding_may_differ(self):
+        results, job = Results(1), Job("kmeans")
+        results.check("wisk", job, [{"sizes": [10**12], "centres": [0.3]}])
+        results.check("spark", job, [{"sizes": [10**12], "centres": [0.1 + 0.2]}])
+        for wrong in (
+            [],
+            [{"sizes": [10**12]}],
+            [{"sizes": [10**12 + 1], "centres": [0.3]}],
+            [{"sizes": [10**12], "centres": [0.300001]}],
+        ):
+            with self.assertRaises(BenchError):
+                results.check("native", job, wrong)
+
+    def test_a_series_that_is_taken_again_must_still_agree_with_the_others(self):
+        results, job = Results(1), Job("join", ("a", "b"))
+        results.check("wisk", job, [1])
+        results.check("spark", job, [1])
+        results.forget("wisk", "join")
+        with self.assertRaisesRegex(BenchError, "wisk and spark disagree"):
+            results.check("wisk", job, [2])
+
+    def test_sorted_output_is_compared_in_order_however_it_is_split(self):
+        def digest(*parts):
+            with TemporaryDirectory() as root:
+                (Path(root) / SORTED).mkdir()
+                for index, text in enumerate(parts):
+                    (Path(root) / SORTED / f"part-{index:05}").write_text(text)
+                return answer(Path(root), Job("sort"), [])
+
+        self.assertEqual(digest("a\n", "b\n"), digest("a\nb\n"))
+        self.assertNotEqual(digest("b\n", "a\n"), digest("a\nb\n"))
+
+
+class Report(unittest.TestCase):
+    def report(self, *spark_seconds):
+        results = Results(1)
+        for plugin, seconds in zip(WORKLOADS, spark_seconds, strict=False):
+            results.put("wisk", plugin, [0.5, 1, 9])
+            results.put("spark", plugin, [seconds])
+            results.put("cluster", plugin, [seconds])
+        return markdown(results)
+
+    def test_one_loss_shows_beside_a_good_mean(self):
+        report = self.report(32, 1, 32, 32, 1024)
+        self.assertIn("geometric mean | 32.0× | at least 5× | met |", report)
+        self.assertIn("worst | 1.00× (sort) | at least 2× | **missed** |", report)
+        self.assertIn("worst | 1024.0× (join) | at most 1.4× | **missed** |", report)
+
+    def test_a_part_does_not_pass_for_the_whole(self):
+        report = self.report(8, 8)
+        self.assertIn("8.00× | at least 5× | met, on 2 of 5 workloads |", report)
+        self.assertIn("against pgbench | not measured |", report)
