@@ -57,8 +57,6 @@ pub(crate) enum Place {
     /// From 0.
     Bytes(Range<u64>),
     /// From 1.
-    Lines(Range<u64>),
-    /// From 1.
     Rows(Range<u64>),
 }
 
@@ -68,7 +66,6 @@ impl fmt::Display for Input {
         let (unit, range) = match &self.place {
             Place::Whole => return formatter.write_str(path),
             Place::Bytes(range) => ("byte", range),
-            Place::Lines(range) => ("line", range),
             Place::Rows(range) => ("row", range),
         };
         match (range.start, range.end.saturating_sub(1)) {
