@@ -47,6 +47,36 @@ fn the_shipped_configuration_serves_a_job_over_tls() {
 }
 
 #[test]
+fn a_submission_whose_worker_dies_before_answering_is_replayed_and_stays_one_job() {
+    let cluster = Cluster::start();
+    // It runs no job, so the submission is still waiting when it dies.
+    let mut first = cluster.worker(&["--drivers", "0"]);
+    let job = json!({ "module": cluster.client.upload("hello") });
+    let (sql, client) = (cluster.sql(), cluster.client.clone());
+    let submission = std::thread::spawn(move || client.post("/v1/jobs?wait=300", &job));
+    let jobs = || sql.value::<i64>("select count(*) from wisk.jobs");
+    wait_until("the job to be stored", || jobs() == 1);
+    let _second = cluster.worker(&["--drivers", "0"]);
+    first.kill();
+    let _third = cluster.worker(&[]);
+    assert_eq!(submission.join().unwrap().expect(201).json()["state"], "succeeded");
+    assert_eq!(jobs(), 1);
+}
+
+#[test]
+fn a_followed_log_may_be_silent_for_longer_than_haproxys_ordinary_timeouts() {
+    let mut cluster = Cluster::start();
+    let config = fs::read_to_string(cluster.haproxy.config()).unwrap();
+    assert!(config.contains("330s"));
+    fs::write(cluster.haproxy.config(), config.replace("330s", "1s")).unwrap();
+    cluster.haproxy.restart();
+    let worker = cluster.worker(&[]);
+    let id = worker.client.submit("paced", &["1", "3000"]);
+    cluster.client.get(&format!("/v1/jobs/{id}/logs?follow=true")).expect(200);
+    assert_eq!(worker.client.job(id)["state"], "succeeded");
+}
+
+#[test]
 fn workers_register_through_the_runtime_api_over_tcp() {
     let mut cluster = Cluster::start();
     let port = Port::reserve();
