@@ -1,10 +1,12 @@
 //! The ledger of committed output, and the runs that remain to be cleaned up after.
 
 use serde_json::json;
+use serde_json::value::RawValue;
+use tokio_postgres::Row;
 use wisk_data::Manifest;
 use wisk_engine::AttemptId;
 
-use super::sql::{documents, params, storable};
+use super::sql::{documents, json_column, params, storable};
 use super::{Store, StoreResult};
 use crate::wire::Output;
 
@@ -30,7 +32,7 @@ impl Store {
             manifest.records.cast_signed(),
             manifest.bytes.cast_signed(),
             json!(manifest.sample).to_string(),
-            json!(manifest).to_string(),
+            json!(Manifest { sample: Vec::new(), ..manifest.clone() }).to_string(),
         ];
         Ok(self
             .one("select wisk.commit_output($1, $2, $3, $4, $5, $6, $7, $8, $9)", with)
@@ -38,6 +40,7 @@ impl Store {
             .get(0))
     }
 
+    /// Without its sample.
     pub(crate) async fn committed_output(
         &self,
         job: i64,
@@ -61,10 +64,36 @@ impl Store {
     }
 
     pub(crate) async fn outputs(&self, job: i64) -> StoreResult<Vec<Output>> {
-        let sql = "select to_json(o) as document from (
-            select path, format, records, bytes, published_at is not null as published, sample
-            from wisk.outputs where job_id = $1 order by ordinal) o";
-        documents(self.rows(sql, params![job]).await?)
+        let sql =
+            "select path, format, records, bytes, published_at is not null as published, sample
+            from wisk.outputs where job_id = $1 order by ordinal";
+        let read = |row: &Row| {
+            // One by one, because a record may be nested as deeply as the parser allows.
+            let sample: Vec<Box<RawValue>> = json_column(row, "sample")?;
+            Ok(Output {
+                path: row.get("path"),
+                format: row.get("format"),
+                records: row.get::<_, i64>("records").cast_unsigned(),
+                bytes: row.get::<_, i64>("bytes").cast_unsigned(),
+                published: row.get("published"),
+                sample: sample
+                    .iter()
+                    .flat_map(|record| serde_json::from_str(record.get()))
+                    .collect(),
+            })
+        };
+        self.rows(sql, params![job]).await?.iter().map(read).collect()
+    }
+
+    /// Makes a cleanup due now, unless the job may still run.
+    pub(crate) async fn ask_for_cleanup(
+        &self,
+        Cleanup { run, tenant }: &Cleanup,
+    ) -> StoreResult<()> {
+        let sql = "insert into wisk.cleanups (job_id, run, tenant, due_at)
+            select $1, $2, $3, now() where not exists (select from wisk.jobs where id = $1 and finished_at is null)
+            on conflict (job_id, run) do update set due_at = now()";
+        self.rows(sql, params![run.job, run.attempt, *tenant]).await.map(drop)
     }
 
     /// Takes a cleanup that is due. Unless it is finished it falls due again, later each time.

@@ -34,7 +34,7 @@ impl RunHost {
         }
     }
 
-    /// A save begins by asking the ledger, so a run that never asked has staged nothing.
+    /// A driver asks the ledger before it touches any file, so a run that never asked staged nothing.
     pub fn was_asked_about_output(&self) -> bool {
         self.asked_about_output.load(Ordering::Relaxed)
     }

@@ -181,6 +181,12 @@ fn staging(cluster_id: &str, run: AttemptId) -> String {
     format!("{cluster_id}-{}-{}", run.job, run.attempt)
 }
 
+/// The reverse, for a name of this cluster's.
+fn staged_run(cluster_id: &str, staging: &str) -> Option<AttemptId> {
+    let (job, run) = staging.strip_prefix(cluster_id)?.strip_prefix('-')?.split_once('-')?;
+    Some(AttemptId { job: job.parse().ok()?, attempt: run.parse().ok()? })
+}
+
 /// Repeats an idempotent operation for as long as the database is away.
 async fn persist<T, F>(operation: impl Fn() -> F) -> StoreResult<T>
 where

@@ -8,8 +8,8 @@ use tokio::task::spawn_blocking;
 use wisk_data::Roots;
 use wisk_engine::Fault;
 
-use super::{Worker, check, doze, staging};
-use crate::store::{Cleanup, Removed, Retention, Store, StoreResult};
+use super::{Worker, check, doze, staged_run, staging};
+use crate::store::{Cleanup, Removed, Retention, Store, StoreResult, Tenant};
 use crate::trouble::Trouble;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -29,7 +29,11 @@ pub async fn collect_garbage(
     roots: Option<&Roots>,
 ) -> StoreResult<Collected> {
     let cleaned_runs = match roots {
-        Some(roots) => clean_up(store, roots, &store.identity().await?.cluster_id).await?,
+        Some(roots) => {
+            let cluster_id = store.identity().await?.cluster_id;
+            find_abandoned(store, roots, &cluster_id).await?;
+            clean_up(store, roots, &cluster_id).await?
+        }
         None => 0,
     };
     Ok(Collected { removed: store.remove_expired(keep).await?, cleaned_runs })
@@ -56,6 +60,7 @@ impl Worker {
 
     async fn apply_retention(&self) -> StoreResult<()> {
         if self.store.take_gc_turn().await? {
+            find_abandoned(&self.store, &self.roots, &self.cluster_id).await?;
             let keep = self.store.retention().await?;
             let Removed { jobs, tasks, log_pieces, modules } =
                 self.store.remove_expired(&keep).await?;
@@ -69,6 +74,21 @@ impl Worker {
         }
         Ok(())
     }
+}
+
+/// A worker that was frozen may have staged more after its run's cleanup.
+async fn find_abandoned(store: &Store, roots: &Roots, cluster_id: &str) -> StoreResult<()> {
+    for Tenant { name: tenant, .. } in store.tenants().await? {
+        let staged =
+            with_files(roots, &tenant, |roots| roots.staged()).await.unwrap_or_else(|error| {
+                tracing::warn!(tenant, %error, "could not look for abandoned output");
+                Default::default()
+            });
+        for run in staged.iter().filter_map(|name| staged_run(cluster_id, name)) {
+            store.ask_for_cleanup(&Cleanup { run, tenant: tenant.clone() }).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn clean_up(store: &Store, roots: &Roots, cluster_id: &str) -> StoreResult<u64> {
@@ -103,11 +123,11 @@ async fn clean_up_run(
     Ok(store.finish_cleanup(cleanup.run).await?)
 }
 
-async fn with_files(
+async fn with_files<T: Send + 'static>(
     roots: &Roots,
     tenant: &str,
-    work: impl FnOnce(Roots) -> Result<(), Fault> + Send + 'static,
-) -> anyhow::Result<()> {
+    work: impl FnOnce(Roots) -> Result<T, Fault> + Send + 'static,
+) -> anyhow::Result<T> {
     let (roots, tenant) = (roots.clone(), tenant.to_owned());
     Ok(spawn_blocking(move || work(roots.for_tenant(&tenant)?)).await??)
 }
