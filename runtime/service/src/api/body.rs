@@ -103,8 +103,8 @@ pub(super) async fn read(
 
 /// The answer to a body that did not arrive whole.
 pub(super) fn interrupted(error: axum::Error) -> ApiError {
-    match error.into_inner().downcast::<io::Error>() {
-        Ok(error) if error.kind() == io::ErrorKind::TimedOut => {
+    match anyhow::Error::new(error).chain().find_map(|cause| cause.downcast_ref::<io::Error>()) {
+        Some(error) if error.kind() == io::ErrorKind::TimedOut => {
             ApiError::new(StatusCode::REQUEST_TIMEOUT, "slow_client", error.to_string())
         }
         _ => ApiError::new(
