@@ -4,4 +4,5 @@ mod edge;
 mod fleet;
 mod harness;
 mod launcher;
+mod service;
 mod up;
