@@ -72,7 +72,7 @@ test-api: build
 # Outside CI. For a part of it: make bench BENCH='--measures speed --scale 0.1'
 bench: build
 	@$(SETUP) postgres haproxy java time wrk bench/requirements.txt bench/spark/requirements.txt
-	cd plugins && cargo build --release --locked
+	cd plugins && cargo build --release --locked $(addprefix --bin ,wordcount sort pagerank kmeans join)
 	python -m bench $(BENCH)
 
 test-bench:

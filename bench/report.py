@@ -119,7 +119,7 @@ def _memory(results: Results) -> str:
 def _small_jobs(results: Results) -> str:
     def rate(series: str, plugin: str) -> str:
         figure = results.median(series, plugin)
-        return f"{figure:,.0f}" if figure else ""
+        return "" if figure is None else f"{figure:,.0f}"
 
     def task_rate(series: str) -> str:
         seconds = results.median(series, EMPTY)
@@ -156,11 +156,11 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 
 def _ratio(results: Results, over: str, under: str, plugin: str) -> float | None:
     top, bottom = results.median(over, plugin), results.median(under, plugin)
-    return top / bottom if top and bottom else None
+    return top / bottom if top is not None and bottom else None
 
 
 def _factor(ratio: float | None) -> str:
-    return "" if ratio is None else f"{ratio:.{2 if ratio < 10 else 1}f}×"
+    return "" if ratio is None else f"{ratio:.{3 if ratio < 0.1 else 2 if ratio < 10 else 1}f}×"
 
 
 def _duration(seconds: float | None) -> str:
