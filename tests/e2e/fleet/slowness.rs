@@ -15,11 +15,11 @@ fn a_frozen_executor_is_taken_over_and_serves_again_when_it_thaws() {
     frozen.process.freeze();
     job.wait_for_run(frozen, 1, "lost");
     // The driver's slot is still taken, so only the thawed worker can make the lost blocks again.
+    frozen.close("map");
     frozen.process.thaw();
-    job.wait_for("the thawed worker's tasks", || {
-        let again = format!("attempt > 1 and state = 'succeeded' and worker = '{}'", frozen.id);
-        job.runs(&again).pop()
-    });
+    job.wait_for_run(frozen, 0, "running");
+    wait_until("its old blocks to go", || frozen.gauge("block_memory_bytes") == 0.0);
+    frozen.open("map");
     job.wait_for_run(frozen, 1, "running");
 
     // This time it stays frozen, with reducers about to ask it for blocks.

@@ -141,6 +141,8 @@ fn enlist(worker: &Worker, request: Enlist, stop: &Stop) -> Result<(), Fault> {
     let fetch = || driver.start(GetModule { compress: driver.is_far() }).wait(stop)?.unpack();
     let program = worker.programs.get(spec.module, stop, fetch)?;
     stop.check()?;
+    // A driver asks again only after it has given this worker up, with all that it held.
+    worker.end_attempt(spec.id);
     let log = Arc::new(Mutex::new(Log::new(&worker.limits)));
     let attempt = Attempt::new(worker, spec, info, program, Stop::default(), log)?;
     let driver = RemoteDriver { peer: driver, log: Mutex::default(), fetching: Arc::default() };
