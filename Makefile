@@ -17,7 +17,7 @@ GUEST_WORKSPACES := plugins tests/guests
 
 .PHONY: build host plugins modules demo setup test test-host test-guests test-deploy
 .PHONY: lint lint-rust lint-shell lint-js fmt clean test-install test-api
-.PHONY: bench test-bench lint-python
+.PHONY: bench test-bench lint-python chaos
 
 # Leaves target/release/wisk and target/wasm32-wasip1/release/PLUGIN.wasm.
 build: host plugins
@@ -79,6 +79,12 @@ test-bench:
 	@$(SETUP) bench/requirements.txt
 	python -m unittest discover --start-directory bench --top-level-directory .
 
+# Random faults, network partitions and reaction times; docs/guarantees.md has the figures.
+# It takes minutes and needs root, so CI leaves it out.
+chaos: setup host modules
+	@$(SETUP) ip
+	cargo test $(HOST) --test chaos -- --test-threads 1 --nocapture $(ONLY)
+
 # Each language has a lint-LANGUAGE target, named here.
 lint: lint-python lint-shell lint-js lint-rust
 
@@ -87,7 +93,7 @@ lint-rust:
 	for folder in . $(GUEST_WORKSPACES); do (cd $$folder && cargo fmt --all --check) || exit; done
 	rustfmt --edition 2024 --check scripts/wasi-target/*.rs runtime/cli/template/src/*.rs
 	cargo clippy $(HOST) --all-targets -- -D warnings
-	cargo clippy $(HOST) --test deploy -- -D warnings
+	cargo clippy $(HOST) --test deploy --test chaos -- -D warnings
 	cargo clippy $(GUEST) --package wisk-sdk -- -D warnings
 	for folder in $(GUEST_WORKSPACES); do (cd $$folder && cargo clippy $(GUEST) --all-targets -- -D warnings) || exit; done
 

@@ -1,0 +1,5 @@
+//! `make chaos`: the trials behind docs/guarantees.md. Each prints its figures.
+
+mod partition;
+mod reaction;
+mod storm;
