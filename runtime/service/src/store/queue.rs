@@ -195,8 +195,8 @@ impl Store {
             report.first_rows,
             report.chunks,
         ];
-        let is_large =
-            report.chunks.len() > 1 || report.tasks.len() + report.log.len() > CHUNK_BYTES;
+        let texts = report.actions.iter().chain(&report.chunks).chain([&report.tasks, &report.log]);
+        let is_large = texts.map(String::len).sum::<usize>() > CHUNK_BYTES;
         let time = if is_large { PATIENT } else { super::PROMPT };
         self.rows_within(time, &sql, with).await?.first().map(read_job).transpose()
     }
