@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 use wisk_abi::{Fault, code};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Digest, check, compiler, rewrite};
 use crate::Limits;
@@ -20,12 +21,13 @@ use crate::sandbox::{Program, Runtime, Snapshot};
 use crate::stop::{POLL, Stop};
 
 const KEPT_IN_MEMORY: usize = 32;
+const BYTES_KEPT_IN_MEMORY: u64 = 256 << 20;
 /// Beyond this, the files that were used longest ago go…
 const KEPT_ON_DISK: u64 = 4 << 30;
 /// …unless they are so new that another process may be at work on them.
 const SPARED: Duration = Duration::from_secs(3600);
-/// Changes whenever [`rewrite::for_snapshots`] does.
-const REWRITE_VERSION: u32 = 1;
+/// Changes whenever [`rewrite::for_sandboxes`] does, or what a module is checked for.
+const REWRITE_VERSION: u32 = 2;
 
 pub(crate) struct Programs {
     runtime: Runtime,
@@ -33,7 +35,15 @@ pub(crate) struct Programs {
     folder: PathBuf,
     engine_version: u64,
     /// The latest used first.
-    loaded: Mutex<VecDeque<(Digest, Arc<Program>)>>,
+    loaded: Mutex<VecDeque<Loaded>>,
+}
+
+#[derive(Clone)]
+struct Loaded {
+    digest: Digest,
+    program: Arc<Program>,
+    /// The most memory that it can come to hold: reading a gap in its data fills that gap for good.
+    bytes: u64,
 }
 
 impl Programs {
@@ -69,18 +79,19 @@ impl Programs {
 
         // Whatever is missing, damaged or stale is made again.
         let stored = self.wasm(digest).ok().filter(|wasm| Digest::of(wasm) == digest);
-        let program = match stored.as_deref().map(|wasm| self.load(digest, wasm)) {
-            Some(Ok(program)) => program,
+        let new = match stored.as_deref().map(|wasm| self.load(digest, wasm)) {
+            Some(Ok(loaded)) => loaded,
             _ => {
                 let wasm = stored.map_or_else(fetch, Ok)?;
                 self.compile(digest, &wasm, stop)?;
                 self.load(digest, &wasm)?
             }
         };
-        let mut loaded = self.loaded.lock();
-        loaded.push_front((digest, Arc::clone(&program)));
+        let (mut loaded, mut room) = (self.loaded.lock(), BYTES_KEPT_IN_MEMORY);
+        loaded.push_front(new.clone());
+        loaded.retain(|entry| room.checked_sub(entry.bytes).map(|left| room = left).is_some());
         loaded.truncate(KEPT_IN_MEMORY);
-        Ok(program)
+        Ok(new.program)
     }
 
     /// The bytes of a module that was compiled here.
@@ -90,38 +101,44 @@ impl Programs {
 
     fn recall(&self, digest: Digest) -> Option<Arc<Program>> {
         let mut loaded = self.loaded.lock();
-        let index = loaded.iter().position(|(known, _)| *known == digest)?;
+        let index = loaded.iter().position(|entry| entry.digest == digest)?;
         let entry = loaded.remove(index)?;
         loaded.push_front(entry.clone());
-        Some(entry.1)
+        Some(entry.program)
     }
 
-    fn load(&self, digest: Digest, wasm: &[u8]) -> Result<Arc<Program>, Fault> {
+    fn load(&self, digest: Digest, wasm: &[u8]) -> Result<Loaded, Fault> {
         check::check_size(wasm, &self.limits)?;
+        let compiled = self.compiled_path(digest);
+        let sealed = fs::read(&compiled).map_err(io("read from the compile cache"))?;
+        // wasmtime would run damaged machine code as it is.
+        if sealed.split_last_chunk().is_none_or(|(code, found)| *found != seal(digest, code)) {
+            return Err(Fault::new(code::IO, format!("{} is damaged", compiled.display())));
+        }
         let memory = rewrite::initial_memory(wasm)?;
         let initial = Snapshot::of_segments(memory.bytes, &memory.segments)?;
-        let compiled = self.compiled_path(digest);
         for path in [&compiled, &self.path(digest, "wasm")] {
             // It only guides pruning.
             let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
         }
-        self.runtime.load(&compiled, initial).map(Arc::new)
+        let program = Arc::new(self.runtime.load(&compiled, initial)?);
+        Ok(Loaded { digest, program, bytes: wasm.len() as u64 + memory.data_end() })
     }
 
     fn compile(&self, digest: Digest, wasm: &[u8], stop: &Stop) -> Result<(), Fault> {
         if Digest::of(wasm) != digest {
             return Err(internal(format!("the bytes given for module {digest} are not its own")));
         }
-        check::check_module(wasm, &self.limits)?;
         let _ = self.prune();
 
         const DOING: &str = "write to the compile cache";
         let create = || NamedTempFile::new_in(&self.folder).map_err(io(DOING));
-        let (mut source, compiled) = (create()?, create()?);
+        let (mut source, mut compiled) = (create()?, create()?);
+        let output = compiled.as_file().try_clone().map_err(io(DOING))?;
+        compiler::compile(wasm, output, &self.limits, stop)?;
+        let code = fs::read(compiled.path()).map_err(io(DOING))?;
+        compiled.write_all(&seal(digest, &code)).map_err(io(DOING))?;
         source.write_all(wasm).map_err(io(DOING))?;
-        compiler::compile(source.path(), compiled.as_file(), &self.limits, stop)?;
-        // Machine code that a crash left half written must never have its final name.
-        compiled.as_file().sync_all().map_err(io(DOING))?;
         compiled.persist(self.compiled_path(digest)).map_err(io(DOING))?;
         source.persist(self.path(digest, "wasm")).map_err(io(DOING))?;
         Ok(())
@@ -173,6 +190,11 @@ impl Programs {
     fn path(&self, digest: Digest, ending: &str) -> PathBuf {
         self.folder.join(format!("{digest}.{ending}"))
     }
+}
+
+/// Follows a module's machine code in its file.
+fn seal(digest: Digest, code: &[u8]) -> [u8; 8] {
+    xxh3_64_with_seed(code, xxh3_64(&digest.0)).to_le_bytes()
 }
 
 /// Whoever can write to the cache can run code outside the sandbox.

@@ -1,7 +1,7 @@
 //! Everything that can be known against a module without compiling it.
 
 use wasmparser::types::{EntityType, TypesRef};
-use wasmparser::{Parser, Payload, ValType, Validator};
+use wasmparser::{ElementItems, Parser, Payload, ValType, Validator};
 use wisk_abi::{Fault, IMPORT_MODULE, TASK_EXPORT, code};
 
 use super::{invalid, rewrite};
@@ -12,10 +12,11 @@ use crate::sandbox::{FEATURES, MAIN_EXPORT, imports};
 
 /// Each is copied into every task, and Rust's modules have one.
 const MOST_GLOBALS: u32 = 10_000;
+/// Each takes the host at least a page, and Rust's modules have two.
+const MOST_DATA_SEGMENTS: u32 = 10_000;
 
-/// Says why a module cannot run, without compiling it. Blocks for milliseconds.
-pub fn check_module(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
-    check_size(wasm, limits)?;
+/// Only for the child process: validation can take a thousand times a module's size.
+pub(super) fn check_contents(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
     if Parser::is_component(wasm) {
         return Err(invalid("it is a component; build it for wasm32-wasip1"));
     }
@@ -35,17 +36,39 @@ pub fn check_module(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
     if types.global_count() > MOST_GLOBALS {
         return Err(invalid(format!("it has more than {MOST_GLOBALS} globals")));
     }
-    let elements: u64 = (0..types.table_count()).map(|table| types.table_at(table).initial).sum();
+    let declared = (0..types.table_count()).map(|table| types.table_at(table).initial).sum();
+    let elements = check_sections(wasm)?.max(declared);
     if elements > limits.table_elements {
         let what = format!("the module's tables have {elements} elements");
         return Err(over_limit(code::TABLE_LIMIT, what, "table_elements", limits.table_elements));
     }
-    // It would run again in every task, before the snapshot is in place.
-    if Parser::new(0).parse_all(wasm).any(|part| matches!(part, Ok(Payload::StartSection { .. }))) {
-        return Err(invalid("it has a start section"));
+    rewrite::initial_memory(wasm).map(drop)
+}
+
+/// Returns the items of all element segments, which every instance pays for as it does for tables.
+fn check_sections(wasm: &[u8]) -> Result<u64, Fault> {
+    let mut items = 0;
+    for payload in Parser::new(0).parse_all(wasm) {
+        match payload.map_err(invalid)? {
+            // It would run again in every task, before the snapshot is in place.
+            Payload::StartSection { .. } => return Err(invalid("it has a start section")),
+            Payload::DataSection(segments) if segments.count() > MOST_DATA_SEGMENTS => {
+                return Err(invalid(format!(
+                    "it has more than {MOST_DATA_SEGMENTS} data segments"
+                )));
+            }
+            Payload::ElementSection(segments) => {
+                for segment in segments {
+                    items += u64::from(match segment.map_err(invalid)?.items {
+                        ElementItems::Functions(functions) => functions.count(),
+                        ElementItems::Expressions(_, expressions) => expressions.count(),
+                    });
+                }
+            }
+            _ => {}
+        }
     }
-    rewrite::initial_memory(wasm)?;
-    rewrite::for_snapshots(wasm).map(drop)
+    Ok(items)
 }
 
 pub(super) fn check_size(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {

@@ -1,124 +1,159 @@
-//! Compiles in a child process, since a crafted module can make Cranelift take any time or memory.
+//! Checks and compiles in a child process, since a crafted module can make the validator and
+//! Cranelift take any time or memory.
 
 use std::fs::File;
-use std::io::{Read, Seek, Write};
+use std::io::{Read, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::{Receiver, Sender, bounded};
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
+use serde::{Deserialize, Serialize};
 use wisk_abi::{Fault, code};
 
-use super::{invalid, rewrite};
-use crate::fault::{io, over_limit};
+use super::{check, invalid, rewrite};
+use crate::fault::{internal, io, over_limit, storable};
 use crate::limits::mib;
 use crate::stop::{POLL, Stop};
 use crate::{Limits, sandbox};
 
-/// The first argument with which the engine starts its own program to compile a module.
+/// The first argument with which the engine starts its own program to check or compile a module.
 pub const COMPILER_ARGUMENT: &str = "compile-module";
 
-/// The child's status when it could not read or write, which says nothing against the module.
-const IO_FAILED: u8 = 74;
+/// Checking a real module takes under a second, and a few copies of it.
+const CHECK_SECS: u64 = 30;
+const CHECK_BYTES: u64 = 64 << 20;
+const CHECK_COPIES: u64 = 16;
+/// Holds a message for each check that runs, so that a fifth waits.
+static CHECKS: LazyLock<(Sender<()>, Receiver<()>)> = LazyLock::new(|| bounded(4));
 
-/// The compiler process: a module on stdin, machine code on stdout. `main` calls this first of all
-/// if its first argument is [`COMPILER_ARGUMENT`].
-pub fn compiler_main() -> ExitCode {
-    match compile_stdin() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(fault) => {
-            eprintln!("{fault}");
-            if fault.code == code::IO { IO_FAILED.into() } else { ExitCode::FAILURE }
-        }
-    }
+/// What the child is to do with the module on its stdin.
+#[derive(Serialize, Deserialize)]
+struct Order {
+    limits: Limits,
+    memory_bytes: u64,
+    secs: u64,
+    /// Whether to go on after the check, and write machine code to stdout.
+    compiles: bool,
 }
 
-fn compile_stdin() -> Result<(), Fault> {
-    let bytes = std::env::args().nth(2).and_then(|bytes| bytes.parse().ok());
-    for (resource, limit) in [(Resource::Data, bytes), (Resource::Core, Some(0))] {
-        // It fails only where a lower limit already holds.
-        let _ = setrlimit(resource, Rlimit { current: limit, maximum: limit });
-    }
-    #[cfg(target_os = "linux")]
-    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
-        .map_err(io("tie the compiler to its worker"))?;
-
-    let mut wasm = Vec::new();
-    std::io::stdin().read_to_end(&mut wasm).map_err(io("read the module"))?;
-    let engine = sandbox::wasm_engine(&Limits::default())?;
-    let compiled = engine
-        .precompile_module(&rewrite::for_snapshots(&wasm)?)
-        .map_err(|error| Fault::new(code::INVALID_MODULE, format!("{error:#}")))?;
-    let mut stdout = std::io::stdout();
-    stdout
-        .write_all(&compiled)
-        .and_then(|()| stdout.flush())
-        .map_err(io("write the compiled module"))
+/// Says why a module cannot run, without compiling it. Blocks, usually for milliseconds.
+pub fn check_module(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
+    let memory_bytes = CHECK_BYTES + CHECK_COPIES * wasm.len() as u64;
+    let order = Order { limits: limits.clone(), memory_bytes, secs: CHECK_SECS, compiles: false };
+    CHECKS.0.send(()).map_err(internal)?;
+    let checked = order.run(wasm, Stdio::null(), &Stop::default());
+    CHECKS.1.recv().map_err(internal)?;
+    checked.map_err(|fault| match fault.code.as_str() {
+        code::COMPILE_MEMORY => invalid("checking it took far more memory than its size warrants"),
+        code::COMPILE_TIMEOUT => invalid(format!("checking it took over {CHECK_SECS} seconds")),
+        _ => fault,
+    })
 }
 
-/// Compiles the module at `wasm` into `output`.
+/// Checks a module, and writes its machine code to `output`.
 pub(super) fn compile(
-    wasm: &Path,
-    output: &File,
+    wasm: &[u8],
+    output: File,
     limits: &Limits,
     stop: &Stop,
 ) -> Result<(), Fault> {
-    let start = || {
-        let complaints = tempfile::tempfile_in(wasm.parent().unwrap_or(wasm))?;
-        let child = Command::new(own_program()?)
-            .args([COMPILER_ARGUMENT, &mib(limits.compile_mb).to_string()])
-            .env_clear()
-            .stdin(File::open(wasm)?)
-            .stdout(output.try_clone()?)
-            .stderr(complaints.try_clone()?)
-            .spawn()?;
-        std::io::Result::Ok((child, complaints))
-    };
-    let (mut child, mut complaints) = start().map_err(io("start the compiler"))?;
-    let status = wait(&mut child, limits, stop).inspect_err(|_| {
-        let _ = child.kill();
-        let _ = child.wait();
-    })?;
-    if status.success() {
-        return Ok(());
-    }
+    let (memory_bytes, secs) = (mib(limits.compile_mb), limits.compile_secs);
+    let order = Order { limits: limits.clone(), memory_bytes, secs, compiles: true };
+    order.run(wasm, output.into(), stop)
+}
 
-    let mut said = String::new();
-    let read = complaints.rewind().and_then(|()| complaints.read_to_string(&mut said));
-    read.map_err(io("read the compiler's message"))?;
-    let signs_of_no_memory = ["memory allocation of", "out of memory", "ThreadPoolBuildError"];
-    if status.signal() == Some(Signal::ABORT.as_raw())
-        || signs_of_no_memory.iter().any(|sign| said.contains(sign))
-    {
-        let what = "compiling the module took too much memory";
-        return Err(over_limit(code::COMPILE_MEMORY, what, "compile_mb", limits.compile_mb));
-    }
-    match status.code() {
-        Some(status) if status != i32::from(IO_FAILED) => Err(invalid(said.trim())),
-        _ => {
-            Err(Fault::new(code::IO, format!("the compiler ended with {status}: {}", said.trim())))
+/// The child process. `main` calls this first of all if its first argument is [`COMPILER_ARGUMENT`].
+pub fn compiler_main() -> ExitCode {
+    // Nobody reads stderr before the end, so what is said must fit the pipe.
+    std::panic::set_hook(Box::new(|panic| eprintln!("{}", storable(&panic.to_string(), 500))));
+    let order = serde_json::from_str::<Order>(&std::env::args().nth(2).unwrap_or_default());
+    match order.map_err(internal).and_then(|order| order.obey()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(fault) => {
+            let _ = serde_json::to_writer(std::io::stderr(), &fault);
+            ExitCode::FAILURE
         }
     }
 }
 
-fn wait(child: &mut Child, limits: &Limits, stop: &Stop) -> Result<ExitStatus, Fault> {
-    let started = Instant::now();
-    loop {
-        stop.check()?;
-        if let Some(status) = child.try_wait().map_err(io("wait for the compiler"))? {
-            return Ok(status);
+impl Order {
+    fn obey(&self) -> Result<(), Fault> {
+        for (resource, limit) in [(Resource::Data, self.memory_bytes), (Resource::Core, 0)] {
+            // It fails only where a lower limit already holds.
+            let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
         }
-        if started.elapsed() > Duration::from_secs(limits.compile_secs) {
-            let what = "compiling the module took too long";
-            return Err(over_limit(
-                code::COMPILE_TIMEOUT,
-                what,
-                "compile_secs",
-                limits.compile_secs,
-            ));
+        #[cfg(target_os = "linux")]
+        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
+            .map_err(io("tie the compiler to its worker"))?;
+
+        let mut wasm = Vec::new();
+        std::io::stdin().read_to_end(&mut wasm).map_err(io("read the module"))?;
+        check::check_contents(&wasm, &self.limits)?;
+        let rewritten = rewrite::for_sandboxes(&wasm)?;
+        if !self.compiles {
+            return Ok(());
         }
-        std::thread::sleep(POLL);
+        let engine = sandbox::wasm_engine(&self.limits)?;
+        let compiled = engine.precompile_module(&rewritten).map_err(invalid)?;
+        let mut stdout = std::io::stdout();
+        let written = stdout.write_all(&compiled).and_then(|()| stdout.flush());
+        written.map_err(io("write the compiled module"))
+    }
+
+    fn run(&self, wasm: &[u8], output: Stdio, stop: &Stop) -> Result<(), Fault> {
+        const DOING: &str = "start the compiler";
+        check::check_size(wasm, &self.limits)?;
+        let mut child = Command::new(own_program().map_err(io(DOING))?)
+            .args([COMPILER_ARGUMENT, &serde_json::to_string(self).map_err(internal)?])
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(output)
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(io(DOING))?;
+        // This fails only if the child has died, and then its status says why.
+        let _ = child.stdin.take().map(|mut stdin| stdin.write_all(wasm));
+        self.wait(&mut child, stop).inspect_err(|_| {
+            let _ = child.kill();
+            let _ = child.wait();
+        })?;
+        let ended = child.wait_with_output().map_err(io("read the compiler's message"))?;
+        if ended.status.success() {
+            return Ok(());
+        }
+        Err(self.explain(ended.status, String::from_utf8_lossy(&ended.stderr).trim()))
+    }
+
+    fn wait(&self, child: &mut Child, stop: &Stop) -> Result<(), Fault> {
+        let started = Instant::now();
+        while child.try_wait().map_err(io("wait for the compiler"))?.is_none() {
+            stop.check()?;
+            if started.elapsed() > Duration::from_secs(self.secs) {
+                let what = "compiling the module took too long";
+                return Err(over_limit(code::COMPILE_TIMEOUT, what, "compile_secs", self.secs));
+            }
+            std::thread::sleep(POLL);
+        }
+        Ok(())
+    }
+
+    fn explain(&self, status: ExitStatus, said: &str) -> Fault {
+        let signs_of_no_memory = ["memory allocation of", "out of memory", "ThreadPoolBuildError"];
+        if status.signal() == Some(Signal::ABORT.as_raw())
+            || signs_of_no_memory.iter().any(|sign| said.contains(sign))
+        {
+            let what = "compiling the module took too much memory";
+            return over_limit(code::COMPILE_MEMORY, what, "compile_mb", self.limits.compile_mb);
+        }
+        serde_json::from_str(said).unwrap_or_else(|_| match status.code() {
+            Some(_) => invalid(said),
+            // Someone else killed it, which says nothing against the module.
+            None => Fault::new(code::IO, format!("the compiler ended with {status}: {said}")),
+        })
     }
 }
 

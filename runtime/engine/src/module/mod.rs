@@ -13,8 +13,7 @@ use sha2::{Digest as _, Sha256};
 use wisk_abi::{Fault, code};
 
 pub(crate) use cache::Programs;
-pub use check::check_module;
-pub use compiler::{COMPILER_ARGUMENT, compiler_main};
+pub use compiler::{COMPILER_ARGUMENT, check_module, compiler_main};
 
 use crate::fault::storable;
 

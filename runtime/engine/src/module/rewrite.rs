@@ -1,11 +1,18 @@
-//! Adapts a module to starting from snapshots.
+//! Adapts a module to starting from snapshots, and to being stopped.
 
-use wasm_encoder::{ConstExpr, DataSection, Module, RawSection};
-use wasmparser::{DataKind, Operator, Parser, Payload};
+use wasm_encoder::{
+    BlockType, CodeSection, ConstExpr, DataSection, InstructionSink, Module, RawSection,
+};
+use wasmparser::{
+    BinaryReader, CodeSectionReader, DataKind, FunctionBody, Operator, Parser, Payload,
+};
 use wasmtime_wizer::Wizer;
 use wisk_abi::Fault;
 
 use super::invalid;
+
+/// A function with more code than this can be stopped after each of its calls too.
+const LONG_FUNCTION: usize = 8 << 10;
 
 /// What a module's memory holds before it runs.
 #[derive(Default)]
@@ -15,9 +22,17 @@ pub(super) struct InitialMemory<'a> {
     pub segments: Vec<(u64, &'a [u8])>,
 }
 
+impl InitialMemory<'_> {
+    /// The address after the last byte of data.
+    pub fn data_end(&self) -> u64 {
+        let ends = self.segments.iter().map(|(address, data)| address + data.len() as u64);
+        ends.max().unwrap_or(0)
+    }
+}
+
 /// Exports the memory and the mutable globals, and empties the data segments: a snapshot takes
 /// their place, so copying them into each instance would be wasted.
-pub(super) fn for_snapshots(wasm: &[u8]) -> Result<Vec<u8>, Fault> {
+pub(super) fn for_sandboxes(wasm: &[u8]) -> Result<Vec<u8>, Fault> {
     let (_, instrumented) = Wizer::new().instrument(wasm).map_err(invalid)?;
     let mut module = Module::new();
     for payload in Parser::new(0).parse_all(&instrumented) {
@@ -33,6 +48,14 @@ pub(super) fn for_snapshots(wasm: &[u8]) -> Result<Vec<u8>, Fault> {
                 }
                 module.section(&emptied);
             }
+            Payload::CodeSectionStart { range, .. } => {
+                let reader = BinaryReader::new(&instrumented[range], 0);
+                let mut code = CodeSection::new();
+                for body in CodeSectionReader::new(reader).map_err(invalid)? {
+                    code.raw(&body.and_then(|body| stoppable(&body)).map_err(invalid)?);
+                }
+                module.section(&code);
+            }
             payload => {
                 if let Some((id, range)) = payload.as_section() {
                     module.section(&RawSection { id, data: &instrumented[range] });
@@ -41,6 +64,24 @@ pub(super) fn for_snapshots(wasm: &[u8]) -> Result<Vec<u8>, Fault> {
         }
     }
     Ok(module.finish())
+}
+
+/// wasmtime looks at the epoch only where a function or a loop begins, so a deep recursion could
+/// run for hours in long code on its way back out. An empty loop after each call makes it look.
+fn stoppable(body: &FunctionBody) -> wasmparser::Result<Vec<u8>> {
+    let (bytes, start) = (body.as_bytes(), body.range().start);
+    let (mut code, mut copied) = (Vec::with_capacity(bytes.len()), 0);
+    let mut operators = body.get_operators_reader()?;
+    while bytes.len() > LONG_FUNCTION && !operators.eof() {
+        if let Operator::Call { .. } | Operator::CallIndirect { .. } = operators.read()? {
+            let end = operators.original_position() - start;
+            code.extend_from_slice(&bytes[copied..end]);
+            InstructionSink::new(&mut code).loop_(BlockType::Empty).end();
+            copied = end;
+        }
+    }
+    code.extend_from_slice(&bytes[copied..]);
+    Ok(code)
 }
 
 pub(super) fn initial_memory(wasm: &[u8]) -> Result<InitialMemory<'_>, Fault> {
