@@ -14,8 +14,12 @@ use crate::sandbox::{Allowance, Program, Sandbox, Snapshot};
 use crate::stop::Stop;
 use crate::{JobSpec, Limits};
 
-/// The index of an attempt's blocks may take as much memory as a sandbox, and at least this.
-const LEAST_INDEX_BYTES: u64 = 256 << 20;
+const LEAST_BOOKKEEPING_BYTES: u64 = 256 << 20;
+
+/// The most memory for the index of an attempt's blocks, and again for its running action.
+pub(crate) fn bookkeeping_bytes(info: &JobInfo) -> u64 {
+    info.memory_bytes.max(LEAST_BOOKKEEPING_BYTES)
+}
 
 pub(crate) struct Attempt {
     pub spec: JobSpec,
@@ -46,9 +50,12 @@ impl Attempt {
             Some(tenant) => worker.roots.for_tenant(tenant)?,
             None => worker.roots.clone(),
         };
-        let index_bytes = info.memory_bytes.max(LEAST_INDEX_BYTES);
         Ok(Arc::new(Self {
-            blocks: Blocks::new(Arc::clone(&worker.space), &worker.limits, index_bytes),
+            blocks: Blocks::new(
+                Arc::clone(&worker.space),
+                &worker.limits,
+                bookkeeping_bytes(&info),
+            ),
             limits: worker.limits.clone(),
             snapshot: Mutex::default(),
             output_bytes: AtomicU64::default(),

@@ -9,9 +9,6 @@ use crate::progress::now_ms;
 use crate::scheduler::{Run, RunId};
 use crate::{ActionReport, Figures, OperatorReport, Progress, RunState, StageReport, TaskReport};
 
-/// Of a longer pipeline, this many operators are shown from each end.
-const OPERATORS_AT_EACH_END: usize = 16;
-
 #[derive(Default)]
 pub(super) struct Journal {
     tasks_done: u64,
@@ -20,6 +17,7 @@ pub(super) struct Journal {
     /// The running action, and whether it has changed.
     action: Option<(ActionReport, bool)>,
     ended_actions: Vec<ActionReport>,
+    /// Each counts once for every operator that it shows.
     ended_stages: usize,
     running: BTreeMap<RunId, TaskReport>,
     unreported: BTreeSet<RunId>,
@@ -49,7 +47,7 @@ impl Journal {
             tasks_done: 0,
             skipped: true,
             state: RunState::Skipped,
-            operators: operators(plan, &stage.rdds),
+            operators: stage.shown_rdds().map(|index| operator(&plan.rdds[index])).collect(),
             started_ms: None,
             finished_ms: None,
             figures: Figures::default(),
@@ -145,7 +143,7 @@ impl Journal {
         };
         action.error = result.clone().err().filter(|_| action.state == RunState::Failed);
         action.finished_ms = now;
-        self.ended_stages += action.stages.len();
+        self.ended_stages += action.stages.iter().map(|stage| stage.operators.len()).sum::<usize>();
         self.ended_actions.push(action);
     }
 
@@ -188,13 +186,6 @@ impl Journal {
     }
 }
 
-fn operators(plan: &Plan, rdds: &[usize]) -> Vec<OperatorReport> {
-    let (head, rest) = rdds.split_at(rdds.len().min(OPERATORS_AT_EACH_END));
-    let tail = &rest[rest.len().saturating_sub(OPERATORS_AT_EACH_END)..];
-    let report = |rdd: &Rdd| OperatorReport {
-        name: rdd.operator.clone(),
-        site: rdd.site.clone(),
-        cached: rdd.cached,
-    };
-    head.iter().chain(tail).map(|index| report(&plan.rdds[*index])).collect()
+fn operator(rdd: &Rdd) -> OperatorReport {
+    OperatorReport { name: rdd.operator.clone(), site: rdd.site.clone(), cached: rdd.cached }
 }

@@ -11,7 +11,7 @@ use super::action::Runner;
 use super::journal::Journal;
 use super::rows::Rows;
 use super::tally::Work;
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, bookkeeping_bytes};
 use crate::blocks::{BlockWriter, Kind};
 use crate::executor::{Fetcher, LocalExecutor};
 use crate::fault::internal;
@@ -93,6 +93,11 @@ impl Driver {
     fn run_action(&mut self, action: Action, call: Call) -> Result<ActionDone, Fault> {
         let is_checkpoint = action.checkpoint;
         let plan = Arc::new(Plan::new(action, &self.attempt.limits)?);
+        if plan.host_bytes() > bookkeeping_bytes(&self.attempt.info) {
+            let message = "the action has more stages and tasks than the job's memory can track; \
+                use fewer partitions, cut the lineage with `checkpoint`, or raise `memory_mb`";
+            return Err(Fault::new(code::PLAN_TOO_LARGE, message));
+        }
         // The last one goes first, so that two large ones are not held at once.
         *self.attempt.snapshot.lock() = None;
         let snapshot = Arc::new(Snapshot::take(call.image, &self.attempt.limits)?);
@@ -150,6 +155,9 @@ impl Driver {
             Fetcher::new(&fleet.local, &fleet.directory, ExecutorId::LOCAL, &self.allowance);
         for &partition in &plan.partitions {
             let key = CacheKey { rdd: rdd.id, partition };
+            if !self.runner.scheduler.was_ever_cached(key) {
+                return Err(malformed("a checkpoint's task did not cache its partition"));
+            }
             let Some(at) = self.runner.scheduler.cached(key) else { return Ok(false) };
             if at.executor == ExecutorId::LOCAL {
                 continue;

@@ -70,7 +70,9 @@ impl Tally {
     }
 
     pub fn take_bodies(&mut self) -> impl Iterator<Item = Vec<u8>> + use<> {
-        self.body_bytes = 0;
+        // Marks outlast the action, so they go on counting.
+        let marks: usize = self.counted.values().map(HashSet::len).sum();
+        self.body_bytes = (marks * size_of::<Update>()) as u64;
         std::mem::take(&mut self.bodies).into_values().flatten()
     }
 

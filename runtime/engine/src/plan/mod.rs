@@ -90,6 +90,22 @@ impl Plan {
         Ok(Self { name: label(&action.name), site: label(&action.site), rdds, stages, partitions })
     }
 
+    /// About what scheduling and reporting it take, which can be far more than its own size.
+    pub fn host_bytes(&self) -> u64 {
+        const PER_STAGE: u64 = 1024;
+        const PER_TASK: u64 = 128;
+        const PER_BLOCK_READ: u64 = 16;
+        const PER_OPERATOR: usize = 128;
+        let operator = |rdd: &Rdd| (PER_OPERATOR + rdd.operator.len() + rdd.site.len()) as u64;
+        let stage = |stage: &Stage| {
+            let operators: u64 = stage.shown_rdds().map(|index| operator(&self.rdds[index])).sum();
+            let blocks: u64 =
+                stage.parents.iter().map(|at| u64::from(self.stages[*at].tasks)).sum();
+            PER_STAGE + 2 * operators + PER_TASK * u64::from(stage.tasks) + PER_BLOCK_READ * blocks
+        };
+        self.stages.iter().map(stage).sum()
+    }
+
     pub fn result_stage(&self) -> StageIndex {
         self.stages.len() - 1
     }
@@ -161,6 +177,13 @@ impl Plan {
 }
 
 impl Stage {
+    /// Of a long pipeline, reports show only the two ends.
+    pub fn shown_rdds(&self) -> impl Iterator<Item = usize> {
+        const AT_EACH_END: usize = 16;
+        let (head, rest) = self.rdds.split_at(self.rdds.len().min(AT_EACH_END));
+        head.iter().chain(&rest[rest.len().saturating_sub(AT_EACH_END)..]).copied()
+    }
+
     fn last(&self) -> usize {
         self.rdds[self.rdds.len() - 1]
     }

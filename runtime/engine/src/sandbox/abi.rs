@@ -13,6 +13,11 @@ use super::{Call, Guest, Image, Stream, span};
 use crate::fault::{internal, over_limit, storable};
 use crate::limits::mib;
 
+/// A request may take this many times its size in the host, once it is parsed…
+const REQUEST_GROWTH: u64 = 16;
+/// …but this much of it is free, so that a guest with no memory left can still say so.
+const FREE_REQUEST_BYTES: u32 = 64 << 10;
+
 pub(super) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     linker
         .func_wrap(IMPORT_MODULE, "call", call)?
@@ -30,8 +35,12 @@ fn call(
     body_len: u32,
 ) -> wasmtime::Result<i64> {
     let (memory, guest) = Guest::split(&mut caller)?;
-    let request = guest.parse(&memory[guest.span(memory, request, request_len)?])?;
+    let request = &memory[guest.span(memory, request, request_len)?];
     let body = guest.span(memory, body, body_len)?;
+    guest.check_size(request)?;
+    let parsed_bytes = u64::from(request_len.saturating_sub(FREE_REQUEST_BYTES)) * REQUEST_GROWTH;
+    guest.sandbox.allowance.reserve(parsed_bytes)?;
+    let request = guest.parse(request)?;
     let globals = match request {
         Request::Fail(failure) => return Err(Reported(failure).into()),
         Request::RunAction(_) => guest.globals.clone(),
@@ -45,6 +54,7 @@ fn call(
         guest.reply = serde_json::to_vec(&reply).map_err(internal)?;
         Ok(guest.reply.len())
     });
+    guest.sandbox.allowance.release(parsed_bytes);
     guest.answer(result)
 }
 
@@ -101,12 +111,16 @@ impl Guest {
         self.sandbox.allowance.stop.misuse(what)
     }
 
-    fn parse(&self, json: &[u8]) -> Result<Request, Fault> {
+    fn check_size(&self, json: &[u8]) -> Result<(), Fault> {
         let limit = self.sandbox.attempt.limits.plan_mb;
         if json.len() as u64 > mib(limit) {
             let what = format!("an action's lineage or another request has {} bytes", json.len());
             return Err(over_limit(code::PLAN_TOO_LARGE, what, "plan_mb", limit));
         }
+        Ok(())
+    }
+
+    fn parse(&self, json: &[u8]) -> Result<Request, Fault> {
         serde_json::from_slice(json).map_err(|error| {
             let error = storable(&error.to_string(), 500);
             self.misuse(format!("a request cannot be read, so the SDK may be too new: {error}"))

@@ -96,7 +96,7 @@ impl ResourceLimiter for Guest {
 
     fn table_growing(
         &mut self,
-        _: usize,
+        current: usize,
         wanted: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
@@ -105,6 +105,7 @@ impl ResourceLimiter for Guest {
             let what = format!("the module has a table of {wanted} elements");
             return Err(over_limit(code::TABLE_LIMIT, what, "table_elements", limit).into());
         }
+        self.sandbox.allowance.reserve(((wanted - current) * size_of::<usize>()) as u64)?;
         Ok(true)
     }
 }

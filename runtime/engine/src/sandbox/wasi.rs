@@ -40,6 +40,8 @@ fn serve(
     function: impl FnOnce(&mut [u8], &mut Guest) -> Done,
 ) -> wasmtime::Result<u32> {
     let (memory, guest) = Guest::split(&mut caller)?;
+    // Code with no loop could otherwise make a million slow calls before it can be stopped.
+    guest.sandbox.allowance.stop.check()?;
     match function(memory, guest) {
         Ok(()) => Ok(0),
         Err(Refusal::Errno(errno)) => Ok(errno),

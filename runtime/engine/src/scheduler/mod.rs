@@ -65,6 +65,10 @@ impl Scheduler {
         self.action.as_ref().is_some_and(Action::is_backlogged)
     }
 
+    pub fn was_ever_cached(&self, key: CacheKey) -> bool {
+        self.cluster.outputs.was_made(Owner::Cache(key.rdd), key.partition)
+    }
+
     pub fn cached(&self, key: CacheKey) -> Option<BlockRef> {
         self.cluster.outputs.cached(key)
     }

@@ -46,6 +46,11 @@ impl Outputs {
         self.locate(Owner::Cache(key.rdd), key.partition)
     }
 
+    /// Whether the partition was ever made, lost since or not.
+    pub fn was_made(&self, owner: Owner, partition: u32) -> bool {
+        self.output(owner, partition).is_some()
+    }
+
     /// Whether the partition was made before, with other contents.
     pub fn differs(&self, owner: Owner, partition: u32, made: Made) -> bool {
         self.output(owner, partition).is_some_and(|output| output.checksum != made.checksum)
