@@ -3,7 +3,7 @@
 use std::fmt;
 use std::panic::Location;
 
-use wisk_abi::{Fault, code};
+use wisk_abi::{CODE_MARK, Fault, code};
 
 /// What actions return, and what `main` and the `try_*` closures may return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -109,9 +109,12 @@ impl fmt::Display for Error {
     }
 }
 
-/// The plain message, because this is what a failing `main` prints.
+/// This is what a failing `main` prints, and the host takes the job's error from it.
 impl fmt::Debug for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, formatter)
+        match self.code() {
+            code::JOB_ERROR => write!(formatter, "{self}"),
+            code => write!(formatter, "{self}{CODE_MARK}{code}"),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Turns the ways in which a guest can die into errors that name the cause.
 
 use wasmtime::{Store, Trap, WasmBacktrace};
-use wisk_abi::{Failure, Fault, code};
+use wisk_abi::{CODE_MARK, Failure, Fault, code};
 
 use super::Guest;
 use crate::fault::{internal, storable};
@@ -17,6 +17,7 @@ const RESERVED: &[&str] = &[
     code::COMPILE_TIMEOUT,
     code::INTERNAL,
     code::INVALID_MODULE,
+    code::IO,
     code::MODULE_TOO_LARGE,
     code::NONDETERMINISTIC,
     code::TIMEOUT,
@@ -67,7 +68,8 @@ pub(super) fn explain(
         }
         (of_exit(store.data_mut(), *status), false)
     } else if let Some(Reported(failure)) = error.downcast_ref() {
-        (of_report(store.data(), failure), failure.backtrace)
+        let Fault { code, message } = &failure.fault;
+        (of_report(store.data(), code, message), failure.backtrace)
     } else if let Some(trap) = error.downcast_ref() {
         (of_trap(store, *trap), true)
     } else {
@@ -75,7 +77,7 @@ pub(super) fn explain(
         let is_traced = fault.code == code::TIMEOUT;
         (fault, is_traced)
     };
-    fault.message = storable(&fault.message, LONGEST_MESSAGE);
+    fault.message = abridge(&fault.message);
     if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>().filter(|_| is_traced) {
         let names = backtrace.frames().iter().filter_map(|frame| frame.func_name());
         fault.message.push_str(&describe(names));
@@ -83,28 +85,35 @@ pub(super) fn explain(
     Err(fault)
 }
 
-fn of_report(guest: &Guest, failure: &Failure) -> Fault {
-    let Fault { code, message } = &failure.fault;
+/// Keeps both ends, since the SDK says where a panic was after its message.
+fn abridge(message: &str) -> String {
+    const END: usize = 2 << 10;
+    let (start, end) =
+        message.split_at(message.ceil_char_boundary(message.len().saturating_sub(END)));
+    storable(start, LONGEST_MESSAGE - END) + &storable(end, END)
+}
+
+fn of_report(guest: &Guest, code: &str, message: &str) -> Fault {
     let is_name = (1..=40).contains(&code.len())
         && code.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-    let is_passed_on = guest.last_answered.as_ref().is_some_and(|last| last.code == *code);
-    let is_allowed = is_passed_on || (is_name && !RESERVED.contains(&code.as_str()));
+    let is_passed_on = guest.last_answered.as_ref().is_some_and(|last| last.code == code);
+    let is_allowed = is_passed_on || (is_name && !RESERVED.contains(&code));
     Fault::new(if is_allowed { code } else { code::JOB_ERROR }, message)
 }
 
 /// When `main` returns an error, Rust prints it after `Error: ` and exits with 1.
 fn of_exit(guest: &mut Guest, status: u32) -> Fault {
     let said = guest.console.stderr_tail();
-    let Some((_, error)) = format!("\n{said}")
-        .rsplit_once("\nError: ")
-        .map(|(before, error)| (before.len(), error.to_owned()))
-        .filter(|_| status == 1)
-    else {
-        return Fault::new(
-            code::EXIT,
-            with_last_words(format!("exited with status {status}"), &said),
-        );
+    let lines = format!("\n{said}");
+    let Some((_, error)) = lines.rsplit_once("\nError: ").filter(|_| status == 1) else {
+        let what = format!("exited with status {status}");
+        return Fault::new(code::EXIT, with_last_words(what, &said));
     };
+    if let Some((message, code)) = error.rsplit_once(CODE_MARK).filter(|end| !end.1.contains('\n'))
+    {
+        return of_report(guest, code, message);
+    }
+    // An error type of the job's own may have wrapped the host's fault.
     let is_cause =
         |last: &&Fault| last.message.lines().next().is_some_and(|line| error.contains(line));
     let cause = guest.last_answered.as_ref().filter(is_cause);
@@ -126,10 +135,9 @@ fn of_trap(store: &mut Store<Guest>, trap: Trap) -> Fault {
     let last_line = said.lines().rev().find(|line| !line.starts_with("note: "));
     let has_failed_to_allocate =
         last_line.is_some_and(|line| line.contains("memory allocation of"));
+    let lacks_memory = has_failed_to_allocate || (guest.was_refused_memory && panic.is_none());
     match panic {
-        _ if has_aborted && (guest.was_refused_memory || has_failed_to_allocate) => {
-            guest.sandbox.allowance.exhausted()
-        }
+        _ if has_aborted && lacks_memory => guest.sandbox.allowance.exhausted(),
         Some(start) => {
             let panic = &said[start + 1..];
             let hint = panic.rfind("\nnote: run with `RUST_BACKTRACE").unwrap_or(panic.len());
@@ -157,7 +165,9 @@ fn with_last_words(what: String, stderr: &str) -> String {
 
 /// `names` go from the innermost call outwards.
 fn describe<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let demangle = |name: &str| format!("{:#}", rustc_demangle::demangle(&storable(name, 4096)));
+    // A short name can demangle to a megabyte.
+    let cut = |name: &str| storable(name, 4096);
+    let demangle = |name: &str| cut(&format!("{:#}", rustc_demangle::demangle(&cut(name))));
     let mut names: Vec<String> = names.map(demangle).collect();
     let is_in = |markers: &[&str], name: &str| markers.iter().any(|marker| name.contains(marker));
     let start = names.iter().rposition(|name| is_in(PANICKING, name)).map_or(0, |last| last + 1);
