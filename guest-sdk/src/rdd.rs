@@ -122,7 +122,8 @@ impl<T: 'static> Rdd<T> {
         transform: impl Fn(u32, Records<T>) -> Records<U> + Send + Sync + 'static,
     ) -> Rdd<U> {
         let parent = self.clone();
-        Rdd::new(lineage, move |partition| Ok(transform(partition, parent.open(partition))))
+        let finish = move |partition, input: Box<Records<T>>| Ok(transform(partition, *input));
+        Rdd::new(lineage, move |partition| apart(&finish, partition, parent.open_boxed(partition)))
     }
 
     pub(crate) fn lineage(&self) -> &Arc<Lineage> {
@@ -140,10 +141,26 @@ impl<T: 'static> Rdd<T> {
 
     /// Starts on one partition, in a task.
     pub(crate) fn open(&self, partition: u32) -> Records<T> {
+        *self.open_boxed(partition)
+    }
+
+    /// A lineage recurses through here once for each RDD. For 10,000 to fit Rust's default stack of
+    /// 1 MiB, the records are kept out of the frames on the way.
+    #[inline(never)]
+    fn open_boxed(&self, partition: u32) -> Box<Records<T>> {
         let node = &*self.0;
         let cached = node.read_through_cache.get().filter(|_| node.lineage.is_cached());
         let open = cached.copied().unwrap_or(Node::compute);
-        let label = node.lineage.label;
-        label.during(|| task::or_fail(open(node, partition))).labelled(label)
+        let label = &node.lineage.label;
+        let finish = |label: &Label, opened: Result<Records<T>>| {
+            Box::new(task::or_fail(opened).labelled(*label))
+        };
+        label.during(|| apart(&finish, label, open(node, partition)))
     }
+}
+
+/// Keeps the locals of `work` out of its caller's frame.
+#[inline(never)]
+fn apart<A, B, R>(work: &impl Fn(A, B) -> R, first: A, second: B) -> R {
+    work(first, second)
 }
