@@ -4,5 +4,6 @@ mod edge;
 mod fleet;
 mod harness;
 mod launcher;
+mod sandbox;
 mod service;
 mod up;
