@@ -16,7 +16,7 @@ GUEST := --release --locked --target wasm32-wasip1
 GUEST_WORKSPACES := plugins tests/guests
 
 .PHONY: build host plugins modules demo setup test test-host test-guests test-deploy
-.PHONY: lint lint-rust lint-shell lint-js fmt clean test-install test-api
+.PHONY: lint lint-rust lint-shell lint-js fmt clean test-install test-api fuzz
 .PHONY: bench test-bench lint-python chaos
 
 # Leaves target/release/wisk and target/wasm32-wasip1/release/PLUGIN.wasm.
@@ -85,13 +85,25 @@ chaos: setup host modules
 	@$(SETUP) ip
 	cargo test $(HOST) --test chaos -- --test-threads 1 --nocapture $(ONLY)
 
+# Outside CI: the properties of tests/properties, under libFuzzer. They are safe Rust, so it needs
+# no sanitizer and no nightly.
+FUZZ_SECS := 120
+FUZZ_TARGETS := abi plans splits paths
+fuzz:
+	@$(SETUP) rust cargo-fuzz
+	for target in $(FUZZ_TARGETS); do \
+	  RUSTC_WRAPPER=$(CURDIR)/fuzz/instrument-wisk-only.sh CARGO_TARGET_DIR=$(CURDIR)/target/fuzz \
+	  cargo fuzz run --sanitizer none --codegen-units 16 $$target -- \
+	    -max_total_time=$(FUZZ_SECS) -timeout=60 -rss_limit_mb=1024 -len_control=0 -max_len=2000 || exit; \
+	done
+
 # Each language has a lint-LANGUAGE target, named here.
 lint: lint-python lint-shell lint-js lint-rust
 
 lint-rust:
 	@$(SETUP) rust rustfmt clippy wasi
 	for folder in . $(GUEST_WORKSPACES); do (cd $$folder && cargo fmt --all --check) || exit; done
-	rustfmt --edition 2024 --check scripts/wasi-target/*.rs runtime/cli/template/src/*.rs
+	rustfmt --edition 2024 --check scripts/wasi-target/*.rs fuzz/targets/*.rs runtime/cli/template/src/*.rs
 	cargo clippy $(HOST) --all-targets -- -D warnings
 	cargo clippy $(HOST) --test deploy --test chaos -- -D warnings
 	cargo clippy $(GUEST) --package wisk-sdk -- -D warnings

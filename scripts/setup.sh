@@ -19,6 +19,11 @@ postgres() {
   compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || system_program initdb postgresql
 }
 
+cargo_fuzz() {
+  system_program c++ g++ gcc
+  have cargo-fuzz || cargo install --locked --debug --root "$TOOLS" cargo-fuzz
+}
+
 for tool in "$@"; do
   case $tool in
     rust) rust ;;
@@ -26,6 +31,7 @@ for tool in "$@"; do
     clippy) rust_component clippy clippy ;;
     wasi) "$ROOT/scripts/wasi-target/install.sh" ;;
     postgres) postgres ;;
+    cargo-fuzz) cargo_fuzz ;;
     haproxy | pgbouncer | shellcheck | openssl | curl | chromium) system_program "$tool" "$tool" ;;
     wrk) system_program wrk wrk ;;
     java) system_program java default-jre-headless openjdk ;;
