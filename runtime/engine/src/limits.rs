@@ -106,3 +106,28 @@ impl Limits {
 pub(crate) fn mib(count: u64) -> u64 {
     count.saturating_mul(MB)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_every_limit_with_its_default() {
+        let manual = include_str!("../../../docs/limits.md").replace(',', "");
+        let mut limits = Limits::default();
+        for name in Limits::NAMES {
+            let cells = format!("| `{name}` | {} |", limits.field(name).unwrap());
+            assert!(manual.contains(&cells), "docs/limits.md lacks {cells}");
+        }
+    }
+
+    #[test]
+    fn a_setting_is_a_known_name_and_a_positive_number() {
+        let mut limits = Limits::default();
+        for setting in ["streams", "stream=1", "streams=0", "streams=-1", "streams=4294967296"] {
+            assert!(limits.set(setting).is_err(), "{setting}");
+        }
+        limits.set(" streams = 7").unwrap();
+        assert_eq!(limits, Limits { streams: 7, ..Limits::default() });
+    }
+}
