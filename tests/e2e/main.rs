@@ -1,5 +1,6 @@
 //! The end-to-end tests, a module for each topic. They are one program so as to be linked once.
 
+mod cli;
 mod edge;
 mod fleet;
 mod harness;
@@ -7,3 +8,4 @@ mod launcher;
 mod sandbox;
 mod service;
 mod up;
+mod web;

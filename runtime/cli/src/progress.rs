@@ -20,7 +20,8 @@ pub struct Monitor {
     screen: MultiProgress,
     bars: HashMap<u32, ProgressBar>,
     ended_stages: HashSet<u32>,
-    reminded: Instant,
+    /// When the first action was seen, and then the last reminder given.
+    reminded: Option<Instant>,
     /// Bars are drawn over an unfinished line, so the log's last one waits here.
     held: String,
 }
@@ -33,7 +34,7 @@ impl Monitor {
             screen: MultiProgress::new(),
             bars: HashMap::new(),
             ended_stages: HashSet::new(),
-            reminded: Instant::now(),
+            reminded: None,
             held: String::new(),
         }
     }
@@ -60,15 +61,16 @@ impl Monitor {
 
     /// Shows the actions that changed. Those that did not may be among them.
     pub fn actions(&mut self, actions: &[ActionReport]) {
-        if self.quiet {
+        if self.quiet || actions.is_empty() {
             return;
         }
-        let remind = self.screen.is_hidden() && self.reminded.elapsed() >= REMINDER;
+        let reminded = *self.reminded.get_or_insert_with(Instant::now);
+        let remind = self.screen.is_hidden() && reminded.elapsed() >= REMINDER;
         for stage in actions.iter().flat_map(|action| &action.stages) {
             match stage.state {
                 RunState::Pending | RunState::Skipped => {}
                 RunState::Running if remind => {
-                    self.reminded = Instant::now();
+                    self.reminded = Some(Instant::now());
                     self.note(&summary(stage));
                 }
                 RunState::Running => self.advance(stage),

@@ -1,5 +1,7 @@
 //! Finds the ten commonest words of a text: the path in its first argument, or else a sample.
 
+use std::cmp::Reverse;
+
 use wisk_sdk::prelude::*;
 
 const SAMPLE: &str = include_str!("../data/sample.txt");
@@ -8,7 +10,7 @@ fn main() -> Result<()> {
     let sc = Context::new();
     let lines = match std::env::args().nth(1) {
         Some(path) => sc.text_file(&path),
-        None => sc.parallelize(SAMPLE.lines().map(Text::from).collect::<Vec<_>>(), 2),
+        None => sc.parallelize(SAMPLE.lines().map(Text::from), 2),
     };
     for row in commonest_words(&lines, 10)? {
         sc.emit(&row)?;
@@ -17,7 +19,7 @@ fn main() -> Result<()> {
 }
 
 fn commonest_words(lines: &Rdd<Text>, limit: usize) -> Result<Vec<(Text, u64)>> {
-    let ranked = lines
+    lines
         .flat_map_into(|line, out| {
             let line = line.to_lowercase();
             let words = line.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
@@ -25,9 +27,7 @@ fn commonest_words(lines: &Rdd<Text>, limit: usize) -> Result<Vec<(Text, u64)>> 
         })
         .map(|word| (word, 1u64))
         .reduce_by_key(|a, b| a + b)
-        .map(|(word, count)| (std::cmp::Reverse(count), word))
-        .take_ordered(limit)?;
-    Ok(ranked.into_iter().map(|(count, word)| (word, count.0)).collect())
+        .take_ordered_by(limit, |(word, count)| (Reverse(*count), word.clone()))
 }
 
 #[cfg(test)]

@@ -25,6 +25,15 @@ export function svg(tag, attributes, ...children) {
 }
 
 /**
+ * A text node, with the control characters spelled out that would show as boxes or not at all.
+ * @param {string} words
+ */
+export function text(words) {
+  const spell = (/** @type {string} */ control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return new Text(words.replace(/[^\P{Cc}\n\r\t]/gu, spell));
+}
+
+/**
  * Gives `parent` these children, changing only what differs, so that focus, selection and scroll
  * positions survive a refresh. Children that may change places need a `data-key`.
  * @param {Element} parent
@@ -70,7 +79,7 @@ function nodes(children) {
   return children
     .flat()
     .filter((child) => child || child === 0)
-    .map((child) => (child instanceof Node ? child : new Text(String(child))));
+    .map((child) => (child instanceof Node ? child : text(String(child))));
 }
 
 /**

@@ -1,6 +1,6 @@
 // Quantities as people read them.
 
-/** @import { Job } from "../wire.js" */
+/** @import { Job, Task } from "../wire.js" */
 
 /** @param {number} value */
 export function number(value) {
@@ -38,6 +38,14 @@ export function duration(milliseconds) {
  */
 export function elapsed(run) {
   return run.started_ms === null ? 0 : (run.finished_ms ?? Date.now()) - run.started_ms;
+}
+
+/**
+ * Its time in a slot, in milliseconds.
+ * @param {Task} task
+ */
+export function taskTime(task) {
+  return task.figures.run_micros / 1000 || elapsed(task);
 }
 
 /** @param {Job} job */

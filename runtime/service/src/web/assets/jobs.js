@@ -114,7 +114,10 @@ function watch(list, query, signal) {
 
 /** @param {Job} job */
 function progress({ state, error, waiting, progress: { tasks_done: done, tasks_total: total } }) {
-  if (state === "failed" && error) return h("span", { class: "problem" }, error.message.split("\n", 1));
+  if (state === "failed" && error) {
+    const [headline] = error.message.split("\n", 1);
+    return h("span", { class: "problem", title: headline }, h("b", {}, `${error.code}: `), headline);
+  }
   if (state === "queued") return h("span", { class: "muted" }, waiting);
   if (total === 0) return "";
   return h("span", { class: "share" }, bar(done, total, state), `${format.number(done)} / ${format.count(total, "task")}`);

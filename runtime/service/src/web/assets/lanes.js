@@ -1,16 +1,25 @@
 // Arranges tasks in rows for the timeline: a band for each worker, and in it a lane for each task
 // that ran at the same time as the others.
 
+import { taskTime } from "./format.js";
+
 /** @import { Task } from "../wire.js" */
 /** @typedef {{task: Task, start: number, end: number}} Run In milliseconds from the first start. */
 /** @typedef {{worker: string, lanes: Run[][]}} Band */
+
+/** Times come in whole milliseconds, so tasks that overlap by no more than this did not. */
+const ROUNDING = 1;
 
 /** @param {Task[]} tasks */
 export function arrange(tasks) {
   const now = Date.now();
   const origin = tasks.reduce((first, task) => Math.min(first, task.started_ms), Infinity);
   const runs = tasks
-    .map((task) => ({ task, start: task.started_ms - origin, end: (task.finished_ms ?? now) - origin }))
+    .map((task) => {
+      const end = (task.finished_ms ?? now) - origin;
+      // A task counts as started once it is sent to a worker, where it may wait for a slot.
+      return { task, start: Math.max(task.started_ms - origin, end - taskTime(task)), end };
+    })
     .sort((a, b) => a.start - b.start || a.end - b.end);
   /** @type {Map<string, Run[][]>} */
   const workers = new Map();
@@ -18,7 +27,7 @@ export function arrange(tasks) {
   for (const run of runs) {
     const lanes = workers.get(run.task.worker) ?? [];
     workers.set(run.task.worker, lanes);
-    const free = lanes.find((lane) => (lane.at(-1)?.end ?? 0) <= run.start);
+    const free = lanes.find((lane) => (lane.at(-1)?.end ?? 0) <= run.start + ROUNDING);
     if (free) free.push(run);
     else lanes.push([run]);
     length = Math.max(length, run.end);

@@ -1,7 +1,7 @@
 // A job's log, which grows while the job runs.
 
 import { request } from "./api.js";
-import { h } from "./dom.js";
+import { h, text } from "./dom.js";
 import { empty } from "./widgets.js";
 
 /** @import { Tab } from "./job.js" */
@@ -19,11 +19,11 @@ export function logTab(id, signal) {
     element,
     async update(job) {
       if (job.log_bytes <= offset) return;
-      const { text, bytes } = await request(`jobs/${id}/logs?offset=${offset}`, { signal });
-      offset += bytes;
+      const piece = await request(`jobs/${id}/logs?offset=${offset}`, { signal });
+      offset += piece.bytes;
       const isAtEnd = log.scrollTop + log.clientHeight >= log.scrollHeight - 8;
       if (!log.isConnected) element.replaceChildren(log);
-      log.append(text);
+      log.append(text(piece.text));
       if (isAtEnd) log.scrollTop = log.scrollHeight;
     },
   };

@@ -11,6 +11,8 @@ import { badge, empty, panel, table } from "./widgets.js";
 const MOST_TASKS = 8;
 /** A maximum this many times the median is skew, unless it is below the row's floor. */
 const SKEW = 3;
+/** @type {Record<string, number>} A task that was merely stopped says least. */
+const URGENCY = { failed: 2, lost: 1, cancelled: -1 };
 
 /** @param {number} micros */
 const time = (micros) => format.duration(micros / 1000);
@@ -31,18 +33,10 @@ const TASK_COLUMNS = [
   { title: "Run", cell: (task) => `${task.attempt}${task.speculative ? ", speculative" : ""}` },
   { title: "State", cell: (task) => badge(task.state) },
   { title: "Worker", kind: "mono", cell: (task) => task.worker },
-  { title: "Time", kind: "number", cell: (task) => format.duration(taskTime(task)) },
+  { title: "Time", kind: "number", cell: (task) => format.duration(format.taskTime(task)) },
   { title: "Records in", kind: "number", cell: (task) => format.number(task.figures.records_in) },
   { title: "", kind: "wide", cell: (task) => h("span", { class: "problem" }, task.error?.message.split("\n", 1)) },
 ];
-
-/**
- * In milliseconds.
- * @param {Task} task
- */
-export function taskTime(task) {
-  return task.figures.run_micros / 1000 || format.elapsed(task);
-}
 
 /**
  * @param {Stage} stage
@@ -102,9 +96,9 @@ function boxPlot([least = 0, lower = 0, median = 0, upper = 0, most = 0], floor)
 /** @param {Task[]} tasks */
 function notable(tasks) {
   /** @param {Task} task */
-  const rank = (task) => (task.state === "failed" ? 2 : Number(task.state === "lost" || task.attempt > 1));
+  const rank = (task) => URGENCY[task.state] ?? Number(task.attempt > 1);
   /** @type {(a: Task, b: Task) => number} */
-  const order = (a, b) => rank(b) - rank(a) || taskTime(b) - taskTime(a);
+  const order = (a, b) => rank(b) - rank(a) || format.taskTime(b) - format.taskTime(a);
   /** @type {Task[]} */
   let best = [];
   // Not a sort of them all, which would be felt at each refresh of a large stage.

@@ -12,7 +12,7 @@ import { field } from "./widgets.js";
 const NUMBERS = [
   ["priority", "Priority", "0", null],
   ["timeout_secs", "Timeout in seconds", "default", 1],
-  ["memory_mb", "Memory of a sandbox in MB", "default", 1],
+  ["memory_mb", "Sandbox memory in MB", "default", 1],
   ["max_attempts", "Attempts", "3", 1],
   ["seed", "Seed", "random", 0],
 ];

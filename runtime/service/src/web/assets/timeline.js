@@ -4,13 +4,12 @@ import { h, render } from "./dom.js";
 import * as format from "./format.js";
 import { stageColour } from "./graph.js";
 import { arrange, runAt } from "./lanes.js";
-import { taskTime } from "./stage-detail.js";
 
 /** @import { Band, Run } from "./lanes.js" */
 /** @import { Task } from "../wire.js" */
 
 // In pixels.
-const LABELS = 170;
+const LABELS = 116;
 const AXIS = 24;
 const BAND_PADDING = 7;
 const LEAST_LABEL_ROOM = 16;
@@ -169,7 +168,7 @@ export class Timeline {
     render(
       this.#tip,
       h("strong", {}, `Stage ${task.stage}, partition ${task.partition}${run}`),
-      h("span", {}, `${task.state} · ${format.duration(taskTime(task))} · ${format.count(task.figures.records_in, "record")} in`),
+      h("span", {}, `${task.state} · ${format.duration(format.taskTime(task))} · ${format.count(task.figures.records_in, "record")} in`),
     );
     const left = Math.min(x + 12, this.#canvas.clientWidth - this.#tip.offsetWidth);
     this.#tip.style.cssText = `left: ${left}px; top: ${y + 16}px`;
@@ -297,5 +296,5 @@ function tickStep(least) {
 
 /** @param {string} name */
 function shorten(name) {
-  return name.length > 22 ? `${name.slice(0, 9)}…${name.slice(-12)}` : name;
+  return name.length > 14 ? `${name.slice(0, 6)}…${name.slice(-7)}` : name;
 }

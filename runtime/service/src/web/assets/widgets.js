@@ -83,11 +83,13 @@ export function facts(pairs) {
 
 /** @param {Problem} problem */
 export function failure(problem) {
+  const [headline, ...details] = problem.message.split("\n");
   return h(
     "section",
     { class: "failure", "aria-label": "Error" },
     h("h2", {}, "Error ", h("code", {}, problem.code)),
-    h("pre", {}, problem.message),
+    h("p", {}, headline),
+    h("pre", {}, details.join("\n")),
   );
 }
 
