@@ -85,3 +85,8 @@ impl<T: serde::Serialize + serde::de::DeserializeOwned + 'static> Data for T {}
 pub trait Key: Data + std::hash::Hash + Eq {}
 
 impl<T: Data + std::hash::Hash + Eq> Key for T {}
+
+/// Runs the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/writing-jobs.md")]
+struct Manual;

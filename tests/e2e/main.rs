@@ -7,5 +7,6 @@ mod harness;
 mod launcher;
 mod sandbox;
 mod service;
+mod rdd;
 mod up;
 mod web;

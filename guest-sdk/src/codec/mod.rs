@@ -6,8 +6,6 @@
 
 mod decode;
 mod encode;
-#[cfg(test)]
-mod tests;
 
 use std::fmt;
 

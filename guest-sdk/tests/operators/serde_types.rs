@@ -1,0 +1,154 @@
+//! Any serde type crosses a shuffle, a cache and an action whole, or gives an error.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Debug;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use wisk_sdk::prelude::*;
+
+use crate::assert_fails;
+
+/// Enough copies to fill several frames, each of which spells its names afresh.
+#[track_caller]
+fn assert_survives<T: Data + Clone + Debug + PartialEq + Send + Sync>(samples: &[T]) {
+    let records: Vec<T> = samples.iter().cycle().take(3000).cloned().collect();
+    let numbered = Context::new().parallelize((0..).zip(records.clone()), 2);
+    let found = numbered.repartition(3).cache().sort_by(|(n, _): &(u32, T)| *n).values().collect();
+    assert!(found.unwrap() == records, "{samples:?}");
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Unit;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Meters(f32);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Shape {
+    #[serde(skip)]
+    _ShiftsTheIndexes,
+    Dot,
+    Circle(Meters),
+    Line(u8, i8),
+    Box {
+        width: u16,
+        inner: Option<Box<Shape>>,
+    },
+    Nothing(Unit),
+}
+
+fn shapes() -> [Shape; 5] {
+    let nested = Shape::Box { width: 1, inner: Some(Box::new(Shape::Dot)) };
+    [Shape::Dot, Shape::Circle(Meters(0.5)), Shape::Line(1, -1), nested, Shape::Nothing(Unit)]
+}
+
+#[test]
+fn plain_types_survive() {
+    assert_survives(&[(u128::MAX, i128::MIN, u64::MAX, i64::MIN, -1i16, 'é', true, f64::MIN, ())]);
+    assert_survives(&[None, Some(None), Some(Some(()))]);
+    assert_survives(&[Unit]);
+    assert_survives(&[0, 255, 256, 300].map(|len| "x".repeat(len)));
+    assert_survives(&[BTreeMap::from([((1, 'a'), vec![[1u8; 32]]), ((2, 'b'), vec![])])]);
+    assert_survives(&[std::ffi::CString::new("bytes").unwrap()]);
+    assert_survives(&shapes());
+}
+
+#[test]
+fn json_values_survive() {
+    let nested = json!({"a": [1, -2, 0.5, null, {"b": u64::MAX}], "": "text", "c": {}});
+    assert_survives::<Value>(&[nested, json!(null), json!(1.0), json!([])]);
+}
+
+#[test]
+fn flattened_and_skipped_fields_survive() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Sparse {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        first: Option<u8>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty", rename = "2nd")]
+        second: Vec<u8>,
+        shape: Shape,
+        address: IpAddr,
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Event {
+        id: u32,
+        #[serde(flatten)]
+        sparse: Sparse,
+        #[serde(flatten)]
+        rest: HashMap<String, Value>,
+    }
+    let sparse = shapes().map(|shape| Sparse {
+        first: (shape == Shape::Dot).then_some(1),
+        second: if matches!(shape, Shape::Line(..)) { vec![2] } else { vec![] },
+        shape,
+        address: [10, 0, 0, 1].into(),
+    });
+    assert_survives(&sparse);
+    let rest: HashMap<_, _> = (0..5).map(|n| (format!("extra{n}"), json!([n]))).collect();
+    assert_survives(&sparse.map(|sparse| Event { id: 7, sparse, rest: rest.clone() }));
+}
+
+#[test]
+fn tagged_and_untagged_enums_survive() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(tag = "type")]
+    enum Internal {
+        Empty,
+        Full { shape: Shape, note: Option<Text> },
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(tag = "t", content = "c")]
+    enum Adjacent {
+        Empty,
+        Pair(u8, u8),
+        Named { inner: Internal },
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Untagged {
+        Number(i64),
+        Text(String),
+        Nested(Adjacent),
+        List(Vec<Untagged>),
+    }
+    let internal = shapes().map(|shape| Internal::Full { shape, note: Some("note".into()) });
+    assert_survives(&[&internal[..], &[Internal::Empty]].concat());
+    let adjacent =
+        [Adjacent::Empty, Adjacent::Pair(1, 2), Adjacent::Named { inner: Internal::Empty }];
+    assert_survives(&adjacent);
+    assert_survives(&adjacent.map(Untagged::Nested));
+    assert_survives(&[Untagged::List(vec![Untagged::Number(-1), Untagged::Text("a".into())])]);
+}
+
+#[test]
+fn a_value_that_would_come_back_changed_is_an_error_that_names_its_type() {
+    #[derive(Clone, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Ambiguous {
+        Short { x: u8 },
+        Long { x: u8, y: u8 },
+        Narrow(u8),
+        Wide(u64),
+    }
+    #[derive(Clone, Serialize, Deserialize)]
+    struct WriteOnly {
+        #[serde(skip_deserializing)]
+        lost: u8,
+    }
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Lopsided(#[serde(skip_serializing_if = "Option::is_none")] Option<u8>, u8);
+
+    let sc = Context::new();
+    for value in [Ambiguous::Long { x: 1, y: 2 }, Ambiguous::Wide(1)] {
+        assert_fails(sc.parallelize([value], 1).collect(), "codec", &["Ambiguous", "untagged"]);
+    }
+    assert_fails(sc.parallelize([WriteOnly { lost: 1 }], 1).collect(), "codec", &["WriteOnly"]);
+    assert_fails(
+        sc.parallelize([Lopsided(None, 1)], 1).repartition(2).count(),
+        "codec",
+        &["Lopsided"],
+    );
+}

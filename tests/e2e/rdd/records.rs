@@ -1,0 +1,46 @@
+use wisk_sdk::prelude::*;
+use wisk_tests::*;
+
+use super::folder_with;
+
+/// The line of the guest's source that has `text`.
+fn line_with(text: &str) -> String {
+    let source = include_str!("../../guests/src/bin/records.rs");
+    format!("src/bin/records.rs:{}", source.lines().position(|it| it.contains(text)).unwrap() + 1)
+}
+
+fn on_a_bad_amount(case: &str) -> Output {
+    Run::new("records").data(&folder_with("amounts.txt", "12\n7\nseven\n")).args([case]).finish()
+}
+
+#[test]
+fn a_panic_names_its_line_its_operator_and_its_input() {
+    let (origin, call) = (line_with("an amount"), line_with("\"panic\""));
+    let (origin, call) = (format!("panicked at {origin}"), format!("in map at {call}"));
+    let texts =
+        ["an amount", &origin, &call, "partition 0", "amounts.txt, bytes 0 to 10", "records::"];
+    on_a_bad_amount("panic").failure(1, &texts);
+}
+
+#[test]
+fn an_error_names_its_line_its_operator_and_its_input() {
+    let line = line_with("try_map");
+    let (origin, call) = (format!("raised at {line}"), format!("in try_map at {line}"));
+    on_a_bad_amount("error")
+        .failure(1, &["invalid digit", &origin, &call, "partition 0", "amounts.txt"]);
+}
+
+#[test]
+fn a_key_has_the_same_partition_in_a_sandbox_and_natively() {
+    let wide = HashPartitioner::new(1000);
+    let owned = (Text::from("a text too long to be inline"), Some(-1isize), vec![7u16]);
+    let native = [wide.partition(&7usize), wide.partition(&"word"), wide.partition(&owned)];
+    assert_eq!(Run::new("records").args(["partitions"]).finish().rows(), [json!(native)]);
+}
+
+#[test]
+fn json_values_cross_a_shuffle_a_cache_and_an_action() {
+    let rows = [json!({"a": [1, -2, 0.5, null], "b": {"c": "d"}}), json!({"e": u64::MAX})];
+    let folder = folder_with("rows.jsonl", &format!("{}\n{}\n", rows[0], rows[1]));
+    assert_eq!(Run::new("records").data(&folder).args(["json"]).finish().rows(), rows);
+}
