@@ -132,14 +132,16 @@ impl<K: Key, C: Data> Round<K, C> {
         Ok(false)
     }
 
-    #[inline(always)]
+    /// Takes the next few pairs. On its own, so that its loop has the registers to itself.
+    #[inline(never)]
     fn absorb<V: Data>(
         &mut self,
-        batch: impl Iterator<Item = (K, V)>,
+        batch: &mut std::vec::IntoIter<(K, V)>,
         combine: &impl Combine<V, Combined = C>,
     ) {
-        for (key, value) in batch {
-            match self.table.find(&key) {
+        let hashes = self.table.look_ahead(batch.as_slice(), Option::is_some);
+        for (&hash, (key, value)) in hashes.iter().zip(batch) {
+            match self.table.find_hashed(&key, hash) {
                 Ok(entry) => {
                     let added = if needs_drop::<C>() { weigh(&value).max(1) } else { 0 };
                     let slot = &mut self.table.entries[entry].1;

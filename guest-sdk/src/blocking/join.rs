@@ -9,7 +9,7 @@ use std::iter::{once, repeat};
 use std::rc::Rc;
 
 use super::memory::{Allowance, weigh};
-use super::table::{SLOT_BYTES, Table, scatter};
+use super::table::{AHEAD, SLOT_BYTES, Table, scatter};
 use crate::frames::Spill;
 use crate::records::Pace;
 use crate::{Data, Key, Records, Result};
@@ -187,6 +187,9 @@ fn probe<K: Key + Clone, V: Data + Clone, W: Data + Clone, R: 'static>(
                             unfinished = None;
                         }
                         continue;
+                    }
+                    if pairs.len() % AHEAD == 0 {
+                        table.look_ahead(pairs.as_slice(), |others| others.matched);
                     }
                     let Some((key, value)) = pairs.next() else { break };
                     let found = table.find(&key).ok();

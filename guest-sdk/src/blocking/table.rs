@@ -22,6 +22,12 @@ pub(crate) struct Vacancy {
 /// What an entry costs in slots, on average.
 pub(crate) const SLOT_BYTES: u64 = 24;
 
+/// How many lookups are prepared at once.
+pub(crate) const AHEAD: usize = 128;
+
+/// Up to this many entries, lookups seldom miss the CPU's cache.
+const FITS_IN_CACHE: usize = 4096;
+
 #[inline(always)]
 fn key_hash<K: Key>(key: &K) -> u64 {
     (key as &dyn Any).downcast_ref().map_or_else(|| hash(key), Text::quick_hash)
@@ -32,10 +38,31 @@ impl<K: Key, V> Table<K, V> {
         Self { slots: vec![0; 16], entries: Vec::new() }
     }
 
+    /// Hashes the first few keys, and reads what looking them up will read. A lookup waits for one
+    /// cache miss after another; in these loops, which have no branch to guess, the misses overlap.
+    /// `touch` should read any part of a value.
+    #[inline(never)]
+    pub fn look_ahead<U>(&self, pairs: &[(K, U)], touch: impl Fn(&V) -> bool) -> [u32; AHEAD] {
+        let mut hashes = [0; AHEAD];
+        hashes.iter_mut().zip(pairs).for_each(|(hash, (key, _))| *hash = key_hash(key) as u32);
+        if self.entries.len() > FITS_IN_CACHE {
+            let mask = self.slots.len() - 1;
+            let numbers = hashes.map(|hash| self.slots[hash as usize & mask] as u32 as usize);
+            let touched = numbers.iter().map(|number| touch(&self.entries[number.max(&1) - 1].1));
+            std::hint::black_box(touched.map(u32::from).sum::<u32>());
+        }
+        hashes
+    }
+
     /// The key's place in `entries`.
     #[inline(always)]
     pub fn find(&self, key: &K) -> Result<usize, Vacancy> {
-        let hash = key_hash(key) as u32;
+        self.find_hashed(key, key_hash(key) as u32)
+    }
+
+    /// As `find`, with the hash that `look_ahead` gave.
+    #[inline(always)]
+    pub fn find_hashed(&self, key: &K, hash: u32) -> Result<usize, Vacancy> {
         let mask = self.slots.len() - 1;
         let mut slot = hash as usize & mask;
         loop {
