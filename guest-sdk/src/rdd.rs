@@ -13,6 +13,7 @@ use crate::{Error, Records, Result};
 /// Transformations describe a new RDD and compute nothing; an error in one, such as a missing
 /// file, is returned by the first action on it. A clone is another handle to the same RDD. When the
 /// last handle and the last descendant are dropped, its cached and shuffled data are freed.
+#[must_use = "operators return a new RDD, which computes nothing until an action runs on it"]
 pub struct Rdd<T>(pub(crate) Arc<Node<T>>);
 
 type Compute<T> = Box<dyn Fn(u32) -> Result<Records<T>> + Send + Sync>;

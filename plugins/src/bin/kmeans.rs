@@ -64,7 +64,8 @@ fn main() -> Result<()> {
     let dimensions = lines.first()?.split_whitespace().count();
     let points = lines.try_map(move |line| parse(&line, dimensions));
     let mut centres = points.take(K)?;
-    points.cache();
+    // Only now, so that finding the first points does not parse a whole partition.
+    let points = points.cache();
 
     let mut clusters = Vec::new();
     for _ in 0..ROUNDS {
