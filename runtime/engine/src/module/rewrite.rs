@@ -13,6 +13,7 @@ use super::invalid;
 
 /// A function with more code than this can be stopped after each of its calls too.
 const LONG_FUNCTION: usize = 8 << 10;
+const UNREACHABLE: u8 = 0x00;
 
 /// What a module's memory holds before it runs.
 #[derive(Default)]
@@ -73,8 +74,11 @@ fn stoppable(body: &FunctionBody) -> wasmparser::Result<Vec<u8>> {
     let (mut code, mut copied) = (Vec::with_capacity(bytes.len()), 0);
     let mut operators = body.get_operators_reader()?;
     while bytes.len() > LONG_FUNCTION && !operators.eof() {
-        if let Operator::Call { .. } | Operator::CallIndirect { .. } = operators.read()? {
-            let end = operators.original_position() - start;
+        let is_call =
+            matches!(operators.read()?, Operator::Call { .. } | Operator::CallIndirect { .. });
+        let end = operators.original_position() - start;
+        // Many calls in Rust's code are panics, after which nothing runs.
+        if is_call && bytes.get(end) != Some(&UNREACHABLE) {
             code.extend_from_slice(&bytes[copied..end]);
             InstructionSink::new(&mut code).loop_(BlockType::Empty).end();
             copied = end;
