@@ -68,7 +68,10 @@ pub(super) async fn receive(
         let limits = state.limits.clone();
         let wasm = spawn_blocking(move || check_module(&wasm, &limits).map(|()| wasm))
             .await?
-            .map_err(|fault| ApiError::from_fault(StatusCode::UNPROCESSABLE_ENTITY, fault))?;
+            .map_err(|fault| match fault.code.as_str() {
+                code::IO | code::INTERNAL => ApiError::internal(fault),
+                _ => ApiError::from_fault(StatusCode::UNPROCESSABLE_ENTITY, fault),
+            })?;
         state.store.add_module(caller.tenant(), digest, &wasm).await?;
     }
     Ok(digest)
