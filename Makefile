@@ -8,6 +8,7 @@ unexport CARGO_TARGET_DIR
 SETUP := scripts/setup.sh
 # What the end-to-end tests run, besides wisk.
 TEST_TOOLS := postgres haproxy pgbouncer openssl curl chromium tests/web/package.json
+TEST_TOOLS += minio tests/data/requirements.txt
 
 # Cargo picks a dependency's features from the packages and targets selected, and compiles it again
 # for each new choice. So every host command selects the whole workspace, in the release profile.
@@ -114,10 +115,11 @@ lint-shell:
 	find . \( -name target -o -name node_modules \) -prune -o -name '*.sh' -print | xargs shellcheck -x .ci/run
 
 lint-python:
-	@$(SETUP) bench/requirements.txt
-	ruff format --check bench
-	ruff check bench
+	@$(SETUP) bench/requirements.txt tests/data/requirements.txt
+	ruff format --check bench tests/data
+	ruff check bench tests/data
 	mypy --config-file bench/pyproject.toml bench
+	mypy --config-file tests/data/pyproject.toml tests/data
 
 lint-js:
 	@$(SETUP) tests/web/package.json

@@ -1,6 +1,7 @@
 //! The end-to-end tests, a module for each topic. They are one program so as to be linked once.
 
 mod cli;
+mod data;
 mod edge;
 mod fleet;
 mod harness;

@@ -27,6 +27,8 @@ mod lines;
 mod parquet;
 mod plan;
 mod reader;
+#[cfg(test)]
+mod tests;
 mod text;
 mod time;
 mod trace;

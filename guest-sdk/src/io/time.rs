@@ -94,8 +94,10 @@ fn parse_micros(text: &str, formats: &[impl AsRef<str>]) -> Result<i64, Problem>
         |format: &str| instant(&fields(text, format)?).filter(|time| time.year().abs() < 100_000);
     let found = formats.iter().map(AsRef::as_ref).chain(DATE_FORMATS).find_map(read);
     found.map(|time| time.timestamp_micros()).ok_or_else(|| {
-        let orders =
-            ["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y"];
+        let orders = [
+            "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y",
+            "%d-%m-%y", "%m-%d-%y",
+        ];
         if formats.is_empty() && orders.into_iter().any(|format| read(format).is_some()) {
             let advice =
                 "give the order of day, month and year with `date_format`, such as \"%d/%m/%Y\"";

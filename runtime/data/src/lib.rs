@@ -13,6 +13,8 @@ mod path;
 mod read;
 mod roots;
 mod store;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod write;
 

@@ -168,6 +168,13 @@ impl Roots {
         Self { visible: self.visible.iter().map(watch).collect(), ..self.clone() }
     }
 
+    /// These roots with another store in the data root's place.
+    #[cfg(test)]
+    pub(crate) fn with_store(&self, store: Arc<dyn Store>) -> Self {
+        let root = Root { store, ..Root::clone(&self.visible[0]) };
+        Self { all: [root.clone()].into(), visible: [Arc::new(root)].into(), ..self.clone() }
+    }
+
     /// The one way from a user's path to a store.
     pub(crate) fn place(&self, path: &str) -> Result<Place> {
         let path = path::normalize(path)?;

@@ -146,7 +146,8 @@ impl Saves {
         // Publishing must not fail for good, so find out now whether files can be moved there.
         let nearest = check_target(&target, save.mode)?;
         let probe = format!("{}/probe", staging_folder(&caller.staging)?);
-        let moved = path::join(nearest, &format!(".wisk-probe-{}", caller.staging));
+        // One name for all, so that the next save removes what a crash left.
+        let moved = path::join(nearest, ".wisk-probe");
         let store = &target.root.store;
         store.put(&probe, b"", true).at(&target.path)?;
         store.rename(&[(probe, moved.clone())]).at(&target.path)?;

@@ -173,6 +173,21 @@ impl Row<'_> {
         self.cells.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty())
     }
 
+    fn has_values(&self) -> bool {
+        self.filled().any(looks_like_value)
+    }
+
+    /// Whether this row is all words, above a column that is all numbers or dates.
+    fn heads_values(&self, below: &[Row]) -> bool {
+        let is_values = |column: usize| {
+            let cells = below.iter().filter_map(|row| row.cells.get(column));
+            let mut filled = cells.filter(|cell| !cell.trim().is_empty()).peekable();
+            filled.peek().is_some() && filled.all(|cell| looks_like_value(cell))
+        };
+        let is_named = |column: usize| !self.cells[column].trim().is_empty();
+        !self.has_values() && (0..self.used).any(|column| is_named(column) && is_values(column))
+    }
+
     fn fits(&self, header: &Row) -> bool {
         !self.is_malformed
             && (header.used.max(self.used) <= header.cells.len().min(self.cells.len()))
@@ -211,16 +226,17 @@ impl<'a> Reading<'a> {
         Self { delimiter, rows, top, named }
     }
 
-    /// The first row that is as wide as most are, and no title: a title fills fewer cells.
+    /// The first row that most of those below fit, and that is not a title padded to their width.
     fn top_by_shape(rows: &[Row]) -> usize {
-        let wide = || rows.iter().filter(|row| row.used > 1);
-        let count = |width| wide().filter(|row| row.used == width).count();
-        let usual =
-            wide().map(|row| row.used).max_by_key(|&width| (count(width), width)).unwrap_or(0);
-        let top = rows.iter().position(|row| row.used >= usual).unwrap_or(0);
-        // In one column of text, a few commas make no table.
-        let fitting = rows.iter().skip(top).filter(|row| row.fits(&rows[top])).count();
-        if 2 * fitting > rows.len() - top { top } else { 0 }
+        let is_header = |&top: &usize| {
+            let (row, below) = (&rows[top], &rows[top + 1..]);
+            let fitting = below.iter().filter(|other| other.fits(row)).count();
+            let wider = below.iter().find(|other| other.used > row.used);
+            let is_padded = row.used < row.cells.len()
+                && wider.is_some_and(|wider| row.used == 1 || !wider.has_values());
+            2 * fitting >= below.len() && !is_padded
+        };
+        (0..rows.len()).find(is_header).unwrap_or(0)
     }
 
     /// Higher is better.
@@ -237,18 +253,24 @@ impl<'a> Reading<'a> {
     /// Whether what lies above the header is surely a title, and the header surely no record.
     fn is_convincing(&self) -> bool {
         let (above, [header, below @ ..]) = self.rows.split_at(self.top) else { return true };
-        let has_values = |row: &Row| row.filled().any(looks_like_value);
-        let heads_values = !has_values(header) && below.iter().any(has_values);
-        let is_text =
-            !header.filled().all(looks_like_value) && header.filled().count() + 1 >= header.used;
+        if above.is_empty() {
+            // A title may happen to be as wide as the table.
+            let is_other_header =
+                |first: &Row| first.follows_blank && first.heads_values(&below[1..]);
+            return self.named > 0 || !below.first().is_some_and(is_other_header);
+        }
+        let is_note = |row: &Row| {
+            (header.follows_blank || row.used < header.used)
+                && row.filled().next().is_some_and(|first| !looks_like_value(first))
+        };
         let is_title = |row: &Row| {
             row.filled().count() <= 1
                 && (header.used > 2 || header.follows_blank || row.cells.len() > 1)
         };
-        self.named > 0 && self.top == 0
-            || above.is_empty()
-            || heads_values
-            || (is_text
-                && (above.iter().all(is_title) || (header.follows_blank && !has_values(header))))
+        let is_text =
+            !header.filled().all(looks_like_value) && header.filled().count() + 1 >= header.used;
+        let stands_out =
+            header.heads_values(below) || (header.follows_blank && !header.has_values());
+        is_text && above.iter().all(|row| is_title(row) || (stands_out && is_note(row)))
     }
 }

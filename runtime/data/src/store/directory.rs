@@ -98,12 +98,15 @@ impl Store for Directory {
     }
 
     fn resolve(&self, key: &str) -> io::Result<String> {
+        let is_link =
+            |key: &str| self.top.symlink_metadata(key).is_ok_and(|found| found.is_symlink());
         let mut known = key;
         while !known.is_empty() {
             // A loop of links has no stable `ErrorKind`, and no retry would mend it.
             let real = if_present(self.top.canonicalize(known)).map_err(|error| {
-                let is_link = self.top.symlink_metadata(known).is_ok_and(|m| m.is_symlink());
-                if is_link { io::Error::new(ErrorKind::PermissionDenied, error) } else { error }
+                let mut ends = known.match_indices('/').map(|(end, _)| end).chain([known.len()]);
+                let has_link = ends.any(|end| is_link(&known[..end]));
+                if has_link { io::Error::new(ErrorKind::PermissionDenied, error) } else { error }
             })?;
             if let Some(real) = real {
                 let real = real.to_str().ok_or(ErrorKind::InvalidFilename)?;
@@ -111,7 +114,7 @@ impl Store for Directory {
                 return Ok(path::join(if real == "." { "" } else { real }, rest));
             }
             // Writing through a dangling link could create something where it points.
-            if self.top.symlink_metadata(known).is_ok_and(|found| found.is_symlink()) {
+            if is_link(known) {
                 return Err(io::Error::new(ErrorKind::PermissionDenied, "a link leads nowhere"));
             }
             known = path::split(known).0;

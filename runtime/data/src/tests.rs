@@ -1,0 +1,194 @@
+//! What the tests share: a data root, and stand-ins for the engine's meter and the service's ledger.
+
+mod commit;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod paths;
+mod splits;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use proptest::test_runner::{Config, RngSeed};
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+use wisk_abi::Fault;
+use wisk_abi::data::{
+    Compression, DataRequest, Format, InputFile, PartTrailer, Save, SaveMode, StagedFile,
+};
+
+use crate::error::Result;
+use crate::{Access, Caller, Ledger, Manifest, Meter, Outcome, Roots, RootsConfig};
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() }
+}
+
+/// Allows 256 MiB.
+#[derive(Default)]
+struct Allowance {
+    reserved: AtomicU64,
+    peak: AtomicU64,
+    stopped: AtomicBool,
+}
+
+impl Meter for Allowance {
+    fn check(&self) -> Result<()> {
+        if self.stopped.load(SeqCst) { Err(Fault::new("cancelled", "stopped")) } else { Ok(()) }
+    }
+
+    fn reserve(&self, bytes: u64) -> Result<()> {
+        if self.reserved.load(SeqCst) + bytes > 256 << 20 {
+            return Err(Fault::new("out_of_memory", "no room"));
+        }
+        self.peak.fetch_max(self.reserved.fetch_add(bytes, SeqCst) + bytes, SeqCst);
+        Ok(())
+    }
+
+    fn release(&self, bytes: u64) {
+        self.reserved.fetch_sub(bytes, SeqCst);
+    }
+
+    fn wrote(&self, _: u64) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// One job's commits.
+#[derive(Default)]
+struct Job {
+    manifests: Mutex<Vec<Manifest>>,
+    cancelled: AtomicBool,
+}
+
+impl Ledger for Job {
+    fn committed(&self, ordinal: u32) -> Result<Option<Manifest>> {
+        Ok(self.manifests.lock().unwrap().get(ordinal as usize).cloned())
+    }
+
+    fn commit(&self, manifest: &Manifest) -> Result<()> {
+        if self.cancelled.load(SeqCst) {
+            return Err(Fault::new("cancelled", "a cancel is pending"));
+        }
+        self.manifests.lock().unwrap().push(manifest.clone());
+        Ok(())
+    }
+
+    fn mark_published(&self, _: u32) -> Result<()> {
+        Ok(())
+    }
+}
+
+struct Data {
+    folder: TempDir,
+    roots: Roots,
+}
+
+impl Data {
+    fn with(files: &[(&str, &[u8])]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().to_str().unwrap().to_owned();
+        let roots = Roots::open(&RootsConfig { root, ..RootsConfig::default() }).unwrap();
+        let data = Self { folder, roots };
+        files.iter().for_each(|(path, content)| data.write(path, content));
+        data
+    }
+
+    fn write(&self, path: &str, content: &[u8]) {
+        let path = self.folder.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+
+    fn sandbox(&self) -> Sandbox {
+        Sandbox::new(&self.roots, "1-1", &Arc::default())
+    }
+}
+
+struct Sandbox {
+    access: Access,
+    meter: Arc<Allowance>,
+}
+
+impl Sandbox {
+    fn new(roots: &Roots, staging: &str, job: &Arc<Job>) -> Self {
+        let meter = Arc::new(Allowance::default());
+        let caller = Caller {
+            staging: staging.to_owned(),
+            sandbox: 0,
+            ledger: Some(job.clone()),
+            meter: meter.clone(),
+        };
+        Self { access: Access::new(roots.clone(), caller), meter }
+    }
+
+    fn ask<R: DeserializeOwned>(&mut self, request: DataRequest, body: &[u8]) -> Result<R> {
+        let Outcome::Reply(reply) = self.access.handle(request, body)? else { panic!("no reply") };
+        Ok(serde_json::from_value(reply).unwrap())
+    }
+
+    fn find(&mut self, pattern: &str) -> Result<Vec<InputFile>> {
+        self.ask(DataRequest::Find { pattern: pattern.to_owned() }, &[])
+    }
+
+    /// Reads with a buffer of `room` bytes, and a larger one only for a frame that asks for it.
+    fn frames(&mut self, request: DataRequest, room: usize) -> Result<Vec<Vec<u8>>> {
+        let Outcome::Source(mut source) = self.access.handle(request, &[])? else {
+            panic!("no source")
+        };
+        let (mut frames, mut buffer) = (Vec::new(), vec![0; room]);
+        loop {
+            match source.read(&mut buffer)? {
+                0 => return Ok(frames),
+                length if length > buffer.len() => buffer.resize(length, 0),
+                length => {
+                    frames.push(buffer[..length].to_vec());
+                    buffer.truncate(room);
+                }
+            }
+        }
+    }
+
+    /// One partition, from each folder's one record.
+    fn stage(&mut self, save: &Save, records: &[(&str, &[u8])]) -> Result<Vec<StagedFile>> {
+        let request = DataRequest::WritePart(save.clone());
+        let Outcome::Sink(mut sink) = self.access.handle(request, &[])? else { panic!("no sink") };
+        for (folder, record) in records {
+            let mut frame = record.to_vec();
+            PartTrailer { folder, records: 1 }.append_to(&mut frame);
+            sink.write(&frame)?;
+        }
+        Ok(serde_json::from_value(sink.finish()?).unwrap())
+    }
+
+    fn commit(&mut self, save: &Save, parts: &[Vec<StagedFile>]) -> Result<serde_json::Value> {
+        self.ask(DataRequest::CommitSave(save.clone()), &serde_json::to_vec(parts).unwrap())
+    }
+
+    /// As the SDK does it. False if the job has saved this already.
+    fn save(&mut self, save: &Save, parts: &[&[(&str, &[u8])]]) -> Result<bool> {
+        if self
+            .ask::<Option<serde_json::Value>>(DataRequest::BeginSave(save.clone()), &[])?
+            .is_some()
+        {
+            return Ok(false);
+        }
+        let parts = parts.iter().map(|part| self.stage(save, part)).collect::<Result<Vec<_>>>()?;
+        self.commit(save, &parts).map(|_| true)
+    }
+}
+
+fn text_output(path: &str, mode: SaveMode, keys: &[&str]) -> Save {
+    let partition_by = keys.iter().map(|&key| key.to_owned()).collect();
+    Save {
+        path: path.to_owned(),
+        format: Format::Text,
+        compression: Compression::None,
+        mode,
+        partition_by,
+    }
+}
+
+fn code<T>(result: Result<T>) -> String {
+    result.map_or_else(|fault| fault.code, |_| "ok".to_owned())
+}

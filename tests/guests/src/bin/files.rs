@@ -1,0 +1,98 @@
+//! Saves and reads files as its first argument says.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use wisk_sdk::prelude::*;
+
+#[derive(Serialize, Deserialize)]
+struct Visit {
+    id: u32,
+    note: Option<String>,
+    day: Date,
+    at: Timestamp,
+    point: Point,
+    counts: BTreeMap<String, i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Point {
+    coordinates: Vec<f64>,
+}
+
+/// Some of the columns that the other programs write, as a user would declare them.
+#[derive(Serialize, Deserialize)]
+struct Kinds {
+    #[serde(rename = "Price")]
+    price: Option<f64>,
+    instant: Option<Timestamp>,
+    local: Option<i64>,
+    day: Option<Date>,
+    bytes: Option<Vec<u8>>,
+    pairs: Option<BTreeMap<u8, String>>,
+    absent: Option<bool>,
+}
+
+fn wait_for_file(path: &str) -> Result<()> {
+    eprintln!("waiting for {path}");
+    while !Context::new().exists(path)? {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
+}
+
+/// Lines `TAG 0`, `TAG 1`… in a partition each. The last task, or the driver after the save, may
+/// wait for the file `go`; or the last task fails, or writes 50 MB.
+fn save(path: &str, mode: &str, tag: &str, count: i64, twist: &str) -> Result<()> {
+    let sc = Context::new();
+    let (tag, task_twist) = (tag.to_owned(), twist.to_owned());
+    let lines = sc.range(0, count, 1, count as usize).try_flat_map(move |index| {
+        let mut repeats = 1;
+        match task_twist.as_str() {
+            _ if index < count - 1 => {}
+            "wait-before" => wait_for_file("go")?,
+            "fail" => return Err("the last task fails".into()),
+            "large" => repeats = 50_000,
+            _ => {}
+        }
+        let padding = if repeats > 1 { 1000 } else { 0 };
+        Ok(std::iter::repeat_n(format!("{tag} {index}{:padding$}", ""), repeats))
+    });
+    let mode = match mode {
+        "append" => SaveMode::Append,
+        "overwrite" => SaveMode::Overwrite,
+        _ => SaveMode::ErrorIfExists,
+    };
+    let saved = lines.save(path).mode(mode).text()?;
+    if twist == "wait-after" {
+        wait_for_file("go")?;
+    }
+    sc.emit(&saved.records)
+}
+
+fn save_visits(path: &str) -> Result<()> {
+    let at: Timestamp = "2026-03-04T05:06:07.000008Z".parse()?;
+    let visits = Context::new().range(0, 2, 1, 3).map(move |id| Visit {
+        id: id as u32,
+        note: (id == 0).then(|| "é".to_owned()),
+        day: at.date(),
+        at,
+        point: Point { coordinates: vec![0.5; id as usize] },
+        counts: [("k".to_owned(), id)].into(),
+    });
+    let site = |visit: &Visit| ["a/b c", "é=%"][visit.id as usize];
+    visits.save(path).partition_by("site", site).parquet().map(drop)
+}
+
+fn main() -> Result<()> {
+    let sc = Context::new();
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["save", path, mode, tag, count, twist] => save(path, mode, tag, count.parse()?, twist),
+        ["save-visits", path] => save_visits(path),
+        ["kinds", path] => sc.emit(&sc.parquet::<Kinds>(path).first()?),
+        ["count", path] => sc.emit(&sc.read(path).min_partitions(4).map_lines(|_| ()).count()?),
+        _ => Err("unknown case".into()),
+    }
+}
