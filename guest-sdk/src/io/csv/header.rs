@@ -22,6 +22,8 @@ pub(super) struct Header {
     pub names: Vec<String>,
     /// The position of the first record after it.
     pub data_start: u64,
+    /// A space follows every delimiter, as people type them, so it is no part of a value.
+    pub is_spaced: bool,
 }
 
 /// A row that is not blank.
@@ -111,6 +113,10 @@ pub(super) fn read(
             &format!("both {one:?} and {other:?} could separate the columns; name the `delimiter`"),
         );
     }
+    let spaced = format!("{} ", char::from(best.delimiter));
+    let is_spaced = best.rows[best.top..]
+        .iter()
+        .all(|row| head[row.range.clone()].matches(&spaced).count() + 1 >= row.used);
     if options.no_header {
         let name = |index| {
             field_names
@@ -118,7 +124,7 @@ pub(super) fn read(
                 .map_or_else(|| format!("_c{index}"), |&name: &&str| name.to_owned())
         };
         let names = (0..header.cells.len()).map(name).collect();
-        return Ok(Some(Header { delimiter: best.delimiter, names, data_start: start }));
+        return Ok(Some(Header { delimiter: best.delimiter, names, data_start: start, is_spaced }));
     }
 
     let text = &head[header.range.clone()];
@@ -161,6 +167,7 @@ pub(super) fn read(
         delimiter: best.delimiter,
         names,
         data_start: start + header.range.end as u64,
+        is_spaced,
     }))
 }
 

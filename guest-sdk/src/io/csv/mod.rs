@@ -49,7 +49,7 @@ pub(super) fn rows<T: DeserializeOwned>(
     wanted: &DataType,
 ) -> Result<Batches<T>> {
     let max_record_bytes = reader.max_record_bytes.unwrap_or(MAX_RECORD_BYTES);
-    let Some(Header { delimiter, mut names, data_start }) =
+    let Some(Header { delimiter, mut names, data_start, is_spaced }) =
         header::read(&split.file, reader, wanted, max_record_bytes)?
     else {
         return Ok(Box::new(|_, _, _| Ok(false)));
@@ -70,6 +70,9 @@ pub(super) fn rows<T: DeserializeOwned>(
             let (mut rest, mut cells) = (piece.text, Vec::with_capacity(width + folders.len()));
             while !rest.is_empty() {
                 let record = record::next(&mut rest, delimiter, &mut cells);
+                if is_spaced {
+                    record.drop_spaces(&mut cells);
+                }
                 let row = match record.problem {
                     Some(problem) => Err(problem),
                     None if record.is_blank(&cells) => continue,

@@ -18,6 +18,17 @@ pub(super) struct Record<'a> {
 }
 
 impl Record<'_> {
+    /// Takes the space after each delimiter off this record's cells that are not quoted.
+    pub fn drop_spaces(&self, cells: &mut [Cow<str>]) {
+        for cell in cells.iter_mut().skip(1) {
+            if let Cow::Borrowed(text) = cell
+                && !self.text[..text.as_ptr().addr() - self.text.as_ptr().addr()].ends_with('"')
+            {
+                *text = text.strip_prefix(' ').unwrap_or(text);
+            }
+        }
+    }
+
     /// An empty line, or a spreadsheet's empty row. `""` is how a writer says that it meant one.
     #[inline]
     pub fn is_blank(&self, cells: &[Cow<str>]) -> bool {

@@ -67,6 +67,7 @@ fn a_file_as_people_save_it_gives_the_clean_files_result() {
         format!("\n{}", clean.replace('\n', "\n\n,,\n")).into(),
         clean.replace('\n', ",,\n").into(),
         format!("Sales\n{clean}").into(),
+        "shop_name, price, units\n\"Lee, Jo\", 1.5, 2\nCafé, 20, \n".into(),
         format!("Sales,,\nExported:,2026-01-02,\n,,\n{clean}").into(),
         format!("Sales, 5\" disks, Q3, final\n\n{clean}").into(),
         b"shop_name;price;units\nLee, Jo;1.5;2\nCaf\xc3\xa9;20;".to_vec(),
@@ -113,6 +114,8 @@ fn unusual_headers_keep_every_column() {
         rows("name\n\"Lee, Jo\"\nAnn\n").unwrap(),
         json!([{"name": "Lee, Jo"}, {"name": "Ann"}])
     );
+    assert_eq!(rows("a, b\n1, \" x\"\n").unwrap(), json!([{"a": "1", "b": " x"}]));
+    assert_eq!(rows("a,b\n1, x\n").unwrap(), json!([{"a": "1", "b": " x"}]));
     assert_eq!(rows("a,b\n").unwrap(), json!([]));
     assert_eq!(
         read::<Value>("1,2\n", Reader::no_header).unwrap(),
