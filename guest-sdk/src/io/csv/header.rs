@@ -270,9 +270,11 @@ impl<'a> Reading<'a> {
             (header.follows_blank || row.used < header.used)
                 && row.filled().next().is_some_and(|first| !looks_like_value(first))
         };
+        // One column of prose, such as `Lee, Jo` under `name`, looks like two under a title.
+        let is_table =
+            header.used > 2 || header.cells.get(1).is_some_and(|cell| !cell.starts_with(' '));
         let is_title = |row: &Row| {
-            row.filled().count() <= 1
-                && (header.used > 2 || header.follows_blank || row.cells.len() > 1)
+            row.filled().count() <= 1 && (is_table || header.follows_blank || row.cells.len() > 1)
         };
         let is_text =
             !header.filled().all(looks_like_value) && header.filled().count() + 1 >= header.used;

@@ -116,6 +116,10 @@ fn unusual_headers_keep_every_column() {
     );
     assert_eq!(rows("a, b\n1, \" x\"\n").unwrap(), json!([{"a": "1", "b": " x"}]));
     assert_eq!(rows("a,b\n1, x\n").unwrap(), json!([{"a": "1", "b": " x"}]));
+    assert_eq!(
+        rows("# Source: us\nname,city\nAnn,Oslo\n").unwrap(),
+        json!([{"name": "Ann", "city": "Oslo"}])
+    );
     assert_eq!(rows("a,b\n").unwrap(), json!([]));
     assert_eq!(
         read::<Value>("1,2\n", Reader::no_header).unwrap(),
