@@ -22,7 +22,7 @@ install_from_git() {
 
 install_from_packages() (
   cd "$checkout"
-  cargo package --locked --no-verify --workspace --exclude wisk-tests --target-dir "$work/packed"
+  cargo package --locked --no-verify --package=wisk{,-abi,-data,-engine,-service,-sdk} --target-dir "$work/packed"
   mkdir "$work/packages"
   cd "$work/packages"
   rm -rf "$checkout"

@@ -31,7 +31,8 @@ export function graph(stages, selected, select) {
   /** @type {Map<Card, number>} An edge that passes other columns runs in a track beneath them all. */
   const tracks = new Map();
   const edges = [...cards.values()].flatMap((to) => {
-    const parents = to.stage.parents.flatMap((id) => cards.get(id) ?? []);
+    // The nearest arrive highest, so that edges from the tracks do not cross them.
+    const parents = to.stage.parents.flatMap((id) => cards.get(id) ?? []).sort((a, b) => b.column - a.column);
     return parents.map((from, index) => {
       const isLong = to.column - from.column > 1;
       if (isLong && !tracks.has(from)) tracks.set(from, height + TRACK * (tracks.size + 1));

@@ -32,6 +32,7 @@ export function stagesTab(id, signal) {
   /** @type {{action?: number, stage?: number}} Until the user chooses, the view follows the job. */
   let chosen = {};
   let isWatchingTasks = false;
+  let revealed = -1;
 
   const picker = h("select", { "aria-label": "Action" });
   const caption = h("span", { class: "muted" });
@@ -66,6 +67,8 @@ export function stagesTab(id, signal) {
       cut && ` (the last ${MOST_STAGES} of ${format.count(action.stages.length, "stage")})`,
     );
     render(drawing, graph(stages, stage.id, (stage) => choose({ action: action.id, stage })));
+    if (stage.id !== revealed) reveal(drawing);
+    revealed = stage.id;
     render(
       detail,
       // An error that the job handled shows nowhere else.
@@ -127,6 +130,18 @@ async function* loadTasks(id, signal) {
     isDone = next === null || isCut;
     query.set("after", next ?? "");
     yield { loaded, isDone, isCut };
+  }
+}
+
+/**
+ * Scrolls a wide graph sideways to its selected stage, if that is out of sight. The page stays put.
+ * @param {HTMLElement} drawing
+ */
+function reveal(drawing) {
+  const frame = drawing.getBoundingClientRect();
+  const card = drawing.querySelector('[aria-pressed="true"]')?.getBoundingClientRect();
+  if (card && (card.left < frame.left || card.right > frame.right)) {
+    drawing.scrollLeft += card.left - frame.left - (frame.width - card.width) / 2;
   }
 }
 
