@@ -57,7 +57,7 @@ fn misbehave(sc: &Context, args: &[String]) -> Result<()> {
         "shuffle" => sc.emit(&megabytes().reduce_by_key(|a, _| a).count()?)?,
         "cache" => sc.emit(&megabytes().cache().count()?)?,
         "collect" => sc.emit(&megabytes().collect()?.len())?,
-        "save" => _ = megabytes().values().save_as_text_file("out")?,
+        "save" => megabytes().values().save_as_text_file("out")?,
         other => panic!("no case {other}"),
     }
     Ok(())
