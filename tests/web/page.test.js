@@ -188,6 +188,8 @@ test("the timeline draws and zooms 100,000 tasks", async () => {
   assert.notDeepEqual(await timelineColours(), whole);
   await page.keyboard.press("0");
   assert.deepEqual(await timelineColours(), whole);
+  await page.locator("canvas").hover({ position: { x: 600, y: 100 } });
+  await see(/^Stage 0, partition \d+/);
   await shoot("large");
 });
 
