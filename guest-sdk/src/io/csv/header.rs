@@ -237,7 +237,9 @@ impl<'a> Reading<'a> {
     fn top_by_shape(rows: &[Row]) -> usize {
         let is_header = |&top: &usize| {
             let (row, below) = (&rows[top], &rows[top + 1..]);
-            let fitting = below.iter().filter(|other| other.fits(row)).count();
+            // A malformed row is a bad record, which says nothing against the header.
+            let fitting =
+                below.iter().filter(|other| other.is_malformed || other.fits(row)).count();
             let wider = below.iter().find(|other| other.used > row.used);
             let is_padded = row.used < row.cells.len()
                 && wider.is_some_and(|wider| row.used == 1 || !wider.has_values());

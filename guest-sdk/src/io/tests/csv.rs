@@ -161,6 +161,7 @@ fn a_bad_record_is_named_by_file_line_and_column() {
     fails("a,1,1,1", "line 4, column 4: the row has 4 fields");
     fails("a,\"1,1\nb,2,2\n", "line 4, column 2: a quote is never closed");
     fails("\"a,1,1\n\"b\",2,2\n", "line 4, column 1: text follows a closing quote");
+    assert_fails(rows("a,b\n1,\"open\n2,x\n"), "bad_record", "line 2, column 2: a quote is never");
     let lacking = read::<Sale>("shop_name,cost\na,1\n", |reader| reader.skip_bad(9));
     assert_fails(
         lacking,
