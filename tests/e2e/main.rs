@@ -7,6 +7,7 @@ mod fleet;
 mod harness;
 mod launcher;
 mod rdd;
+mod readme;
 mod sandbox;
 mod service;
 mod up;
