@@ -10,6 +10,7 @@ mod queue;
 mod retention;
 mod tenants;
 
+use std::sync::LazyLock;
 use std::thread;
 
 use wisk_tests::*;
@@ -40,13 +41,22 @@ fn wait_for_starts(client: &Client, id: i64, count: usize) {
     });
 }
 
+/// What `wisk run` gives for a gated job.
+static UNDISTURBED_SUM: LazyLock<Value> = LazyLock::new(|| {
+    let data = scratch();
+    std::fs::write(data.path().join("open"), "").unwrap();
+    let sum = Run::new("puppet").data(&data).args(["gate", "open"]).finish().rows()[0][1].take();
+    assert_eq!(sum, 9900);
+    sum
+});
+
 /// Checks that a gated job ends with the right sum, from the run that started last and from it alone.
 #[track_caller]
 fn assert_passes_gate(client: &Client, id: i64, attempt: i32) {
     let rows = client.result(id);
     let log = client.logs(id);
     let mark = log.lines().rev().find_map(|line| line.strip_prefix("started ")).unwrap();
-    assert_eq!(rows, [json!([mark, 9900])]);
+    assert_eq!(rows, [json!([mark, *UNDISTURBED_SUM])]);
     assert_eq!(log.matches("passed").count(), 1, "{log}");
     assert_eq!(client.job(id)["attempt"], attempt, "{log}");
 }
