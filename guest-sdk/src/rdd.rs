@@ -18,11 +18,13 @@ pub struct Rdd<T>(pub(crate) Arc<Node<T>>);
 
 type Compute<T> = Box<dyn Fn(u32) -> Result<Records<T>> + Send + Sync>;
 
+type Open<T> = fn(&Node<T>, u32) -> Result<Records<T>>;
+
 pub(crate) struct Node<T> {
     pub lineage: Arc<Lineage>,
     compute: Computation<T>,
     /// Set by `cache`, which alone knows that the records can be encoded.
-    pub read_through_cache: OnceLock<fn(&Self, u32) -> Result<Records<T>>>,
+    pub read_through_cache: OnceLock<Open<T>>,
 }
 
 /// Holds the parents' handles, so dropping it must not recurse.

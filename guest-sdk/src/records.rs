@@ -6,11 +6,13 @@ use crate::task::{self, Label};
 /// Enough records to make a dynamic call negligible, and few enough to stay in the CPU's cache.
 pub(crate) const BATCH: usize = 1024;
 
+type Reader<T> = Box<dyn FnMut(usize) -> Result<Vec<T>>>;
+
 /// The records of one partition, computed as they are asked for.
 ///
 /// [`Rdd::map_partitions`](crate::Rdd::map_partitions) and its kin hand one to their closure.
 pub struct Records<T> {
-    reader: Option<Box<dyn FnMut(usize) -> Result<Vec<T>>>>,
+    reader: Option<Reader<T>>,
     label: Option<Label>,
     /// What is left of the last batch.
     held: std::vec::IntoIter<T>,

@@ -140,9 +140,12 @@ impl<K: Key, C: Data> Round<K, C> {
         combine: &impl Combine<V, Combined = C>,
     ) {
         let hashes = self.table.look_ahead(batch.as_slice(), Option::is_some);
-        for (&hash, (key, value)) in hashes.iter().zip(batch) {
-            match self.table.find_hashed(&key, hash) {
+        for &hash in &hashes {
+            // The key is compared where it lies: reading back a fresh copy stalls the CPU.
+            let Some((key, _)) = batch.as_slice().first() else { return };
+            match self.table.find_hashed(key, hash) {
                 Ok(entry) => {
+                    let Some((_, value)) = batch.next() else { return };
                     let added = if needs_drop::<C>() { weigh(&value).max(1) } else { 0 };
                     let slot = &mut self.table.entries[entry].1;
                     *slot = slot.take().map(|combined| combine.merge(combined, value));
@@ -152,6 +155,7 @@ impl<K: Key, C: Data> Round<K, C> {
                     self.weight += added;
                 }
                 Err(vacancy) => {
+                    let Some((key, value)) = batch.next() else { return };
                     let combined = combine.create(value);
                     self.weight += Self::entry_weight(&key, &combined);
                     self.table.insert(vacancy, key, Some(combined));

@@ -188,7 +188,7 @@ fn probe<K: Key + Clone, V: Data + Clone, W: Data + Clone, R: 'static>(
                         }
                         continue;
                     }
-                    if pairs.len() % AHEAD == 0 {
+                    if pairs.len().is_multiple_of(AHEAD) {
                         table.look_ahead(pairs.as_slice(), |others| others.matched);
                     }
                     let Some((key, value)) = pairs.next() else { break };

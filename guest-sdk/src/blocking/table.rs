@@ -48,8 +48,11 @@ impl<K: Key, V> Table<K, V> {
         if self.entries.len() > FITS_IN_CACHE {
             let mask = self.slots.len() - 1;
             let numbers = hashes.map(|hash| self.slots[hash as usize & mask] as u32 as usize);
-            let touched = numbers.iter().map(|number| touch(&self.entries[number.max(&1) - 1].1));
-            std::hint::black_box(touched.map(u32::from).sum::<u32>());
+            // An entry may span two cache lines. Its key lies between its value and the one before.
+            let read = |entry: usize| u32::from(touch(&self.entries[entry].1));
+            let both =
+                |number: &usize| read(number.saturating_sub(1)) + read(number.saturating_sub(2));
+            std::hint::black_box(numbers.iter().map(both).sum::<u32>());
         }
         hashes
     }

@@ -9,7 +9,8 @@ use wisk_tests::*;
 use super::{folder_with, plan};
 
 fn run_on(plugin: &str, lines: &[String]) -> Output {
-    Run::new(plugin).data(&folder_with("in.txt", &lines.join("\n"))).args(["in.txt"]).finish()
+    let folder = folder_with("in.txt", &lines.join("\n"));
+    Run::new(plugin).data(&folder).args(["in.txt"]).finish()
 }
 
 /// Below `bound`, and small more often than not.

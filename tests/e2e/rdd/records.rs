@@ -10,7 +10,8 @@ fn line_with(text: &str) -> String {
 }
 
 fn on_a_bad_amount(case: &str) -> Output {
-    Run::new("records").data(&folder_with("amounts.txt", "12\n7\nseven\n")).args([case]).finish()
+    let folder = folder_with("amounts.txt", "12\n7\nseven\n");
+    Run::new("records").data(&folder).args([case]).finish()
 }
 
 #[test]
