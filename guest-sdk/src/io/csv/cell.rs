@@ -20,7 +20,7 @@ pub(super) struct Style {
 
 impl Style {
     pub fn new(options: &Options, delimiter: u8) -> Self {
-        let usual = if delimiter == b';' { Decimal::Unknown } else { Decimal::ProbablyPoint };
+        let usual = if delimiter == b',' { Decimal::ProbablyPoint } else { Decimal::Unknown };
         let Options { decimal, date_formats, null_values, .. } = options.clone();
         Self { decimal: decimal.unwrap_or(usual), date_formats, null_values }
     }

@@ -9,9 +9,9 @@ use crate::io::bad::Problem;
 pub(in crate::io) enum Decimal {
     Point,
     Comma,
-    /// Nobody has said, and the file's delimiter is one that goes with a point.
+    /// Nobody has said, and commas already separate the file's cells.
     ProbablyPoint,
-    /// Nobody has said, and the file has semicolons, as it does where people write a comma.
+    /// Nobody has said, and the file's delimiter leaves the comma free for numbers.
     Unknown,
 }
 

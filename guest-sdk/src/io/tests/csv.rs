@@ -184,6 +184,7 @@ fn numbers_are_read_as_written_and_never_guessed() {
         (',', "1,234", Reader::decimal_point, 1234.0),
         (',', "1.234", Reader::decimal_comma, 1234.0),
         (';', "1,25", plain, 1.25),
+        ('\t', "1,5", plain, 1.5),
         (';', "0.125", plain, 0.125),
         (';', "1.234,5", plain, 1234.5),
         (';', "−1\u{a0}234,5", plain, -1234.5),
@@ -192,7 +193,9 @@ fn numbers_are_read_as_written_and_never_guessed() {
     ] {
         assert_eq!(number(delimiter, text, options).unwrap(), expected, "{text}");
     }
-    for (delimiter, text) in [(';', "1.234"), (';', "1,234"), (',', "1,234"), ('\t', "1,5")] {
+    for (delimiter, text) in
+        [(';', "1.234"), (';', "1,234"), (',', "1,234"), (',', "1,5"), ('\t', "1.234")]
+    {
         assert_fails(
             number(delimiter, text, |reader| reader.skip_bad(9)),
             "ambiguous_input",
