@@ -3,22 +3,16 @@
 set -euo pipefail
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
-
-# Settings meant for another cluster must not reach this one.
-unset "${!WISK_@}"
+# shellcheck source=scripts/cluster.sh
+source "$ROOT/scripts/cluster.sh"
 
 work=$(mktemp -d)
+trap 'stop_cluster; rm -rf "$work"' EXIT
 mkdir "$work/data"
 cp "$ROOT/LICENSE" "$work/data/"
-mkfifo "$work/ready"
 
 say "Starting Postgres, HAProxy and two workers"
-"$ROOT/target/release/wisk" up --workers 2 --port 0 --data "$work/data" --state "$work/state" --log warn >"$work/ready" &
-up=$!
-trap 'kill "$up" 2>/dev/null || true; wait "$up" || true; rm -rf "$work"' EXIT
-read -r _ url <"$work/ready"
-
-http() { curl --silent --show-error --fail-with-body --noproxy '*' "$@"; }
+start_cluster "$ROOT/target/release/wisk" --data "$work/data" --state "$work/state"
 
 say "Submitting wordcount.wasm to $url, to count the words of LICENSE"
 job=$(http "$url/v1/jobs?arg=LICENSE&wait=300" --header 'Content-Type: application/wasm' \
