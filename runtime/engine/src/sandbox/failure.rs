@@ -1,7 +1,7 @@
 //! Turns the ways in which a guest can die into errors that name the cause.
 
 use wasmtime::{Store, Trap, WasmBacktrace};
-use wisk_abi::{CODE_MARK, Failure, Fault, code};
+use wisk_abi::{CODE_MARK, Failure, Fault, TASK_EXPORT, code};
 
 use super::Guest;
 use crate::fault::{internal, storable};
@@ -40,6 +40,9 @@ const PANICKING: &[&str] = &[
 
 /// Frames of what calls `main`. They and all that calls them are left out.
 const STARTING: &[&str] = &["__rust_begin_short_backtrace", "std::rt::lang_start", "__main_void"];
+
+/// The empty name stands for the rest of a path, after a `<…>` or a `{{closure}}`.
+const PLUMBING: &[&str] = &["", "alloc", "core", "std", "wisk_sdk"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("exit with status {0}")]
@@ -173,10 +176,18 @@ fn describe<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let start = names.iter().rposition(|name| is_in(PANICKING, name)).map_or(0, |last| last + 1);
     names.drain(..start);
     names.truncate(names.iter().position(|name| is_in(STARTING, name)).unwrap_or(names.len()));
+    names.retain(|name| !is_plumbing(name));
     names.dedup();
     let line = |name: &String| format!("\n  {}", storable(name, LONGEST_FRAME));
     let lines: String = names.iter().take(MOST_FRAMES).map(line).collect();
     if lines.is_empty() { lines } else { format!("\nbacktrace:{lines}") }
+}
+
+/// Whether every path in a function's name begins in a crate that jobs only use.
+fn is_plumbing(name: &str) -> bool {
+    let paths = name.split(|letter: char| !(letter.is_alphanumeric() || "_:".contains(letter)));
+    let mut crates = paths.filter_map(|path| path.split_once("::")).map(|(first, _)| first);
+    name == TASK_EXPORT || (name.contains("::") && crates.all(|first| PLUMBING.contains(&first)))
 }
 
 #[cfg(test)]
@@ -188,10 +199,16 @@ mod tests {
             "_ZN4core9panicking9panic_fmt17h0123456789abcdefE",
             "_ZN3job5parse17h0123456789abcdefE",
             "_ZN3job5parse17h0123456789abcdefE",
+            "<alloc::vec::Vec<T> as core::iter::FromIterator<T>>::from_iter",
+            "wisk_sdk::rdd::Rdd<T>::map::{{closure}}::{{closure}}",
+            "<job::Row as core::fmt::Display>::fmt",
             "_ZN3job4main17h0123456789abcdefE",
             "_ZN3std2rt10lang_start17h0123456789abcdefE",
             "_start",
         ];
-        assert_eq!(super::describe(names.into_iter()), "\nbacktrace:\n  job::parse\n  job::main");
+        assert_eq!(
+            super::describe(names.into_iter()),
+            "\nbacktrace:\n  job::parse\n  <job::Row as core::fmt::Display>::fmt\n  job::main"
+        );
     }
 }
