@@ -135,7 +135,7 @@ begin
         shuffle_read_bytes bigint, shuffle_write_bytes bigint, spill_bytes bigint
     )
     on conflict on constraint tasks_pkey do update set
-        state = excluded.state, finished_at = excluded.finished_at, error = excluded.error,
+        state = excluded.state, started_at = excluded.started_at, finished_at = excluded.finished_at, error = excluded.error,
         run_micros = excluded.run_micros, records_in = excluded.records_in, records_out = excluded.records_out,
         input_bytes = excluded.input_bytes, output_bytes = excluded.output_bytes,
         shuffle_read_bytes = excluded.shuffle_read_bytes, shuffle_write_bytes = excluded.shuffle_write_bytes,

@@ -113,7 +113,8 @@ impl Journal {
             let now = now_ms().max(report.started_ms);
             let started_ms =
                 started_ms.map_or(report.started_ms, |at| at.clamp(report.started_ms, now));
-            let finished_ms = Some(now);
+            let ran = Some(figures.run_micros).filter(|micros| *micros > 0);
+            let finished_ms = Some(ran.map_or(now, |micros| now.min(started_ms + micros / 1000)));
             self.ended_tasks.push(TaskReport {
                 state,
                 started_ms,
