@@ -39,8 +39,10 @@ impl Drop for Reservation {
 }
 
 /// For work that is done for no sandbox.
+#[cfg(feature = "s3")]
 pub(crate) struct Unmetered;
 
+#[cfg(feature = "s3")]
 impl Meter for Unmetered {
     fn check(&self) -> Result<()> {
         Ok(())

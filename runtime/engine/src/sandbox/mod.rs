@@ -7,6 +7,7 @@ mod failure;
 pub(crate) mod imports;
 #[allow(unsafe_code)]
 mod mapping;
+mod memory;
 mod runtime;
 mod snapshot;
 mod streams;
@@ -23,6 +24,7 @@ use wisk_data::Access;
 
 pub(crate) use allowance::Allowance;
 use console::Console;
+pub(crate) use memory::drop_spare_memory;
 pub(crate) use runtime::{FEATURES, Program, Runtime, thread_builder, wasm_engine};
 pub(crate) use snapshot::{Image, Manifest, Snapshot};
 pub(crate) use streams::{Stream, Streams};
@@ -145,6 +147,7 @@ fn restore(
     if !allowance.grow_guest(snapshot.memory_bytes) {
         return Err(allowance.exhausted());
     }
+    memory::prepare(snapshot).map_err(io("restore a snapshot"))?;
     let instance = program.instances.instantiate(&mut *store).map_err(|error| {
         failure::of_instantiation(&error).unwrap_or_else(|| io("start a sandbox")(error))
     })?;

@@ -42,6 +42,8 @@ pub(crate) fn wasm_engine(limits: &Limits) -> Result<Engine, Fault> {
         // wasmtime's own pooled and copy-on-write memories would keep parts of a snapshot that was
         // mapped over them, for the next instance to see.
         .with_host_memory(Arc::new(Memories))
+        .memory_reservation(mapping::CAPACITY as u64)
+        .memory_guard_size(mapping::GUARD as u64)
         .memory_init_cow(false)
         .memory_may_move(false);
     Engine::new(&config).map_err(internal)

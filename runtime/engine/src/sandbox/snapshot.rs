@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use wasmtime::{Global, Memory, Store, V128, Val, ValType};
 use wisk_abi::{Fault, code};
 
-use super::{Guest, mapping};
+use super::Guest;
+use super::mapping::Reservation;
 use crate::Limits;
 use crate::fault::{internal, io, over_limit};
 use crate::limits::mib;
@@ -31,6 +33,8 @@ pub(crate) struct Image<'a> {
 }
 
 pub(crate) struct Snapshot {
+    /// Unique in this process.
+    pub(super) id: u64,
     /// From address 0, since a module may keep its statics below its stack. Zero pages are holes.
     file: File,
     pub(super) memory_bytes: u64,
@@ -139,6 +143,17 @@ impl Snapshot {
         self.clock.0.saturating_add(self.clock.1.elapsed().as_nanos() as u64)
     }
 
+    /// A new memory that shares this one's pages until it writes to them.
+    pub(super) fn map(&self) -> std::io::Result<Reservation> {
+        let used = self.chunks.last().map_or(0, |last| offset(*last) as usize + CHUNK);
+        Reservation::new(&self.file, used)
+    }
+
+    pub(super) fn read_at(&self, address: usize, bytes: &mut [u8]) -> std::io::Result<()> {
+        self.file.read_exact_at(bytes, address as u64)
+    }
+
+    /// Gives a new instance, whose memory has the contents already, the size and the globals.
     pub(super) fn restore(
         &self,
         store: &mut Store<Guest>,
@@ -150,8 +165,6 @@ impl Snapshot {
         if pages > 0 {
             memory.grow(&mut *store, pages).map_err(io(DOING))?;
         }
-        let used = self.chunks.last().map_or(0, |last| offset(*last) as usize + CHUNK);
-        mapping::map_over(store, memory, &self.file, used).map_err(io(DOING))?;
         for (global, &bits) in globals.iter().zip(&self.globals) {
             let value = match global.ty(&*store).content() {
                 ValType::I32 => Val::I32(bits as i32),
@@ -166,10 +179,20 @@ impl Snapshot {
     }
 
     fn empty(memory_bytes: u64, globals: Vec<u128>, clock_nanos: u64) -> Result<Self, Fault> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let file = unnamed_file().map_err(io(WRITING))?;
         file.set_len(memory_bytes).map_err(io(WRITING))?;
         let clock = (clock_nanos, Instant::now());
-        Ok(Self { file, memory_bytes, chunks: Vec::new(), globals, clock, hashes: OnceLock::new() })
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        Ok(Self {
+            id,
+            file,
+            memory_bytes,
+            chunks: Vec::new(),
+            globals,
+            clock,
+            hashes: OnceLock::new(),
+        })
     }
 
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault> {

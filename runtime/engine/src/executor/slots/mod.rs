@@ -8,14 +8,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use wisk_abi::Fault;
 
-use crate::sandbox::thread_builder;
+use crate::sandbox::{drop_spare_memory, thread_builder};
 use crate::stop::Stop;
 use crate::{AttemptId, JobSpec, Limits};
 
 const TURN: Duration = Duration::from_millis(20);
+/// An idle thread keeps its last task's memory this long, for the next stage's.
+const SPARE_MEMORY_LIFE: Duration = Duration::from_millis(100);
 const IDLE_THREAD_LIFE: Duration = Duration::from_secs(10);
 
 type Work = Box<dyn FnOnce(Slot) + Send>;
@@ -153,15 +155,11 @@ impl Slots {
     fn serve(self: Arc<Self>) {
         let mut state = self.state.lock();
         loop {
-            let Some((job, work)) = state.granted.pop_front() else {
-                state.idle_threads += 1;
-                let waited = self.work_granted.wait_for(&mut state, IDLE_THREAD_LIFE);
-                state.idle_threads -= 1;
-                if waited.timed_out() && state.granted.is_empty() {
-                    return;
-                }
-                continue;
-            };
+            let next = self.next_work(&mut state, SPARE_MEMORY_LIFE).or_else(|| {
+                MutexGuard::unlocked(&mut state, drop_spare_memory);
+                self.next_work(&mut state, IDLE_THREAD_LIFE)
+            });
+            let Some((job, work)) = next else { return };
             drop(state);
             work(Slot { slots: Arc::clone(&self), job, since: Instant::now() });
             state = self.state.lock();
@@ -170,6 +168,17 @@ impl Slots {
             self.task_ended.notify_all();
             self.dispatch(&mut state, 1);
         }
+    }
+
+    fn next_work(
+        &self,
+        state: &mut MutexGuard<State>,
+        patience: Duration,
+    ) -> Option<(AttemptId, Work)> {
+        state.idle_threads += 1;
+        self.work_granted.wait_while_for(state, |state| state.granted.is_empty(), patience);
+        state.idle_threads -= 1;
+        state.granted.pop_front()
     }
 }
 
