@@ -169,7 +169,7 @@ class Bench:
                 jobs.clear_output(self.paths.data)
                 try:
                     with start(limit) as engine:
-                        self._warm_up(series, engine, plugin)
+                        self._warm_up(series, engine, plugin, 2 * allowed)
                         run = engine(job, allowed)
                 except BenchError as error:
                     say(f"  {limit} MB: {str(error).splitlines()[0]}")
@@ -182,17 +182,21 @@ class Bench:
                     break
             self._record(f"{series}-least", plugin, peak)
 
-    def _warm_up(self, series: str, engine: Engine, plugin: str) -> None:
-        """A tenth of the input compiles the module, and a few times that warms the JVM."""
+    def _warm_up(
+        self, series: str, engine: Engine, plugin: str, timeout: float | None = None
+    ) -> None:
+        """A tenth of the input compiles the module. A JVM is not warm until it has run the whole."""
         job = self._job(plugin, 0.1)
         for _ in range(SMALL_WARM_UPS if plugin == SMALL else 3 if series == "spark" else 1):
             self._run(series, engine, job)
+        if series == "spark":
+            self._run(series, engine, self._job(plugin), timeout)
 
     def _job(self, plugin: str, times: float = 1) -> Job:
         return jobs.prepare(self.paths.data, plugin, self.results.scale * times)
 
-    def _run(self, series: str, engine: Engine, job: Job) -> Run:
-        run = engine(job)
+    def _run(self, series: str, engine: Engine, job: Job, timeout: float | None = None) -> Run:
+        run = engine(job, timeout)
         self.results.check(series, job, jobs.answer(self.paths.data, job, run.rows))
         return run
 
