@@ -1,6 +1,10 @@
 //! A fast hash that is the same in every run, in a sandbox and natively.
 
+use std::any::Any;
 use std::hash::{Hash, Hasher};
+
+use crate::Text;
+use crate::scan::load_short;
 
 /// 2⁶⁴ divided by the golden ratio.
 pub(crate) const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -12,6 +16,12 @@ pub(crate) fn hash<K: Hash + ?Sized>(key: &K) -> u64 {
     hasher.finish()
 }
 
+/// As [`hash`], but quicker for a [`Text`], whose `Hash` has to agree with `str`'s.
+#[inline(always)]
+pub(crate) fn key_hash<K: Hash + 'static>(key: &K) -> u64 {
+    (key as &dyn Any).downcast_ref().map_or_else(|| hash(key), Text::quick_hash)
+}
+
 /// Lets every bit affect every other. WebAssembly has no wide multiplication to do it in one step.
 #[inline]
 pub(crate) fn mix(mut bits: u64) -> u64 {
@@ -19,21 +29,6 @@ pub(crate) fn mix(mut bits: u64) -> u64 {
         bits = (bits ^ bits >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
     }
     bits ^ bits >> 32
-}
-
-/// Up to eight bytes as a little-endian number, without a loop or a call to `memcpy`.
-#[inline(always)]
-pub(crate) fn load_short(bytes: &[u8]) -> u64 {
-    let len = bytes.len();
-    if let (Some(&low), Some(&high)) = (bytes.first_chunk(), bytes.last_chunk()) {
-        let [low, high] = [low, high].map(|half| u64::from(u32::from_le_bytes(half)));
-        low | high << (8 * (len - 4))
-    } else if len > 0 {
-        let byte = |index: usize| u64::from(bytes[index]) << (8 * index);
-        byte(0) | byte(len / 2) | byte(len - 1)
-    } else {
-        0
-    }
 }
 
 struct FixedHasher(u64);

@@ -41,6 +41,7 @@ mod partitioner;
 mod random;
 mod rdd;
 mod records;
+mod scan;
 mod shuffle;
 mod task;
 #[cfg(not(target_family = "wasm"))]

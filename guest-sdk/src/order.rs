@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use serde::{Deserialize, Serialize};
 
 use crate::Data;
-use crate::hash::load_short;
+use crate::scan::load_short;
 use crate::walk::{Part, float_rank, walk};
 
 /// What records can be sorted by: any `PartialOrd` serde type, so also floats and tuples with

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use crate::Rdd;
-use crate::hash::hash;
+use crate::hash::key_hash;
 use crate::lineage::Lineage;
 
 /// Assigns keys to partitions. RDDs whose partitioners are equal join without a shuffle.
@@ -49,7 +49,7 @@ impl HashPartitioner {
     }
 }
 
-impl<K: Hash> Partitioner<K> for HashPartitioner {
+impl<K: Hash + 'static> Partitioner<K> for HashPartitioner {
     fn num_partitions(&self) -> usize {
         self.0
     }
@@ -60,7 +60,7 @@ impl<K: Hash> Partitioner<K> for HashPartitioner {
     }
 }
 
-impl<K: Hash> Partitioner<K> for usize {
+impl<K: Hash + 'static> Partitioner<K> for usize {
     fn num_partitions(&self) -> usize {
         *self
     }
@@ -68,7 +68,7 @@ impl<K: Hash> Partitioner<K> for usize {
     #[inline]
     fn partition(&self, key: &K) -> usize {
         // The high half, because a reducer's table is indexed by the low half.
-        (((hash(key) >> 32) * *self as u64) >> 32) as usize
+        (((key_hash(key) >> 32) * *self as u64) >> 32) as usize
     }
 }
 

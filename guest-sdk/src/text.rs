@@ -9,7 +9,8 @@ use std::ops::Deref;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Words;
-use crate::hash::{hash, load_short};
+use crate::hash::hash;
+use crate::scan::load_padded;
 
 const INLINE: usize = 15;
 
@@ -61,7 +62,7 @@ impl Text {
         self.head[INLINE] == 0
     }
 
-    /// The same words as [`str::split_whitespace`], found eight bytes at a time.
+    /// The same words as [`str::split_whitespace`], found sixteen bytes at a time.
     ///
     /// ```
     /// # use wisk_sdk::prelude::*;
@@ -73,7 +74,6 @@ impl Text {
         Words::new(self)
     }
 
-    /// Quicker than [`Hash`], which has to agree with `str`'s.
     #[inline]
     pub(crate) fn quick_hash(&self) -> u64 {
         self.long.as_ref().map_or_else(|| hash(&self.halves()), hash)
@@ -88,15 +88,7 @@ impl Text {
     #[inline(always)]
     fn head_of(text: &str) -> [u8; INLINE + 1] {
         let len = text.len().min(INLINE + 1);
-        let bytes = &text.as_bytes()[..len.min(INLINE)];
-        let (low, high) = match (bytes.first_chunk(), bytes.last_chunk()) {
-            // The last eight bytes overlap the first eight; the shifts drop the overlap.
-            (Some(&first), Some(&last)) => {
-                let high = u64::from_le_bytes(last) >> 8 >> (8 * (INLINE - bytes.len()));
-                (u64::from_le_bytes(first), high)
-            }
-            _ => (load_short(bytes), 0),
-        };
+        let (low, high) = load_padded(&text.as_bytes()[..len.min(INLINE)]);
         (u128::from(low) | u128::from(high | (len as u64) << 56) << 64).to_le_bytes()
     }
 }

@@ -1,41 +1,32 @@
 //! Splitting at whitespace, which is much of the work of many text jobs.
 
-use crate::hash::load_short;
+use wide::i8x16;
+
+use crate::scan::find;
 
 /// The words of a [`Text`](crate::Text).
 #[derive(Clone, Debug)]
 pub struct Words<'a> {
-    rest: &'a str,
-}
-
-/// The length of the run of ASCII above the space that `bytes` starts with.
-#[inline(always)]
-fn plain_prefix(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let mut len = 0;
-    loop {
-        let rest = &bytes[len..];
-        let word = rest.first_chunk().map_or_else(|| load_short(rest), |&w| u64::from_le_bytes(w));
-        // The lowest byte that is under 0x21 borrows, and so gains the top bit that non-ASCII has.
-        let stops = (word.wrapping_sub(ONES * 0x21) | word) & (ONES * 0x80);
-        if stops != 0 {
-            return len + stops.trailing_zeros() as usize / 8;
-        }
-        len += 8;
-    }
+    /// What comes before `start` is kept, so that the search can always load sixteen bytes.
+    text: &'a str,
+    start: usize,
 }
 
 impl<'a> Words<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
-        Self { rest: text }
+        Self { text, start: 0 }
     }
 
-    fn next_by_characters(&mut self) -> Option<&'a str> {
-        let text = self.rest.trim_start();
-        let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        self.rest = rest;
-        Some(word).filter(|word| !word.is_empty())
+    fn rest(&self) -> &'a str {
+        self.text.get(self.start..).unwrap_or("")
     }
+}
+
+/// The first word, and what follows it.
+#[inline(never)]
+fn split_by_characters(text: &str) -> (&str, &str) {
+    let text = text.trim_start();
+    text.split_once(char::is_whitespace).unwrap_or((text, ""))
 }
 
 impl<'a> Iterator for Words<'a> {
@@ -43,27 +34,27 @@ impl<'a> Iterator for Words<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<&'a str> {
-        let text = self.rest;
-        if text.is_empty() {
+        let Self { text, start } = *self;
+        if start >= text.len() {
             return None;
         }
-        let len = plain_prefix(text.as_bytes());
-        match text.as_bytes().get(len) {
-            None => Some(std::mem::take(&mut self.rest)),
-            Some(b' ' | b'\t') if len > 0 => {
-                self.rest = &text[len + 1..];
-                Some(&text[..len])
-            }
-            Some(_) => self.next_by_characters(),
+        // As signed numbers, the bytes that are not ASCII are below the space too.
+        let end = find(text.as_bytes(), start, |bytes| bytes.simd_lt(i8x16::splat(0x21)));
+        if end > start && matches!(text.as_bytes().get(end), None | Some(b' ' | b'\t')) {
+            self.start = end + 1;
+            return Some(&text[start..end]);
         }
+        let (word, rest) = split_by_characters(self.rest());
+        self.start = text.len() - rest.len();
+        Some(word).filter(|word| !word.is_empty())
     }
 }
 
 impl DoubleEndedIterator for Words<'_> {
     fn next_back(&mut self) -> Option<Self::Item> {
-        let text = self.rest.trim_end();
+        let text = self.rest().trim_end();
         let (rest, word) = text.rsplit_once(char::is_whitespace).unwrap_or(("", text));
-        self.rest = rest;
+        *self = Self::new(rest);
         Some(word).filter(|word| !word.is_empty())
     }
 }

@@ -3,10 +3,13 @@
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::mem::needs_drop;
+use std::ops::ControlFlow;
 
 use super::memory::{Allowance, weigh};
 use crate::frames::Spill;
 use crate::order::Direction;
+use crate::walk::{Part, walk};
 use crate::{Data, Records, Result, SortKey};
 
 /// Each run that is being merged holds a frame and its records.
@@ -29,7 +32,7 @@ pub(crate) fn sort<K: SortKey, V: Data>(
         let (run, weight) = sorted_run(&mut input, allowance.limit, direction);
         if input.peek().is_none() {
             allowance.hold(weight);
-            let last = Records::streaming(run).keeping(allowance);
+            let last = run.keeping(allowance);
             return if runs.is_empty() { Ok(last) } else { merge(runs, last, direction) };
         }
         runs.push((Spill::of(run)?, 0));
@@ -48,7 +51,7 @@ fn sorted_run<K: SortKey, V: Data>(
     input: &mut Records<(K, V)>,
     limit: u64,
     direction: Direction,
-) -> (impl Iterator<Item = (K, V)> + use<K, V>, u64) {
+) -> (Records<(K, V)>, u64) {
     let (mut pairs, mut ranks, mut weight) = (Vec::new(), Vec::<Rank>::new(), 0);
     for pair in input {
         weight += weigh(&pair.0) + weigh(&pair.1) + 2 * size_of::<Rank>() as u64;
@@ -59,10 +62,35 @@ fn sorted_run<K: SortKey, V: Data>(
         }
     }
     sort_by_prefix(&mut ranks);
-    // This sort takes linear time over what the prefixes have put in order already.
     let key = |position: u32| &pairs[position as usize].as_ref().expect("none is taken yet").0;
+    // This sort takes linear time over what the prefixes have put in order already.
     ranks.sort_by(|&(_, a), &(_, b)| direction.compare(key(a), key(b)).then(a.cmp(&b)));
-    (ranks.into_iter().filter_map(move |(_, position)| pairs[position as usize].take()), weight)
+    let mut ranks = ranks.into_iter();
+    let sorted = Records::new(move |want| {
+        let next = ranks.by_ref().take(want);
+        let mut batch = Vec::with_capacity(next.len());
+        batch.extend(next.filter_map(|(_, position)| pairs[position as usize].take()));
+        touch(&batch);
+        Ok(batch)
+    });
+    (sorted, weight)
+}
+
+/// Sorted records lie all over memory. In this short loop, the cache misses for their texts overlap.
+#[inline(never)]
+fn touch<T: Data>(records: &[T]) {
+    let mut sum = 0;
+    for record in records.iter().filter(|_| needs_drop::<T>()) {
+        walk(record, |part| match part {
+            Part::Bytes(bytes @ [first, .., last]) => {
+                sum ^= first ^ bytes[bytes.len() / 2] ^ last;
+                ControlFlow::Continue(())
+            }
+            Part::Allocation => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        });
+    }
+    std::hint::black_box(sum);
 }
 
 #[inline(never)]

@@ -1,15 +1,16 @@
 //! The hash table of aggregations and joins, and the buckets that it overflows into.
 
-use std::any::Any;
-
 use crate::frames::Spill;
-use crate::hash::{hash, mix};
-use crate::{Data, Key, Result, Text};
+use crate::hash::{key_hash, mix};
+use crate::{Data, Key, Result};
 
 /// Entries stay in the order of their insertion, which also puts frequent keys near each other.
 pub(crate) struct Table<K, V> {
-    /// Probed linearly and at most half full. A slot is 0, or a hash above an entry's number + 1.
-    slots: Vec<u64>,
+    /// Probed linearly and at most half full. A slot is 0, or an entry's number + 1 below those bits
+    /// of its hash that do not choose the slot.
+    slots: Vec<u32>,
+    /// Each entry's, for when the slots grow.
+    hashes: Vec<u32>,
     pub entries: Vec<(K, V)>,
 }
 
@@ -20,7 +21,7 @@ pub(crate) struct Vacancy {
 }
 
 /// What an entry costs in slots, on average.
-pub(crate) const SLOT_BYTES: u64 = 24;
+pub(crate) const SLOT_BYTES: u64 = 20;
 
 /// How many lookups are prepared at once.
 pub(crate) const AHEAD: usize = 128;
@@ -28,14 +29,12 @@ pub(crate) const AHEAD: usize = 128;
 /// Up to this many entries, lookups seldom miss the CPU's cache.
 const FITS_IN_CACHE: usize = 4096;
 
-#[inline(always)]
-fn key_hash<K: Key>(key: &K) -> u64 {
-    (key as &dyn Any).downcast_ref().map_or_else(|| hash(key), Text::quick_hash)
-}
+/// Below this many slots, spare ones cost less than placing the entries again.
+const GROWS_FAST: usize = 1 << 18;
 
 impl<K: Key, V> Table<K, V> {
     pub fn new() -> Self {
-        Self { slots: vec![0; 16], entries: Vec::new() }
+        Self { slots: vec![0; 16], hashes: Vec::new(), entries: Vec::new() }
     }
 
     /// Hashes the first few keys, and reads what looking them up will read. A lookup waits for one
@@ -47,7 +46,7 @@ impl<K: Key, V> Table<K, V> {
         hashes.iter_mut().zip(pairs).for_each(|(hash, (key, _))| *hash = key_hash(key) as u32);
         if self.entries.len() > FITS_IN_CACHE {
             let mask = self.slots.len() - 1;
-            let numbers = hashes.map(|hash| self.slots[hash as usize & mask] as u32 as usize);
+            let numbers = hashes.map(|hash| self.slots[hash as usize & mask] as usize & mask);
             // An entry may span two cache lines. Its key lies between its value and the one before.
             let read = |entry: usize| u32::from(touch(&self.entries[entry].1));
             let both =
@@ -73,8 +72,8 @@ impl<K: Key, V> Table<K, V> {
             if found == 0 {
                 return Err(Vacancy { slot, hash });
             }
-            let entry = found as u32 as usize - 1;
-            if (found >> 32) as u32 == hash && self.entries[entry].0 == *key {
+            let entry = (found as usize & mask) - 1;
+            if (found ^ hash) as usize <= mask && self.entries[entry].0 == *key {
                 return Ok(entry);
             }
             slot = (slot + 1) & mask;
@@ -84,25 +83,33 @@ impl<K: Key, V> Table<K, V> {
     #[inline]
     pub fn insert(&mut self, Vacancy { slot, hash }: Vacancy, key: K, value: V) {
         self.entries.push((key, value));
-        self.slots[slot] = u64::from(hash) << 32 | self.entries.len() as u64;
-        if self.entries.len() * 2 > self.slots.len() {
-            self.slots = doubled(&self.slots);
+        self.hashes.push(hash);
+        self.slots[slot] = filled(hash, self.hashes.len(), self.slots.len() - 1);
+        if self.hashes.len() * 2 > self.slots.len() {
+            grow(&mut self.slots, &self.hashes);
         }
     }
 }
 
+#[inline(always)]
+fn filled(hash: u32, number: usize, mask: usize) -> u32 {
+    (hash as usize & !mask | number) as u32
+}
+
 #[inline(never)]
-fn doubled(old: &[u64]) -> Vec<u64> {
-    let mut slots = vec![0; old.len() * 2];
-    let mask = slots.len() - 1;
-    for &moved in old.iter().filter(|&&slot| slot != 0) {
-        let mut slot = (moved >> 32) as usize & mask;
+fn grow(slots: &mut Vec<u32>, hashes: &[u32]) {
+    let len = slots.len() * if slots.len() < GROWS_FAST { 4 } else { 2 };
+    // The old ones are freed first.
+    *slots = Vec::new();
+    *slots = vec![0; len];
+    let mask = len - 1;
+    for (&hash, number) in hashes.iter().zip(1..) {
+        let mut slot = hash as usize & mask;
         while slots[slot] != 0 {
             slot = (slot + 1) & mask;
         }
-        slots[slot] = moved;
+        slots[slot] = filled(hash, number, mask);
     }
-    slots
 }
 
 /// Spills pairs into buckets by key, in order. Each `depth` shares the keys out differently.

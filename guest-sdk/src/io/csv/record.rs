@@ -5,10 +5,12 @@
 
 use std::borrow::Cow;
 
+use wide::i8x16;
 use wisk_abi::data::Quotes;
 
 use crate::io::bad::Problem;
 use crate::io::text::after_line_end;
+use crate::scan::find;
 
 pub(super) struct Record<'a> {
     /// Without its line end.
@@ -51,24 +53,21 @@ pub(super) fn next<'a>(
     cells: &mut Vec<Cow<'a, str>>,
 ) -> Record<'a> {
     let text = *rest;
-    let (mut start, mut end) = (0, text.len());
+    let ends_cell = |bytes: i8x16| {
+        let is = |byte: u8| bytes.simd_eq(i8x16::splat(byte.cast_signed()));
+        is(delimiter) | is(b'"') | is(b'\n') | is(b'\r')
+    };
     cells.clear();
-    for (index, &byte) in text.as_bytes().iter().enumerate() {
-        if byte == delimiter {
-            cells.push(text[start..index].into());
-            start = index + 1;
-        } else if byte <= b'"' {
-            match byte {
-                b'"' => return next_with_quotes(rest, delimiter, cells),
-                b'\n' | b'\r' => {
-                    end = index;
-                    break;
-                }
-                _ => {}
-            }
+    let mut start = 0;
+    let end = loop {
+        let end = find(text.as_bytes(), start, ends_cell);
+        cells.push(text[start..end].into());
+        match text.as_bytes().get(end) {
+            Some(b'"') => return next_with_quotes(rest, delimiter, cells),
+            Some(&byte) if byte == delimiter => start = end + 1,
+            _ => break end,
         }
-    }
-    cells.push(text[start..end].into());
+    };
     *rest = &text[after_line_end(text.as_bytes(), end)..];
     Record { text: &text[..end], problem: None, has_quotes: false }
 }
