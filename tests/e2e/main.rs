@@ -8,6 +8,7 @@ mod harness;
 mod launcher;
 mod rdd;
 mod readme;
+mod releases;
 mod sandbox;
 mod service;
 mod up;
