@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
@@ -21,6 +22,10 @@ use crate::stop::POLL;
 /// Other workers are asked to help once the job's tasks have waited this long for a slot, or its
 /// actions have taken ten times that. A smaller job is over before they could.
 const HELP_AFTER: Duration = Duration::from_millis(3);
+/// Both times are longer by this for each other driver here, up to a limit: among many small jobs
+/// every one waits, on every worker, and asking for help only adds to the work.
+const DELAY_PER_NEIGHBOUR: Duration = Duration::from_millis(30);
+const MOST_NEIGHBOURS: u32 = 16;
 const SPECULATE_EVERY: Duration = Duration::from_millis(100);
 /// A job waits while this many rows of its progress are not taken, as when the database is down.
 const MOST_BACKLOG: usize = 200_000;
@@ -97,9 +102,7 @@ impl Runner {
         loop {
             if let Some(action) = self.action.take_if(|action| action.result.is_some()) {
                 self.time_in_actions += started.elapsed();
-                if self.time_in_actions >= HELP_AFTER * 10 {
-                    self.fleet.enlist();
-                }
+                self.enlist_if_due(self.time_in_actions);
                 let result = action.refusal.map(Err).or(action.result).unwrap_or(Ok(()));
                 self.journal.lock().end_action(&result, action.failed_stage);
                 return result.map(|()| action.results);
@@ -116,15 +119,20 @@ impl Runner {
             if now >= next_review {
                 next_review = now + POLL;
                 self.note_changes();
-                let time_in_actions = self.time_in_actions + started.elapsed();
-                if self.scheduler.is_backlogged() || time_in_actions >= HELP_AFTER * 10 {
-                    self.fleet.enlist();
-                }
+                self.enlist_if_due(self.time_in_actions + started.elapsed());
             }
             if now >= next_tick {
                 next_tick = now + SPECULATE_EVERY;
                 self.feed(Event::Tick, None);
             }
+        }
+    }
+
+    fn enlist_if_due(&mut self, time_in_actions: Duration) {
+        let neighbours = self.fleet.local.worker.drivers.load(Relaxed).saturating_sub(1);
+        let alone = if self.scheduler.is_backlogged() { HELP_AFTER } else { HELP_AFTER * 10 };
+        if time_in_actions >= alone + DELAY_PER_NEIGHBOUR * neighbours.min(MOST_NEIGHBOURS) {
+            self.fleet.enlist();
         }
     }
 

@@ -3,7 +3,7 @@
 //! Mapping, faulting in and unmapping pages costs more than the rest of a short task, and each change
 //! to the address space interrupts the other cores. Undoing a task's writes does neither.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -18,10 +18,13 @@ const MOST_SEARCHED: usize = 16 << 20;
 const MOST_UNDONE: usize = 2 << 20;
 /// A spare counts against no limit while its thread is idle, so a larger memory is not kept.
 const MOST_KEPT: usize = 256 << 20;
+/// Jobs take turns on a thread, so it also keeps a few small memories of other actions.
+const MOST_OTHERS: usize = 16;
+const SMALL: usize = 4 << 20;
 
 thread_local! {
-    /// The memory for this thread's next instance, or that of its last.
-    static SPARE: Cell<Option<Memory>> = const { Cell::new(None) };
+    /// The last is the memory for this thread's next instance, or that of its latest.
+    static SPARES: RefCell<Vec<Memory>> = const { RefCell::new(Vec::new()) };
 }
 
 struct Memory {
@@ -33,7 +36,10 @@ struct Memory {
 
 /// Readies this thread's next instance to start with the snapshot's contents.
 pub(super) fn prepare(snapshot: &Snapshot) -> io::Result<()> {
-    let spare = SPARE.take().filter(|spare| spare.snapshot == snapshot.id);
+    let mut spares = SPARES.take();
+    let spare = spares.extract_if(.., |spare| spare.snapshot == snapshot.id).next();
+    spares.retain(|other| other.ever_opened <= SMALL);
+    spares.drain(..spares.len().saturating_sub(MOST_OTHERS));
     let memory = match spare.map(|spare| spare.rewound(snapshot)).transpose()?.flatten() {
         Some(rewound) => rewound,
         None => {
@@ -42,12 +48,13 @@ pub(super) fn prepare(snapshot: &Snapshot) -> io::Result<()> {
             Memory { ever_opened: pages.bytes().len(), pages, snapshot: snapshot.id }
         }
     };
-    SPARE.set(Some(memory));
+    spares.push(memory);
+    SPARES.set(spares);
     Ok(())
 }
 
 pub(crate) fn drop_spare_memory() {
-    SPARE.set(None);
+    SPARES.take();
 }
 
 impl Memory {
@@ -90,7 +97,7 @@ pub(super) struct Lent {
 
 impl Lent {
     pub fn prepared(size: usize) -> io::Result<Self> {
-        let mut lent = Self { memory: SPARE.take(), size: 0 };
+        let mut lent = Self { memory: SPARES.with_borrow_mut(Vec::pop), size: 0 };
         lent.grow(size).map(|()| lent)
     }
 
@@ -110,7 +117,8 @@ impl Lent {
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        SPARE.set(self.memory.take().filter(|memory| memory.ever_opened <= MOST_KEPT));
+        let kept = self.memory.take().filter(|memory| memory.ever_opened <= MOST_KEPT);
+        SPARES.with_borrow_mut(|spares| spares.extend(kept));
     }
 }
 
@@ -169,6 +177,10 @@ mod tests {
         start.iter_mut().chain(rest).step_by(stride).for_each(|byte| *byte = 0xff);
     }
 
+    fn reaches() -> Vec<usize> {
+        SPARES.with_borrow(|spares| spares.iter().map(|spare| spare.ever_opened).collect())
+    }
+
     #[test]
     fn a_task_sees_nothing_of_those_before_it() {
         for size in [MIB, 5 * MIB, 17 * MIB] {
@@ -188,9 +200,22 @@ mod tests {
         run_task(&first, &contents, 8 * MIB, 9999);
         for (snapshot, reached) in [(&first, 8 * MIB), (&second, MIB)] {
             run_task(snapshot, &contents, MIB, 9999);
-            let spare = SPARE.take().unwrap();
-            assert_eq!(spare.ever_opened, reached);
-            SPARE.set(Some(spare));
+            assert_eq!(reaches(), [reached]);
         }
+    }
+
+    #[test]
+    fn actions_that_take_turns_each_keep_a_small_memory() {
+        let contents = [vec![1; MIB], vec![2; MIB]];
+        let [first, second] = contents.each_ref().map(|contents| snapshot_of(contents));
+        run_task(&first, &contents[0], 2 * MIB, 9999);
+        run_task(&second, &contents[1], 3 * MIB, 9999);
+        run_task(&first, &contents[0], MIB, 9999);
+        assert_eq!(reaches(), [3 * MIB, 2 * MIB]);
+
+        for _ in 0..=MOST_OTHERS {
+            run_task(&snapshot_of(&contents[0]), &contents[0], MIB, 9999);
+        }
+        assert_eq!(reaches(), [MIB; MOST_OTHERS + 1]);
     }
 }

@@ -13,7 +13,7 @@ use crate::store::News;
 use crate::trouble::Trouble;
 
 /// Under load, what happens within this time goes out together.
-const GATHER: Duration = Duration::from_millis(2);
+const GATHER: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(super) struct Outbox {
