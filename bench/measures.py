@@ -185,7 +185,7 @@ class Bench:
     def _warm_up(
         self, series: str, engine: Engine, plugin: str, timeout: float | None = None
     ) -> None:
-        """A tenth of the input compiles the module. A JVM is not warm until it has run the whole."""
+        """A tenth of the input compiles the module. A JVM is warm only after the whole."""
         job = self._job(plugin, 0.1)
         for _ in range(SMALL_WARM_UPS if plugin == SMALL else 3 if series == "spark" else 1):
             self._run(series, engine, job)
