@@ -15,6 +15,7 @@ use crate::sandbox::{drop_spare_memory, thread_builder};
 use crate::stop::Stop;
 use crate::{AttemptId, JobSpec, Limits};
 
+/// A task's first turn, and its longest.
 const TURN: Duration = Duration::from_millis(20);
 /// An idle thread keeps its last task's memory this long, for the next stage's.
 const SPARE_MEMORY_LIFE: Duration = Duration::from_millis(100);
@@ -61,7 +62,7 @@ struct Share {
 pub(crate) struct Slot {
     slots: Arc<Slots>,
     job: AttemptId,
-    since: Instant,
+    turn_ends: Instant,
 }
 
 impl Slots {
@@ -161,7 +162,7 @@ impl Slots {
             });
             let Some((job, work)) = next else { return };
             drop(state);
-            work(Slot { slots: Arc::clone(&self), job, since: Instant::now() });
+            work(Slot { slots: Arc::clone(&self), job, turn_ends: Instant::now() + TURN });
             state = self.state.lock();
             state.give_up_slot(job);
             state.end_task(job);
@@ -245,7 +246,8 @@ impl State {
 impl Slot {
     /// Once the task has had its turn, lets whoever has the best claim run, and waits for the next.
     pub fn share(&mut self, stop: &Stop) -> Result<(), Fault> {
-        if self.since.elapsed() < TURN {
+        let paused = Instant::now();
+        if paused < self.turn_ends {
             return Ok(());
         }
         let (resume, resumed) = crossbeam_channel::bounded(1);
@@ -259,7 +261,8 @@ impl Slot {
         drop(state);
 
         let waited = stop.wait(&resumed, || true);
-        self.since = Instant::now();
+        // Only as long as it waited, or each short task of another job would cost that job a whole turn.
+        self.turn_ends = Instant::now() + paused.elapsed().min(TURN);
         if waited.is_err() {
             // It only has to unwind, so it takes a slot out of turn rather than wait for one.
             let mut state = self.slots.state.lock();
