@@ -114,9 +114,12 @@ pub(super) fn read(
         );
     }
     let spaced = format!("{} ", char::from(best.delimiter));
-    let is_spaced = best.rows[best.top..]
-        .iter()
-        .all(|row| head[row.range.clone()].matches(&spaced).count() + 1 >= row.used);
+    // Many readers want a quote right after its delimiter, so quoted cells say nothing.
+    let later_cells = best.rows[best.top..].iter().flat_map(|row| row.cells.iter().skip(1));
+    let is_spaced = head[header.range.clone()].contains(&spaced)
+        && later_cells
+            .filter_map(|cell| record::unquoted(&head, cell))
+            .all(|cell| cell.is_empty() || cell.starts_with(' '));
     if options.no_header {
         let name = |index| {
             field_names

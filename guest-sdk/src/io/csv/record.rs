@@ -23,10 +23,8 @@ impl Record<'_> {
     /// Takes the space after each delimiter off this record's cells that are not quoted.
     pub fn drop_spaces(&self, cells: &mut [Cow<str>]) {
         for cell in cells.iter_mut().skip(1) {
-            if let Cow::Borrowed(text) = cell
-                && !self.text[..text.as_ptr().addr() - self.text.as_ptr().addr()].ends_with('"')
-            {
-                *text = text.strip_prefix(' ').unwrap_or(text);
+            if let Some(text) = unquoted(self.text, cell).and_then(|text| text.strip_prefix(' ')) {
+                *cell = text.into();
             }
         }
     }
@@ -38,6 +36,12 @@ impl Record<'_> {
             self.text.as_bytes().first().is_none_or(|byte| !byte.is_ascii_alphanumeric());
         starts_blank && !self.has_quotes && used_width(cells) == 0
     }
+}
+
+/// A cell that was split from `text`, unless it stood in quotes there.
+pub(super) fn unquoted<'a>(text: &str, cell: &Cow<'a, str>) -> Option<&'a str> {
+    let Cow::Borrowed(cell) = *cell else { return None };
+    (!text[..cell.as_ptr().addr() - text.as_ptr().addr()].ends_with('"')).then_some(cell)
 }
 
 /// The number of cells up to the last that holds something.

@@ -115,6 +115,10 @@ fn unusual_headers_keep_every_column() {
         json!([{"name": "Lee, Jo"}, {"name": "Ann"}])
     );
     assert_eq!(rows("a, b\n1, \" x\"\n").unwrap(), json!([{"a": "1", "b": " x"}]));
+    assert_eq!(
+        rows("a, b, c\n1, x,\"y\"\n2,, z\n").unwrap(),
+        json!([{"a": "1", "b": "x", "c": "y"}, {"a": "2", "b": "", "c": "z"}])
+    );
     assert_eq!(rows("a,b\n1, x\n").unwrap(), json!([{"a": "1", "b": " x"}]));
     assert_eq!(
         rows("# Source: us\nname,city\nAnn,Oslo\n").unwrap(),
