@@ -2,6 +2,7 @@
 //! never decodes. Blocks stay in memory while the worker's budget lasts, then go to disk.
 
 mod block;
+mod disk;
 mod pages;
 mod quota;
 #[cfg(test)]
@@ -73,5 +74,11 @@ impl Blocks {
         // Giving memory and disk back is slow, and readers need not wait for it.
         drop(kept);
         drop(freed);
+    }
+}
+
+impl Drop for Blocks {
+    fn drop(&mut self) {
+        self.scratch.disk.retire();
     }
 }

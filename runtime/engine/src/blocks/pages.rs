@@ -1,17 +1,16 @@
 //! A run of bytes that only grows, in pages of memory or of a scratch file.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use memmap2::MmapMut;
-use parking_lot::Mutex;
+
+use super::disk::{Disk, EXTENT, Extent};
 
 /// The size of all but a run's first few pages: one huge page of memory, or one extent on disk.
-const PAGE: usize = 2 << 20;
+const PAGE: usize = EXTENT;
 /// Runs start on the heap and double, so that a small block takes little.
 const MOST_ON_HEAP: u64 = 512 << 10;
 
@@ -34,37 +33,30 @@ impl Space {
     }
 }
 
-/// An attempt's share of the disk: one file with no name, so that nothing outlives the process.
+/// An attempt's share of the worker's room.
 pub(super) struct Scratch {
     space: Arc<Space>,
-    extents: Mutex<Extents>,
-}
-
-#[derive(Default)]
-struct Extents {
-    file: Option<Arc<File>>,
-    end: u64,
-    unused: Vec<u64>,
+    pub disk: Disk,
 }
 
 enum Page {
     Heap(Box<[u8]>),
     Mapped(MmapMut),
-    Disk { file: Arc<File>, offset: u64 },
+    Disk(Extent),
 }
 
 impl Page {
     fn len(&self) -> usize {
         match self {
             Self::Heap(bytes) => bytes.len(),
-            Self::Mapped(_) | Self::Disk { .. } => PAGE,
+            Self::Mapped(_) | Self::Disk(_) => PAGE,
         }
     }
 }
 
 impl Scratch {
     pub fn new(space: Arc<Space>) -> Self {
-        Self { space, extents: Mutex::default() }
+        Self { space, disk: Disk::default() }
     }
 
     /// The page that follows `so_far` bytes, when `wanted` more are waiting.
@@ -86,41 +78,22 @@ impl Scratch {
     }
 
     fn allocate_on_disk(&self) -> io::Result<Page> {
-        let mut extents = self.extents.lock();
-        let file = match &extents.file {
-            Some(file) => Arc::clone(file),
-            None => {
-                std::fs::create_dir_all(&self.space.folder)?;
-                let file = Arc::new(tempfile::tempfile_in(&self.space.folder)?);
-                Arc::clone(extents.file.insert(file))
-            }
-        };
-        let offset = extents.unused.pop().unwrap_or(extents.end);
-        extents.end = extents.end.max(offset + PAGE as u64);
+        let extent = self.disk.allocate(&self.space.folder)?;
         self.space.disk_used.fetch_add(PAGE as u64, Relaxed);
-        Ok(Page::Disk { file, offset })
+        Ok(Page::Disk(extent))
     }
 
-    fn release(&self, page: Page) {
-        let used = match &page {
-            Page::Disk { file, offset } => {
-                punch_hole(file, *offset);
-                self.extents.lock().unused.push(*offset);
-                &self.space.disk_used
+    fn release(&self, pages: impl Iterator<Item = Page>) {
+        let mut extents = Vec::new();
+        for page in pages {
+            match page {
+                Page::Disk(extent) => extents.push(extent),
+                page => _ = self.space.memory_used.fetch_sub(page.len() as u64, Relaxed),
             }
-            _ => &self.space.memory_used,
-        };
-        used.fetch_sub(page.len() as u64, Relaxed);
-    }
-}
-
-/// Gives an extent's disk back. Where that cannot be done, reusing the extent still bounds the file.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-fn punch_hole(file: &File, offset: u64) {
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::fs::{FallocateFlags as Flags, fallocate};
-        let _ = fallocate(file, Flags::PUNCH_HOLE | Flags::KEEP_SIZE, offset, PAGE as u64);
+        }
+        let on_disk = (extents.len() * PAGE) as u64;
+        self.disk.release(extents);
+        self.space.disk_used.fetch_sub(on_disk, Relaxed);
     }
 }
 
@@ -152,7 +125,7 @@ impl Pages {
             match page {
                 Page::Heap(memory) => memory[at..][..piece.len()].copy_from_slice(piece),
                 Page::Mapped(memory) => memory[at..][..piece.len()].copy_from_slice(piece),
-                Page::Disk { file, offset } => file.write_all_at(piece, *offset + at as u64)?,
+                Page::Disk(extent) => extent.write(at, piece)?,
             }
             self.len += piece.len() as u64;
             bytes = rest;
@@ -172,7 +145,7 @@ impl Pages {
             match page {
                 Page::Heap(memory) => piece.copy_from_slice(&memory[at..][..piece.len()]),
                 Page::Mapped(memory) => piece.copy_from_slice(&memory[at..][..piece.len()]),
-                Page::Disk { file, offset } => file.read_exact_at(piece, offset + at as u64)?,
+                Page::Disk(extent) => extent.read(at, piece)?,
             }
             position += piece.len() as u64;
             buffer = rest;
@@ -183,6 +156,6 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        self.pages.drain(..).for_each(|(_, page)| self.scratch.release(page));
+        self.scratch.release(self.pages.drain(..).map(|(_, page)| page));
     }
 }
