@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
 use tokio_postgres::Row;
 
 use super::sql::{json_column, params, storable, storable_json};
 use super::{Claim, PATIENT, Room, Store, StoreError, StoreResult};
-use crate::wire::{Job, JobFilter, JobProgress, Jobs, NewJob, Problem};
+use crate::wire::{Job, JobFilter, JobProgress, JobState, Jobs, NewJob, Problem};
 
 /// The columns of a row `j` that [`read_job`] needs.
-pub(super) const JOB: &str = "j.*, to_json(j.state) as state_json,
+const JOB: &str = "to_json(j) as document,
     case when j.state = 'queued' then wisk.why_waiting(j) end as waiting";
 
 /// Whose jobs a caller sees: one tenant's, or with `None` everyone's.
@@ -23,40 +25,75 @@ pub(crate) struct Submission {
     pub retry_of: Option<i64>,
 }
 
+/// A row of `wisk.jobs`. It travels as JSON, since Postgres takes longer to plan its many columns.
+#[derive(Deserialize)]
+pub(super) struct StoredJob {
+    id: i64,
+    state: JobState,
+    attempt: i32,
+    pub run: i32,
+    worker: Option<String>,
+    error_code: Option<String>,
+    error_message: Option<String>,
+    tasks_done: i64,
+    tasks_total: i64,
+    cancel_requested: bool,
+    tenant: String,
+    name: Option<String>,
+    module: String,
+    args: Vec<String>,
+    labels: BTreeMap<String, String>,
+    priority: i32,
+    timeout_secs: Option<u32>,
+    memory_mb: Option<u32>,
+    max_attempts: u32,
+    seed: i64,
+    retry_of: Option<i64>,
+    counters: BTreeMap<String, i64>,
+    result_rows: Option<i64>,
+    log_bytes: i64,
+    created_at: DateTime<Utc>,
+    started_at: Option<DateTime<Utc>>,
+    finished_at: Option<DateTime<Utc>>,
+}
+
+impl From<StoredJob> for Job {
+    fn from(row: StoredJob) -> Self {
+        let error = row.error_code.zip(row.error_message).filter(|_| row.state.has_ended());
+        Self {
+            id: row.id,
+            state: row.state,
+            attempt: row.attempt,
+            worker: row.worker,
+            error: error.map(|(code, message)| Problem { code, message }),
+            progress: JobProgress { tasks_done: row.tasks_done, tasks_total: row.tasks_total },
+            waiting: None,
+            cancel_requested: row.cancel_requested,
+            tenant: row.tenant,
+            name: row.name,
+            module: row.module,
+            args: row.args,
+            labels: row.labels,
+            priority: row.priority,
+            timeout_secs: row.timeout_secs,
+            memory_mb: row.memory_mb,
+            max_attempts: row.max_attempts,
+            seed: row.seed.cast_unsigned(),
+            retry_of: row.retry_of,
+            counters: row.counters,
+            result_rows: row.result_rows,
+            log_bytes: row.log_bytes,
+            created_at: row.created_at,
+            started_at: row.started_at,
+            finished_at: row.finished_at,
+        }
+    }
+}
+
+/// `waiting` is optional.
 pub(super) fn read_job(row: &Row) -> StoreResult<Job> {
-    let state: crate::wire::JobState = json_column(row, "state_json")?;
-    let error = Option::zip(row.get("error_code"), row.get("error_message"));
-    let option = |column| row.get::<_, Option<i64>>(column).map(|value| value as u32);
-    Ok(Job {
-        id: row.get("id"),
-        state,
-        attempt: row.get("attempt"),
-        worker: row.get("worker"),
-        error: error.filter(|_| state.has_ended()).map(|(code, message)| Problem { code, message }),
-        progress: JobProgress {
-            tasks_done: row.get("tasks_done"),
-            tasks_total: row.get("tasks_total"),
-        },
-        waiting: row.get("waiting"),
-        cancel_requested: row.get("cancel_requested"),
-        tenant: row.get("tenant"),
-        name: row.get("name"),
-        module: row.get("module"),
-        args: row.get("args"),
-        labels: json_column(row, "labels")?,
-        priority: row.get("priority"),
-        timeout_secs: option("timeout_secs"),
-        memory_mb: option("memory_mb"),
-        max_attempts: row.get::<_, i32>("max_attempts").cast_unsigned(),
-        seed: row.get::<_, i64>("seed").cast_unsigned(),
-        retry_of: row.get("retry_of"),
-        counters: json_column(row, "counters")?,
-        result_rows: row.get("result_rows"),
-        log_bytes: row.get("log_bytes"),
-        created_at: row.get("created_at"),
-        started_at: row.get("started_at"),
-        finished_at: row.get("finished_at"),
-    })
+    let stored: StoredJob = json_column(row, "document")?;
+    Ok(Job { waiting: row.try_get("waiting").ok(), ..stored.into() })
 }
 
 impl Store {
@@ -68,12 +105,10 @@ impl Store {
         room: &Room,
     ) -> StoreResult<(Job, Option<Claim>)> {
         let Submission { tenant, job, idempotency_key, retry_of } = submission;
-        let sql = "select j.*, to_json(j.state) as state_json, null::text as waiting,
-                null::integer as tenant_slots, null::jsonb as compile_failure
-            from wisk.enqueue($6, $7, $8, $9, $10, $11, $12, $13, $14::jsonb, $15, $16, $17) j
+        let sql = "select to_json(
+                wisk.enqueue($6, $7, $8, $9, $10, $11, $12, $13, $14::jsonb, $15, $16, $17)) as document
             union all
-            select (job).*, to_json((job).state), null, tenant_slots, compile_failure
-            from wisk.claim($1, $2, $3, $4, $5)";
+            select to_json(wisk.claim($1, $2, $3, $4, $5))";
         let with = params![
             room.worker,
             room.drivers.min(1),

@@ -3,13 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_postgres::Row;
-use tokio_postgres::types::Json;
 use wisk_engine::{AttemptId, Fault, Limits, Progress, code};
 
-use super::jobs::{JOB, read_job};
-use super::sql::{params, storable, storable_json};
+use super::jobs::{StoredJob, read_job};
+use super::sql::{json_column, params, storable, storable_json};
 use super::{PATIENT, Store, StoreResult};
 use crate::wire::Job;
 
@@ -44,12 +43,19 @@ struct CompileFailure {
 
 impl Claim {
     pub(super) fn read(row: &Row) -> StoreResult<Self> {
-        let job = read_job(row)?;
+        #[derive(Deserialize)]
+        struct Claimed {
+            job: StoredJob,
+            tenant_slots: Option<u32>,
+            compile_failure: Value,
+        }
+        let Claimed { job, tenant_slots, compile_failure } = json_column(row, "document")?;
+        let (attempt, job) = (job.run, Job::from(job));
         Ok(Self {
-            run: AttemptId { job: job.id, attempt: row.get("run") },
+            run: AttemptId { job: job.id, attempt },
             job,
-            tenant_slots: row.get::<_, Option<i32>>("tenant_slots").map(i32::cast_unsigned),
-            compile_failure: row.try_get("compile_failure").ok().map(|Json(failure)| failure),
+            tenant_slots,
+            compile_failure: serde_json::from_value(compile_failure).ok(),
         })
     }
 
@@ -165,8 +171,7 @@ pub(crate) struct Standing {
 
 impl Store {
     pub(crate) async fn claim(&self, room: &Room) -> StoreResult<Vec<Claim>> {
-        let sql = "select (job).*, to_json((job).state) as state_json, null::text as waiting,
-            tenant_slots, compile_failure from wisk.claim($1, $2, $3, $4, $5)";
+        let sql = "select to_json(wisk.claim($1, $2, $3, $4, $5)) as document";
         let with = params![
             room.worker,
             room.drivers,
@@ -179,9 +184,8 @@ impl Store {
 
     /// Returns the job as it now is, or nothing if the run is over, in which case nothing changed.
     pub(crate) async fn report(&self, report: &Report) -> StoreResult<Option<Job>> {
-        let sql = format!(
-            "select {JOB} from wisk.report($1, $2, $3, $4::jsonb, $5, $6, $7::jsonb, $8, $9::jsonb, $10, $11) j"
-        );
+        let sql = "select to_json(
+            wisk.report($1, $2, $3, $4::jsonb, $5, $6, $7::jsonb, $8, $9::jsonb, $10, $11)) as document";
         let with = params![
             report.run.job,
             report.run.attempt,
@@ -198,7 +202,7 @@ impl Store {
         let texts = report.actions.iter().chain(&report.chunks).chain([&report.tasks, &report.log]);
         let is_large = texts.map(String::len).sum::<usize>() > CHUNK_BYTES;
         let time = if is_large { PATIENT } else { super::PROMPT };
-        self.rows_within(time, &sql, with).await?.first().map(read_job).transpose()
+        self.rows_within(time, sql, with).await?.first().map(read_job).transpose()
     }
 
     pub(crate) async fn standing(&self, worker: &str, jobs: Vec<i64>) -> StoreResult<Standing> {
