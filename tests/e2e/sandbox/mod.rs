@@ -3,6 +3,7 @@
 mod abi;
 mod cluster;
 mod failures;
+mod interrupts;
 mod limits;
 mod modules;
 mod snapshots;

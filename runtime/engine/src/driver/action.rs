@@ -30,6 +30,11 @@ const SPECULATE_EVERY: Duration = Duration::from_millis(100);
 /// A job waits while this many rows of its progress are not taken, as when the database is down.
 const MOST_BACKLOG: usize = 200_000;
 
+fn help_after(is_backlogged: bool, neighbours: u32) -> Duration {
+    let alone = if is_backlogged { HELP_AFTER } else { HELP_AFTER * 10 };
+    alone + DELAY_PER_NEIGHBOUR * neighbours.min(MOST_NEIGHBOURS)
+}
+
 /// Runs one attempt's actions, one at a time.
 pub(super) struct Runner {
     pub fleet: Fleet,
@@ -130,8 +135,7 @@ impl Runner {
 
     fn enlist_if_due(&mut self, time_in_actions: Duration) {
         let neighbours = self.fleet.local.worker.drivers.load(Relaxed).saturating_sub(1);
-        let alone = if self.scheduler.is_backlogged() { HELP_AFTER } else { HELP_AFTER * 10 };
-        if time_in_actions >= alone + DELAY_PER_NEIGHBOUR * neighbours.min(MOST_NEIGHBOURS) {
+        if time_in_actions >= help_after(self.scheduler.is_backlogged(), neighbours) {
             self.fleet.enlist();
         }
     }
@@ -280,5 +284,14 @@ impl Action {
                 fault.message
             );
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_crowded_worker_asks_for_help_later_but_within_half_a_second() {
+        let millis = |(is_backlogged, others)| super::help_after(is_backlogged, others).as_millis();
+        assert_eq!([(true, 0), (false, 0), (true, 2), (true, 999)].map(millis), [3, 30, 63, 483]);
     }
 }

@@ -14,7 +14,7 @@ use crate::Figures;
 use crate::attempt::Attempt;
 use crate::blocks::{Block, BlockWriter, Kind};
 use crate::progress::now_ms;
-use crate::sandbox::{Allowance, Call, Entry, Role, Snapshot, Stream, Streams};
+use crate::sandbox::{Allowance, Call, Entry, Role, Snapshot, Stream, Streams, Turns};
 use crate::scheduler::{Ending, Inputs};
 use crate::stop::Stop;
 
@@ -24,7 +24,7 @@ const ENTRY_OVERHEAD: usize = 64;
 struct TaskRole {
     attempt: Arc<Attempt>,
     allowance: Arc<Allowance>,
-    slot: Slot,
+    slot: Arc<Slot>,
     inputs: Inputs,
     fetcher: Arc<Fetcher>,
     /// With the number of reducers.
@@ -51,7 +51,7 @@ pub(super) fn run(
     let role = TaskRole {
         attempt: Arc::clone(attempt),
         allowance: Arc::clone(&allowance),
-        slot,
+        slot: Arc::new(slot),
         inputs: task.inputs.clone(),
         fetcher: Arc::clone(&fetcher),
         shuffle: task.shuffle.map(|to| (attempt.blocks.create(Kind::Shuffle), to.reducers)),
@@ -108,8 +108,8 @@ impl Role for TaskRole {
         }
     }
 
-    fn pause(&mut self) -> Result<(), Fault> {
-        self.slot.share(&self.allowance.stop)
+    fn turns(&self) -> Option<Arc<dyn Turns>> {
+        Some(self.slot.clone())
     }
 }
 

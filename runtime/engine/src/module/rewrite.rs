@@ -1,7 +1,7 @@
 //! Adapts a module to starting from snapshots, and to being stopped.
 
 use wasm_encoder::{
-    BlockType, CodeSection, ConstExpr, DataSection, InstructionSink, Module, RawSection,
+    CodeSection, ConstExpr, DataSection, InstructionSink, MemArg, Module, RawSection,
 };
 use wasmparser::{
     BinaryReader, CodeSectionReader, DataKind, FunctionBody, Operator, Parser, Payload,
@@ -13,6 +13,8 @@ use super::invalid;
 
 /// A function with more code than this can be stopped after each of its calls too.
 const LONG_FUNCTION: usize = 8 << 10;
+/// A copy or fill of a constant length up to this is no longer than other instructions.
+const SHORT_COPY: i32 = 256;
 const UNREACHABLE: u8 = 0x00;
 
 /// What a module's memory holds before it runs.
@@ -67,25 +69,45 @@ pub(super) fn for_sandboxes(wasm: &[u8]) -> Result<Vec<u8>, Fault> {
     Ok(module.finish())
 }
 
-/// wasmtime looks at the epoch only where a function or a loop begins, so a deep recursion could
-/// run for hours in long code on its way back out. An empty loop after each call makes it look.
+/// Adds polls, so that the time between two is bounded: where the function and each loop begin, and
+/// after what takes time by its operands. A deep recursion could run for hours in long code on its
+/// way back out, so that polls after its calls too.
 fn stoppable(body: &FunctionBody) -> wasmparser::Result<Vec<u8>> {
     let (bytes, start) = (body.as_bytes(), body.range().start);
     let (mut code, mut copied) = (Vec::with_capacity(bytes.len()), 0);
     let mut operators = body.get_operators_reader()?;
-    while bytes.len() > LONG_FUNCTION && !operators.eof() {
-        let is_call =
-            matches!(operators.read()?, Operator::Call { .. } | Operator::CallIndirect { .. });
-        let end = operators.original_position() - start;
+    let (mut needs_poll, mut is_short) = (true, false);
+    while !operators.eof() {
+        let at = operators.original_position() - start;
         // Many calls in Rust's code are panics, after which nothing runs.
-        if is_call && bytes.get(end) != Some(&UNREACHABLE) {
-            code.extend_from_slice(&bytes[copied..end]);
-            InstructionSink::new(&mut code).loop_(BlockType::Empty).end();
-            copied = end;
+        if needs_poll && bytes[at] != UNREACHABLE {
+            code.extend_from_slice(&bytes[copied..at]);
+            poll(&mut code);
+            copied = at;
         }
+        let operator = operators.read()?;
+        needs_poll = match operator {
+            Operator::Call { .. } | Operator::CallIndirect { .. } => bytes.len() > LONG_FUNCTION,
+            Operator::MemoryCopy { .. } | Operator::MemoryFill { .. } => !is_short,
+            Operator::Loop { .. }
+            | Operator::MemoryGrow { .. }
+            | Operator::MemoryInit { .. }
+            | Operator::TableCopy { .. }
+            | Operator::TableFill { .. }
+            | Operator::TableGrow { .. }
+            | Operator::TableInit { .. } => true,
+            _ => false,
+        };
+        is_short = matches!(operator, Operator::I32Const { value: 0..=SHORT_COPY });
     }
     code.extend_from_slice(&bytes[copied..]);
     Ok(code)
+}
+
+/// Reads the byte at 4 GiB, on the poll page. The read is atomic so that no compiler may drop it.
+fn poll(code: &mut Vec<u8>) {
+    let past_the_end = MemArg { offset: 1, align: 0, memory_index: 0 };
+    InstructionSink::new(code).i32_const(-1).i32_atomic_load8_u(past_the_end).drop();
 }
 
 pub(super) fn initial_memory(wasm: &[u8]) -> Result<InitialMemory<'_>, Fault> {

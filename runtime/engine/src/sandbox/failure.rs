@@ -62,6 +62,7 @@ pub(super) fn of_instantiation(error: &wasmtime::Error) -> Option<Fault> {
 pub(super) fn explain(
     store: &mut Store<Guest>,
     ran: wasmtime::Result<()>,
+    stopped_by: Option<Fault>,
     is_driver: bool,
 ) -> Result<(), Fault> {
     let Err(error) = ran else { return Ok(()) };
@@ -73,10 +74,11 @@ pub(super) fn explain(
     } else if let Some(Reported(failure)) = error.downcast_ref() {
         let Fault { code, message } = &failure.fault;
         (of_report(store.data(), code, message), failure.backtrace)
-    } else if let Some(trap) = error.downcast_ref() {
+    } else if let Some(trap) = error.downcast_ref().filter(|_| stopped_by.is_none()) {
         (of_trap(store, *trap), true)
     } else {
-        let fault = error.downcast_ref().cloned().unwrap_or_else(|| internal(&error));
+        let fault = stopped_by.or_else(|| error.downcast_ref().cloned());
+        let fault = fault.unwrap_or_else(|| internal(&error));
         let is_traced = fault.code == code::TIMEOUT;
         (fault, is_traced)
     };

@@ -3,9 +3,12 @@
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
-use wasmtime::{Engine, LinearMemory, MemoryCreator, MemoryType, Module};
+use wasmtime::unix::StoreExt;
+use wasmtime::{Engine, LinearMemory, MemoryCreator, MemoryType, Module, Store};
 
 use super::memory::Lent;
 
@@ -17,9 +20,15 @@ const HUGE_PAGE: usize = 2 << 20;
 /// Below this, small pages keep a short task cheap. Above it, huge ones save most page faults.
 const HUGE_FROM: usize = 4 << 20;
 
-/// A guard, the most that a memory can ever be, and another guard. Only its start is accessible.
-pub(super) struct Reservation {
+/// A guard, the most that a memory can ever be, and another guard.
+struct Span {
     start: usize,
+    is_poll_page_open: Mutex<bool>,
+}
+
+/// A memory's addresses. Only its start and its [`PollPage`] are accessible.
+pub(super) struct Reservation {
+    span: Arc<Span>,
     accessible: usize,
     #[cfg(target_os = "linux")]
     is_huge: bool,
@@ -34,7 +43,10 @@ impl Reservation {
         let start =
             unsafe { mm::mmap_anonymous(std::ptr::null_mut(), whole, ProtFlags::empty(), flags) }?;
         let this = Self {
-            start: start.expose_provenance(),
+            span: Arc::new(Span {
+                start: start.expose_provenance(),
+                is_poll_page_open: false.into(),
+            }),
             accessible,
             #[cfg(target_os = "linux")]
             is_huge: false,
@@ -45,6 +57,7 @@ impl Reservation {
             // snapshot's file is at least `len` long and never changes once made.
             unsafe { mm::mmap(this.at(0), len, protection, flags | MapFlags::FIXED, file, 0) }?;
         }
+        this.poll_page().set_open(true)?;
         Ok(this)
     }
 
@@ -82,8 +95,53 @@ impl Reservation {
         self.at(0).cast()
     }
 
+    pub fn poll_page(&self) -> PollPage {
+        PollPage(Arc::clone(&self.span))
+    }
+
+    fn at(&self, offset: usize) -> *mut std::ffi::c_void {
+        self.span.at(offset)
+    }
+}
+
+impl Span {
     fn at(&self, offset: usize) -> *mut std::ffi::c_void {
         std::ptr::with_exposed_provenance_mut(self.start + GUARD + offset)
+    }
+}
+
+/// The first page after all that a memory can ever be. It holds zeros, and is never writable.
+pub(super) struct PollPage(Arc<Span>);
+
+impl PollPage {
+    pub fn set_open(&self, open: bool) -> io::Result<()> {
+        let mut is_open = self.0.is_poll_page_open.lock();
+        if *is_open != open {
+            let flags = if open { MprotectFlags::READ } else { MprotectFlags::empty() };
+            // SAFETY: the page lies within the span, which this keeps mapped. The host never reads it.
+            unsafe { mm::mprotect(self.0.at(CAPACITY), rustix::param::page_size(), flags) }?;
+            *is_open = open;
+        }
+        Ok(())
+    }
+
+    /// Calls `answer` on the guest's thread when it polls while the page is shut. With true the guest
+    /// polls again, and with false it traps. `answer` must not panic, or use the store.
+    pub fn on_fault<T>(
+        &self,
+        store: &mut Store<T>,
+        answer: impl Fn() -> bool + Send + Sync + 'static,
+    ) {
+        let span = Arc::clone(&self.0);
+        // A fault on the open page is a stray write.
+        let is_poll =
+            move |address| address == span.at(CAPACITY) && !*span.is_poll_page_open.lock();
+        // SAFETY: `info` is the kernel's, for a fault. The handler may lock and allocate although it is
+        // a signal's: only compiled guest code touches the page, and no host call runs a guest,
+        // so the thread was interrupted with no lock held, as if it had made a call.
+        unsafe {
+            store.set_signal_handler(move |_, info, _| is_poll((*info).si_addr()) && answer());
+        }
     }
 }
 
@@ -91,7 +149,7 @@ fn within_capacity(len: usize) -> io::Result<usize> {
     if len > CAPACITY { Err(io::Error::other("a memory would outgrow 4 GiB")) } else { Ok(len) }
 }
 
-impl Drop for Reservation {
+impl Drop for Span {
     fn drop(&mut self) {
         let start = std::ptr::with_exposed_provenance_mut(self.start);
         // SAFETY: this is exactly the range that was mapped, and its instance is gone.
@@ -122,7 +180,7 @@ unsafe impl MemoryCreator for Memories {
 
 // SAFETY: the memory never moves, is page-aligned, and is followed by inaccessible pages to the end
 // of the guard. A large one is accessible up to the next huge page; those bytes are this sandbox's
-// own too, so all that it costs is a later trap for a guest that strays.
+// own too, so all that it costs is a later trap for a guest that strays. So is the poll page.
 unsafe impl LinearMemory for Lent {
     fn byte_size(&self) -> usize {
         self.size()

@@ -3,7 +3,7 @@
 //! Mapping, faulting in and unmapping pages costs more than the rest of a short task, and each change
 //! to the address space interrupts the other cores. Undoing a task's writes does neither.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 
 use super::Snapshot;
-use super::mapping::Reservation;
+use super::mapping::{PollPage, Reservation};
 
 /// Beyond these, a new mapping is quicker: the snapshot's size, and how much of it was written to.
 const MOST_SEARCHED: usize = 16 << 20;
@@ -23,7 +23,9 @@ const MOST_OTHERS: usize = 16;
 const SMALL: usize = 4 << 20;
 
 thread_local! {
-    /// The last is the memory for this thread's next instance, or that of its latest.
+    /// The memory for this thread's next instance.
+    static PREPARED: Cell<Option<Memory>> = const { Cell::new(None) };
+    /// Those of its earlier instances, the latest last.
     static SPARES: RefCell<Vec<Memory>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -35,7 +37,7 @@ struct Memory {
 }
 
 /// Readies this thread's next instance to start with the snapshot's contents.
-pub(super) fn prepare(snapshot: &Snapshot) -> io::Result<()> {
+pub(super) fn prepare(snapshot: &Snapshot) -> io::Result<PollPage> {
     let mut spares = SPARES.take();
     let spare = spares.extract_if(.., |spare| spare.snapshot == snapshot.id).next();
     spares.retain(|other| other.ever_opened <= SMALL);
@@ -48,12 +50,14 @@ pub(super) fn prepare(snapshot: &Snapshot) -> io::Result<()> {
             Memory { ever_opened: pages.bytes().len(), pages, snapshot: snapshot.id }
         }
     };
-    spares.push(memory);
+    let poll_page = memory.pages.poll_page();
+    PREPARED.set(Some(memory));
     SPARES.set(spares);
-    Ok(())
+    Ok(poll_page)
 }
 
 pub(crate) fn drop_spare_memory() {
+    PREPARED.take();
     SPARES.take();
 }
 
@@ -97,7 +101,7 @@ pub(super) struct Lent {
 
 impl Lent {
     pub fn prepared(size: usize) -> io::Result<Self> {
-        let mut lent = Self { memory: SPARES.with_borrow_mut(Vec::pop), size: 0 };
+        let mut lent = Self { memory: PREPARED.take(), size: 0 };
         lent.grow(size).map(|()| lent)
     }
 
@@ -202,6 +206,13 @@ mod tests {
             run_task(snapshot, &contents, MIB, 9999);
             assert_eq!(reaches(), [reached]);
         }
+    }
+
+    #[test]
+    fn an_instance_that_was_not_prepared_gets_no_spare() {
+        let contents = vec![3; MIB];
+        run_task(&snapshot_of(&contents), &contents, MIB, 9999);
+        assert!(Lent::prepared(MIB).is_err());
     }
 
     #[test]

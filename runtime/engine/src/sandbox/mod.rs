@@ -5,6 +5,7 @@ mod allowance;
 mod console;
 mod failure;
 pub(crate) mod imports;
+mod interrupt;
 #[allow(unsafe_code)]
 mod mapping;
 mod memory;
@@ -18,12 +19,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::Value;
-use wasmtime::{Global, Instance, Memory, Store, UpdateDeadline};
+use wasmtime::{Global, Instance, Memory, Store};
 use wisk_abi::{Fault, Request, StreamId, TASK_EXPORT};
 use wisk_data::Access;
 
 pub(crate) use allowance::Allowance;
 use console::Console;
+use interrupt::Watch;
+pub(crate) use interrupt::{Turns, note_rival};
 pub(crate) use memory::drop_spare_memory;
 pub(crate) use runtime::{FEATURES, Program, Runtime, thread_builder, wasm_engine};
 pub(crate) use snapshot::{Image, Manifest, Snapshot};
@@ -42,9 +45,9 @@ pub(crate) trait Role: Any + Send {
     /// A frame for a stream that the guest did not open.
     fn write(&mut self, stream: StreamId, channel: u32, frame: &[u8]) -> Result<(), Fault>;
 
-    /// Called every few milliseconds while the guest computes or sleeps.
-    fn pause(&mut self) -> Result<(), Fault> {
-        Ok(())
+    /// How it shares a slot, if it holds one.
+    fn turns(&self) -> Option<Arc<dyn Turns>> {
+        None
     }
 }
 
@@ -120,15 +123,10 @@ impl Sandbox {
         };
         let mut store = Store::new(program.instances.module().engine(), guest);
         store.limiter(|guest| guest);
-        store.set_epoch_deadline(1);
-        store.epoch_deadline_callback(|mut store| {
-            store.data_mut().pause()?;
-            Ok(UpdateDeadline::Continue(1))
-        });
 
-        let result = restore(&mut store, &program, snapshot).and_then(|instance| {
+        let result = restore(&mut store, &program, snapshot).and_then(|(instance, watch)| {
             let ran = enter(&mut store, instance, &entry);
-            failure::explain(&mut store, ran, matches!(entry, Entry::Main))
+            failure::explain(&mut store, ran, watch.stopped_by(), matches!(entry, Entry::Main))
         });
         let mut guest = store.into_data();
         let flushed = guest.console.flush(&guest.sandbox.attempt);
@@ -142,12 +140,14 @@ fn restore(
     store: &mut Store<Guest>,
     program: &Program,
     snapshot: &Snapshot,
-) -> Result<Instance, Fault> {
+) -> Result<(Instance, Watch), Fault> {
     let allowance = Arc::clone(&store.data().sandbox.allowance);
     if !allowance.grow_guest(snapshot.memory_bytes) {
         return Err(allowance.exhausted());
     }
-    memory::prepare(snapshot).map_err(io("restore a snapshot"))?;
+    let poll_page = memory::prepare(snapshot).map_err(io("restore a snapshot"))?;
+    let turns = store.data().role.turns();
+    let watch = Watch::start(store, poll_page, allowance.stop.clone(), turns)?;
     let instance = program.instances.instantiate(&mut *store).map_err(|error| {
         failure::of_instantiation(&error).unwrap_or_else(|| io("start a sandbox")(error))
     })?;
@@ -160,7 +160,7 @@ fn restore(
     snapshot.restore(store, memory, &globals)?;
     let guest = store.data_mut();
     (guest.memory, guest.globals) = (Some(memory), globals);
-    Ok(instance)
+    Ok((instance, watch))
 }
 
 fn enter(store: &mut Store<Guest>, instance: Instance, entry: &Entry) -> wasmtime::Result<()> {
@@ -176,10 +176,8 @@ fn enter(store: &mut Store<Guest>, instance: Instance, entry: &Entry) -> wasmtim
 }
 
 impl Guest {
-    /// Where a guest that runs or sleeps can be stopped, or made to give way.
-    fn pause(&mut self) -> Result<(), Fault> {
-        self.sandbox.allowance.stop.check()?;
-        self.role.pause()
+    fn pause(&self) -> Result<(), Fault> {
+        interrupt::pause(&self.sandbox.allowance.stop, self.role.turns().as_deref())
     }
 
     fn monotonic_nanos(&self) -> u64 {

@@ -13,7 +13,6 @@ use super::{Guest, Snapshot, imports};
 use crate::Limits;
 use crate::fault::{internal, io};
 use crate::limits::mib;
-use crate::stop::POLL;
 
 /// No threads, and no second or 64-bit memory: a snapshot could not hold them.
 pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
@@ -31,9 +30,11 @@ pub(crate) fn wasm_engine(limits: &Limits) -> Result<Engine, Fault> {
     let mut config = Config::new();
     config
         .wasm_features(WasmFeatures::all(), false)
-        .wasm_features(FEATURES, true)
+        // Atomic reads are for the polls that a rewrite adds. A module may have none of its own.
+        .wasm_features(FEATURES.union(WasmFeatures::THREADS), true)
         .relaxed_simd_deterministic(true)
-        .epoch_interruption(true)
+        // A poll's fault has to arrive as a signal, on the guest's own thread.
+        .macos_use_mach_ports(false)
         .max_wasm_stack(stack)
         .async_stack_size(stack + HOST_STACK)
         .wasm_backtrace_max_frames(NonZeroUsize::new(100))
@@ -71,16 +72,6 @@ pub(crate) struct Program {
 impl Runtime {
     pub fn new(limits: &Limits) -> Result<Self, Fault> {
         let engine = wasm_engine(limits)?;
-        let weak = engine.weak();
-        let tick = move || {
-            while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-                std::thread::sleep(POLL);
-            }
-        };
-        std::thread::Builder::new()
-            .name("epoch".into())
-            .spawn(tick)
-            .map_err(io("start a thread"))?;
         Ok(Self { linker: imports::linker(&engine).map_err(internal)? })
     }
 

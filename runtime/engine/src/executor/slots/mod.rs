@@ -11,8 +11,8 @@ use crossbeam_channel::Sender;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use wisk_abi::Fault;
 
-use crate::sandbox::{drop_spare_memory, thread_builder};
-use crate::stop::Stop;
+use crate::sandbox::{Turns, drop_spare_memory, note_rival, thread_builder};
+use crate::stop::{POLL, Stop};
 use crate::{AttemptId, JobSpec, Limits};
 
 /// A task's first turn, and its longest.
@@ -62,7 +62,7 @@ struct Share {
 pub(crate) struct Slot {
     slots: Arc<Slots>,
     job: AttemptId,
-    turn_ends: Instant,
+    turn_ends: Mutex<Instant>,
 }
 
 impl Slots {
@@ -93,6 +93,9 @@ impl Slots {
             }),
         }
         self.dispatch(&mut state, 0);
+        if state.held == self.count && state.jobs.len() > 1 {
+            note_rival();
+        }
     }
 
     /// Drops a job's waiting tasks, and waits a while for its started ones, which were told to stop.
@@ -162,7 +165,8 @@ impl Slots {
             });
             let Some((job, work)) = next else { return };
             drop(state);
-            work(Slot { slots: Arc::clone(&self), job, turn_ends: Instant::now() + TURN });
+            let turn_ends = Mutex::new(Instant::now() + TURN);
+            work(Slot { slots: Arc::clone(&self), job, turn_ends });
             state = self.state.lock();
             state.give_up_slot(job);
             state.end_task(job);
@@ -243,11 +247,19 @@ impl State {
     }
 }
 
-impl Slot {
-    /// Once the task has had its turn, lets whoever has the best claim run, and waits for the next.
-    pub fn share(&mut self, stop: &Stop) -> Result<(), Fault> {
+impl Turns for Slot {
+    fn turn_ends(&self) -> Instant {
+        *self.turn_ends.lock()
+    }
+
+    fn has_rival(&self) -> bool {
+        let waits = |job: &Share| !job.waiting.is_empty() || !job.paused.is_empty();
+        self.slots.state.lock().jobs.iter().any(|job| job.id != self.job && waits(job))
+    }
+
+    fn share(&self, stop: &Stop) -> Result<(), Fault> {
         let paused = Instant::now();
-        if paused < self.turn_ends {
+        if paused < self.turn_ends() {
             return Ok(());
         }
         let (resume, resumed) = crossbeam_channel::bounded(1);
@@ -258,11 +270,13 @@ impl Slot {
             share.paused.push_front(resume.clone());
         }
         self.slots.dispatch(&mut state, 0);
+        let has_given_way = resumed.is_empty();
         drop(state);
 
         let waited = stop.wait(&resumed, || true);
         // Only as long as it waited, or each short task of another job would cost that job a whole turn.
-        self.turn_ends = Instant::now() + paused.elapsed().min(TURN);
+        let turn = if has_given_way { paused.elapsed().min(TURN) } else { POLL };
+        *self.turn_ends.lock() = Instant::now() + turn;
         if waited.is_err() {
             // It only has to unwind, so it takes a slot out of turn rather than wait for one.
             let mut state = self.slots.state.lock();

@@ -1,9 +1,10 @@
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, unbounded};
 
 use super::Slots;
+use crate::sandbox::Turns;
 use crate::stop::{POLL, Stop};
 use crate::{AttemptId, Digest, JobSpec, Limits};
 
@@ -29,7 +30,7 @@ fn endless(slots: &Arc<Slots>, job: &JobSpec, tasks: u32, stop: &Stop) -> Receiv
     let (started, starts) = unbounded();
     for _ in 0..tasks {
         let (started, stop) = (started.clone(), stop.clone());
-        let work = move |mut slot: super::Slot| {
+        let work = move |slot: super::Slot| {
             let _ = started.send(());
             while stop.check().and_then(|()| slot.share(&stop)).is_ok() {
                 std::thread::sleep(POLL);
@@ -56,6 +57,26 @@ fn a_small_job_runs_while_endless_tasks_fill_the_slots() {
     slots.withdraw(large.id, PATIENCE);
     slots.withdraw(job(2, "a").id, PATIENCE);
     assert_eq!((slots.load(), slots.state.lock().held), ((0, 0), 0));
+}
+
+#[test]
+fn a_task_that_lent_its_slot_takes_a_turn_no_longer_than_it_waited() {
+    let slots = Slots::new(1, 64 * GIB, &Limits::default());
+    let (report, reports) = unbounded();
+    let shared = Arc::clone(&slots);
+    let work = move |slot: super::Slot| {
+        let was_alone = !slot.has_rival();
+        let (done, finished) = unbounded();
+        shared.submit(&job(2, "a"), GIB, Box::new(move |_| done.send(()).unwrap()));
+        let had_rival = slot.has_rival();
+        std::thread::sleep(super::TURN);
+        let paused = Instant::now();
+        slot.share(&Stop::default()).unwrap();
+        let is_short = slot.turn_ends() <= paused + 2 * paused.elapsed();
+        report.send([was_alone, had_rival, finished.len() == 1, is_short]).unwrap();
+    };
+    slots.submit(&job(1, "a"), GIB, Box::new(work));
+    assert_eq!(reports.recv_timeout(PATIENCE), Ok([true; 4]));
 }
 
 #[test]
