@@ -1,18 +1,33 @@
 //! Short runs of bytes, handled without the loops and branches that a CPU would guess wrongly.
 
-use wide::i8x16;
+use wide::{i8x16, u8x16};
 
-/// Up to 15 bytes as two little-endian numbers, padded with zeros.
+/// For each length, where each byte is among the four quarters that [`load_padded`] reads.
+const PLACES: [[u8; 16]; 16] = {
+    let mut places = [[u8::MAX; 16]; 16];
+    let mut at = 4 * 16;
+    while at < 16 * 16 {
+        let (len, byte) = (at / 16, at % 16);
+        if byte < len {
+            places[len][byte] = (if byte + 4 < len { byte } else { byte + 16 - len }) as u8;
+        }
+        at += 1;
+    }
+    places
+};
+
+/// Up to 15 bytes, padded with zeros.
 #[inline(always)]
-pub(crate) fn load_padded(bytes: &[u8]) -> (u64, u64) {
-    let Some(last) = bytes.len().checked_sub(4) else { return (load_short(bytes), 0) };
-    // A load that would pass the end starts earlier instead, and the shift drops the overlap.
-    let quarter = |wanted: usize| {
-        let start = wanted.min(last);
-        let found = bytes[start..].first_chunk().map_or(0, |&four| u32::from_le_bytes(four));
-        u64::from(found) >> (8 * (wanted - start).min(4))
+pub(crate) fn load_padded(bytes: &[u8]) -> u8x16 {
+    let Some(&end) = bytes.last_chunk::<4>() else { return bytemuck::cast([load_short(bytes), 0]) };
+    // A load that would pass the end starts earlier instead, and its bytes are not used.
+    let quarter = |start: usize| {
+        let found = bytes.array_windows().nth(start.min(bytes.len() - 4));
+        u32::from_le_bytes(*found.unwrap_or(&end))
     };
-    (quarter(0) | quarter(4) << 32, quarter(8) | quarter(12) << 32)
+    let quarters = [quarter(0), quarter(4), quarter(8), u32::from_le_bytes(end)];
+    let quarters: u8x16 = bytemuck::cast(wide::u32x4::from_array(quarters));
+    quarters.shuffle_zeroing(u8x16::from_array(PLACES[bytes.len() % 16]))
 }
 
 /// Up to eight bytes as a little-endian number.
@@ -30,27 +45,52 @@ pub(crate) fn load_short(bytes: &[u8]) -> u64 {
     }
 }
 
-/// The first index, at `from` or later, of a byte that `mark` picks out, or else the length.
-#[inline(always)]
-pub(crate) fn find(bytes: &[u8], from: usize, mark: impl Fn(i8x16) -> i8x16) -> usize {
-    let last_window = bytes.len().saturating_sub(16);
-    let look = |from: usize| {
-        let start = from.min(last_window);
-        let window = bytes[start..].first_chunk().copied().unwrap_or_else(|| {
-            let (low, high) = load_padded(bytes);
-            (u128::from(low) | u128::from(high) << 64).to_le_bytes()
-        });
-        let end = 1 << (bytes.len() - start).min(16);
-        let marks = mark(bytemuck::cast(window)).to_bitmask() | end;
-        (marks >> (from - start)).trailing_zeros() as usize
-    };
-    let mut found = look(from);
-    let mut from = from;
-    while found == 16 {
-        from += 16;
-        found = look(from);
+/// The places, in order, of the bytes of some text that a test picks out. It looks at `16 * BLOCKS`
+/// bytes at once, so that finding the next does not wait for the last.
+#[derive(Clone, Debug)]
+pub(crate) struct Marks<const BLOCKS: usize> {
+    /// Where the next look starts.
+    unseen: usize,
+    /// A bit for each mark of the last look that is still to come.
+    bits: u64,
+}
+
+impl<const BLOCKS: usize> Marks<BLOCKS> {
+    pub fn starting_at(start: usize) -> Self {
+        Self { unseen: start, bits: 0 }
     }
-    from + found
+
+    /// The text's end counts as a mark, and must be the last that is asked for.
+    #[inline(always)]
+    pub fn next(&mut self, bytes: &[u8], mark: impl Fn(i8x16) -> i8x16 + Copy) -> usize {
+        while self.bits == 0 {
+            self.bits = look::<BLOCKS>(bytes, self.unseen, mark);
+            self.unseen += 16 * BLOCKS;
+        }
+        let place = self.unseen - 16 * BLOCKS + self.bits.trailing_zeros() as usize;
+        self.bits &= self.bits - 1;
+        place
+    }
+}
+
+#[inline(always)]
+fn look<const BLOCKS: usize>(bytes: &[u8], from: usize, mark: impl Fn(i8x16) -> i8x16) -> u64 {
+    let marks = |block: [u8; 16]| u64::from(mark(bytemuck::cast(block)).to_bitmask());
+    let rest = bytes.get(from..).unwrap_or_default();
+    let (blocks, _) = rest.as_chunks();
+    if let Some(blocks) = blocks.first_chunk::<BLOCKS>() {
+        return blocks.iter().rfold(0, |later, &block| later << 16 | marks(block));
+    }
+    let end = 1 << rest.len();
+    let Some(&last) = bytes.last_chunk() else {
+        return marks(load_padded(rest).to_array()) & (end - 1) | end;
+    };
+    // The text's last 16 bytes stand in for each block that is not whole.
+    let tail = (marks(last) << 48) >> (63 - rest.len()) >> 1;
+    (0..BLOCKS - 1).fold(tail | end, |bits, at| {
+        let block = *blocks.get(at).unwrap_or(&last);
+        bits | (marks(block) * u64::from(at < blocks.len())) << (16 * at)
+    })
 }
 
 #[cfg(test)]
@@ -62,18 +102,27 @@ mod tests {
         for len in 0..16 {
             let mut bytes = [0; 16];
             bytes.iter_mut().zip(0xf1..).take(len).for_each(|(byte, value)| *byte = value);
-            let (low, high) = load_padded(&bytes[..len]);
-            assert_eq!([low.to_le_bytes(), high.to_le_bytes()].concat(), bytes);
+            assert_eq!(load_padded(&bytes[..len]).to_array(), bytes);
         }
     }
 
+    fn zeros<const BLOCKS: usize>(bytes: &[u8], from: usize) -> Vec<usize> {
+        let (mut marks, mut found) = (Marks::<BLOCKS>::starting_at(from), Vec::new());
+        while found.last() != Some(&bytes.len()) {
+            found.push(marks.next(bytes, |block| block.simd_eq(i8x16::splat(0))));
+        }
+        found
+    }
+
     #[test]
-    fn a_byte_is_found_wherever_it_and_the_search_start() {
-        for len in 0..50 {
-            for (place, from) in (0..=len).flat_map(|place| (0..=len).map(move |it| (place, it))) {
-                let bytes: Vec<u8> = (0..len).map(|index| u8::from(index != place)).collect();
-                let found = find(&bytes, from, |window| window.simd_eq(i8x16::splat(0)));
-                assert_eq!(found, if place < from { len } else { place });
+    fn marks_are_found_wherever_they_and_the_search_start() {
+        for (len, gap) in (0..150).flat_map(|len| [1, 2, 7, 33, 70].map(|gap| (len, gap))) {
+            let bytes: Vec<u8> = (0..len).map(|index| u8::from(index % gap != gap - 1)).collect();
+            for from in 0..=len {
+                let expected: Vec<_> =
+                    (from..len).filter(|&at| bytes[at] == 0).chain([len]).collect();
+                assert_eq!(zeros::<2>(&bytes, from), expected);
+                assert_eq!(zeros::<4>(&bytes, from), expected);
             }
         }
     }

@@ -6,6 +6,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
+use serde::de::{self, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Words;
@@ -37,7 +38,8 @@ impl Text {
     pub fn as_str(&self) -> &str {
         match &self.long {
             Some(long) => long,
-            None => str::from_utf8(self.as_bytes()).expect("copied from a whole `str`"),
+            // The padding and the length are ASCII, and a check of a fixed length is quicker.
+            None => &str::from_utf8(&self.head).expect("copied from a whole `str`")[..self.len()],
         }
     }
 
@@ -62,7 +64,7 @@ impl Text {
         self.head[INLINE] == 0
     }
 
-    /// The same words as [`str::split_whitespace`], found sixteen bytes at a time.
+    /// The same words as [`str::split_whitespace`], found many bytes at a time.
     ///
     /// ```
     /// # use wisk_sdk::prelude::*;
@@ -86,23 +88,30 @@ impl Text {
     }
 
     #[inline(always)]
-    fn head_of(text: &str) -> [u8; INLINE + 1] {
+    fn head_of(text: &[u8]) -> [u8; INLINE + 1] {
         let len = text.len().min(INLINE + 1);
-        let (low, high) = load_padded(&text.as_bytes()[..len.min(INLINE)]);
-        (u128::from(low) | u128::from(high | (len as u64) << 56) << 64).to_le_bytes()
+        let length: wide::u8x16 =
+            bytemuck::cast(wide::u32x4::from_array([0, 0, 0, (len as u32) << 24]));
+        (load_padded(&text[..len.min(INLINE)]) | length).to_array()
     }
 }
 
 impl From<&str> for Text {
     #[inline(always)]
     fn from(text: &str) -> Self {
-        Self { head: Self::head_of(text), long: (text.len() > INLINE).then(|| text.into()) }
+        Self {
+            head: Self::head_of(text.as_bytes()),
+            long: (text.len() > INLINE).then(|| text.into()),
+        }
     }
 }
 
 impl From<String> for Text {
     fn from(text: String) -> Self {
-        Self { head: Self::head_of(&text), long: (text.len() > INLINE).then(|| text.into()) }
+        Self {
+            head: Self::head_of(text.as_bytes()),
+            long: (text.len() > INLINE).then(|| text.into()),
+        }
     }
 }
 
@@ -227,21 +236,34 @@ impl Serialize for Text {
 impl<'de> Deserialize<'de> for Text {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
+        deserializer.deserialize_str(TextVisitor)
+    }
+}
 
-        impl serde::de::Visitor<'_> for Visitor {
-            type Value = Text;
+/// The codec gives this one bytes, since it checks a short text more quickly than `from_utf8` does.
+pub(crate) struct TextVisitor;
 
-            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.write_str("a string")
-            }
+impl Visitor<'_> for TextVisitor {
+    type Value = Text;
 
-            #[inline]
-            fn visit_str<E>(self, text: &str) -> Result<Text, E> {
-                Ok(text.into())
-            }
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a string")
+    }
+
+    #[inline(always)]
+    fn visit_str<E>(self, text: &str) -> Result<Text, E> {
+        Ok(text.into())
+    }
+
+    #[inline(always)]
+    fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Text, E> {
+        let short = Text { head: Text::head_of(bytes), long: None };
+        if bytes.len() <= INLINE && wide::u8x16::from_array(short.head).to_bitmask() == 0 {
+            return Ok(short);
         }
-
-        deserializer.deserialize_str(Visitor)
+        match simdutf8::basic::from_utf8(bytes) {
+            Ok(text) => Ok(text.into()),
+            Err(_) => Err(E::invalid_value(Unexpected::Bytes(bytes), &self)),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use wide::i8x16;
 
-use crate::scan::find;
+use crate::scan::Marks;
 
 /// The words of a [`Text`](crate::Text).
 #[derive(Clone, Debug)]
@@ -10,11 +10,13 @@ pub struct Words<'a> {
     /// What comes before `start` is kept, so that the search can always load sixteen bytes.
     text: &'a str,
     start: usize,
+    /// Of what may be whitespace, from `start` on.
+    marks: Marks<4>,
 }
 
 impl<'a> Words<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
-        Self { text, start: 0 }
+        Self { text, start: 0, marks: Marks::starting_at(0) }
     }
 
     fn rest(&self) -> &'a str {
@@ -34,18 +36,19 @@ impl<'a> Iterator for Words<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<&'a str> {
-        let Self { text, start } = *self;
+        let Self { text, start, .. } = *self;
         if start >= text.len() {
             return None;
         }
         // As signed numbers, the bytes that are not ASCII are below the space too.
-        let end = find(text.as_bytes(), start, |bytes| bytes.simd_lt(i8x16::splat(0x21)));
+        let end = self.marks.next(text.as_bytes(), |bytes| bytes.simd_lt(i8x16::splat(0x21)));
         if end > start && matches!(text.as_bytes().get(end), None | Some(b' ' | b'\t')) {
             self.start = end + 1;
             return Some(&text[start..end]);
         }
         let (word, rest) = split_by_characters(self.rest());
         self.start = text.len() - rest.len();
+        self.marks = Marks::starting_at(self.start);
         Some(word).filter(|word| !word.is_empty())
     }
 }

@@ -8,7 +8,7 @@ use std::mem::needs_drop;
 use std::sync::Arc;
 
 use super::memory::{Allowance, group_limit, weigh};
-use super::table::{SLOT_BYTES, Table, scatter};
+use super::table::{AHEAD, Lead, SLOT_BYTES, Table, scatter};
 use crate::error::kind;
 use crate::frames::Spill;
 use crate::{Data, Error, Key, Records, Result};
@@ -71,7 +71,7 @@ pub(crate) fn aggregate<K: Key, V: Data, F: Combine<V>>(
         let mut round = Round::new(combined, depth < DEEPEST);
         let full = round.fill(&mut input, &*combine)?;
         let Round { table: Table { entries, .. }, mut allowance, weight, .. } = round;
-        let pairs = entries.into_iter().filter_map(|(key, combined)| Some((key, combined?)));
+        let pairs = entries.into_iter();
         if !full || when_full == WhenFull::Emit {
             allowance.hold(weight);
             return Ok(Some(Records::streaming(pairs).keeping(allowance)));
@@ -88,8 +88,7 @@ pub(crate) fn aggregate<K: Key, V: Data, F: Combine<V>>(
 
 /// One filling of the table.
 struct Round<K, C> {
-    /// A combiner is absent only while it is being merged.
-    table: Table<K, Option<C>>,
+    table: Table<K, C>,
     allowance: Allowance,
     may_overflow: bool,
     /// An estimate, which takes every merged value to be kept.
@@ -106,7 +105,7 @@ impl<K: Key, C: Data> Round<K, C> {
         for (key, combined) in combined {
             if let Err(vacancy) = round.table.find(&key) {
                 round.weight += Self::entry_weight(&key, &combined);
-                round.table.insert(vacancy, key, Some(combined));
+                round.table.insert(vacancy, key, combined);
             }
         }
         round
@@ -123,8 +122,12 @@ impl<K: Key, C: Data> Round<K, C> {
         input: &mut Records<(K, V)>,
         combine: &impl Combine<V, Combined = C>,
     ) -> Result<bool> {
+        let mut leads = [Lead::default(); AHEAD];
         while input.peek().is_some() {
-            input.with_batch(|batch| self.absorb(batch, combine));
+            input.with_batch(|batch| {
+                self.table.look_ahead(batch.as_slice(), &mut leads, |_| false);
+                self.absorb(batch, &leads, combine);
+            });
             if self.weight > self.check_at && self.is_full()? {
                 return Ok(true);
             }
@@ -137,18 +140,17 @@ impl<K: Key, C: Data> Round<K, C> {
     fn absorb<V: Data>(
         &mut self,
         batch: &mut std::vec::IntoIter<(K, V)>,
+        leads: &[Lead],
         combine: &impl Combine<V, Combined = C>,
     ) {
-        let hashes = self.table.look_ahead(batch.as_slice(), Option::is_some);
-        for &hash in &hashes {
+        for &lead in leads {
             // The key is compared where it lies: reading back a fresh copy stalls the CPU.
             let Some((key, _)) = batch.as_slice().first() else { return };
-            match self.table.find_hashed(key, hash) {
+            match self.table.follow(key, lead) {
                 Ok(entry) => {
                     let Some((_, value)) = batch.next() else { return };
                     let added = if needs_drop::<C>() { weigh(&value).max(1) } else { 0 };
-                    let slot = &mut self.table.entries[entry].1;
-                    *slot = slot.take().map(|combined| combine.merge(combined, value));
+                    self.table.update(entry, |combined| combine.merge(combined, value));
                     if added == 0 {
                         continue;
                     }
@@ -158,7 +160,7 @@ impl<K: Key, C: Data> Round<K, C> {
                     let Some((key, value)) = batch.next() else { return };
                     let combined = combine.create(value);
                     self.weight += Self::entry_weight(&key, &combined);
-                    self.table.insert(vacancy, key, Some(combined));
+                    self.table.insert(vacancy, key, combined);
                 }
             }
             if self.weight > self.check_at {
@@ -173,7 +175,7 @@ impl<K: Key, C: Data> Round<K, C> {
         if needs_drop::<C>() {
             (self.weight, largest) = (0, 0);
             for (key, combined) in &self.table.entries {
-                let weight = combined.as_ref().map_or(0, |it| Self::entry_weight(key, it));
+                let weight = Self::entry_weight(key, combined);
                 if weight > group_limit() {
                     return Err(too_large(serde_json::to_string(key).unwrap_or_default()));
                 }

@@ -9,7 +9,7 @@ use std::iter::{once, repeat};
 use std::rc::Rc;
 
 use super::memory::{Allowance, weigh};
-use super::table::{AHEAD, SLOT_BYTES, Table, scatter};
+use super::table::{AHEAD, Lead, SLOT_BYTES, Table, scatter};
 use crate::frames::Spill;
 use crate::records::Pace;
 use crate::{Data, Key, Records, Result};
@@ -47,21 +47,23 @@ impl<K: Key + Clone, W: Data> Held<K, W> {
     fn load(right: &mut Records<(K, W)>) -> Self {
         right.peek();
         let (mut table, mut allowance, mut weight) = (Table::new(), Allowance::new(), 0);
-        for (key, value) in right {
-            weight += weigh(&value);
-            match table.find(&key) {
-                Err(vacancy) => {
-                    weight += weigh(&key) + size_of::<Matches<()>>() as u64 + SLOT_BYTES;
-                    table.insert(
-                        vacancy,
-                        key,
-                        Matches { first: value, more: vec![], matched: false },
-                    );
+        let mut leads = [Lead::default(); AHEAD];
+        while weight <= allowance.limit && right.peek().is_some() {
+            let pairs = right.at_hand(1);
+            table.look_ahead(pairs.as_slice(), &mut leads, |_| false);
+            for (&lead, (key, value)) in leads.iter().zip(pairs) {
+                weight += weigh(&value);
+                match table.follow(&key, lead) {
+                    Err(vacancy) => {
+                        weight += weigh(&key) + size_of::<Matches<()>>() as u64 + SLOT_BYTES;
+                        let matches = Matches { first: value, more: vec![], matched: false };
+                        table.insert(vacancy, key, matches);
+                    }
+                    Ok(entry) => table.entries[entry].1.more.push(value),
                 }
-                Ok(entry) => table.entries[entry].1.more.push(value),
-            }
-            if weight > allowance.limit {
-                break;
+                if weight > allowance.limit {
+                    break;
+                }
             }
         }
         allowance.hold(weight);
@@ -170,6 +172,8 @@ fn probe<K: Key + Clone, V: Data + Clone, W: Data + Clone, R: 'static>(
     let mut unfinished: Option<(K, V, usize, usize)> = None;
     let mut lone: Option<Records<(K, W)>> = None;
     let mut pace = Pace::new::<(K, R)>();
+    // For the next pairs of the left batch, and which of them are still to come.
+    let (mut leads, mut ahead) = (Box::new([Lead::default(); AHEAD]), 0..0);
     Records::new(move |want| {
         let mut rows = Vec::new();
         while rows.is_empty() && (unfinished.is_some() || left.peek().is_some()) {
@@ -188,11 +192,13 @@ fn probe<K: Key + Clone, V: Data + Clone, W: Data + Clone, R: 'static>(
                         }
                         continue;
                     }
-                    if pairs.len().is_multiple_of(AHEAD) {
-                        table.look_ahead(pairs.as_slice(), |others| others.matched);
-                    }
+                    let Some(next) = ahead.next() else {
+                        table.look_ahead(pairs.as_slice(), &mut leads, |others| others.matched);
+                        ahead = 0..pairs.len().min(AHEAD);
+                        if ahead.is_empty() { break } else { continue }
+                    };
+                    let found = table.follow(&pairs.as_slice()[0].0, leads[next]).ok();
                     let Some((key, value)) = pairs.next() else { break };
-                    let found = table.find(&key).ok();
                     let is_lone =
                         pass.as_mut().map_or(found.is_none(), |it| it.is_lone(found.is_some()));
                     if let Some(entry) = found.filter(|_| matches) {

@@ -1,14 +1,20 @@
 //! The hash table of aggregations and joins, and the buckets that it overflows into.
 
+use wide::u32x4;
+
 use crate::frames::Spill;
 use crate::hash::{key_hash, mix};
 use crate::{Data, Key, Result};
 
+/// Slots that are compared at once, which leaves the CPU few branches to guess.
+type Group = [u32; LANES];
+const LANES: usize = 4;
+
 /// Entries stay in the order of their insertion, which also puts frequent keys near each other.
 pub(crate) struct Table<K, V> {
-    /// Probed linearly and at most half full. A slot is 0, or an entry's number + 1 below those bits
-    /// of its hash that do not choose the slot.
-    slots: Vec<u32>,
+    /// Probed linearly and at most three quarters full. A slot is 0, or an entry's number below those bits of
+    /// its hash that do not choose the slot. An entry's number is its place + 1.
+    groups: Vec<Group>,
     /// Each entry's, for when the slots grow.
     hashes: Vec<u32>,
     pub entries: Vec<(K, V)>,
@@ -20,6 +26,14 @@ pub(crate) struct Vacancy {
     hash: u32,
 }
 
+/// What [`Table::look_ahead`] learnt about a key.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lead {
+    hash: u32,
+    /// The number of its entry, or 0 if that is not known.
+    number: u32,
+}
+
 /// What an entry costs in slots, on average.
 pub(crate) const SLOT_BYTES: u64 = 20;
 
@@ -29,86 +43,151 @@ pub(crate) const AHEAD: usize = 128;
 /// Up to this many entries, lookups seldom miss the CPU's cache.
 const FITS_IN_CACHE: usize = 4096;
 
-/// Below this many slots, spare ones cost less than placing the entries again.
-const GROWS_FAST: usize = 1 << 18;
+/// Below this many groups, spare ones cost less than placing the entries again.
+const GROWS_FAST: usize = 1 << 16;
 
 impl<K: Key, V> Table<K, V> {
     pub fn new() -> Self {
-        Self { slots: vec![0; 16], hashes: Vec::new(), entries: Vec::new() }
+        Self { groups: vec![Group::default(); 4], hashes: Vec::new(), entries: Vec::new() }
     }
 
-    /// Hashes the first few keys, and reads what looking them up will read. A lookup waits for one
-    /// cache miss after another; in these loops, which have no branch to guess, the misses overlap.
-    /// `touch` should read any part of a value.
+    /// Looks for the first few keys. A lookup waits for one cache miss after another; in these short
+    /// loops, which have no branch to guess, the misses overlap. `touch` may read any part of a value.
     #[inline(never)]
-    pub fn look_ahead<U>(&self, pairs: &[(K, U)], touch: impl Fn(&V) -> bool) -> [u32; AHEAD] {
-        let mut hashes = [0; AHEAD];
-        hashes.iter_mut().zip(pairs).for_each(|(hash, (key, _))| *hash = key_hash(key) as u32);
-        if self.entries.len() > FITS_IN_CACHE {
-            let mask = self.slots.len() - 1;
-            let numbers = hashes.map(|hash| self.slots[hash as usize & mask] as usize & mask);
-            // An entry may span two cache lines. Its key lies between its value and the one before.
-            let read = |entry: usize| u32::from(touch(&self.entries[entry].1));
-            let both =
-                |number: &usize| read(number.saturating_sub(1)) + read(number.saturating_sub(2));
-            std::hint::black_box(numbers.iter().map(both).sum::<u32>());
+    pub fn look_ahead<U>(
+        &self,
+        pairs: &[(K, U)],
+        leads: &mut [Lead; AHEAD],
+        touch: impl Fn(&V) -> bool,
+    ) {
+        for (lead, (key, _)) in leads.iter_mut().zip(pairs) {
+            *lead = Lead { hash: key_hash(key) as u32, number: 0 };
         }
-        hashes
+        if self.entries.len() <= FITS_IN_CACHE {
+            return;
+        }
+        let (groups, entries) = (&self.groups[..], &self.entries[..]);
+        warm(groups, leads.iter().map(|lead| lead.hash));
+        for lead in &mut leads[..pairs.len().min(AHEAD)] {
+            let group = &groups[home(groups, lead.hash)];
+            let lanes = alike(groups, group, lead.hash);
+            let slot = group[lanes.trailing_zeros() as usize % LANES];
+            lead.number = slot & number_bits(groups) & u32::from(lanes != 0).wrapping_neg();
+        }
+        let mut touched = false;
+        for (lead, (key, _)) in leads.iter_mut().zip(pairs) {
+            let (found, value) = &entries[lead.number.saturating_sub(1) as usize];
+            touched ^= touch(value);
+            lead.number &= u32::from(found == key).wrapping_neg();
+        }
+        std::hint::black_box(touched);
     }
 
     /// The key's place in `entries`.
     #[inline(always)]
     pub fn find(&self, key: &K) -> Result<usize, Vacancy> {
-        self.find_hashed(key, key_hash(key) as u32)
+        self.follow(key, Lead { hash: key_hash(key) as u32, number: 0 })
     }
 
-    /// As `find`, with the hash that `look_ahead` gave.
+    /// As `find`, with what `look_ahead` gave for the key.
     #[inline(always)]
-    pub fn find_hashed(&self, key: &K, hash: u32) -> Result<usize, Vacancy> {
-        let mask = self.slots.len() - 1;
-        let mut slot = hash as usize & mask;
+    pub fn follow(&self, key: &K, Lead { hash, number }: Lead) -> Result<usize, Vacancy> {
+        if number != 0 {
+            return Ok(number as usize - 1);
+        }
+        let groups = &self.groups[..];
+        let mut at = home(groups, hash);
         loop {
-            let found = self.slots[slot];
-            if found == 0 {
-                return Err(Vacancy { slot, hash });
+            let group = &groups[at];
+            let free = free_lanes(group);
+            let mut lanes = alike(groups, group, hash) & !free;
+            while lanes != 0 {
+                let slot = group[lanes.trailing_zeros() as usize % LANES];
+                let entry = (slot & number_bits(groups)) as usize - 1;
+                if self.entries[entry].0 == *key {
+                    return Ok(entry);
+                }
+                lanes &= lanes - 1;
             }
-            let entry = (found as usize & mask) - 1;
-            if (found ^ hash) as usize <= mask && self.entries[entry].0 == *key {
-                return Ok(entry);
+            if free != 0 {
+                return Err(Vacancy { slot: at * LANES + free.trailing_zeros() as usize, hash });
             }
-            slot = (slot + 1) & mask;
+            at = (at + 1) & (groups.len() - 1);
         }
     }
 
-    #[inline]
+    /// Replaces the value at `entry` with what `update` makes of it.
+    #[inline(always)]
+    pub fn update(&mut self, entry: usize, update: impl FnOnce(V) -> V) {
+        if cfg!(panic = "abort") {
+            return replace_with::replace_with_or_abort(&mut self.entries[entry].1, update);
+        }
+        // In a job's own tests a panic unwinds, and must find no hole.
+        let (key, value) = self.entries.swap_remove(entry);
+        let last = self.entries.len();
+        self.entries.push((key, update(value)));
+        self.entries.swap(entry, last);
+    }
+
+    #[inline(always)]
     pub fn insert(&mut self, Vacancy { slot, hash }: Vacancy, key: K, value: V) {
         self.entries.push((key, value));
         self.hashes.push(hash);
-        self.slots[slot] = filled(hash, self.hashes.len(), self.slots.len() - 1);
-        if self.hashes.len() * 2 > self.slots.len() {
-            grow(&mut self.slots, &self.hashes);
+        let filled = hash & !number_bits(&self.groups) | self.hashes.len() as u32;
+        self.groups.as_flattened_mut()[slot] = filled;
+        if self.hashes.len() * 4 > self.groups.len() * LANES * 3 {
+            grow(&mut self.groups, &self.hashes);
         }
     }
 }
 
 #[inline(always)]
-fn filled(hash: u32, number: usize, mask: usize) -> u32 {
-    (hash as usize & !mask | number) as u32
+fn number_bits(groups: &[Group]) -> u32 {
+    (groups.len() * LANES - 1) as u32
+}
+
+#[inline(always)]
+fn home(groups: &[Group], hash: u32) -> usize {
+    (hash & number_bits(groups)) as usize / LANES
+}
+
+/// A bit for each slot that could be that of a key with this hash.
+#[inline(always)]
+fn alike(groups: &[Group], group: &Group, hash: u32) -> u32 {
+    let differences =
+        (u32x4::from_array(*group) ^ u32x4::splat(hash)) & u32x4::splat(!number_bits(groups));
+    differences.simd_eq(u32x4::splat(0)).to_bitmask()
+}
+
+#[inline(always)]
+fn free_lanes(group: &Group) -> u32 {
+    u32x4::from_array(*group).simd_eq(u32x4::splat(0)).to_bitmask()
+}
+
+/// Brings the hashes' groups into the CPU's cache.
+#[inline(always)]
+fn warm(groups: &[Group], hashes: impl Iterator<Item = u32>) {
+    std::hint::black_box(hashes.fold(0, |sum, hash| sum ^ groups[home(groups, hash)][0]));
 }
 
 #[inline(never)]
-fn grow(slots: &mut Vec<u32>, hashes: &[u32]) {
-    let len = slots.len() * if slots.len() < GROWS_FAST { 4 } else { 2 };
+fn grow(groups: &mut Vec<Group>, hashes: &[u32]) {
+    let len = groups.len() * if groups.len() < GROWS_FAST { 4 } else { 2 };
     // The old ones are freed first.
-    *slots = Vec::new();
-    *slots = vec![0; len];
-    let mask = len - 1;
-    for (&hash, number) in hashes.iter().zip(1..) {
-        let mut slot = hash as usize & mask;
-        while slots[slot] != 0 {
-            slot = (slot + 1) & mask;
+    *groups = Vec::new();
+    *groups = vec![Group::default(); len];
+    let (groups, mut number) = (&mut groups[..], 0);
+    for hashes in hashes.chunks(AHEAD) {
+        warm(groups, hashes.iter().copied());
+        for &hash in hashes {
+            let mut at = home(groups, hash);
+            while groups[at][LANES - 1] != 0 {
+                at = (at + 1) & (len - 1);
+            }
+            number += 1;
+            let lane = free_lanes(&groups[at]).trailing_zeros() as usize % LANES;
+            groups[at][lane] = hash & !number_bits(groups) | number;
         }
-        slots[slot] = filled(hash, number, mask);
     }
 }
 

@@ -1,14 +1,17 @@
+use std::any::type_name;
+
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use super::{Encoder, Problem, tag};
+use super::{Encoder, Problem, numbers, tag};
 use crate::Data;
 use crate::hash::hash;
+use crate::text::TextVisitor;
 
 type Outcome<T> = Result<T, Problem>;
 
 /// Appends all of a frame's records.
 pub(crate) fn decode<T: Data>(frame: &[u8], records: &mut Vec<T>) -> crate::Result<()> {
-    let blame = |problem: Problem| problem.about(std::any::type_name::<T>());
+    let blame = |problem: Problem| problem.about(type_name::<T>());
     let mut decoder = Decoder { rest: frame, names: Vec::new(), guessed: false };
     let mut again = Encoder::default();
     while !decoder.rest.is_empty() {
@@ -236,6 +239,9 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     #[inline]
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
         match self.tagged::<2, _>(tag::SHORT_STR) {
+            Some([len]) if type_name::<V>() == type_name::<TextVisitor>() => {
+                visitor.visit_bytes(self.take(len.into())?)
+            }
             Some([len]) => visitor.visit_borrowed_str(self.text(len.into())?),
             None => self.visit(visitor),
         }
@@ -266,9 +272,12 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline]
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
-        match self.tagged::<5, _>(tag::SEQ).map(u32::from_le_bytes) {
-            Some(len) => self.elements(len as usize, |seq| visitor.visit_seq(seq)),
-            None => self.visit_unexpected(visitor),
+        let Some(len) = self.tagged::<5, _>(tag::SEQ).map(u32::from_le_bytes) else {
+            return self.visit_unexpected(visitor);
+        };
+        match numbers::vector::<V>(&mut self.rest, len as usize) {
+            Some(numbers) => Ok(numbers),
+            None => self.elements(len as usize, |seq| visitor.visit_seq(seq)),
         }
     }
 

@@ -1,6 +1,7 @@
 use serde::ser::{self, Serialize};
 
 use super::{Problem, tag};
+use crate::scan::load_padded;
 
 type Outcome<T = ()> = Result<T, Problem>;
 
@@ -133,7 +134,14 @@ impl<'a> ser::Serializer for &'a mut Encoder {
             return self.blob(tag::STR, value.as_bytes());
         };
         self.token::<2>(tag::SHORT_STR, &[len]);
-        self.bytes.extend_from_slice(value.as_bytes());
+        if len < 16 {
+            // In a sandbox, a copy of no fixed length is a call to the host.
+            let end = self.bytes.len() + value.len();
+            self.bytes.extend_from_slice(&load_padded(value.as_bytes()).to_array());
+            self.bytes.truncate(end);
+        } else {
+            self.bytes.extend_from_slice(value.as_bytes());
+        }
         Ok(())
     }
 

@@ -6,6 +6,7 @@
 
 mod decode;
 mod encode;
+mod numbers;
 
 use std::fmt;
 

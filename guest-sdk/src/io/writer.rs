@@ -1,5 +1,6 @@
 //! The options of an output, and the action that saves it.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::Write as _;
@@ -14,7 +15,7 @@ use wisk_abi::data::{
 use super::infer::{self, Table};
 use super::{ask, csv};
 use crate::host::{self, Stream};
-use crate::{Data, Error, Rdd, Records, Result, context, task};
+use crate::{Data, Error, Rdd, Records, Result, Text, context, task};
 
 const FRAME_BYTES: usize = 256 << 10;
 /// A folder's frame, with its place in the map.
@@ -129,7 +130,10 @@ impl<T: 'static> Writer<T> {
         T: Display,
     {
         self.run("save_as_text_file", Format::Text, |record, frame| {
-            write!(frame, "{record}")?;
+            match (record as &dyn Any).downcast_ref::<Text>() {
+                Some(text) => frame.extend_from_slice(text.as_bytes()),
+                None => write!(frame, "{record}")?,
+            }
             frame.push(b'\n');
             Ok(())
         })

@@ -28,7 +28,8 @@ proptest! {
     }
 
     #[test]
-    fn words_are_the_standard_librarys(line in text()) {
+    fn words_are_the_standard_librarys(pieces in prop::collection::vec(text(), 0..12)) {
+        let line = pieces.concat();
         let text = Text::from(&line);
         prop_assert!(text.split_whitespace().eq(line.split_whitespace()));
         prop_assert!(text.split_whitespace().rev().eq(line.split_whitespace().rev()));
@@ -59,6 +60,24 @@ fn a_keys_own_order_wins_over_its_bytes() -> Result<()> {
     let mut expected: Vec<i64> = (0..1000).collect();
     expected.sort_by_key(|n| (Reverse(n % 7), n % 2));
     assert_eq!(numbers.sort_by(|n| (Reverse(n % 7), n % 2)).collect()?, expected);
+    Ok(())
+}
+
+/// More keys than lookups are made for one by one, among them some whose hashes are all equal.
+#[test]
+fn large_tables_find_every_key() -> Result<()> {
+    #[derive(Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+    struct Clashing(i64);
+    impl std::hash::Hash for Clashing {
+        fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+            self.0.max(30).hash(state);
+        }
+    }
+    let keys = Context::new().range(0, 60_000, 1, 1).map(|n| (Clashing(n * 7919 % 20_000), 1));
+    let counts = keys.reduce_by_key(|a, b| a + b);
+    let mut joined = keys.join(&counts).map(|(key, (_, count))| (key.0, count)).collect()?;
+    joined.sort();
+    assert!(joined.into_iter().eq((0..60_000).map(|n| (n / 3, 3))));
     Ok(())
 }
 

@@ -56,6 +56,41 @@ fn plain_types_survive() {
 }
 
 #[test]
+fn vectors_of_numbers_and_texts_of_each_length_survive() {
+    assert_survives(&[(vec![1.5, f64::MAX], vec![-1i32], vec![0u8, 255], Vec::<u64>::new())]);
+    assert_survives(&[std::collections::VecDeque::from([1u32, 2])]);
+    let texts =
+        (0..20).flat_map(|len| ["", "é", "\0"].map(|end| Text::from("x".repeat(len) + end)));
+    assert_survives(&texts.collect::<Vec<_>>());
+}
+
+#[test]
+fn a_fields_own_visitor_reads_its_numbers() {
+    struct Halves;
+    impl<'de> serde::de::Visitor<'de> for Halves {
+        type Value = Vec<u64>;
+
+        fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+            formatter.write_str("even numbers")
+        }
+
+        fn visit_seq<A: serde::de::SeqAccess<'de>>(self, mut seq: A) -> Result<Vec<u64>, A::Error> {
+            let doubled = std::iter::from_fn(|| seq.next_element::<u64>().transpose());
+            doubled.map(|number| Ok(number? / 2)).collect()
+        }
+    }
+    fn double<S: serde::Serializer>(numbers: &[u64], to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(numbers.iter().map(|number| number * 2))
+    }
+    fn halve<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<u64>, D::Error> {
+        from.deserialize_seq(Halves)
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Scaled(#[serde(serialize_with = "double", deserialize_with = "halve")] Vec<u64>);
+    assert_survives(&[Scaled(vec![1, 2, 3])]);
+}
+
+#[test]
 fn json_values_survive() {
     let nested = json!({"a": [1, -2, 0.5, null, {"b": u64::MAX}], "": "text", "c": {}});
     assert_survives::<Value>(&[nested, json!(null), json!(1.0), json!([])]);

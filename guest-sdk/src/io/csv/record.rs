@@ -10,7 +10,7 @@ use wisk_abi::data::Quotes;
 
 use crate::io::bad::Problem;
 use crate::io::text::after_line_end;
-use crate::scan::find;
+use crate::scan::Marks;
 
 pub(super) struct Record<'a> {
     /// Without its line end.
@@ -50,7 +50,7 @@ pub(super) fn used_width(cells: &[Cow<str>]) -> usize {
 }
 
 /// Takes the first record off `rest`, and replaces `cells` with its own.
-#[inline]
+#[inline(always)]
 pub(super) fn next<'a>(
     rest: &mut &'a str,
     delimiter: u8,
@@ -62,9 +62,9 @@ pub(super) fn next<'a>(
         is(delimiter) | is(b'"') | is(b'\n') | is(b'\r')
     };
     cells.clear();
-    let mut start = 0;
+    let (mut start, mut marks) = (0, Marks::<2>::starting_at(0));
     let end = loop {
-        let end = find(text.as_bytes(), start, ends_cell);
+        let end = marks.next(text.as_bytes(), ends_cell);
         cells.push(text[start..end].into());
         match text.as_bytes().get(end) {
             Some(b'"') => return next_with_quotes(rest, delimiter, cells),
@@ -76,6 +76,7 @@ pub(super) fn next<'a>(
     Record { text: &text[..end], problem: None, has_quotes: false }
 }
 
+#[inline(never)]
 fn next_with_quotes<'a>(
     rest: &mut &'a str,
     delimiter: u8,
