@@ -64,7 +64,7 @@ fn the_operator_sets_the_default_and_the_ceiling_of_memory_and_time() {
     }
 }
 
-/// Runs `on_return` in each of 50,000 nested calls.
+/// Runs `on_return` in each of 100,000 nested calls.
 fn recursion(on_return: &str) -> Vec<u8> {
     let function = format!(
         "(global $state (mut i64) (i64.const 0))
@@ -72,7 +72,7 @@ fn recursion(on_return: &str) -> Vec<u8> {
             (if (local.get 0) (then (call $down (i32.sub (local.get 0) (i32.const 1)))))
             {on_return})"
     );
-    by_hand(&function, "(call $down (i32.const 50000))", "")
+    by_hand(&function, "(call $down (i32.const 100000))", "")
 }
 
 #[test]
