@@ -39,6 +39,9 @@ impl Stat {
 
 /// A file being written. It appears whole when finished, and leaves nothing if dropped.
 pub(crate) trait NewFile: Write + Send {
+    /// Starts these bytes on their way to the disk, so that a durable finish has less to wait for.
+    fn write_behind(&self, _bytes: std::ops::Range<u64>) {}
+
     /// With `durable`, the bytes survive a power cut.
     fn finish(&mut self, durable: bool) -> io::Result<()>;
     /// The memory that it holds.

@@ -231,6 +231,13 @@ impl Write for Scratch {
 }
 
 impl NewFile for Scratch {
+    #[cfg(target_os = "linux")]
+    fn write_behind(&self, bytes: std::ops::Range<u64>) {
+        // This advice starts the writing of changed pages, and drops only the others.
+        let len = std::num::NonZeroU64::new(bytes.end - bytes.start);
+        let _ = rustix::fs::fadvise(&self.file, bytes.start, len, rustix::fs::Advice::DontNeed);
+    }
+
     fn finish(&mut self, durable: bool) -> io::Result<()> {
         if durable {
             self.file.sync_data()?;

@@ -45,17 +45,21 @@ pub(super) fn open(
     })
 }
 
+const WRITE_BEHIND_BYTES: u64 = 2 << 20;
+
 /// A staged file whose bytes count against the job's limit.
 pub(crate) struct Output {
     file: Box<dyn NewFile>,
     meter: Arc<dyn Meter>,
     durable: bool,
     pub written: u64,
+    /// How much of that is on its way to the disk.
+    sent: u64,
 }
 
 impl Output {
     pub fn new(file: Box<dyn NewFile>, meter: &Arc<dyn Meter>, durable: bool) -> Self {
-        Self { file, meter: Arc::clone(meter), durable, written: 0 }
+        Self { file, meter: Arc::clone(meter), durable, written: 0, sent: 0 }
     }
 
     pub fn memory(&self) -> u64 {
@@ -72,6 +76,11 @@ impl Write for Output {
         self.meter.wrote(bytes.len() as u64).map_err(io::Error::other)?;
         self.file.write_all(bytes)?;
         self.written += bytes.len() as u64;
+        let whole = self.written - self.written % WRITE_BEHIND_BYTES;
+        if self.durable && whole > self.sent {
+            self.file.write_behind(self.sent..whole);
+            self.sent = whole;
+        }
         Ok(bytes.len())
     }
 
