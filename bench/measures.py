@@ -21,7 +21,7 @@ SPARK_HEAPS_MB = [512, 768, 1024, 1536, 2048, 3072, 4096, 6144]
 WISK_LIMITS_MB = [16, 32, 48, 64, 96, 128, 192, 256, 384, 512]
 # A run keeps its speed if it takes at most this much of the slowest run with ample memory.
 KEEPS_SPEED = 1.2
-# With ten times the input: the limits of each sandbox and of the block store, and their sum.
+# The default limits of each sandbox and of the block store, and their sum.
 SANDBOX_MB, BLOCKS_MB = 1024, 512
 ALLOWED_MB = (CORES + 1) * SANDBOX_MB + BLOCKS_MB
 SMALL_WARM_UPS, SMALL_RUNS = 200, 100
@@ -116,14 +116,17 @@ class Bench:
             self._least_memory(
                 "wisk",
                 plugin,
-                WISK_LIMITS_MB,
-                lambda mb: self._wisk(["--memory", mb, "--block-memory", mb]),
+                [(WISK_LIMITS_MB, BLOCKS_MB), (WISK_LIMITS_MB, SANDBOX_MB)],
+                lambda mb: self._wisk(["--block-memory", mb[0], "--memory", mb[1]]),
             )
             if "spark" in self.peers:
                 if not self.results.get("spark", plugin):
                     self._time("spark", plugin, engines.spark(self.paths, SPARK_HEAP_MB))
                 self._least_memory(
-                    "spark", plugin, SPARK_HEAPS_MB, lambda mb: engines.spark(self.paths, mb)
+                    "spark",
+                    plugin,
+                    [(SPARK_HEAPS_MB, SPARK_HEAP_MB)],
+                    lambda mb: engines.spark(self.paths, mb[0]),
                 )
 
     def growth(self) -> None:
@@ -158,29 +161,44 @@ class Bench:
             self._record(series, plugin, [run.seconds for run in runs])
 
     def _least_memory(
-        self, series: str, plugin: str, limits: list[int], start: Callable[[int], Starting]
+        self,
+        series: str,
+        plugin: str,
+        settings: list[tuple[list[int], int]],
+        start: Callable[[list[int]], Starting],
     ) -> None:
+        """Lowers each setting in turn. Each has its rising values to try, and its ample one."""
         with self._step(f"{series}-least", plugin):
             if not (ample := self.results.get(series, plugin)):
                 raise BenchError("there is no time with ample memory to compare with")
-            allowed, job = KEEPS_SPEED * max(ample), self._job(plugin)
+            allowed = KEEPS_SPEED * max(ample)
             peak = self.results.get(f"{series}-peak", plugin)
-            for limit in limits:
-                jobs.clear_output(self.paths.data)
-                try:
-                    with start(limit) as engine:
-                        self._warm_up(series, engine, plugin, 2 * allowed)
-                        run = engine(job, allowed)
-                except BenchError as error:
-                    say(f"  {limit} MB: {str(error).splitlines()[0]}")
-                    continue
-                self.results.check(series, job, jobs.answer(self.paths.data, job, run.rows))
-                say(f"  {limit} MB: {run.seconds:.3g} s, peak {run.peak_mb:.0f} MB")
-                if run.seconds <= allowed:
-                    self.results.put(f"{series}-least-limit", plugin, [limit])
-                    peak = [min(run.peak_mb, *peak)]
-                    break
+            least = [ample_mb for _, ample_mb in settings]
+            for index, (values, _) in enumerate(settings):
+                for value in values:
+                    limits = [*least[:index], value, *least[index + 1 :]]
+                    say(f"  {limits} MB")
+                    if run := self._run_within(series, plugin, start(limits), allowed):
+                        least, peak = limits, [min(run.peak_mb, *peak)]
+                        self.results.put(f"{series}-least-limit", plugin, [*least])
+                        break
             self._record(f"{series}-least", plugin, peak)
+
+    def _run_within(
+        self, series: str, plugin: str, starting: Starting, seconds: float
+    ) -> Run | None:
+        job = self._job(plugin)
+        jobs.clear_output(self.paths.data)
+        try:
+            with starting as engine:
+                self._warm_up(series, engine, plugin, 2 * seconds)
+                run = engine(job, seconds)
+        except BenchError as error:
+            say(f"    {str(error).splitlines()[0]}")
+            return None
+        self.results.check(series, job, jobs.answer(self.paths.data, job, run.rows))
+        say(f"    {run.seconds:.3g} s, peak {run.peak_mb:.0f} MB")
+        return run if run.seconds <= seconds else None
 
     def _warm_up(
         self, series: str, engine: Engine, plugin: str, timeout: float | None = None

@@ -96,8 +96,9 @@ def _times(results: Results) -> str:
 def _memory(results: Results) -> str:
     def megabytes(series: str) -> Callable[[str], str]:
         def cell(plugin: str) -> str:
-            peak, limit = results.median(series, plugin), results.median(f"{series}-limit", plugin)
-            return (f"{peak:,.0f} MB" if peak else "") + (f" ({limit:,.0f})" if limit else "")
+            peak, limits = results.median(series, plugin), results.get(f"{series}-limit", plugin)
+            shown = ", ".join(f"{limit:,.0f}" for limit in limits)
+            return (f"{peak:,.0f} MB" if peak else "") + (f" ({shown})" if shown else "")
 
         return cell
 
@@ -105,7 +106,7 @@ def _memory(results: Results) -> str:
         "Peak memory",
         {
             "`wisk run`, default limits": megabytes("wisk-peak"),
-            "`wisk run`, least limit (MB)": megabytes("wisk-least"),
+            "`wisk run`, least limits (blocks, sandbox)": megabytes("wisk-least"),
             "Spark, least heap (MB)": megabytes("spark-least"),
             "wisk against Spark": lambda p: _factor(
                 _ratio(results, "wisk-least", "spark-least", p)
