@@ -73,7 +73,8 @@ class Bench:
 
     def workers(self) -> None:
         for plugin in self.workloads:
-            self._need_wisk(plugin)
+            # Timed afresh, here and in `memory`, because a machine's speed drifts.
+            self._time("no-cluster", plugin, self._wisk())
             self._time("cluster", plugin, cluster.start(self.paths))
 
     def first_run(self) -> None:
@@ -112,7 +113,7 @@ class Bench:
 
     def memory(self) -> None:
         for plugin in self.workloads:
-            self._need_wisk(plugin)
+            self._time("ample", plugin, self._wisk())
             self._least_memory(
                 "wisk",
                 plugin,
@@ -169,10 +170,11 @@ class Bench:
     ) -> None:
         """Lowers each setting in turn. Each has its rising values to try, and its ample one."""
         with self._step(f"{series}-least", plugin):
-            if not (ample := self.results.get(series, plugin)):
+            baseline = "ample" if series == "wisk" else series
+            if not (ample := self.results.get(baseline, plugin)):
                 raise BenchError("there is no time with ample memory to compare with")
             allowed = KEEPS_SPEED * max(ample)
-            peak = self.results.get(f"{series}-peak", plugin)
+            peak = self.results.get(f"{baseline}-peak", plugin)
             least = [ample_mb for _, ample_mb in settings]
             for index, (values, _) in enumerate(settings):
                 for value in values:

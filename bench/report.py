@@ -42,7 +42,9 @@ def _bars(results: Results) -> str:
         _bar(
             f"Time of `{SMALL}` by HTTP against Spark's", one("cluster", "spark", SMALL), max, 1 / 3
         ),
-        _bar("Time on two workers against `wisk run`, worst", each("cluster", "wisk"), max, 1.4),
+        _bar(
+            "Time on two workers against `wisk run`, worst", each("cluster", "no-cluster"), max, 1.4
+        ),
         _bar("Time for ten times the input, worst", each("tenfold", "wisk"), max, 12),
         _bar("Peak memory for ten times the input against its limit, worst", peaks, max, 1),
         _bar("Small jobs a second against pgbench", one("rate", "pgbench", SMALL), min, 1 / 4),
@@ -85,7 +87,7 @@ def _times(results: Results) -> str:
             "`wisk run`": lambda plugin: _duration(results.median("wisk", plugin)),
             "Spark (× `wisk run`)": beside("spark", "wisk"),
             "DuckDB (× `wisk run`)": beside("duckdb", "wisk"),
-            "Two workers (× `wisk run`)": beside("cluster", "wisk"),
+            "Two workers (× `wisk run` just before)": beside("cluster", "no-cluster"),
             "Ten times the input (× `wisk run`)": beside("tenfold", "wisk"),
             "Native, one core": lambda plugin: _duration(results.median("native", plugin)),
             "Sandbox, one core (× native)": beside("one-core", "native"),
