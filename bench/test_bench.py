@@ -76,6 +76,7 @@ class Report(unittest.TestCase):
         for plugin, seconds in zip(WORKLOADS, spark_seconds, strict=False):
             results.put("wisk", plugin, [0.5, 1, 9])
             results.put("spark", plugin, [seconds])
+            results.put("no-cluster", plugin, [1])
             results.put("cluster", plugin, [seconds])
         return markdown(results)
 
