@@ -113,6 +113,8 @@ test("a failure shows its message and place, and the job can be run again", asyn
   const error = await page.getByRole("region", { name: "Error" }).innerText();
   assert.ok(error.includes(`order 4321 is ${MARKUP}`) && /showcase\.rs:\d+/.test(error), error);
   await page.getByRole("table", { name: "Tasks" }).getByText("failed", { exact: true }).first().waitFor();
+  // A timeline that has just appeared is drawn in the next frame.
+  await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn))));
   assert.ok((await timelineColours())["194,42,53"], "the failed task is drawn in red");
   await shoot("failure");
   await button("Run again").click();

@@ -248,8 +248,10 @@ export class Timeline {
       const isBroken = task.state === "failed" || task.state === "lost";
       const isRepeat = task.attempt > 1 || task.speculative;
       const isNotable = isBroken || isRepeat;
-      const left = Math.round(LABELS + Math.max(0, start - from) / scale);
-      const right = Math.max(left + (isNotable ? 3 : 1), Math.round(LABELS + Math.min(span, end - from) / scale));
+      const leastWidth = isNotable ? 3 : 1;
+      // A short task at the very end, as a failure often is, must not fall off the edge.
+      const left = Math.round(LABELS + Math.min(Math.max(0, start - from) / scale, span / scale - leastWidth));
+      const right = Math.max(left + leastWidth, Math.round(LABELS + Math.min(span, end - from) / scale));
       // Most tasks of a large job lie within pixels that are already painted.
       const x = isNotable ? left : Math.max(left, painted);
       if (right <= x) continue;
