@@ -116,6 +116,7 @@ class Bench:
             self._time("ample", plugin, self._wisk())
             self._least_memory(
                 "wisk",
+                "ample",
                 plugin,
                 [(WISK_LIMITS_MB, BLOCKS_MB), (WISK_LIMITS_MB, SANDBOX_MB)],
                 lambda mb: self._wisk(["--block-memory", mb[0], "--memory", mb[1]]),
@@ -124,6 +125,7 @@ class Bench:
                 if not self.results.get("spark", plugin):
                     self._time("spark", plugin, engines.spark(self.paths, SPARK_HEAP_MB))
                 self._least_memory(
+                    "spark",
                     "spark",
                     plugin,
                     [(SPARK_HEAPS_MB, SPARK_HEAP_MB)],
@@ -164,13 +166,16 @@ class Bench:
     def _least_memory(
         self,
         series: str,
+        baseline: str,
         plugin: str,
         settings: list[tuple[list[int], int]],
         start: Callable[[list[int]], Starting],
     ) -> None:
-        """Lowers each setting in turn. Each has its rising values to try, and its ample one."""
+        """Lowers each setting in turn, while the speed of the series `baseline` is kept.
+
+        A setting has its rising values to try, and its ample one.
+        """
         with self._step(f"{series}-least", plugin):
-            baseline = "ample" if series == "wisk" else series
             if not (ample := self.results.get(baseline, plugin)):
                 raise BenchError("there is no time with ample memory to compare with")
             allowed = KEEPS_SPEED * max(ample)
