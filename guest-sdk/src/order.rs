@@ -67,24 +67,32 @@ impl Direction {
         let ascending = a.partial_cmp(b).unwrap_or_else(|| parts(a).cmp(&parts(b)));
         if self == Self::Ascending { ascending } else { ascending.reverse() }
     }
+}
 
-    /// The key's first eight bytes. Prefixes order as their keys do unless the key has an order of
-    /// its own, so a sort may start from them but must not trust them.
-    #[inline]
-    pub fn prefix<K: SortKey>(self, key: &K) -> u64 {
-        let (mut prefix, mut filled) = (0, 0);
-        walk(key, |part| {
-            let (bits, width) = match part {
-                Part::Number { rank, width } => (rank << (64 - 8 * width), width),
-                Part::Bytes(bytes) => (load_short(&bytes[..bytes.len().min(8)]).swap_bytes(), 8),
-                Part::Allocation => (0, 0),
-            };
-            prefix |= bits >> (8 * filled);
-            filled += width;
-            if filled < 8 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        });
-        if self == Self::Ascending { prefix } else { !prefix }
-    }
+/// Eight of the key's bytes, from `skip` on. Keys order as their bytes do unless they have an order
+/// of their own, so a sort may start from them but must not trust them.
+#[inline(always)]
+pub(crate) fn digit<K: SortKey>(key: &K, mut skip: usize) -> u64 {
+    let (mut digit, mut filled) = (0, 0);
+    walk(key, |part| {
+        let (bits, width) = match part {
+            Part::Number { rank, width } if skip < width as usize => {
+                (rank << (64 - 8 * (width as usize - skip)), width as usize)
+            }
+            Part::Number { width, .. } => (0, width as usize),
+            // A zero ends it, so that it comes before whatever it is the start of.
+            Part::Bytes(bytes) => {
+                let rest = bytes.get(skip..).unwrap_or_default();
+                (load_short(&rest[..rest.len().min(8)]).swap_bytes(), bytes.len() + 1)
+            }
+            Part::Allocation => (0, 0),
+        };
+        digit |= bits >> (8 * filled);
+        filled += width.saturating_sub(skip);
+        skip = skip.saturating_sub(width);
+        if filled < 8 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    digit
 }
 
 /// Decides between keys that a NaN makes incomparable.
@@ -100,4 +108,15 @@ fn parts<K: SortKey>(key: &K) -> Vec<(u64, Vec<u8>)> {
         ControlFlow::Continue(())
     });
     parts
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn digits_run_on_from_one_part_of_a_key_to_the_next() {
+        let key = (0x0102u16, String::from("abcdefg"), -1i8, 0x0304_0506_0708_090au64);
+        let digits = [0, 8, 16, 24].map(|skip| super::digit(&key, skip).to_be_bytes());
+        let expected = b"\x01\x02abcdefg\0\x7f\x03\x04\x05\x06\x07\x08\x09\x0a";
+        assert_eq!(digits.as_flattened(), [&expected[..], &[0; 13]].concat());
+    }
 }

@@ -3,5 +3,6 @@
 pub(crate) mod aggregate;
 pub(crate) mod join;
 pub(crate) mod memory;
+mod ranks;
 pub(crate) mod sort;
 pub(crate) mod table;

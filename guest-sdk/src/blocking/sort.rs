@@ -7,16 +7,14 @@ use std::mem::needs_drop;
 use std::ops::ControlFlow;
 
 use super::memory::{Allowance, weigh};
+use super::ranks::{self, Rank};
 use crate::frames::Spill;
-use crate::order::Direction;
+use crate::order::{Direction, digit};
 use crate::walk::{Part, walk};
 use crate::{Data, Records, Result, SortKey};
 
 /// Each run that is being merged holds a frame and its records.
 const MOST_RUNS: usize = 64;
-
-/// A key's prefix, and its pair's position.
-type Rank = (u64, u32);
 
 pub(crate) fn sort<K: SortKey, V: Data>(
     mut input: Records<(K, V)>,
@@ -55,16 +53,14 @@ fn sorted_run<K: SortKey, V: Data>(
     let (mut pairs, mut ranks, mut weight) = (Vec::new(), Vec::<Rank>::new(), 0);
     for pair in input {
         weight += weigh(&pair.0) + weigh(&pair.1) + 2 * size_of::<Rank>() as u64;
-        ranks.push((direction.prefix(&pair.0), pairs.len() as u32));
+        ranks.push((digit(&pair.0, 0), pairs.len() as u32));
         pairs.push(Some(pair));
         if weight > limit {
             break;
         }
     }
-    sort_by_prefix(&mut ranks);
     let key = |position: u32| &pairs[position as usize].as_ref().expect("none is taken yet").0;
-    // This sort takes linear time over what the prefixes have put in order already.
-    ranks.sort_by(|&(_, a), &(_, b)| direction.compare(key(a), key(b)).then(a.cmp(&b)));
+    ranks::sort(&mut ranks, key, direction);
     let mut ranks = ranks.into_iter();
     let sorted = Records::new(move |want| {
         let next = ranks.by_ref().take(want);
@@ -91,11 +87,6 @@ fn touch<T: Data>(records: &[T]) {
         });
     }
     std::hint::black_box(sum);
-}
-
-#[inline(never)]
-fn sort_by_prefix(ranks: &mut [Rank]) {
-    ranks.sort_by_key(|&(prefix, _)| prefix);
 }
 
 /// The next pair of one run.

@@ -1,7 +1,8 @@
 //! Text, floats and keys with an order of their own.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::cell::Cell;
+use std::cmp::{Ordering, Reverse};
+use std::hash::{BuildHasher, RandomState};
 
 use proptest::prelude::*;
 use wisk_sdk::prelude::*;
@@ -23,7 +24,8 @@ proptest! {
         let (text, other) = (Text::from(a.as_str()), Text::from(b.clone()));
         prop_assert_eq!((text.as_str(), text.len(), text.is_empty()), (&*a, a.len(), a.is_empty()));
         prop_assert_eq!((text.cmp(&other), text == other), (a.cmp(&b), a == b));
-        prop_assert!(HashMap::from([(text, ())]).contains_key(a.as_str()));
+        let hasher = RandomState::new();
+        prop_assert_eq!(hasher.hash_one(&text), hasher.hash_one(a.as_str()));
         prop_assert_eq!(String::from(other), b);
     }
 
@@ -34,6 +36,49 @@ proptest! {
         prop_assert!(text.split_whitespace().eq(line.split_whitespace()));
         prop_assert!(text.split_whitespace().rev().eq(line.split_whitespace().rev()));
     }
+}
+
+#[track_caller]
+fn assert_sorts_stably<K: SortKey + Ord + Clone + Send + Sync>(keys: Vec<K>) {
+    let numbered = Context::new().parallelize(keys.iter().cloned().zip(0..), 1);
+    let mut expected: Vec<usize> = (0..keys.len()).collect();
+    expected.sort_by_key(|&at| &keys[at]);
+    assert_eq!(numbered.sort_by_key().values().collect().unwrap(), expected);
+    expected.sort_by_key(|&at| Reverse(&keys[at]));
+    assert_eq!(numbered.sort_by_key_with(1, false).values().collect().unwrap(), expected);
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(40))]
+
+    #[test]
+    fn keys_that_begin_alike_are_sorted_by_the_rest(
+        shared in 0..150usize,
+        ends in prop::collection::vec((text(), -2..3i64, 0..3u8), 0..400),
+    ) {
+        let long = |end: &str| "x".repeat(shared) + end;
+        assert_sorts_stably(ends.iter().map(|(end, n, _)| (long(end), *n)).collect());
+        assert_sorts_stably(ends.iter().map(|(end, n, m)| (Reverse(*n), *m, long(end))).collect());
+        assert_sorts_stably(ends.iter().map(|(_, n, m)| (vec![*n; *m as usize], Reverse(*m))).collect());
+    }
+}
+
+#[test]
+fn keys_that_begin_alike_are_seldom_compared() -> Result<()> {
+    thread_local!(static COMPARISONS: Cell<i64> = const { Cell::new(0) });
+    #[derive(PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Counted(Reverse<i64>, String);
+    impl PartialOrd for Counted {
+        fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+            COMPARISONS.set(COMPARISONS.get() + 1);
+            (self.0, &self.1).partial_cmp(&(other.0, &other.1))
+        }
+    }
+    const KEYS: i64 = 20_000;
+    let key = |&n: &i64| Counted(Reverse(n % 3), format!("/shop/items/{}", n * 7919 % KEYS));
+    assert_eq!(Context::new().range(0, KEYS, 1, 1).sort_by(key).first()? % 3, 2);
+    assert!((KEYS - 1..4 * KEYS).contains(&COMPARISONS.get()), "{}", COMPARISONS.get());
+    Ok(())
 }
 
 #[test]
