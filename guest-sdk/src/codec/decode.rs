@@ -1,3 +1,5 @@
+mod structs;
+
 use std::any::type_name;
 
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
@@ -6,17 +8,24 @@ use super::{Encoder, Problem, numbers, tag};
 use crate::Data;
 use crate::hash::hash;
 use crate::text::TextVisitor;
+use structs::Structs;
 
 type Outcome<T> = Result<T, Problem>;
 
 /// Appends all of a frame's records.
 pub(crate) fn decode<T: Data>(frame: &[u8], records: &mut Vec<T>) -> crate::Result<()> {
     let blame = |problem: Problem| problem.about(type_name::<T>());
-    let mut decoder = Decoder { rest: frame, names: Vec::new(), guessed: false };
+    let mut decoder = Decoder::new(frame);
     let mut again = Encoder::default();
     while !decoder.rest.is_empty() {
         let (start, names) = (decoder.rest, decoder.names.len());
-        let record = T::deserialize(&mut decoder).map_err(blame)?;
+        let record = T::deserialize(&mut decoder);
+        if decoder.structs == Structs::OutOfOrder {
+            decoder.go_back(start, names);
+            decoder.structs = Structs::ByName;
+            continue;
+        }
+        let record = record.map_err(blame)?;
         if decoder.guessed || decoder.rest.len() == start.len() {
             again.clear();
             again.push(&record)?;
@@ -33,6 +42,7 @@ struct Decoder<'de> {
     /// The record did not say what it expected. An untagged enum, for one, then takes the first
     /// variant that fits, which may not be the one that was written.
     guessed: bool,
+    structs: Structs,
 }
 
 enum Token<'de> {
@@ -48,6 +58,16 @@ fn malformed() -> Problem {
 }
 
 impl<'de> Decoder<'de> {
+    fn new(frame: &'de [u8]) -> Self {
+        Self { rest: frame, names: Vec::new(), guessed: false, structs: Structs::InOrder }
+    }
+
+    /// To the start of a record, where `names` were known.
+    fn go_back(&mut self, start: &'de [u8], names: usize) {
+        (self.rest, self.guessed) = (start, false);
+        self.names.truncate(names);
+    }
+
     /// The payload of the next token if it has this tag. `N` counts the tag too.
     #[inline(always)]
     fn tagged<const N: usize, const PAYLOAD: usize>(&mut self, tag: u8) -> Option<[u8; PAYLOAD]> {
@@ -150,11 +170,9 @@ impl<'de> Decoder<'de> {
     /// Checks that the record which began at `start`, when `names` were known, encodes as `again`.
     #[inline(never)]
     fn confirm(&mut self, start: &'de [u8], names: usize, again: &[u8]) -> Outcome<()> {
-        self.guessed = false;
-        let end = std::mem::replace(&mut self.rest, start).len();
-        self.names.truncate(names);
-        let mut read_back = Decoder { rest: again, names: Vec::new(), guessed: false };
-        if self.fingerprint(end)? == read_back.fingerprint(0)? {
+        let end = self.rest.len();
+        self.go_back(start, names);
+        if self.fingerprint(end)? == Decoder::new(again).fingerprint(0)? {
             return Ok(());
         }
         Err(Problem::new(
@@ -219,13 +237,19 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     aliases! {
         deserialize_any() => visit_unexpected;
         deserialize_ignored_any() => visit_unexpected;
-        deserialize_bool() => visit;
         deserialize_char() => visit;
         deserialize_bytes() => visit;
         deserialize_byte_buf() => visit;
         deserialize_string() => deserialize_str;
         deserialize_unit_struct(&'static str) => deserialize_unit;
-        deserialize_struct(&'static str, &'static [&'static str]) => deserialize_map;
+    }
+
+    #[inline(always)]
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+        match self.tagged::<2, _>(tag::BOOL) {
+            Some([byte]) => visitor.visit_bool(byte != 0),
+            None => self.visit(visitor),
+        }
     }
 
     #[inline(always)]
@@ -311,6 +335,17 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
         }
     }
 
+    #[inline(always)]
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Outcome<V::Value> {
+        self.read_struct(names, visitor)
+    }
+
+    #[inline]
     fn deserialize_enum<V: Visitor<'de>>(
         self,
         _: &'static str,
@@ -371,6 +406,7 @@ impl<'de> de::EnumAccess<'de> for &mut Elements<'_, 'de> {
     type Error = Problem;
     type Variant = Self;
 
+    #[inline]
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Outcome<(S::Value, Self)> {
         Ok((seed.deserialize(&mut *self.decoder)?, self))
     }

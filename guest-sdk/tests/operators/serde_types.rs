@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Debug;
 use std::net::IpAddr;
 
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wisk_sdk::prelude::*;
@@ -88,6 +89,72 @@ fn a_fields_own_visitor_reads_its_numbers() {
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
     struct Scaled(#[serde(serialize_with = "double", deserialize_with = "halve")] Vec<u64>);
     assert_survives(&[Scaled(vec![1, 2, 3])]);
+}
+
+#[test]
+fn fields_are_matched_by_name_whatever_their_order() {
+    #[derive(Serialize)]
+    struct Written {
+        y: u8,
+        x: u8,
+    }
+    impl From<Point> for Written {
+        fn from(Point { x, y }: Point) -> Self {
+            Self { y, x }
+        }
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(into = "Written")]
+    struct Point {
+        x: u8,
+        y: u8,
+    }
+    fn or_none<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Point>, D::Error> {
+        Ok(Option::deserialize(from).unwrap_or(None))
+    }
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Lenient {
+        id: u8,
+        #[serde(deserialize_with = "or_none")]
+        point: Option<Point>,
+    }
+    assert_survives(&[Point { x: 1, y: 2 }]);
+    assert_survives(
+        &[None, None, Some(Point { x: 1, y: 2 })].map(|point| Lenient { id: 3, point }),
+    );
+}
+
+#[test]
+fn a_structs_own_visitor_is_given_its_fields_names() {
+    #[derive(Clone, Debug, PartialEq, Serialize)]
+    struct Place {
+        lat: i8,
+        lon: i8,
+    }
+    struct EitherForm;
+    impl<'de> serde::de::Visitor<'de> for EitherForm {
+        type Value = Place;
+
+        fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+            formatter.write_str("{lat, lon} or [lon, lat]")
+        }
+
+        fn visit_seq<A: serde::de::SeqAccess<'de>>(self, seq: A) -> Result<Place, A::Error> {
+            let (lon, lat) = Deserialize::deserialize(SeqAccessDeserializer::new(seq))?;
+            Ok(Place { lat, lon })
+        }
+
+        fn visit_map<A: serde::de::MapAccess<'de>>(self, map: A) -> Result<Place, A::Error> {
+            let fields = HashMap::<String, i8>::deserialize(MapAccessDeserializer::new(map))?;
+            Ok(Place { lat: fields["lat"], lon: fields["lon"] })
+        }
+    }
+    impl<'de> Deserialize<'de> for Place {
+        fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+            from.deserialize_struct("Place", &["lat", "lon"], EitherForm)
+        }
+    }
+    assert_survives(&[Place { lat: 1, lon: 2 }]);
 }
 
 #[test]
