@@ -30,6 +30,20 @@ pub(crate) fn load_padded(bytes: &[u8]) -> u8x16 {
     quarters.shuffle_zeroing(u8x16::from_array(PLACES[bytes.len() % 16]))
 }
 
+/// As `a == b`, which in a sandbox is a call that compares one byte at a time.
+#[inline(always)]
+pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
+    let same = |a: &[u8; 16], b: &[u8; 16]| u8x16::from_array(*a) == u8x16::from_array(*b);
+    match (a.last_chunk(), b.last_chunk()) {
+        _ if a.len() != b.len() => false,
+        (Some(end_a), Some(end_b)) => {
+            same(end_a, end_b)
+                && a.as_chunks().0.iter().zip(b.as_chunks().0).all(|(a, b)| same(a, b))
+        }
+        _ => load_padded(a) == load_padded(b),
+    }
+}
+
 /// Up to eight bytes as a little-endian number.
 #[inline(always)]
 pub(crate) fn load_short(bytes: &[u8]) -> u64 {
@@ -103,6 +117,19 @@ mod tests {
             let mut bytes = [0; 16];
             bytes.iter_mut().zip(0xf1..).take(len).for_each(|(byte, value)| *byte = value);
             assert_eq!(load_padded(&bytes[..len]).to_array(), bytes);
+        }
+    }
+
+    #[test]
+    fn any_one_byte_and_any_other_length_make_a_difference() {
+        for len in 0..50 {
+            let zeros = vec![0; len];
+            assert!(equal(&zeros, &zeros.clone()) && !equal(&zeros, &vec![0; len + 1]));
+            for at in 0..len {
+                let mut other = zeros.clone();
+                other[at] = 1;
+                assert!(!equal(&zeros, &other), "{at} of {len}");
+            }
         }
     }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Words;
 use crate::hash::hash;
-use crate::scan::load_padded;
+use crate::scan::{equal, load_padded};
 
 const INLINE: usize = 15;
 
@@ -79,6 +79,11 @@ impl Text {
     #[inline]
     pub(crate) fn quick_hash(&self) -> u64 {
         self.long.as_ref().map_or_else(|| hash(&self.halves()), hash)
+    }
+
+    #[inline(never)]
+    fn has_same_bytes(&self, other: &Self) -> bool {
+        equal(self.as_bytes(), other.as_bytes())
     }
 
     #[inline]
@@ -168,7 +173,7 @@ impl Borrow<str> for Text {
 impl PartialEq for Text {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.halves() == other.halves() && (self.long.is_none() || self.long == other.long)
+        self.halves() == other.halves() && (self.long.is_none() || self.has_same_bytes(other))
     }
 }
 
@@ -210,7 +215,9 @@ impl PartialOrd for Text {
 impl Hash for Text {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.as_str().hash(state);
+        // What `str` writes, without the check of UTF-8 that making one would take.
+        state.write(self.as_bytes());
+        state.write_u8(0xff);
     }
 }
 

@@ -1,9 +1,12 @@
 //! The hash table of aggregations and joins, and the buckets that it overflows into.
 
+use std::any::Any;
+
 use wide::u32x4;
 
 use crate::frames::Spill;
 use crate::hash::{key_hash, mix};
+use crate::scan::equal;
 use crate::{Data, Key, Result};
 
 /// Slots that are compared at once, which leaves the CPU few branches to guess.
@@ -12,8 +15,8 @@ const LANES: usize = 4;
 
 /// Entries stay in the order of their insertion, which also puts frequent keys near each other.
 pub(crate) struct Table<K, V> {
-    /// Probed linearly and at most three quarters full. A slot is 0, or an entry's number below those bits of
-    /// its hash that do not choose the slot. An entry's number is its place + 1.
+    /// Probed linearly and at most three quarters full. A slot is 0, or an entry's number below those
+    /// bits of its hash that do not choose the slot. An entry's number is its place + 1.
     groups: Vec<Group>,
     /// Each entry's, for when the slots grow.
     hashes: Vec<u32>,
@@ -34,7 +37,7 @@ pub(crate) struct Lead {
     number: u32,
 }
 
-/// What an entry costs in slots, on average.
+/// What an entry costs in slots and its hash, when the slots are a quarter full.
 pub(crate) const SLOT_BYTES: u64 = 20;
 
 /// How many lookups are prepared at once.
@@ -78,7 +81,7 @@ impl<K: Key, V> Table<K, V> {
         for (lead, (key, _)) in leads.iter_mut().zip(pairs) {
             let (found, value) = &entries[lead.number.saturating_sub(1) as usize];
             touched ^= touch(value);
-            lead.number &= u32::from(found == key).wrapping_neg();
+            lead.number &= u32::from(same_key(found, key)).wrapping_neg();
         }
         std::hint::black_box(touched);
     }
@@ -104,7 +107,7 @@ impl<K: Key, V> Table<K, V> {
             while lanes != 0 {
                 let slot = group[lanes.trailing_zeros() as usize % LANES];
                 let entry = (slot & number_bits(groups)) as usize - 1;
-                if self.entries[entry].0 == *key {
+                if same_key(&self.entries[entry].0, key) {
                     return Ok(entry);
                 }
                 lanes &= lanes - 1;
@@ -133,12 +136,25 @@ impl<K: Key, V> Table<K, V> {
     pub fn insert(&mut self, Vacancy { slot, hash }: Vacancy, key: K, value: V) {
         self.entries.push((key, value));
         self.hashes.push(hash);
-        let filled = hash & !number_bits(&self.groups) | self.hashes.len() as u32;
+        let filled = slot_for(&self.groups, hash, self.hashes.len() as u32);
         self.groups.as_flattened_mut()[slot] = filled;
         if self.hashes.len() * 4 > self.groups.len() * LANES * 3 {
             grow(&mut self.groups, &self.hashes);
         }
     }
+}
+
+#[inline(always)]
+fn same_key<K: Key>(a: &K, b: &K) -> bool {
+    match [a, b].map(|key| (key as &dyn Any).downcast_ref::<String>()) {
+        [Some(a), Some(b)] => equal(a.as_bytes(), b.as_bytes()),
+        _ => a == b,
+    }
+}
+
+#[inline(always)]
+fn slot_for(groups: &[Group], hash: u32, number: u32) -> u32 {
+    hash & !number_bits(groups) | number
 }
 
 #[inline(always)]
@@ -186,7 +202,7 @@ fn grow(groups: &mut Vec<Group>, hashes: &[u32]) {
             }
             number += 1;
             let lane = free_lanes(&groups[at]).trailing_zeros() as usize % LANES;
-            groups[at][lane] = hash & !number_bits(groups) | number;
+            groups[at][lane] = slot_for(groups, hash, number);
         }
     }
 }

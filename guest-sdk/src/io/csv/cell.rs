@@ -109,8 +109,8 @@ impl<'de> Deserializer<'de> for Cell<'de> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        let is_any =
-            |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(self.text.trim()));
+        let text = self.text.trim();
+        let is_any = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
         match (is_any(["true", "yes", "1", "t", "y"]), is_any(["false", "no", "0", "f", "n"])) {
             (false, false) => Err(self.not_a("true or false")),
             (value, _) => visitor.visit_bool(value),
