@@ -1,5 +1,7 @@
 //! MessagePack from a guest, one token at a time, so that a record costs no memory to look at.
 
+use std::fmt::Write;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rmp::Marker;
@@ -35,10 +37,12 @@ pub(crate) fn unfit(reason: String) -> Fault {
 }
 
 impl<'a> Tokens<'a> {
+    #[inline]
     fn take(&mut self, length: usize) -> Result<&'a [u8]> {
         self.0.split_off(..length).ok_or_else(malformed)
     }
 
+    #[inline]
     fn unsigned(&mut self, width: usize) -> Result<u64> {
         Ok(self.take(width)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
     }
@@ -53,6 +57,7 @@ impl<'a> Tokens<'a> {
         self.take(length as usize)
     }
 
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Token<'a>> {
         let text = |bytes| std::str::from_utf8(bytes).map(Token::Text).map_err(|_| malformed());
         let byte = self.take(1)?[0];
@@ -106,19 +111,30 @@ impl<'a> Tokens<'a> {
             Token::Map(length) if length as usize <= 2 * names.len() + 1 => {
                 let mut next = 0;
                 (0..length).try_for_each(|_| {
-                    let name =
-                        self.next()?.plain().ok_or_else(|| unfit("a key is not text".into()))?;
-                    // Fields nearly always come in order.
-                    let mut indices = (next..names.len()).chain(0..next);
-                    let index = indices.find(|&index| names[index] == name).ok_or_else(|| {
-                        unfit(format!("it has a field `{name}`, but the columns are {names:?}"))
-                    })?;
+                    let index = self.key_among(names, next)?;
                     next = index + 1;
                     field(index, self)
                 })
             }
             _ => Err(unfit(format!("{} does not fit the columns {names:?}", token.kind()))),
         }
+    }
+
+    /// Reads a key. Fields nearly always come in order, so the search starts at `next`.
+    #[inline]
+    fn key_among(&mut self, names: &[String], next: usize) -> Result<usize> {
+        if let (Some(due), [marker, rest @ ..]) = (names.get(next), self.0)
+            && matches!(Marker::from_u8(*marker), Marker::FixStr(len) if due.len() == usize::from(len))
+            && let Some(rest) = rest.strip_prefix(due.as_bytes())
+        {
+            self.0 = rest;
+            return Ok(next);
+        }
+        let name = self.next()?.plain().ok_or_else(|| unfit("a key is not text".into()))?;
+        (next..names.len())
+            .chain(0..next)
+            .find(|&index| names[index] == name)
+            .ok_or_else(|| unfit(format!("it has a field `{name}`, but the columns are {names:?}")))
     }
 
     /// Appends, as JSON, the value that `token` began.
@@ -163,15 +179,28 @@ impl<'a> Tokens<'a> {
 impl<'a> Token<'a> {
     /// A scalar as text, unquoted.
     pub fn plain(self) -> Option<std::borrow::Cow<'a, str>> {
-        Some(match self {
-            Self::Text(text) => text.into(),
-            Self::Bool(value) => value.to_string().into(),
-            Self::Integer(number) => number.to_string().into(),
-            Self::Float32(number) => format!("{number:?}").into(),
-            Self::Float64(number) => format!("{number:?}").into(),
-            Self::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
-            Self::Null | Self::Array(_) | Self::Map(_) => return None,
-        })
+        match self {
+            Self::Text(text) => Some(text.into()),
+            Self::Null | Self::Array(_) | Self::Map(_) => None,
+            _ => {
+                let mut text = String::new();
+                self.push_plain(&mut text);
+                Some(text.into())
+            }
+        }
+    }
+
+    /// Appends what [`plain`](Self::plain) gives, if anything.
+    pub fn push_plain(self, to: &mut String) {
+        match self {
+            Self::Text(text) => to.push_str(text),
+            Self::Bool(value) => to.push_str(if value { "true" } else { "false" }),
+            Self::Integer(number) => _ = write!(to, "{number}"),
+            Self::Float32(number) => _ = write!(to, "{number:?}"),
+            Self::Float64(number) => _ = write!(to, "{number:?}"),
+            Self::Bytes(bytes) => BASE64_STANDARD.encode_string(bytes, to),
+            Self::Null | Self::Array(_) | Self::Map(_) => {}
+        }
     }
 
     pub fn kind(self) -> &'static str {

@@ -18,6 +18,8 @@ pub(super) struct CsvEncoder {
     meter: Arc<dyn Meter>,
     columns: Vec<String>,
     delimiter: u8,
+    /// For each byte.
+    needs_quotes: [bool; 256],
     for_spreadsheet: bool,
 }
 
@@ -34,6 +36,9 @@ impl CsvEncoder {
             meter: Arc::clone(meter),
             columns: columns.to_vec(),
             delimiter,
+            needs_quotes: std::array::from_fn(|byte| {
+                byte as u8 == delimiter || b"\"\r\n,;\t|".contains(&(byte as u8))
+            }),
             for_spreadsheet,
         }
     }
@@ -42,28 +47,31 @@ impl CsvEncoder {
         // Excel takes a file with no byte-order mark to be in a legacy encoding.
         let mut head = if self.for_spreadsheet { "\u{feff}".into() } else { Vec::new() };
         if header && !self.columns.is_empty() {
-            let names: Vec<String> = self.columns.iter().map(|name| self.text_cell(name)).collect();
+            let names: Vec<String> =
+                self.columns.iter().map(|name| [self.guard(name), name].concat()).collect();
             self.push_row(&names, &mut head);
         }
         self.file.write(&head)?;
         Ok(self)
     }
 
-    fn text_cell(&self, text: &str) -> String {
+    /// What goes before a text, so that a spreadsheet does not run it.
+    fn guard(&self, text: &str) -> &'static str {
         let is_formula = self.for_spreadsheet && text.starts_with(['=', '+', '-', '@', '\t', '\r']);
-        if is_formula { format!("'{text}") } else { text.to_owned() }
+        if is_formula { "'" } else { "" }
     }
 
     fn read_row(&self, tokens: &mut Tokens, cells: &mut [String]) -> Result<()> {
-        cells.fill_with(String::new);
+        cells.iter_mut().for_each(String::clear);
         let row = tokens.next()?;
         tokens.fields(row, &self.columns, |index, tokens| {
+            let cell = &mut cells[index];
+            // Of a field that comes twice, the last counts.
+            cell.clear();
             match tokens.next()? {
-                Token::Text(text) => cells[index] = self.text_cell(text),
-                nested @ (Token::Array(_) | Token::Map(_)) => {
-                    tokens.write_json(nested, &mut cells[index], 0)?
-                }
-                scalar => cells[index] = scalar.plain().unwrap_or_default().into_owned(),
+                Token::Text(text) => cell.extend([self.guard(text), text]),
+                nested @ (Token::Array(_) | Token::Map(_)) => tokens.write_json(nested, cell, 0)?,
+                scalar => scalar.push_plain(cell),
             }
             Ok(())
         })
@@ -77,9 +85,7 @@ impl CsvEncoder {
             if index > 0 {
                 text.push(self.delimiter);
             }
-            if is_blank
-                || cell.bytes().any(|byte| byte == self.delimiter || b"\"\r\n,;\t|".contains(&byte))
-            {
+            if is_blank || cell.bytes().any(|byte| self.needs_quotes[usize::from(byte)]) {
                 text.push(b'"');
                 text.extend_from_slice(cell.replace('"', "\"\"").as_bytes());
                 text.push(b'"');

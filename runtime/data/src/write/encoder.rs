@@ -53,13 +53,11 @@ pub(crate) struct Output {
     meter: Arc<dyn Meter>,
     durable: bool,
     pub written: u64,
-    /// How much of that is on its way to the disk.
-    sent: u64,
 }
 
 impl Output {
     pub fn new(file: Box<dyn NewFile>, meter: &Arc<dyn Meter>, durable: bool) -> Self {
-        Self { file, meter: Arc::clone(meter), durable, written: 0, sent: 0 }
+        Self { file, meter: Arc::clone(meter), durable, written: 0 }
     }
 
     pub fn memory(&self) -> u64 {
@@ -75,11 +73,12 @@ impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.meter.wrote(bytes.len() as u64).map_err(io::Error::other)?;
         self.file.write_all(bytes)?;
+        let in_whole_steps = |bytes: u64| bytes - bytes % WRITE_BEHIND_BYTES;
+        let sent = in_whole_steps(self.written);
         self.written += bytes.len() as u64;
-        let whole = self.written - self.written % WRITE_BEHIND_BYTES;
-        if self.durable && whole > self.sent {
-            self.file.write_behind(self.sent..whole);
-            self.sent = whole;
+        let unsent = sent..in_whole_steps(self.written);
+        if self.durable && !unsent.is_empty() {
+            self.file.write_behind(unsent);
         }
         Ok(bytes.len())
     }
