@@ -10,7 +10,7 @@ use super::sql::{json_column, params, storable, storable_json};
 use super::{Claim, PATIENT, Room, Store, StoreError, StoreResult};
 use crate::wire::{Job, JobFilter, JobProgress, JobState, Jobs, NewJob, Problem};
 
-/// The columns of a row `j` that [`read_job`] needs.
+/// The columns of a row `j` that [`read_listed_job`] needs.
 const JOB: &str = "to_json(j) as document,
     case when j.state = 'queued' then wisk.why_waiting(j) end as waiting";
 
@@ -90,10 +90,13 @@ impl From<StoredJob> for Job {
     }
 }
 
-/// `waiting` is optional.
 pub(super) fn read_job(row: &Row) -> StoreResult<Job> {
-    let stored: StoredJob = json_column(row, "document")?;
-    Ok(Job { waiting: row.try_get("waiting").ok(), ..stored.into() })
+    json_column::<StoredJob>(row, "document").map(Job::from)
+}
+
+/// With the reason why it waits.
+fn read_listed_job(row: &Row) -> StoreResult<Job> {
+    Ok(Job { waiting: row.get("waiting"), ..read_job(row)? })
 }
 
 impl Store {
@@ -135,7 +138,8 @@ impl Store {
 
     pub(crate) async fn job(&self, scope: Scope<'_>, id: i64) -> StoreResult<Job> {
         let sql = format!("select {JOB} from wisk.jobs j where id = $1");
-        let job = self.optional(&sql, params![id]).await?.as_ref().map(read_job).transpose()?;
+        let job =
+            self.optional(&sql, params![id]).await?.as_ref().map(read_listed_job).transpose()?;
         job.filter(|job| scope.0.is_none_or(|tenant| tenant == job.tenant))
             .ok_or_else(|| StoreError::refused(404, "not_found", format!("there is no job {id}")))
     }
@@ -165,7 +169,7 @@ impl Store {
             limit as i64 + 1,
         ];
         let rows = self.rows(&sql, with).await?;
-        let jobs = rows.iter().take(limit).map(read_job).collect::<StoreResult<Vec<_>>>()?;
+        let jobs = rows.iter().take(limit).map(read_listed_job).collect::<StoreResult<Vec<_>>>()?;
         let next = jobs.last().filter(|_| rows.len() > limit).map(|job| job.id);
         Ok(Jobs { jobs, next })
     }
