@@ -14,7 +14,7 @@ import org.apache.spark.rdd.RDD
 object Peer {
   val Partitions = 8
   val Rounds = 10
-  val Clusters = 16
+  final val Clusters = 16
 
   def main(args: Array[String]): Unit = {
     val sc = new SparkContext()
@@ -94,8 +94,9 @@ object Peer {
     var sizes = Array.empty[Long]
     for (_ <- 1 to Rounds) {
       val current = centres
+      val byDimension = centres.transpose
       val totals = points.aggregate(new Totals(current(0).length))(
-        (totals, point) => totals.add(nearest(current, point), 1, point),
+        (totals, point) => totals.add(nearest(byDimension, point, totals.distances), 1, point),
         _ merge _
       )
       sizes = totals.sizes
@@ -108,6 +109,7 @@ object Peer {
 
   final class Totals(dimensions: Int) extends Serializable {
     val sizes = new Array[Long](Clusters)
+    val distances = new Array[Double](Clusters)
     val sums = Array.ofDim[Double](Clusters, dimensions)
 
     def add(cluster: Int, size: Long, sum: Array[Double]): Totals = {
@@ -127,23 +129,29 @@ object Peer {
     }
   }
 
-  def nearest(centres: Array[Array[Double]], point: Array[Double]): Int = {
+  /** As in the plugin, all distances are found side by side. `distances` is scratch space. */
+  def nearest(
+      byDimension: Array[Array[Double]],
+      point: Array[Double],
+      distances: Array[Double]
+  ): Int = {
+    java.util.Arrays.fill(distances, 0.0)
+    var i = 0
+    while (i < point.length) {
+      val coordinates = byDimension(i)
+      val x = point(i)
+      var k = 0
+      while (k < Clusters) {
+        val gap = coordinates(k) - x
+        distances(k) += gap * gap
+        k += 1
+      }
+      i += 1
+    }
     var best = 0
-    var least = Double.PositiveInfinity
-    var k = 0
-    while (k < centres.length) {
-      val centre = centres(k)
-      var distance = 0.0
-      var i = 0
-      while (i < point.length) {
-        val gap = point(i) - centre(i)
-        distance += gap * gap
-        i += 1
-      }
-      if (distance < least) {
-        best = k
-        least = distance
-      }
+    var k = 1
+    while (k < Clusters) {
+      if (distances(k) < distances(best)) best = k
       k += 1
     }
     best
