@@ -5,11 +5,13 @@
 
 pub mod hive;
 mod quotes;
+mod save;
 mod schema;
 
 use serde::{Deserialize, Serialize};
 
 pub use quotes::Quotes;
+pub use save::{PartTrailer, Save, SaveMode, Saved, StagedFile};
 pub use schema::{Column, DataType, MAX_COLUMNS, MAX_NESTING, find_column};
 
 /// A frame of records that is read starts with this many bytes: its position in the file, as a
@@ -143,17 +145,6 @@ impl Compression {
     }
 }
 
-/// One output folder.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Save {
-    pub path: String,
-    pub format: Format,
-    pub compression: Compression,
-    pub mode: SaveMode,
-    /// The keys of the `key=value` folders, outermost first.
-    pub partition_by: Vec<String>,
-}
-
 /// A record of the first two is a line with its line end. One of the others is a MessagePack map
 /// by column name, or an array in the columns' order.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -163,62 +154,6 @@ pub enum Format {
     JsonLines,
     Csv { columns: Vec<String>, delimiter: u8, header: bool, for_spreadsheet: bool },
     Parquet { columns: Vec<Column> },
-}
-
-/// What a save does if its folder exists.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SaveMode {
-    #[default]
-    ErrorIfExists,
-    /// Replaces all that the folder holds.
-    Overwrite,
-    /// Replaces the `key=value` folders that get a record, and keeps the others.
-    OverwritePartitions,
-    /// Adds files, numbered after those that are there.
-    Append,
-}
-
-/// Follows the records of a frame that is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PartTrailer<'a> {
-    /// The `key=value/` folders of these records, as [`hive::push_folder`] writes them.
-    pub folder: &'a str,
-    pub records: u32,
-}
-
-impl<'a> PartTrailer<'a> {
-    pub fn append_to(self, frame: &mut Vec<u8>) {
-        frame.extend_from_slice(self.folder.as_bytes());
-        frame.extend_from_slice(&(self.folder.len() as u32).to_le_bytes());
-        frame.extend_from_slice(&self.records.to_le_bytes());
-    }
-
-    /// The frame's records and its trailer, unless it is malformed.
-    pub fn split(frame: &'a [u8]) -> Option<(&'a [u8], Self)> {
-        let (rest, records) = frame.split_last_chunk()?;
-        let (rest, length) = rest.split_last_chunk()?;
-        let (body, folder) =
-            rest.split_at(rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?);
-        let folder = std::str::from_utf8(folder).ok()?;
-        Some((body, Self { folder, records: u32::from_le_bytes(*records) }))
-    }
-}
-
-/// A file that a task wrote, which nobody sees before the commit.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StagedFile {
-    pub name: String,
-    /// As in [`PartTrailer`].
-    pub folder: String,
-    pub records: u64,
-}
-
-/// What a save wrote.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Saved {
-    pub records: u64,
-    pub bytes: u64,
 }
 
 /// The codes of faults about files.
@@ -239,6 +174,8 @@ pub mod code {
     /// Input that can be read in two ways, with no option to say which.
     pub const AMBIGUOUS_INPUT: &str = "ambiguous_input";
     pub const OUTPUT_EXISTS: &str = "output_exists";
+    /// A save whose columns do not fit the files that it would be added to.
+    pub const SCHEMA_CONFLICT: &str = "schema_conflict";
     pub const DISK_FULL: &str = "disk_full";
 
     pub const RECORD_LIMIT: &str = "record_limit";

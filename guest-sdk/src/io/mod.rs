@@ -24,6 +24,7 @@ mod bad;
 mod csv;
 mod infer;
 mod lines;
+mod output_formats;
 mod parquet;
 mod plan;
 mod reader;

@@ -1,9 +1,6 @@
 //! The options of an output, and the action that saves it.
 
-use std::any::Any;
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::io::Write as _;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -12,16 +9,14 @@ use wisk_abi::data::{
     Compression, DataRequest, Format, PartTrailer, Save, SaveMode, Saved, StagedFile, hive,
 };
 
-use super::infer::{self, Table};
-use super::{ask, csv};
+use super::ask;
+use super::output_formats::FormatOptions;
 use crate::host::{self, Stream};
-use crate::{Data, Error, Rdd, Records, Result, Text, context, task};
+use crate::{Error, Rdd, Records, Result, context, task};
 
 const FRAME_BYTES: usize = 256 << 10;
 /// A folder's frame, with its place in the map.
 const BYTES_PER_FOLDER: usize = 128;
-/// MessagePack's start of an array of one.
-const ONE_COLUMN: u8 = 0x91;
 
 /// An output with its options, made by [`Rdd::save`]. A format's method saves it.
 ///
@@ -42,14 +37,12 @@ const ONE_COLUMN: u8 = 0x91;
 /// ```
 #[must_use = "a writer does nothing until it is given a format"]
 pub struct Writer<T> {
-    rdd: Rdd<T>,
+    pub(super) rdd: Rdd<T>,
     path: String,
     mode: SaveMode,
-    compression: Option<Compression>,
+    pub(super) compression: Option<Compression>,
     keys: Vec<(String, Key<T>)>,
-    delimiter: char,
-    header: bool,
-    for_spreadsheet: bool,
+    pub(super) format_options: FormatOptions,
 }
 
 type Key<T> = Box<dyn Fn(&T) -> serde_json::Result<Value> + Send + Sync>;
@@ -57,16 +50,7 @@ type Key<T> = Box<dyn Fn(&T) -> serde_json::Result<Value> + Send + Sync>;
 impl<T: 'static> Writer<T> {
     pub(super) fn new(rdd: Rdd<T>, path: &str) -> Self {
         let (path, mode, keys) = (path.to_owned(), SaveMode::default(), Vec::new());
-        Self {
-            rdd,
-            path,
-            mode,
-            compression: None,
-            keys,
-            delimiter: ',',
-            header: true,
-            for_spreadsheet: false,
-        }
+        Self { rdd, path, mode, compression: None, keys, format_options: FormatOptions::default() }
     }
 
     /// What to do if the folder exists. Unless this is set, that is an error.
@@ -107,87 +91,8 @@ impl<T: 'static> Writer<T> {
         self
     }
 
-    /// CSV: in place of the comma.
-    pub fn delimiter(self, delimiter: char) -> Self {
-        Self { delimiter, ..self }
-    }
-
-    /// CSV: leaves out the header.
-    pub fn no_header(self) -> Self {
-        Self { header: false, ..self }
-    }
-
-    /// CSV: starts with a byte-order mark, and puts `'` before a text that a spreadsheet would run
-    /// as a formula.
-    pub fn for_spreadsheet(self) -> Self {
-        Self { for_spreadsheet: true, ..self }
-    }
-
-    /// Saves each record as a line.
     #[track_caller]
-    pub fn text(self) -> Result<Saved>
-    where
-        T: Display,
-    {
-        self.run("save_as_text_file", Format::Text, |record, frame| {
-            match (record as &dyn Any).downcast_ref::<Text>() {
-                Some(text) => frame.extend_from_slice(text.as_bytes()),
-                None => write!(frame, "{record}")?,
-            }
-            frame.push(b'\n');
-            Ok(())
-        })
-    }
-
-    /// Saves each record as a line of JSON.
-    #[track_caller]
-    pub fn json_lines(self) -> Result<Saved>
-    where
-        T: Serialize,
-    {
-        self.run("save_json_lines", Format::JsonLines, |record, frame| {
-            serde_json::to_writer(&mut *frame, record)?;
-            frame.push(b'\n');
-            Ok(())
-        })
-    }
-
-    /// Saves each record as a row, with a header in each file. A nested value becomes JSON in its
-    /// cell. The columns are found as for [`parquet`](Self::parquet).
-    #[track_caller]
-    pub fn csv(self) -> Result<Saved>
-    where
-        T: Data,
-    {
-        let delimiter = csv::delimiter_byte(self.delimiter)?;
-        let Table { columns, is_wrapped } = infer::table(&self.rdd, false)?;
-        let columns = columns.into_iter().map(|column| column.name).collect();
-        let format = Format::Csv {
-            columns,
-            delimiter,
-            header: self.header,
-            for_spreadsheet: self.for_spreadsheet,
-        };
-        self.run("save_csv", format, |record, frame| push_row(record, is_wrapped, frame))
-    }
-
-    /// Saves each record as a row. A struct's fields are the columns; a tuple's are `_1`, `_2`…
-    /// Where the type does not say, as with `serde_json::Value`, an action that looks at every
-    /// record runs first.
-    #[track_caller]
-    pub fn parquet(mut self) -> Result<Saved>
-    where
-        T: Data,
-    {
-        self.compression.get_or_insert(Compression::Snappy);
-        let Table { columns, is_wrapped } = infer::table(&self.rdd, true)?;
-        self.run("save_parquet", Format::Parquet { columns }, |record, frame| {
-            push_row(record, is_wrapped, frame)
-        })
-    }
-
-    #[track_caller]
-    fn run(
+    pub(super) fn run(
         self,
         name: &'static str,
         format: Format,
@@ -267,15 +172,6 @@ impl<T: 'static> Writer<T> {
         }
         Ok(())
     }
-}
-
-fn push_row<T: Serialize>(record: &T, is_wrapped: bool, frame: &mut Vec<u8>) -> Result<()> {
-    if is_wrapped {
-        frame.push(ONE_COLUMN);
-    }
-    Ok(record.serialize(
-        &mut rmp_serde::Serializer::new(frame).with_struct_map().with_human_readable(),
-    )?)
 }
 
 /// One folder's records that have not been sent yet.

@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use wisk_data::{Ledger, Manifest};
+use anyhow::Context;
+use wisk_data::{Ledger, Manifest, Roots};
 use wisk_engine::{Fault, JobHost};
+
+use crate::progress::Monitor;
 
 /// A job's module and its commits, for as long as this process lives.
 pub struct MemoryLedger {
@@ -22,8 +25,24 @@ impl MemoryLedger {
         Self { module, commits: Mutex::default() }
     }
 
+    /// Once the job has ended, publishes what it committed and discards the rest.
+    pub fn clean_up(
+        &self,
+        roots: &Roots,
+        staging: &str,
+        monitor: &mut Monitor,
+    ) -> anyhow::Result<()> {
+        for manifest in self.unpublished() {
+            roots.publish(&manifest).with_context(|| format!("cannot finish {}", manifest.path))?;
+        }
+        if let Err(fault) = roots.discard_staged(staging) {
+            monitor.note(&format!("warning: unfinished output was left behind: {fault}"));
+        }
+        Ok(())
+    }
+
     /// The outputs that the job was stopped in the middle of publishing.
-    pub fn unpublished(&self) -> Vec<Manifest> {
+    fn unpublished(&self) -> Vec<Manifest> {
         let commits = self.commits();
         commits.values().filter(|commit| !commit.published).map(|c| c.manifest.clone()).collect()
     }

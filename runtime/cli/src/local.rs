@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{anyhow, bail};
 use wisk_engine::{ActionReport, AttemptId, Digest, Engine, JobHandle, JobSpec, Outcome};
 
 use crate::flags::{EngineFlags, JobFlags, StateFlags};
@@ -68,13 +68,7 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
         watch(engine.start_job(spec, ledger.clone()), signals, &mut monitor).await
     })?;
 
-    // A committed output has begun to replace the old one, so it is finished whatever the outcome.
-    for manifest in ledger.unpublished() {
-        roots.publish(&manifest).with_context(|| format!("cannot finish {}", manifest.path))?;
-    }
-    if let Err(fault) = roots.discard_staged(&staging) {
-        monitor.note(&format!("warning: unfinished output was left behind: {fault}"));
-    }
+    ledger.clean_up(&roots, &staging, &mut monitor)?;
     let name = module.name;
     let rows = match outcome {
         Outcome::Succeeded { rows } => {
