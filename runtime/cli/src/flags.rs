@@ -9,7 +9,7 @@ use std::{env, thread};
 use anyhow::{Context, ensure};
 use rustix::process::geteuid;
 use wisk_data::{Roots, RootsConfig};
-use wisk_engine::{EngineConfig, Limits, Member};
+use wisk_engine::{EngineConfig, Limits, Member, Parallelism};
 
 /// The folder of a cluster that `wisk up` runs.
 #[derive(Clone, clap::Args)]
@@ -138,6 +138,9 @@ pub struct JobFlags {
     /// Fails the job after this much running time [default: the limit default_timeout_secs]
     #[arg(long, env = "WISK_TIMEOUT", value_name = "SECS", value_parser = positive())]
     pub timeout: Option<u32>,
+    /// The default number of partitions; auto is one for each slot [default: the limit default_parallelism]
+    #[arg(long, env = "WISK_PARALLELISM", value_name = "N|auto")]
+    pub parallelism: Option<Parallelism>,
     /// Seeds the job's random numbers; give an earlier job's to reproduce it [default: random]
     #[arg(long, env = "WISK_SEED", value_name = "N")]
     pub seed: Option<u64>,

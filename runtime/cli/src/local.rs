@@ -46,6 +46,8 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
     let started = Instant::now();
     let config = flags.engine.config(&flags.state)?;
     let roots = config.roots.clone();
+    let parallelism = flags.options.parallelism.unwrap_or(config.limits.default_parallelism());
+    let parallelism = parallelism.partitions().unwrap_or(config.member.slots);
     let engine = Engine::new(config)?;
     // Below 2^53, so that it survives any JSON parser.
     let seed = flags.options.seed.unwrap_or_else(|| rand::random::<u64>() >> 11);
@@ -58,6 +60,7 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
         module: Digest::of(&module.wasm),
         args: flags.args,
         seed,
+        parallelism,
         memory_mb: flags.options.memory.map(u64::from),
         timeout: flags.options.timeout.map(|secs| Duration::from_secs(secs.into())),
     };

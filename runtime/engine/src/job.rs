@@ -29,6 +29,8 @@ pub struct JobSpec {
     /// Without the program's name.
     pub args: Vec<String>,
     pub seed: u64,
+    /// The default number of partitions. Cut down to the operator's ceiling.
+    pub parallelism: u32,
     /// For each sandbox. Cut down to the operator's ceiling.
     pub memory_mb: Option<u64>,
     /// Cut down to the operator's ceiling.

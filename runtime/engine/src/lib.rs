@@ -12,6 +12,7 @@ mod job;
 mod limits;
 mod log;
 mod module;
+mod parallelism;
 mod peer;
 mod plan;
 mod progress;
@@ -24,6 +25,7 @@ pub use engine::{Engine, EngineConfig, Load};
 pub use job::{AttemptId, JobHost, JobSpec, Outcome};
 pub use limits::Limits;
 pub use module::{COMPILER_ARGUMENT, Digest, check_module, compiler_main};
+pub use parallelism::Parallelism;
 pub use peer::{Member, Network};
 pub use progress::{
     ActionReport, Figures, OperatorReport, Progress, RunState, StageReport, TaskReport,

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Parallelism;
+
 const MB: u64 = 1 << 20;
 
 macro_rules! limits {
@@ -50,6 +52,8 @@ limits! {
     default_timeout_secs = 24 * 3600;
     /// The most running time that a job may ask for.
     timeout_secs = 7 * 24 * 3600;
+    /// The default number of partitions, for a job that asks for none; 0 for `auto`.
+    default_parallelism = 8;
     /// An RDD's partitions.
     partitions = 1_000_000;
     /// An action's lineage, as sent to the host.
@@ -83,11 +87,23 @@ limits! {
 }
 
 impl Limits {
+    pub fn default_parallelism(&self) -> Parallelism {
+        match u32::try_from(self.default_parallelism) {
+            Ok(count @ 1..) => Parallelism::Partitions(count),
+            _ => Parallelism::Auto,
+        }
+    }
+
     /// Applies one `name=value`.
     pub fn set(&mut self, setting: &str) -> Result<(), String> {
         let (name, value) = setting
             .split_once('=')
             .ok_or_else(|| format!("`{setting}` is not of the form name=value"))?;
+        if name.trim() == "default_parallelism" {
+            let parallelism: Parallelism = value.trim().parse()?;
+            self.default_parallelism = parallelism.partitions().unwrap_or(0).into();
+            return Ok(());
+        }
         let field = self.field(name.trim()).ok_or_else(|| {
             format!("there is no limit `{name}`; there are {}", Self::NAMES.join(", "))
         })?;

@@ -6,8 +6,9 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::openapi::{ObjectBuilder, OneOfBuilder, Type};
 use utoipa::{IntoParams, ToSchema};
-use wisk_engine::{ActionReport, Fault, TaskReport};
+use wisk_engine::{ActionReport, Fault, Parallelism, TaskReport};
 
 /// The longest that `?wait=` holds an answer, in seconds.
 pub const MAX_WAIT_SECS: u64 = 300;
@@ -66,6 +67,17 @@ impl fmt::Display for JobState {
     }
 }
 
+fn parallelism_schema() -> OneOfBuilder {
+    OneOfBuilder::new()
+        .item(ObjectBuilder::new().schema_type(Type::Integer).minimum(Some(1)))
+        .item(ObjectBuilder::new().schema_type(Type::String).enum_values(Some(["auto"])))
+        .item(ObjectBuilder::new().schema_type(Type::Null))
+        .description(Some(
+            "The default number of partitions; `auto` for the cluster's slots, or null for the \
+             operator's default. A job that has started has a number.",
+        ))
+}
+
 /// A job to submit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -83,6 +95,10 @@ pub struct NewJob {
     /// For each sandbox.
     #[schema(minimum = 1)]
     pub memory_mb: Option<u32>,
+    // Left out when it is not set, since an older server refuses a field that it does not know.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(schema_with = parallelism_schema)]
+    pub parallelism: Option<Parallelism>,
     /// 3 by default.
     #[schema(minimum = 1, maximum = 100)]
     pub max_attempts: Option<u32>,
@@ -115,6 +131,9 @@ pub struct Job {
     pub priority: i32,
     pub timeout_secs: Option<u32>,
     pub memory_mb: Option<u32>,
+    #[serde(default)]
+    #[schema(schema_with = parallelism_schema)]
+    pub parallelism: Option<Parallelism>,
     pub max_attempts: u32,
     pub seed: u64,
     /// The job that this one repeats.

@@ -6,6 +6,7 @@ mod database;
 mod drain;
 mod jobs;
 mod leases;
+mod parallelism;
 mod queue;
 mod retention;
 mod tenants;

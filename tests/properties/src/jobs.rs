@@ -130,6 +130,7 @@ impl Bench {
             module: Digest::of(&self.player.0),
             args: vec![script],
             seed: 1,
+            parallelism: 8,
             memory_mb: Some(8),
             timeout: Some(Duration::from_secs(10)),
         };

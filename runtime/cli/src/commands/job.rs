@@ -62,6 +62,7 @@ fn facts(job: &Job) -> Vec<(String, Option<String>)> {
         ("seed", Some(job.seed.to_string())),
         ("priority", Some(job.priority.to_string())),
         ("memory", job.memory_mb.map(|megabytes| format!("{megabytes} MB"))),
+        ("parallelism", job.parallelism.map(|parallelism| parallelism.to_string())),
         ("timeout", job.timeout_secs.map(|secs| units::duration(u64::from(secs) * 1000))),
         ("tenant", Some(job.tenant.clone())),
         ("repeats", job.retry_of.map(|id| format!("job {id}"))),

@@ -95,6 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             priority: args.priority,
             timeout_secs: args.options.timeout,
             memory_mb: args.options.memory,
+            parallelism: args.options.parallelism,
             max_attempts: args.max_attempts,
             seed: args.options.seed,
             labels: args.labels.into_iter().collect(),

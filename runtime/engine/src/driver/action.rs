@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use wisk_abi::Fault;
 
 use super::fleet::{Fleet, Signal};
+use super::idle_slots::IdleSlotWarning;
 use super::journal::{Journal, RunDetails};
 use super::tally::{Tally, Work};
 use crate::RunState;
@@ -45,6 +46,7 @@ pub(super) struct Runner {
     signals: Receiver<Signal>,
     began: Instant,
     time_in_actions: Duration,
+    idle_slot_warning: IdleSlotWarning,
     action: Option<Action>,
 }
 
@@ -77,6 +79,7 @@ impl Runner {
             signals,
             began: Instant::now(),
             time_in_actions: Duration::ZERO,
+            idle_slot_warning: IdleSlotWarning::default(),
             action: None,
         }
     }
@@ -109,6 +112,7 @@ impl Runner {
                 self.time_in_actions += started.elapsed();
                 self.enlist_if_due(self.time_in_actions);
                 let result = action.refusal.map(Err).or(action.result).unwrap_or(Ok(()));
+                self.warn_of_idle_slots(plan);
                 self.journal.lock().end_action(&result, action.failed_stage);
                 return result.map(|()| action.results);
             }
@@ -130,6 +134,17 @@ impl Runner {
                 next_tick = now + SPECULATE_EVERY;
                 self.feed(Event::Tick, None);
             }
+        }
+    }
+
+    fn warn_of_idle_slots(&mut self, plan: &Plan) {
+        let slots = self.fleet.usable_slots();
+        let line = self.journal.lock().busiest_stage().and_then(|(index, stage)| {
+            self.idle_slot_warning.check(stage, plan.last_rdd(index).partitions, slots)
+        });
+        if let Some(line) = line {
+            // Advice must not fail a job whose log is at its limit.
+            self.fleet.local.attempt.log(&line).ok();
         }
     }
 

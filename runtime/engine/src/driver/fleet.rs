@@ -8,6 +8,7 @@ use crossbeam_channel::Sender;
 use tokio_util::task::AbortOnDropHandle;
 use wisk_abi::Fault;
 
+use super::idle_slots::usable_slots;
 use crate::Member;
 use crate::executor::{Executor, LocalExecutor, Report};
 use crate::peer::{Enlist, Peer, RemoteExecutor};
@@ -61,6 +62,14 @@ impl Fleet {
             ExecutorId::LOCAL => Some(&self.local),
             _ => self.remote.get(&id).map(|remote| remote as &dyn Executor),
         }
+    }
+
+    /// The slots that the job's tasks could run on, whether or not their workers serve it yet.
+    pub fn usable_slots(&self) -> u64 {
+        let LocalExecutor { worker, attempt } = &self.local;
+        let count = |workers: &[Member]| usable_slots(workers, attempt.spec.tenant_slots);
+        // Without a cluster, the list of live workers is empty.
+        count(&worker.members.live()).max(count(std::slice::from_ref(&worker.member)))
     }
 
     /// What has become of the serving workers since the last look at the list of live ones.

@@ -126,6 +126,12 @@ impl Journal {
         }
     }
 
+    /// The stage in which the running action's tasks have spent the most time.
+    pub fn busiest_stage(&self) -> Option<(StageIndex, &StageReport)> {
+        let (action, _) = self.action.as_ref()?;
+        action.stages.iter().enumerate().max_by_key(|(_, stage)| stage.figures.run_micros)
+    }
+
     /// `failed_stage` is the one whose task caused the error, if any did.
     pub fn end_action(&mut self, result: &Result<(), Fault>, failed_stage: Option<StageIndex>) {
         let Some((mut action, _)) = self.action.take() else { return };

@@ -2,6 +2,7 @@
 
 mod action;
 mod fleet;
+mod idle_slots;
 mod journal;
 mod role;
 mod rows;
@@ -29,8 +30,6 @@ use crate::sandbox::{Allowance, Entry, thread_builder};
 use crate::stop::{CancelOnDrop, Stop};
 use crate::{JobHost, JobSpec, Outcome, Progress};
 
-/// Fixed, so that a job splits its data alike on every machine and in every attempt.
-const DEFAULT_PARALLELISM: u32 = 8;
 /// All that 32 bits can address.
 const MOST_MEMORY_MB: u64 = 4096;
 
@@ -56,11 +55,12 @@ impl JobHandle {
     pub(crate) fn start(worker: &Arc<Worker>, spec: JobSpec, host: Arc<dyn JobHost>) -> Self {
         let limits = &worker.limits;
         let memory_mb = spec.memory_mb.unwrap_or(limits.default_memory_mb).min(limits.memory_mb);
+        let max_partitions = u32::try_from(limits.partitions).unwrap_or(u32::MAX);
         let info = JobInfo {
             seed: spec.seed,
             memory_bytes: mib(memory_mb.min(MOST_MEMORY_MB)),
-            default_parallelism: DEFAULT_PARALLELISM,
-            max_partitions: u32::try_from(limits.partitions).unwrap_or(u32::MAX),
+            default_parallelism: spec.parallelism.min(max_partitions),
+            max_partitions,
         };
         worker.drivers.fetch_add(1, Relaxed);
         worker.slots.driver_started(info.memory_bytes);

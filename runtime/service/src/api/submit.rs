@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::{Path, Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use wisk_engine::Parallelism;
 
 use super::jobs::{JobId, Wait, ended_job, wait_for_end};
 use super::modules::{self, Wasm};
@@ -29,6 +30,7 @@ const JSON_LIMIT_MB: u64 = 2;
         ("priority" = Option<i32>, Query),
         ("timeout_secs" = Option<u32>, Query),
         ("memory_mb" = Option<u32>, Query),
+        ("parallelism" = Option<String>, Query, description = "A number, or `auto`"),
         ("max_attempts" = Option<u32>, Query),
         ("seed" = Option<u64>, Query),
     ),
@@ -80,6 +82,7 @@ pub(super) async fn retry_job(
         priority: Some(first.priority),
         timeout_secs: first.timeout_secs,
         memory_mb: first.memory_mb,
+        parallelism: first.parallelism,
         max_attempts: Some(first.max_attempts),
         seed: Some(first.seed),
         labels: first.labels,
@@ -101,6 +104,7 @@ async fn submit(state: AppState, submission: Submission, wait: Wait) -> ApiResul
     for (option, asked, ceiling) in [
         ("memory_mb", job.memory_mb, state.limits.memory_mb),
         ("timeout_secs", job.timeout_secs, state.limits.timeout_secs),
+        ("parallelism", job.parallelism.and_then(Parallelism::partitions), state.limits.partitions),
     ] {
         if asked.is_some_and(|asked| u64::from(asked) > ceiling) {
             let message = format!("`{option}` may be at most {ceiling} on this cluster");
@@ -160,12 +164,13 @@ fn from_query(options: Vec<(String, String)>) -> ApiResult<NewJob> {
             "priority" => job.priority = number(&key, &value)?,
             "timeout_secs" => job.timeout_secs = number(&key, &value)?,
             "memory_mb" => job.memory_mb = number(&key, &value)?,
+            "parallelism" => job.parallelism = number(&key, &value)?,
             "max_attempts" => job.max_attempts = number(&key, &value)?,
             "seed" => job.seed = number(&key, &value)?,
             _ => {
                 return Err(ApiError::invalid(format!(
                     "there is no option `{key}`; there are arg, name, label, priority, timeout_secs, \
-                     memory_mb, max_attempts, seed and wait"
+                     memory_mb, parallelism, max_attempts, seed and wait"
                 )));
             }
         }

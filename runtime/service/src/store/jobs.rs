@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use tokio_postgres::Row;
+use wisk_engine::Parallelism;
 
 use super::sql::{json_column, params, storable, storable_json};
 use super::{Claim, PATIENT, Room, Store, StoreError, StoreResult};
@@ -46,6 +47,8 @@ pub(super) struct StoredJob {
     priority: i32,
     timeout_secs: Option<u32>,
     memory_mb: Option<u32>,
+    parallelism: Option<Parallelism>,
+    auto_parallelism: bool,
     max_attempts: u32,
     seed: i64,
     retry_of: Option<i64>,
@@ -77,6 +80,7 @@ impl From<StoredJob> for Job {
             priority: row.priority,
             timeout_secs: row.timeout_secs,
             memory_mb: row.memory_mb,
+            parallelism: row.parallelism.or(row.auto_parallelism.then_some(Parallelism::Auto)),
             max_attempts: row.max_attempts,
             seed: row.seed.cast_unsigned(),
             retry_of: row.retry_of,
@@ -109,15 +113,16 @@ impl Store {
     ) -> StoreResult<(Job, Option<Claim>)> {
         let Submission { tenant, job, idempotency_key, retry_of } = submission;
         let sql = "select to_json(
-                wisk.enqueue($6, $7, $8, $9, $10, $11, $12, $13, $14::jsonb, $15, $16, $17)) as document
+                wisk.enqueue($7, $8, $9, $10, $11, $12, $13, $14, $15::jsonb, $16, $17, $18, $19)) as document
             union all
-            select to_json(wisk.claim($1, $2, $3, $4, $5))";
+            select to_json(wisk.claim($1, $2, $3, $4, $5, $6))";
         let with = params![
             room.worker,
             room.drivers.min(1),
             room.memory_mb,
             room.default_memory_mb,
             room.memory_ceiling_mb,
+            room.default_parallelism,
             job.module,
             job.args,
             job.name.as_deref().map(storable),
@@ -130,6 +135,7 @@ impl Store {
             *idempotency_key,
             *tenant,
             *retry_of,
+            job.parallelism.map(|parallelism| parallelism.to_string()),
         ];
         let rows = self.rows(sql, with).await?;
         let claim = rows.get(1).map(Claim::read).transpose()?;

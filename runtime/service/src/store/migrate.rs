@@ -10,6 +10,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0002_submit.sql"),
     include_str!("../../migrations/0003_queue.sql"),
     include_str!("../../migrations/0004_views.sql"),
+    include_str!("../../migrations/0005_parallelism.sql"),
 ];
 
 /// The number of the last migration that this program knows.

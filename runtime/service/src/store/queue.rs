@@ -22,6 +22,8 @@ pub(crate) struct Room {
     pub memory_mb: i64,
     pub default_memory_mb: i64,
     pub memory_ceiling_mb: i64,
+    /// `None` for `auto`.
+    pub default_parallelism: Option<i32>,
 }
 
 /// A job that this worker now owns.
@@ -171,13 +173,14 @@ pub(crate) struct Standing {
 
 impl Store {
     pub(crate) async fn claim(&self, room: &Room) -> StoreResult<Vec<Claim>> {
-        let sql = "select to_json(wisk.claim($1, $2, $3, $4, $5)) as document";
+        let sql = "select to_json(wisk.claim($1, $2, $3, $4, $5, $6)) as document";
         let with = params![
             room.worker,
             room.drivers,
             room.memory_mb,
             room.default_memory_mb,
-            room.memory_ceiling_mb
+            room.memory_ceiling_mb,
+            room.default_parallelism,
         ];
         self.rows(sql, with).await?.iter().map(Claim::read).collect()
     }

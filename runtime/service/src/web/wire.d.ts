@@ -26,6 +26,7 @@ export interface Job {
   priority: number;
   timeout_secs: number | null;
   memory_mb: number | null;
+  parallelism: number | "auto" | null;
   seed: number | string;
   retry_of: number | null;
   counters: Record<string, number | string>;

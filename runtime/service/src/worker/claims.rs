@@ -71,6 +71,11 @@ impl Worker {
             memory_mb: self.engine.driver_room_mb().try_into().unwrap_or(i64::MAX),
             default_memory_mb: self.limits.default_memory_mb.cast_signed(),
             memory_ceiling_mb: self.limits.memory_mb.cast_signed(),
+            default_parallelism: self
+                .limits
+                .default_parallelism()
+                .partitions()
+                .map(u32::cast_signed),
         }
     }
 }

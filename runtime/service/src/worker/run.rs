@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
-use wisk_engine::{AttemptId, Fault, JobHandle, JobSpec, Outcome, Progress, code};
+use wisk_engine::{AttemptId, Fault, JobHandle, JobSpec, Outcome, Parallelism, Progress, code};
 
 use super::ledger::RunHost;
 use super::{POLL, Worker, persist, staging};
@@ -93,6 +93,8 @@ impl Run {
             module,
             args: job.args.clone(),
             seed: job.seed,
+            // The claim has made it a number.
+            parallelism: job.parallelism.and_then(Parallelism::partitions).unwrap_or(1),
             memory_mb: job.memory_mb.map(u64::from),
             timeout: job.timeout_secs.map(|secs| Duration::from_secs(secs.into())),
         };

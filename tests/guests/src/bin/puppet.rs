@@ -28,6 +28,15 @@ fn main() -> Result<()> {
             println!("passed {mark}");
             sc.emit(&(mark, before + sum(&sc, 100)?))?;
         }
+        // Emits the job's parallelism and a file's partitions and lines, after any gate has opened.
+        "split" => {
+            println!("started");
+            while !sc.exists(&args[args.len() - 1])? {
+                sleep(Duration::from_millis(10));
+            }
+            let lines = sc.text_file(&args[1]);
+            sc.emit(&(sc.default_parallelism(), lines.num_partitions()?, lines.count()?))?;
+        }
         "rows" => (0..number()).try_for_each(|row| sc.emit(&(row, "x".repeat(100))))?,
         "spin" => spin(),
         "sleep" => {

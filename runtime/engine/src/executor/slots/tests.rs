@@ -20,6 +20,7 @@ fn job(job: i64, tenant: &str) -> JobSpec {
         module: Digest([0; 32]),
         args: Vec::new(),
         seed: 0,
+        parallelism: 8,
         memory_mb: None,
         timeout: None,
     }

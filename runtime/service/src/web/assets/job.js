@@ -83,6 +83,7 @@ function overview(job) {
       ["Tenant", job.tenant !== "default" && job.tenant],
       ["Priority", job.priority],
       ["Memory", job.memory_mb && `${format.number(job.memory_mb)} MB`],
+      ["Parallelism", job.parallelism && String(job.parallelism)],
       ["Timeout", job.timeout_secs && format.duration(job.timeout_secs * 1000)],
       ["Repeats", job.retry_of && h("a", { href: `#/jobs/${job.retry_of}` }, `#${job.retry_of}`)],
       ["Labels", labels(job)],

@@ -24,6 +24,7 @@ export function submitPage(signal) {
   const args = h("textarea", { rows: 3, spellcheck: "false", class: "mono" });
   const name = h("input", { placeholder: "the module's" });
   const labels = h("textarea", { rows: 2, spellcheck: "false", class: "mono" });
+  const parallelism = h("input", { placeholder: "default", pattern: "auto|[1-9][0-9]*" });
   const numbers = NUMBERS.map(([key, title, placeholder, min]) => {
     return { key, title, input: h("input", { type: "number", placeholder, min, max: Number.MAX_SAFE_INTEGER }) };
   });
@@ -54,6 +55,7 @@ export function submitPage(signal) {
       {},
       h("summary", {}, "More options"),
       h("div", { class: "pair" }, numbers.map(({ title, input }) => field(title, input))),
+      field("Parallelism", parallelism, "The default number of partitions, or auto for the cluster's slots."),
       field("Labels", labels, "One key=value a line."),
     ),
     h("button", { class: "primary" }, "Submit"),
@@ -66,6 +68,7 @@ export function submitPage(signal) {
       name: name.value || wasm?.name.replace(/\.wasm$/, ""),
       args: lines(args),
       labels: Object.fromEntries(lines(labels).map(label)),
+      parallelism: Number(parallelism.value) || parallelism.value || null,
       ...Object.fromEntries(given.map(({ key, input }) => [key, input.valueAsNumber])),
       module: wasm ? (await post("modules", wasm)).digest : uploaded.value,
     });
