@@ -4,7 +4,8 @@ use std::fs;
 use std::process::Command;
 
 use wisk_tests::{
-    Cluster, Finish, Output, Port, Process, Run, Signal, Value, json, module, scratch, wisk,
+    Cluster, Finish, Output, Port, Postgres, Process, Run, Signal, Value, json, module, scratch,
+    tool, wisk,
 };
 
 const GATED_ROWS: &str = "[\"=west\",6001000]\n[\"north\",5997000]\n[\"south\",5999000]\n";
@@ -54,6 +55,39 @@ fn the_seed_that_a_run_prints_reproduces_it() {
     let with_seed = |seed| Run::new("showcase").flags(["--seed", seed]).args(["random"]).finish();
     assert_eq!(with_seed(seed).rows(), first.rows());
     assert_ne!(with_seed("1").rows(), first.rows());
+}
+
+#[test]
+fn psql_loads_raw_csv_with_every_value_unchanged() {
+    let (postgres, folder) = (Postgres::start(), scratch());
+    let sql = postgres.sql();
+    let raw_csv = |rows: &[Value]| {
+        Run::new("puppet").flags(["--format", "csv-raw"]).args(["json"]).args(rows).finish()
+    };
+    let load = |columns: &str, options: &str, rows: &[Value]| {
+        fs::write(folder.path().join("rows.csv"), raw_csv(rows).success()).unwrap();
+        sql.execute(&format!("drop table if exists loaded; create table loaded ({columns})"));
+        let copy = format!("\\copy loaded from rows.csv with ({options})");
+        let mut psql = Command::new(tool("psql"));
+        psql.args(["-X", "-c", &copy, &postgres.url()]).env("PGCLIENTENCODING", "UTF8");
+        psql.current_dir(&folder).finish().success();
+        sql.rows("table loaded")
+    };
+    let texts = ["+49 30 1234", "=1+1", "", " é ", "a,\"b\"", "\r\n", "\\N", "NULL", "\x1b[2J"];
+    let end_markers = ["\\.", "\\.\n", "a\n\\.\n\\.\r\nb\n\\."];
+    let mut texts: Vec<Value> = texts.iter().chain(&end_markers).map(|text| json!(text)).collect();
+    texts.extend([Value::Null, json!("last")]);
+
+    let alone: Vec<_> = texts.iter().map(|text| json!({"a": text})).collect();
+    assert_eq!(load("a text", "format csv", &texts), alone);
+    let row = |text| json!({"a": text, "b": u64::MAX, "c": -0.1, "d": true, "e": {"k": [text]}});
+    let rows: Vec<_> = texts.iter().map(row).collect();
+    let columns = "a text, b numeric, c float8, d boolean, e jsonb";
+    assert_eq!(load(columns, "format csv, header", &rows), rows);
+
+    let refused = raw_csv(&[json!([1, "a"]), json!([2, "b\0"])]);
+    refused.failure(1, &["row 2, column 2", "NUL"]);
+    assert_eq!(refused.stdout, "");
 }
 
 #[test]

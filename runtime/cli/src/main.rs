@@ -11,6 +11,7 @@ mod logging;
 mod plan;
 mod programs;
 mod progress;
+mod raw_csv;
 mod rows;
 mod runtime;
 mod table;

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::value::RawValue;
 
-use crate::{table, terminal};
+use crate::{raw_csv, table, terminal};
 
 /// As many as a spreadsheet has.
 const MOST_COLUMNS: usize = 16_384;
@@ -21,6 +21,9 @@ enum Format {
     Jsonl,
     /// For a spreadsheet: text that looks like a formula gets a leading apostrophe
     Csv,
+    /// For Postgres's \copy: every value unchanged, and null apart from empty text
+    #[value(alias = "raw-csv")]
+    CsvRaw,
     /// Aligned columns
     Table,
 }
@@ -44,6 +47,21 @@ impl RowFlags {
             Format::Csv => {
                 let sheet = Sheet::new(rows)?;
                 terminal::stdout(|out| sheet.write_csv(out, io::stdout().is_terminal()))
+            }
+            Format::CsvRaw => {
+                let sheet = Sheet::new(rows)?;
+                // Checked first, so that a value that is refused leaves no part of the rows to load.
+                sheet.raw_csv_lines().try_for_each(|line| line.map(drop))?;
+                let to_terminal = io::stdout().is_terminal();
+                terminal::stdout(|out| {
+                    sheet.raw_csv_lines().flatten().try_for_each(|line| {
+                        writeln!(
+                            out,
+                            "{}",
+                            if to_terminal { terminal::text(&line) } else { Cow::from(&line) }
+                        )
+                    })
+                })
             }
             Format::Table => {
                 let sheet = Sheet::new(rows)?;
@@ -103,6 +121,22 @@ impl<'a> Sheet<'a> {
             }
             line.into_iter()
         })
+    }
+
+    fn raw_csv_lines(&self) -> impl Iterator<Item = anyhow::Result<String>> {
+        let header = (!self.header.is_empty()).then(|| {
+            let names = self.header.iter().map(|name| raw_csv::quoted(name));
+            Ok(names.collect::<Result<Vec<_>, _>>().context("a column's name")?.join(","))
+        });
+        let rows = (1..).zip(&self.rows).map(|(row, cells)| {
+            let mut line = vec![String::new(); self.width];
+            for &(column, cell) in cells {
+                let place = || format!("row {row}, column {}", column + 1);
+                line[column] = raw_csv::field(cell).with_context(place)?;
+            }
+            Ok(line.join(","))
+        });
+        header.into_iter().chain(rows)
     }
 
     fn write_csv(&self, out: &mut dyn io::Write, to_terminal: bool) -> io::Result<()> {

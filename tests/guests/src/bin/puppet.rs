@@ -16,6 +16,9 @@ fn main() -> Result<()> {
     let number = || args[1].parse::<u64>().unwrap();
     match args[0].as_str() {
         "echo" => args[1..].iter().try_for_each(|arg| sc.emit(arg))?,
+        "json" => {
+            args[1..].iter().try_for_each(|row| sc.emit(&row.parse::<serde_json::Value>()?))?
+        }
         "sum" => sc.emit(&sum(&sc, number())?)?,
         // Emits a mark that tells this run from any other, once the named file exists.
         "gate" => {
