@@ -1,12 +1,13 @@
+mod ambiguity;
+mod confirm;
 mod structs;
 
 use std::any::type_name;
 
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use super::{Encoder, Problem, numbers, tag};
+use super::{Encoder, Problem, discriminant, numbers, tag};
 use crate::Data;
-use crate::hash::hash;
 use crate::text::TextVisitor;
 use structs::Structs;
 
@@ -26,10 +27,16 @@ pub(crate) fn decode<T: Data>(frame: &[u8], records: &mut Vec<T>) -> crate::Resu
             continue;
         }
         let record = record.map_err(blame)?;
+        if discriminant::is_written::<T>() {
+            let written = decoder.tagged::<3, _>(tag::DISCRIMINANT).map_or(0, u16::from_le_bytes);
+            // An enum that is written as a plain value may keep equal values in different variants.
+            let is_named = matches!(start[0], tag::VARIANT | tag::NAME | tag::NEW_NAME);
+            if is_named && written != discriminant::of(&record) {
+                return Err(blame(confirm::changed()));
+            }
+        }
         if decoder.guessed || decoder.rest.len() == start.len() {
-            again.clear();
-            again.push(&record)?;
-            decoder.confirm(start, names, again.bytes()).map_err(blame)?;
+            decoder.confirm(&record, start, names, &mut again).map_err(blame)?;
         }
         records.push(record);
     }
@@ -42,14 +49,31 @@ struct Decoder<'de> {
     /// The record did not say what it expected. An untagged enum, for one, then takes the first
     /// variant that fits, which may not be the one that was written.
     guessed: bool,
+    /// serde kept a part of the record to look at later, as it does for an untagged enum.
+    buffered: bool,
     structs: Structs,
 }
 
+#[derive(Clone, Copy)]
 enum Token<'de> {
     Str(&'de str),
     Bytes(&'de [u8]),
     /// A tag and its payload, padded with zeros.
     Fixed(u8, u128),
+}
+
+/// The bytes of the number that follows a tag.
+#[inline]
+fn payload_width(tag: u8) -> usize {
+    use tag::*;
+    match tag {
+        UNIT | NONE | SOME | VARIANT => 0,
+        BOOL | U8 | I8 | SHORT_STR | TUPLE => 1,
+        U16 | I16 | NAME | DISCRIMINANT => 2,
+        U64 | I64 | F64 => 8,
+        U128 | I128 => 16,
+        _ => 4,
+    }
 }
 
 #[cold]
@@ -59,12 +83,18 @@ fn malformed() -> Problem {
 
 impl<'de> Decoder<'de> {
     fn new(frame: &'de [u8]) -> Self {
-        Self { rest: frame, names: Vec::new(), guessed: false, structs: Structs::InOrder }
+        Self {
+            rest: frame,
+            names: Vec::new(),
+            guessed: false,
+            buffered: false,
+            structs: Structs::InOrder,
+        }
     }
 
     /// To the start of a record, where `names` were known.
     fn go_back(&mut self, start: &'de [u8], names: usize) {
-        (self.rest, self.guessed) = (start, false);
+        (self.rest, self.guessed, self.buffered) = (start, false, false);
         self.names.truncate(names);
     }
 
@@ -94,14 +124,7 @@ impl<'de> Decoder<'de> {
     fn token(&mut self) -> Outcome<Token<'de>> {
         use tag::*;
         let tag = self.take(1)?[0];
-        let width = match tag {
-            UNIT | NONE | SOME | VARIANT => 0,
-            BOOL | U8 | I8 | SHORT_STR | TUPLE => 1,
-            U16 | I16 | NAME => 2,
-            U64 | I64 | F64 => 8,
-            U128 | I128 => 16,
-            _ => 4,
-        };
+        let width = payload_width(tag);
         let payload = self.take(width)?.iter().rfold(0, |high, &byte| high << 8 | u128::from(byte));
         Ok(match tag {
             SHORT_STR | STR => Token::Str(self.text(payload as usize)?),
@@ -153,6 +176,7 @@ impl<'de> Decoder<'de> {
     #[cold]
     fn visit_unexpected<V: Visitor<'de>>(&mut self, visitor: V) -> Outcome<V::Value> {
         self.guessed = true;
+        self.buffered |= type_name::<V>().ends_with("::ContentVisitor<'_>");
         self.visit(visitor)
     }
 
@@ -165,33 +189,6 @@ impl<'de> Decoder<'de> {
         let mut elements = Elements { decoder: self, left };
         let value = visit(&mut elements)?;
         if elements.left == 0 { Ok(value) } else { Err(malformed()) }
-    }
-
-    /// Checks that the record which began at `start`, when `names` were known, encodes as `again`.
-    #[inline(never)]
-    fn confirm(&mut self, start: &'de [u8], names: usize, again: &[u8]) -> Outcome<()> {
-        let end = self.rest.len();
-        self.go_back(start, names);
-        if self.fingerprint(end)? == Decoder::new(again).fingerprint(0)? {
-            return Ok(());
-        }
-        Err(Problem::new(
-            "it is read back as a different value, as when an earlier variant of an untagged enum \
-             also fits",
-        ))
-    }
-
-    /// Of the tokens up to where `end` bytes are left, in any order, since a hash map's may change.
-    fn fingerprint(&mut self, end: usize) -> Outcome<u64> {
-        let mut sum = 0u64;
-        while self.rest.len() > end {
-            sum = sum.wrapping_add(match self.token()? {
-                Token::Str(text) => hash(text),
-                Token::Bytes(bytes) => hash(bytes),
-                Token::Fixed(tag, bits) => hash(&(tag, bits)),
-            });
-        }
-        Ok(sum)
     }
 }
 

@@ -1,6 +1,6 @@
 use serde::ser::{self, Serialize};
 
-use super::{Problem, tag};
+use super::{Problem, discriminant, tag};
 use crate::scan::load_padded;
 
 type Outcome<T = ()> = Result<T, Problem>;
@@ -16,8 +16,17 @@ pub(crate) struct Encoder {
 
 impl Encoder {
     #[inline]
-    pub fn push<T: Serialize + ?Sized>(&mut self, record: &T) -> crate::Result<()> {
-        record.serialize(self).map_err(|problem| problem.about(std::any::type_name::<T>()))
+    pub fn push<T: Serialize>(&mut self, record: &T) -> crate::Result<()> {
+        self.write(record).map_err(|problem| problem.about(std::any::type_name::<T>()))
+    }
+
+    #[inline(always)]
+    pub(super) fn write<T: Serialize>(&mut self, record: &T) -> Outcome {
+        record.serialize(&mut *self)?;
+        if discriminant::is_written::<T>() && discriminant::of(record) != 0 {
+            self.token::<3>(tag::DISCRIMINANT, &discriminant::of(record).to_le_bytes());
+        }
+        Ok(())
     }
 
     #[inline]

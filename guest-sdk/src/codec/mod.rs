@@ -5,9 +5,11 @@
 //! typed read is one comparison and one load, and a frame spells each field's or variant's name once.
 
 mod decode;
+mod discriminant;
 mod encode;
 mod numbers;
 
+use std::cell::RefCell;
 use std::fmt;
 
 pub(crate) use decode::decode;
@@ -54,6 +56,19 @@ mod tag {
     pub const SEQ: u8 = 24;
     /// A `u32` count, then keys and values. A struct is a map whose keys are names.
     pub const MAP: u8 = 25;
+    /// A `u16`, after a record that is an enum and not its first variant.
+    pub const DISCRIMINANT: u8 = 26;
+}
+
+thread_local! {
+    static COLLECTED: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+}
+
+/// The message of each [`Problem`] that is made during `work`, even of those that it discards.
+fn collect_problems(work: impl FnOnce()) -> Vec<String> {
+    COLLECTED.set(Some(Vec::new()));
+    work();
+    COLLECTED.take().unwrap_or_default()
 }
 
 /// Boxed twice, so that a `Result<(), Problem>` fits in a register.
@@ -63,7 +78,9 @@ pub(crate) struct Problem(Box<Box<str>>);
 impl Problem {
     #[cold]
     fn new(message: impl fmt::Display) -> Self {
-        Self(Box::new(message.to_string().into()))
+        let message = message.to_string();
+        COLLECTED.with_borrow_mut(|all| all.iter_mut().for_each(|all| all.push(message.clone())));
+        Self(Box::new(message.into()))
     }
 
     #[cold]

@@ -5,6 +5,7 @@ mod keys;
 mod model;
 mod serde_types;
 mod sharing;
+mod untagged;
 
 use proptest::test_runner::{Config, RngSeed};
 
