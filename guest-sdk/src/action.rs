@@ -1,12 +1,14 @@
 //! Running an action: the plan goes to the host, and the tasks' results come back.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use wisk_abi::{Action, TASK_OUTPUT, code};
+use wisk_abi::{Action, ShuffleId, TASK_OUTPUT, code};
 
-use crate::frames::{self, Writer};
+use crate::frames::{self, FRAME_BYTES, Writer};
 use crate::host::{self, Stream};
-use crate::lineage::{Lineage, Link, Shuffle};
+use crate::lineage::{self, Lineage, Link, Shuffle};
+use crate::shuffle::Feed;
 use crate::task::{self, Label};
 use crate::{Data, Error, Rdd, Records, Result, accumulator, context};
 
@@ -35,22 +37,58 @@ impl<T: 'static> Rdd<T> {
         scope: Scope,
         task: impl Fn(u32, Records<T>) -> Result<I>,
     ) -> Result<Vec<R>> {
-        let results = run_action(label, self.lineage(), scope, &|partition| {
-            let mut output = Writer::new(TASK_OUTPUT);
-            for result in task(partition, self.open(partition))? {
-                output.push(&result)?;
-            }
-            output.flush().map(task::count_out)
+        let results = run_action(label, self.lineage(), scope, &|_, partition| {
+            write_output(0, task(partition, self.open(partition))?)
         })?;
         frames::read_all(&results)
     }
+
+    /// Runs `condense` on every partition, and then, in `groups` more tasks, on what it gave for each
+    /// run of neighbouring partitions. Returns all that those gave, in order.
+    pub(crate) fn run_in_two_levels(
+        &self,
+        label: Label,
+        groups: usize,
+        condense: impl Fn(Records<T>) -> Vec<T>,
+    ) -> Result<Vec<T>>
+    where
+        T: Data,
+    {
+        let (id, parent) = (ShuffleId(lineage::next_id()), self.lineage().clone());
+        let feed = Feed::Shuffled(Arc::new(Shuffle { id, label, parent, write: None }));
+        let merged = Lineage::new(label, groups, vec![feed.link()]);
+        let results = run_action(label, &merged, Scope::All, &|stage, partition| match stage {
+            Stage::Map => {
+                let group = u64::from(partition) * groups as u64 / self.width() as u64;
+                write_output(group as u32, condense(self.open(partition)))
+            }
+            Stage::Result => write_output(0, condense(feed.open(partition)?)),
+        })?;
+        frames::read_all(&results)
+    }
+}
+
+fn write_output<R: Data>(channel: u32, records: impl IntoIterator<Item = R>) -> Result<()> {
+    let mut output = Writer::for_channel(TASK_OUTPUT, channel, FRAME_BYTES);
+    for record in records {
+        output.push(&record)?;
+    }
+    output.flush().map(task::count_out)
+}
+
+/// The stages whose tasks an action supplies itself, so that they may borrow from the driver.
+#[derive(Clone, Copy)]
+enum Stage {
+    /// Of a shuffle that has no map task of its own.
+    Map,
+    Result,
 }
 
 fn run_action(
     label: Label,
     target: &Lineage,
     scope: Scope,
-    result_task: &dyn Fn(u32) -> Result<()>,
+    own_task: &dyn Fn(Stage, u32) -> Result<()>,
 ) -> Result<Stream> {
     if task::is_running() {
         let message = format!(
@@ -78,13 +116,15 @@ fn run_action(
 
     task::flush_prints();
     let done = host::run_action(action, &|shuffle, partition| {
-        let (label, last, work): (_, _, &dyn Fn(u32) -> Result<()>) = match shuffles.get(&shuffle) {
-            Some(shuffle) => (shuffle.label, &*shuffle.parent, &shuffle.write),
-            None => (label, target, result_task),
-        };
+        let shuffle = shuffles.get(&shuffle);
+        let (label, last) = shuffle.map_or((label, target), |it| (it.label, &*it.parent));
         task::run(label, &|| {
             hooks.iter().for_each(|hook| hook(&crate::Partition::at_start(last, partition)));
-            work(partition)
+            match shuffle.map(|shuffle| &shuffle.write) {
+                Some(Some(write)) => write(partition),
+                Some(None) => own_task(Stage::Map, partition),
+                None => own_task(Stage::Result, partition),
+            }
         });
     })?;
     let results = Stream::adopt(done.results);

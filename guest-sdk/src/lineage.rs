@@ -35,9 +35,12 @@ pub(crate) struct Shuffle {
     pub id: ShuffleId,
     pub label: Label,
     pub parent: Arc<Lineage>,
-    /// The map task for one of the parent's partitions.
-    pub write: Box<dyn Fn(u32) -> Result<()> + Send + Sync>,
+    /// Absent if the shuffle serves one action, whose own closure does the work.
+    pub write: Option<MapTask>,
 }
+
+/// Writes the output for one of the parent's partitions.
+type MapTask = Box<dyn Fn(u32) -> Result<()> + Send + Sync>;
 
 pub(crate) fn next_id() -> u32 {
     static NEXT: AtomicU32 = AtomicU32::new(0);

@@ -39,7 +39,7 @@ impl<T: Data> Feed<T> {
             id: ShuffleId(lineage::next_id()),
             label,
             parent,
-            write,
+            write: Some(write),
         }))
     }
 

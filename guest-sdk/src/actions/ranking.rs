@@ -7,6 +7,9 @@ use crate::order::Direction::{self, Ascending, Descending};
 use crate::task::Label;
 use crate::{Data, Rdd, Result, SortKey};
 
+/// If the partitions' candidates could be more than this, tasks merge them before the driver does.
+const MOST_FOR_DRIVER: usize = 16_384;
+
 /// The first `count` in `order`, sorted, holding no more than twice as many.
 fn select<E>(
     all: impl Iterator<Item = E>,
@@ -41,7 +44,13 @@ impl<T: Data> Rdd<T> {
         if count == 0 {
             return self.lineage().check().map(|()| Vec::new());
         }
-        let finalists = self.run_on(label, Scope::All, |_, mut records| Ok(pick(&mut records)))?;
+        let (partitions, most_groups) = (self.width(), (MOST_FOR_DRIVER / count).max(1));
+        let finalists = if partitions <= most_groups {
+            self.run_on(label, Scope::All, |_, mut records| Ok(pick(&mut records)))?
+        } else {
+            let groups = most_groups.min(partitions.isqrt());
+            self.run_in_two_levels(label, groups, |mut records| pick(&mut records))?
+        };
         Ok(pick(&mut finalists.into_iter()))
     }
 

@@ -59,6 +59,14 @@ fn a_shuffle_with_many_reducers_fits_in_a_small_sandbox() {
 }
 
 #[test]
+fn top_by_does_not_send_every_partitions_candidates_to_the_driver() {
+    // They are 31 MB in all. Of equal keys, the earlier record wins.
+    let expected = (990..1000).rev().flat_map(|key| (0..100).map(move |part| part * 1000 + key));
+    let output = in_16_mb("top", 100).flags(["--limit", "collect_mb=8"]).finish();
+    assert_eq!(output.rows(), [Value::from_iter(expected)]);
+}
+
+#[test]
 fn a_loop_frees_its_earlier_rounds() {
     // A round shuffles and caches 20 kB, so the loop would pass both limits if it kept them.
     let limits = ["--limit", "shuffle_mb=1", "--limit", "cache_mb=1"];

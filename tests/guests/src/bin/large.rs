@@ -58,6 +58,11 @@ fn main() -> Result<()> {
             let pairs = sc.range(0, size * size, 1, size as usize).map(move |n| (n % size, 1u64));
             sc.emit(&pairs.reduce_by_key(|a, b| a + b).values().sum()?)
         }
+        "top" => {
+            let rows = sc.range(0, size * 1000, 1, size as usize).map(|n| (n, line(n).repeat(3)));
+            let top = rows.top_by(1000, |(n, _)| n % 1000)?;
+            sc.emit(&top.iter().map(|(n, _)| n).collect::<Vec<_>>())
+        }
         "self-zips" => {
             let mut doubled = sc.range(1, 3, 1, 2);
             for _ in 0..size {
