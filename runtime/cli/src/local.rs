@@ -96,7 +96,7 @@ async fn watch(
     let mut counters = BTreeMap::new();
     let mut stopping = false;
     loop {
-        let outcome = tokio::select! {
+        let mut outcome = tokio::select! {
             outcome = job.finished() => Some(outcome),
             () = tokio::time::sleep(REFRESH) => None,
             () = signals.next() => {
@@ -108,7 +108,12 @@ async fn watch(
             }
         };
         let progress = job.take_progress();
-        monitor.log(&progress.log);
+        match &mut outcome {
+            Some(Outcome::Failed(fault) | Outcome::Retry(fault)) => {
+                monitor.log_before_failure(&progress.log, &mut fault.message);
+            }
+            _ => monitor.log(&progress.log),
+        }
         monitor.actions(&progress.actions);
         actions.extend(progress.actions.into_iter().map(|action| (action.id, action)));
         counters = progress.counters.unwrap_or(counters);

@@ -3,6 +3,7 @@
 mod client;
 mod commands;
 mod exit;
+mod failure_echo;
 mod flags;
 mod job_source;
 mod ledger;

@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use wisk_engine::{ActionReport, RunState, StageReport};
 
-use crate::{terminal, units};
+use crate::{failure_echo, terminal, units};
 
 /// How often a long stage is mentioned where there are no bars.
 const REMINDER: Duration = Duration::from_secs(10);
 /// The most of an unfinished line of the log that is held back from a terminal.
 const LONGEST_HELD_LINE: usize = 4096;
+/// More than an error's message may have.
+const REMEMBERED_LOG_BYTES: usize = 32 << 10;
 
 pub struct Monitor {
     quiet: bool,
@@ -24,6 +26,8 @@ pub struct Monitor {
     reminded: Option<Instant>,
     /// Bars are drawn over an unfinished line, so the log's last one waits here.
     held: String,
+    /// The end of the log so far.
+    recent_log: String,
 }
 
 impl Monitor {
@@ -36,11 +40,15 @@ impl Monitor {
             ended_stages: HashSet::new(),
             reminded: None,
             held: String::new(),
+            recent_log: String::new(),
         }
     }
 
     /// Shows the next piece of the job's log.
     pub fn log(&mut self, piece: &str) {
+        self.recent_log.push_str(piece);
+        let excess = self.recent_log.len().saturating_sub(REMEMBERED_LOG_BYTES);
+        self.recent_log.drain(..self.recent_log.floor_char_boundary(excess));
         self.held.push_str(piece);
         let ready = match self.held.rfind('\n') {
             _ if self.held.len() > LONGEST_HELD_LINE => self.held.len(),
@@ -50,6 +58,18 @@ impl Monitor {
         let rest = self.held.split_off(ready);
         self.write(&self.held);
         self.held = rest;
+    }
+
+    /// Shows the last piece of a failed job's log, so that the user sees `message` only once. If the
+    /// log repeats it, the repeat is left out or, where it has been shown already, `message` gives way.
+    pub fn log_before_failure(&mut self, mut piece: &str, message: &mut String) {
+        let echo = failure_echo::find(&format!("{}{piece}", self.recent_log), message);
+        match echo.map(|start| start.checked_sub(self.recent_log.len())) {
+            Some(Some(start)) => piece = &piece[..start],
+            Some(None) => *message = "its error is above".to_owned(),
+            None => {}
+        }
+        self.log(piece);
     }
 
     /// Says something about the job, unless quiet.

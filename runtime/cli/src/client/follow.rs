@@ -91,6 +91,7 @@ impl Client {
         let mut monitor = Monitor::new(quiet);
         let mut offset = 0;
         let (mut attempt, mut waiting, mut progress) = (job.attempt.max(1), None, None);
+        let mut error = None;
         let job = self
             .watch(job, async |job| {
                 if let Some(reason) = job.waiting.as_ref().filter(|_| job.waiting != waiting) {
@@ -101,7 +102,12 @@ impl Client {
                     monitor.restart();
                     monitor.note(&format!("job {} starts again: attempt {}", job.id, job.attempt));
                 }
-                monitor.log(&self.new_log(job, &mut offset).await?);
+                let log = self.new_log(job, &mut offset).await?;
+                error = job.error.clone();
+                match &mut error {
+                    Some(error) => monitor.log_before_failure(&log, &mut error.message),
+                    None => monitor.log(&log),
+                }
                 if !quiet && progress != Some((job.state, job.progress)) {
                     monitor.actions(&self.actions(job.id).await?.actions);
                 }
@@ -113,7 +119,7 @@ impl Client {
         if let (JobState::Succeeded, Some(time)) = (job.state, units::running_time(&job)) {
             monitor.note(&format!("job {} succeeded in {time} (seed {})", job.id, job.seed));
         }
-        Ok(job)
+        Ok(Job { error, ..job })
     }
 
     /// Prints the job's result, or fails with the reason that it has none.
