@@ -126,7 +126,7 @@ impl<K: 'static> AnyPartitioner<K> {
         let existing = inputs.iter().rev().filter_map(|input| Self::of(input));
         existing
             .max_by_key(Self::num_partitions)
-            .filter(|partitioner| widest < 10 * partitioner.num_partitions())
+            .filter(|partitioner| widest / 10 < partitioner.num_partitions())
             .unwrap_or_else(|| Self::new(widest))
     }
 

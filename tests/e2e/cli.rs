@@ -150,6 +150,12 @@ fn a_new_crate_builds_and_runs_on_the_sdk_that_it_was_given() {
         output.stderr.contains("my-words succeeded") && !output.stderr.contains("warning"),
         "{output:?}"
     );
+
+    let overflow = "fn main() { println!(\"{}\", std::env::args().count() + usize::MAX); }";
+    fs::write(dir.join("src/main.rs"), overflow).unwrap();
+    let output = run.finish();
+    output.failure(1, &["failed (panic,"]);
+    assert_eq!(output.stderr.matches("add with overflow").count(), 1, "{}", output.stderr);
 }
 
 #[test]
