@@ -1,9 +1,19 @@
 //! The one error type of a job.
 
+use std::cell::Cell;
 use std::fmt;
 use std::panic::Location;
 
 use wisk_abi::{CODE_MARK, Fault, code};
+
+use crate::host;
+
+/// A backtrace takes a call to the host, and a job may make and handle millions of errors.
+const BACKTRACES_PER_SANDBOX: u32 = 100;
+
+thread_local! {
+    static BACKTRACES_LEFT: Cell<u32> = const { Cell::new(BACKTRACES_PER_SANDBOX) };
+}
 
 /// What actions return, and what `main` and the `try_*` closures may return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -28,6 +38,28 @@ struct Details {
     fault: Fault,
     /// Where the job's own code raised it.
     origin: Option<&'static Location<'static>>,
+    /// The calls that led there, as lines to append to the message.
+    backtrace: String,
+}
+
+/// A task starts from the driver's memory, where some may have been used.
+pub(crate) fn renew_backtraces() {
+    BACKTRACES_LEFT.set(BACKTRACES_PER_SANDBOX);
+}
+
+/// For work whose errors are not shown, so that they neither cost nor use up backtraces.
+pub(crate) fn without_backtraces<R>(work: impl FnOnce() -> R) -> R {
+    let left = BACKTRACES_LEFT.replace(0);
+    let result = work();
+    BACKTRACES_LEFT.set(left);
+    result
+}
+
+#[cold]
+fn backtrace() -> String {
+    let Some(left) = BACKTRACES_LEFT.get().checked_sub(1) else { return String::new() };
+    BACKTRACES_LEFT.set(left);
+    without_backtraces(host::backtrace)
 }
 
 /// The codes of the errors that the SDK itself raises.
@@ -43,7 +75,7 @@ impl Error {
     #[track_caller]
     pub fn msg(message: impl fmt::Display) -> Self {
         let fault = Fault::new(code::JOB_ERROR, message.to_string());
-        Self(Box::new(Details { fault, origin: Some(Location::caller()) }))
+        Self(Box::new(Details { fault, origin: Some(Location::caller()), backtrace: backtrace() }))
     }
 
     /// A stable name for the kind of failure, such as `panic` or `out_of_memory`.
@@ -58,20 +90,19 @@ impl Error {
 
     #[cold]
     pub(crate) fn new(code: &str, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { fault: Fault::new(code, message), origin: None }))
+        let fault = Fault::new(code, message);
+        Self(Box::new(Details { fault, origin: None, backtrace: String::new() }))
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(kind::INVALID_ARGUMENT, message)
     }
 
-    /// With the line that raised it, if that is the job's own.
-    pub(crate) fn into_fault(self) -> Fault {
-        let Details { mut fault, origin } = *self.0;
-        if let Some(origin) = origin {
-            fault.message += &format!("\n  raised at {origin}");
-        }
-        fault
+    /// With the line that raised it, if that is the job's own, then `context`, then the backtrace.
+    pub(crate) fn report(&self, context: &str) -> Fault {
+        let Details { fault, origin, backtrace } = &*self.0;
+        let origin = origin.map(|origin| format!("\n  raised at {origin}")).unwrap_or_default();
+        Fault::new(&fault.code, format!("{fault}{origin}{context}{backtrace}"))
     }
 
     #[track_caller]
@@ -113,7 +144,8 @@ impl fmt::Display for Error {
 impl fmt::Debug for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.code() {
-            code::JOB_ERROR => write!(formatter, "{self}"),
+            code::JOB_ERROR if self.0.backtrace.is_empty() => write!(formatter, "{self}"),
+            code::JOB_ERROR => write!(formatter, "{}", self.report("")),
             code => write!(formatter, "{self}{CODE_MARK}{code}"),
         }
     }

@@ -54,7 +54,7 @@ pub use accumulator::{Accumulator, Counter};
 pub use actions::{Histogram, Number, Stats};
 pub use context::{Broadcast, Context};
 pub use error::{Error, Result};
-pub use ops::RangePartitioner;
+pub use ops::{FailedRecord, Fallible, RangePartitioner};
 pub use order::{Float, SortKey};
 pub use partitioner::{AnyPartitioner, HashPartitioner, Partitioner};
 pub use random::{Partition, Rng};

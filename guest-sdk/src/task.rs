@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::fmt::{self, Write as _};
+use std::fmt;
 use std::io::Write as _;
 use std::ops::Range;
 use std::panic::Location;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use wisk_abi::{Failure, Fault, Request, TaskMetrics};
 
-use crate::{Error, Result, accumulator, host};
+use crate::{Error, Result, accumulator, error, host};
 
 /// An operator and the line of the job that called it.
 #[derive(Clone, Copy)]
@@ -110,6 +110,7 @@ pub(crate) fn count_out(records: usize) {
 /// Runs the whole of a task.
 pub(crate) fn run(label: Label, work: &dyn Fn() -> Result<()>) {
     IN_TASK.set(true);
+    error::renew_backtraces();
     OPERATOR.set(Some(label));
     or_fail(accumulator::counting_once(None, work));
     let metrics = TaskMetrics { records_in: RECORDS_IN.get(), records_out: RECORDS_OUT.get() };
@@ -139,24 +140,31 @@ pub(crate) fn flush_prints() {
 /// Ends the task on an error, while the operator and input to blame are still known.
 #[inline]
 pub(crate) fn or_fail<T>(result: Result<T>) -> T {
-    result.unwrap_or_else(|error| fail(error))
+    result.unwrap_or_else(|error| fail(error, ""))
 }
 
+/// Ends the task. `details` are lines to show after those that say what it was doing.
 #[cold]
 #[inline(never)]
-fn fail(error: Error) -> ! {
-    host::fail(Failure { fault: locate(error.into_fault()), backtrace: false })
+pub(crate) fn fail(error: Error, details: &str) -> ! {
+    host::fail(Failure { fault: error.report(&(activity() + details)), backtrace: false })
 }
 
 /// Adds what the task was doing.
 pub(crate) fn locate(mut fault: Fault) -> Fault {
-    if let Some(label) = OPERATOR.get() {
-        write!(fault.message, "\n  in {label}").ok();
-    }
-    if let Some(input) = INPUT.take() {
-        write!(fault.message, "\n  reading {input}").ok();
-    }
+    fault.message += &activity();
     fault
+}
+
+fn activity() -> String {
+    let operator = OPERATOR.get().map(|label| format!("\n  in {label}"));
+    let input = current_input().map(|input| format!("\n  reading {input}"));
+    operator.into_iter().chain(input).collect()
+}
+
+/// The file that the current batch came from, and its place there.
+pub(crate) fn current_input() -> Option<String> {
+    INPUT.with_borrow(|input| input.as_ref().map(Input::to_string))
 }
 
 pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> String {

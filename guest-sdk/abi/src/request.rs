@@ -56,6 +56,8 @@ pub enum Request {
     Accumulate { within: Option<CacheKey>, counters: Vec<(String, i64)> },
     /// Task only. Adds to the figures that are shown for the task.
     Measure(TaskMetrics),
+    /// Replies with the job's own calls on the guest's stack, as lines to append to a message.
+    Backtrace,
     /// Ends the sandbox with this failure; it does not return.
     Fail(Failure),
 

@@ -7,7 +7,7 @@ pub(crate) mod backend;
 use serde::de::DeserializeOwned;
 use wisk_abi::{Action, ActionDone, Request, StreamId, code};
 
-pub(crate) use backend::{fail, memory_size, report_panics, write};
+pub(crate) use backend::{backtrace, fail, memory_size, report_panics, write};
 
 use crate::{Error, Result};
 

@@ -102,6 +102,11 @@ pub(crate) fn fail(failure: Failure) -> ! {
     resume_unwind(Box::new(failure))
 }
 
+/// Natively, a debugger shows the stack.
+pub(crate) fn backtrace() -> String {
+    String::new()
+}
+
 /// Natively a panic unwinds to `run_stages`, and the standard hook prints where it began.
 pub(crate) fn report_panics() {}
 

@@ -93,6 +93,11 @@ pub(crate) fn fail(failure: Failure) -> ! {
     std::process::abort()
 }
 
+/// The job's own calls on the stack, as lines to append to a message.
+pub(crate) fn backtrace() -> String {
+    super::call(&Request::Backtrace, &[]).unwrap_or_default()
+}
+
 /// Left alone, a panic would reach the host as a bare `unreachable`.
 pub(crate) fn report_panics() {
     std::panic::set_hook(Box::new(|panic| {

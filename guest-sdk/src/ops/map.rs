@@ -144,7 +144,8 @@ impl<T: 'static> Rdd<T> {
         self.map_as(self.child("map"), f)
     }
 
-    /// As [`map`](Self::map), but `?` works in `f`. An error fails the action.
+    /// As [`map`](Self::map), but `?` works in `f`. An error fails the action. To see its
+    /// record or to leave that out, see [`show_bad`](Self::show_bad) and [`skip_bad`](Self::skip_bad).
     ///
     /// ```
     /// # use wisk_sdk::prelude::*;

@@ -2,6 +2,7 @@
 
 mod by_key;
 mod combine;
+mod fallible;
 mod join;
 mod map;
 mod partitions;
@@ -9,4 +10,5 @@ mod sample;
 mod sets;
 mod sort;
 
+pub use fallible::{FailedRecord, Fallible};
 pub use sort::RangePartitioner;

@@ -1,6 +1,7 @@
 //! The operators, run natively as in a user's own tests.
 
 mod edges;
+mod failing_records;
 mod keys;
 mod model;
 mod serde_types;

@@ -25,10 +25,52 @@ fn a_panic_names_its_line_its_operator_and_its_input() {
 
 #[test]
 fn an_error_names_its_line_its_operator_and_its_input() {
-    let line = line_with("try_map");
-    let (origin, call) = (format!("raised at {line}"), format!("in try_map at {line}"));
+    let (origin, call) = (line_with("parse::<u32>"), line_with("\"error\""));
+    let (origin, call) = (format!("raised at {origin}"), format!("in try_map at {call}"));
     on_a_bad_amount("error")
         .failure(1, &["invalid digit", &origin, &call, "partition 0", "amounts.txt"]);
+}
+
+#[test]
+fn a_returned_error_has_a_backtrace_and_is_printed_once() {
+    let cluster = Cluster::start();
+    let _worker = cluster.worker(&[]);
+    std::fs::write(cluster.data.join("amounts.txt"), "seven\n").unwrap();
+    let module = cluster.client.upload("records");
+    for case in ["error", "error-in-main"] {
+        let submitted = cluster.client.wisk(&["submit", &module, "--", case]).finish();
+        for output in [on_a_bad_amount(case), submitted] {
+            output.failure(1, &["failed (job_error,", "backtrace:\n  records::try_parse_amount\n"]);
+            assert_eq!(output.stderr.matches("invalid digit").count(), 1, "{}", output.stderr);
+        }
+    }
+}
+
+#[test]
+fn a_failing_record_is_shown_or_set_aside() {
+    on_a_bad_amount("show")
+        .failure(1, &["invalid digit", "on the record \"seven\"", "amounts.txt"]);
+
+    let output = on_a_bad_amount("set-aside");
+    let saved = json!({
+        "operator": format!("try_map at {}", line_with("skip_bad")),
+        "input": "amounts.txt, bytes 0 to 10",
+        "reason": "invalid digit found in string",
+        "record": "seven",
+    });
+    assert_eq!(output.rows(), [json!(19), json!([saved])]);
+    assert!(output.stderr.contains("counter bad_records: 1"), "{}", output.stderr);
+}
+
+#[test]
+fn an_untagged_variant_is_not_collected_as_another() {
+    assert_eq!(Run::new("records").args(["untagged"]).finish().rows(), [json!(["codec", "codec"])]);
+}
+
+#[test]
+fn a_sum_beyond_32_bits_of_usize_fails_instead_of_wrapping() {
+    let rows = Run::new("records").args(["usize"]).finish().rows();
+    assert_eq!(rows, [json!([true, true]), json!([32, 6_000_000_000u64])]);
 }
 
 #[test]

@@ -123,6 +123,7 @@ pub fn request(u: &mut Unstructured, is_task: bool, file: &InputFile) -> Result<
         10 => Request::WriteCache(cache_key(u)?),
         11 => Request::CreateSpill,
         12 => Request::ReadSpill(stream),
+        13 if u.arbitrary()? => Request::Backtrace,
         13 => Request::Finish(stream),
         14 => Request::Measure(TaskMetrics { records_in: u.arbitrary()?, records_out: u64::MAX }),
         _ => {

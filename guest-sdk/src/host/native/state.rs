@@ -88,7 +88,7 @@ impl Host {
                 self.accumulate(counters, body);
                 None
             }
-            Request::Measure(_) => None,
+            Request::Measure(_) | Request::Backtrace => None,
             Request::Data(request) => match self.files.handle(request.clone(), body)? {
                 Outcome::Reply(reply) => return Ok(reply),
                 Outcome::Source(source) => Some(Open::Source(source)),

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use serde_json::Value;
-use wasmtime::{Caller, Linker};
+use wasmtime::{Caller, Linker, WasmBacktrace};
 use wisk_abi::{Fault, IMPORT_MODULE, Request, StreamId, code};
 use wisk_data::{Meter, Outcome};
 
-use super::failure::Reported;
+use super::failure::{self, Reported};
 use super::snapshot::bits_of;
 use super::{Call, Guest, Image, Stream, span};
 use crate::fault::{internal, over_limit, storable};
@@ -43,6 +43,10 @@ fn call(
     let request = guest.parse(request)?;
     let globals = match request {
         Request::Fail(failure) => return Err(Reported(failure).into()),
+        Request::Backtrace => {
+            let lines = failure::describe_backtrace(&WasmBacktrace::capture(&caller));
+            return caller.data_mut().reply_with(Ok(lines.into()), parsed_bytes);
+        }
         Request::RunAction(_) => guest.globals.clone(),
         _ => Vec::new(),
     };
@@ -50,12 +54,8 @@ fn call(
 
     let (memory, guest) = Guest::split(&mut caller)?;
     let image = Image { memory, globals, clock_nanos: guest.monotonic_nanos() };
-    let result = guest.perform(request, &memory[body], image).and_then(|reply| {
-        guest.reply = serde_json::to_vec(&reply).map_err(internal)?;
-        Ok(guest.reply.len())
-    });
-    guest.sandbox.allowance.release(parsed_bytes);
-    guest.answer(result)
+    let reply = guest.perform(request, &memory[body], image);
+    guest.reply_with(reply, parsed_bytes)
 }
 
 fn reply(mut caller: Caller<Guest>, buffer: u32, len: u32) -> wasmtime::Result<()> {
@@ -148,6 +148,20 @@ impl Guest {
             }
             request => self.role.request(request, Call { body, streams: &mut self.streams, image }),
         }
+    }
+
+    /// Ends a request, for which `reserved_bytes` were set aside.
+    fn reply_with(
+        &mut self,
+        reply: Result<Value, Fault>,
+        reserved_bytes: u64,
+    ) -> wasmtime::Result<i64> {
+        let result = reply.and_then(|reply| {
+            self.reply = serde_json::to_vec(&reply).map_err(internal)?;
+            Ok(self.reply.len())
+        });
+        self.sandbox.allowance.release(reserved_bytes);
+        self.answer(result)
     }
 
     /// Gives the guest a length or a fault, unless it must stop.

@@ -84,8 +84,7 @@ pub(super) fn explain(
     };
     fault.message = abridge(&fault.message);
     if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>().filter(|_| is_traced) {
-        let names = backtrace.frames().iter().filter_map(|frame| frame.func_name());
-        fault.message.push_str(&describe(names));
+        fault.message.push_str(&describe_backtrace(backtrace));
     }
     Err(fault)
 }
@@ -166,6 +165,10 @@ fn has_stack_run_out(store: &mut Store<Guest>) -> bool {
 fn with_last_words(what: String, stderr: &str) -> String {
     let start = stderr.rmatch_indices('\n').nth(4).map_or(0, |(newline, _)| newline + 1);
     if stderr.is_empty() { what } else { format!("{what}, after printing:\n{}", &stderr[start..]) }
+}
+
+pub(super) fn describe_backtrace(backtrace: &WasmBacktrace) -> String {
+    describe(backtrace.frames().iter().filter_map(|frame| frame.func_name()))
 }
 
 /// `names` go from the innermost call outwards.

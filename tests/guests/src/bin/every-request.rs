@@ -42,6 +42,7 @@ fn save(sc: &Context, folder: &str) -> Result<()> {
     assert_eq!(sc.list(&lines)?.len(), 2);
     let numbers = sc.read(&lines).try_map_lines(|line| Ok(line.parse::<u8>()?));
     assert!(numbers.count().is_err_and(|error| error.message().contains("line 2")));
+    assert!(format!("{:?}", Error::msg("traced")).contains("every_request::"));
     println!("saved");
     Ok(())
 }
