@@ -2,4 +2,6 @@
 
 mod partition;
 mod reaction;
+mod saves;
+mod slow_store;
 mod storm;

@@ -42,6 +42,8 @@ pub struct Writer<T> {
     mode: SaveMode,
     pub(super) compression: Option<Compression>,
     keys: Vec<(String, Key<T>)>,
+    replaced_partitions: Option<serde_json::Result<Vec<Value>>>,
+    allow_schema_change: bool,
     pub(super) format_options: FormatOptions,
 }
 
@@ -49,13 +51,21 @@ type Key<T> = Box<dyn Fn(&T) -> serde_json::Result<Value> + Send + Sync>;
 
 impl<T: 'static> Writer<T> {
     pub(super) fn new(rdd: Rdd<T>, path: &str) -> Self {
-        let (path, mode, keys) = (path.to_owned(), SaveMode::default(), Vec::new());
-        Self { rdd, path, mode, compression: None, keys, format_options: FormatOptions::default() }
+        Self {
+            rdd,
+            path: path.to_owned(),
+            mode: SaveMode::default(),
+            compression: None,
+            keys: Vec::new(),
+            replaced_partitions: None,
+            allow_schema_change: false,
+            format_options: FormatOptions::default(),
+        }
     }
 
     /// What to do if the folder exists. Unless this is set, that is an error.
     pub fn mode(self, mode: SaveMode) -> Self {
-        Self { mode, ..self }
+        Self { mode, replaced_partitions: None, ..self }
     }
 
     /// Replaces all that the folder holds, once the new output is complete.
@@ -66,6 +76,30 @@ impl<T: 'static> Writer<T> {
     /// Replaces the `key=value` folders that get a record, and keeps the others.
     pub fn overwrite_partitions(self) -> Self {
         self.mode(SaveMode::OverwritePartitions)
+    }
+
+    /// Replaces the partitions that have these values, even those that get no record, and fails if
+    /// a record belongs to another. A value is the first key's, or a tuple of the first few keys'.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// # let root = tempfile::tempdir()?;
+    /// # wisk_sdk::testing::set_data_root(&root)?;
+    /// let sc = Context::new();
+    /// let by_day = |days: Vec<u8>| sc.parallelize(days, 1).save("days").partition_by("day", |day| *day);
+    /// by_day(vec![1, 2, 3]).text()?;
+    /// by_day(vec![]).replace_partitions([2]).text()?;
+    /// assert_eq!(sc.text_file("days").collect()?, ["1", "3"]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn replace_partitions<K: Serialize>(self, values: impl IntoIterator<Item = K>) -> Self {
+        let replaced_partitions = Some(values.into_iter().map(serde_json::to_value).collect());
+        Self { replaced_partitions, ..self.overwrite_partitions() }
+    }
+
+    /// Adds Parquet or CSV to a table even if the files that stay have other columns or keys.
+    pub fn allow_schema_change(self) -> Self {
+        Self { allow_schema_change: true, ..self }
     }
 
     /// Adds files to the folder.
@@ -93,17 +127,22 @@ impl<T: 'static> Writer<T> {
 
     #[track_caller]
     pub(super) fn run(
-        self,
+        mut self,
         name: &'static str,
         format: Format,
         encode: impl Fn(&T, &mut Vec<u8>) -> Result<()>,
     ) -> Result<Saved> {
+        let replaced = self.replaced_partitions.take().transpose()?;
+        let replaced = replaced
+            .map(|values| values.into_iter().map(|value| self.named_folder(value)).collect());
         let save = Save {
             path: self.path.clone(),
             format,
             compression: self.compression.unwrap_or(Compression::None),
             mode: self.mode,
             partition_by: self.keys.iter().map(|(name, _)| name.clone()).collect(),
+            replaced_partitions: replaced.transpose()?,
+            allow_schema_change: self.allow_schema_change,
         };
         // In a task, the action says what is wrong.
         if !task::is_running()
@@ -157,21 +196,42 @@ impl<T: 'static> Writer<T> {
 
     fn name_folder(&self, record: &T, folder: &mut String) -> Result<()> {
         folder.clear();
-        for (name, value) in &self.keys {
-            match value(record)? {
-                Value::Null => hive::push_folder(folder, name, None),
-                Value::String(text) => hive::push_folder(folder, name, Some(&text)),
-                Value::Array(_) | Value::Object(_) => {
-                    let message = format!(
-                        "the key `{name}` is a compound value; give `partition_by` each part by itself"
-                    );
-                    return Err(Error::invalid(message));
-                }
-                scalar => hive::push_folder(folder, name, Some(&scalar.to_string())),
-            }
-        }
-        Ok(())
+        self.keys.iter().try_for_each(|(name, value)| push_folder(folder, name, value(record)?))
     }
+
+    /// The folder of one of the values that [`Self::replace_partitions`] was given.
+    fn named_folder(&self, value: Value) -> Result<String> {
+        let values = match value {
+            Value::Array(values) => values,
+            value => vec![value],
+        };
+        if !(1..=self.keys.len()).contains(&values.len()) {
+            return Err(Error::invalid(format!(
+                "`replace_partitions` was given {} values for one partition, and `partition_by` {} keys",
+                values.len(),
+                self.keys.len()
+            )));
+        }
+        let mut folder = String::new();
+        for ((name, _), value) in self.keys.iter().zip(values) {
+            push_folder(&mut folder, name, value)?;
+        }
+        Ok(folder)
+    }
+}
+
+fn push_folder(folder: &mut String, name: &str, value: Value) -> Result<()> {
+    match value {
+        Value::Null => hive::push_folder(folder, name, None),
+        Value::String(text) => hive::push_folder(folder, name, Some(&text)),
+        Value::Array(_) | Value::Object(_) => {
+            return Err(Error::invalid(format!(
+                "the key `{name}` is a compound value; give `partition_by` each part by itself"
+            )));
+        }
+        scalar => hive::push_folder(folder, name, Some(&scalar.to_string())),
+    }
+    Ok(())
 }
 
 /// One folder's records that have not been sent yet.

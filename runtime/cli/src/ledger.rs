@@ -1,7 +1,6 @@
 //! What `wisk run` has in place of the service's database.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Context;
 use wisk_data::{Ledger, Manifest, Roots};
@@ -9,20 +8,16 @@ use wisk_engine::{Fault, JobHost};
 
 use crate::progress::Monitor;
 
-/// A job's module and its commits, for as long as this process lives.
+/// A job's module and its saves, for as long as this process lives.
 pub struct MemoryLedger {
     module: Vec<u8>,
-    commits: Mutex<HashMap<u32, Commit>>,
-}
-
-struct Commit {
-    manifest: Manifest,
-    published: bool,
+    /// Each with whether it is published. Only the driver's thread changes them, in order.
+    saves: Mutex<Vec<(Manifest, bool)>>,
 }
 
 impl MemoryLedger {
     pub fn new(module: Vec<u8>) -> Self {
-        Self { module, commits: Mutex::default() }
+        Self { module, saves: Mutex::default() }
     }
 
     /// Once the job has ended, publishes what it committed and discards the rest.
@@ -32,8 +27,8 @@ impl MemoryLedger {
         staging: &str,
         monitor: &mut Monitor,
     ) -> anyhow::Result<()> {
-        for manifest in self.unpublished() {
-            roots.publish(&manifest).with_context(|| format!("cannot finish {}", manifest.path))?;
+        if let Some((manifest, false)) = self.saves().last() {
+            roots.resolve(manifest).with_context(|| format!("cannot finish {}", manifest.path))?;
         }
         if let Err(fault) = roots.discard_staged(staging) {
             monitor.note(&format!("warning: unfinished output was left behind: {fault}"));
@@ -41,30 +36,25 @@ impl MemoryLedger {
         Ok(())
     }
 
-    /// The outputs that the job was stopped in the middle of publishing.
-    fn unpublished(&self) -> Vec<Manifest> {
-        let commits = self.commits();
-        commits.values().filter(|commit| !commit.published).map(|c| c.manifest.clone()).collect()
-    }
-
-    fn commits(&self) -> std::sync::MutexGuard<'_, HashMap<u32, Commit>> {
-        self.commits.lock().expect("nothing panics with the lock held")
+    fn saves(&self) -> MutexGuard<'_, Vec<(Manifest, bool)>> {
+        self.saves.lock().expect("nothing panics with the lock held")
     }
 }
 
 impl Ledger for MemoryLedger {
-    fn committed(&self, ordinal: u32) -> Result<Option<Manifest>, Fault> {
-        Ok(self.commits().get(&ordinal).map(|commit| commit.manifest.clone()))
+    fn recorded(&self, ordinal: u32) -> Result<Option<(Manifest, bool)>, Fault> {
+        Ok(self.saves().get(ordinal as usize).cloned())
     }
 
-    fn commit(&self, manifest: &Manifest) -> Result<(), Fault> {
-        let commit = Commit { manifest: manifest.clone(), published: false };
-        self.commits().insert(manifest.ordinal, commit);
+    fn record(&self, manifest: &Manifest) -> Result<(), Fault> {
+        self.saves().push((Manifest { sample: Vec::new(), ..manifest.clone() }, false));
         Ok(())
     }
 
-    fn mark_published(&self, ordinal: u32) -> Result<(), Fault> {
-        self.commits().entry(ordinal).and_modify(|commit| commit.published = true);
+    fn resolve(&self, _: &Manifest, is_published: bool) -> Result<(), Fault> {
+        let mut saves = self.saves();
+        let unresolved = saves.pop_if(|(_, is_published)| !*is_published);
+        saves.extend(unresolved.filter(|_| is_published).map(|(manifest, _)| (manifest, true)));
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ use serde::Serialize;
 use wisk_abi::Fault;
 use wisk_abi::data::{DataRequest, InputFile};
 
+use crate::commit::list_consistently;
 use crate::error::Result;
 use crate::read::{self, Input, LineCounter};
 use crate::write::Saves;
@@ -34,9 +35,17 @@ impl Access {
         saves.finish_earlier_attempts(roots, caller)?;
         let input = |file: &InputFile| Input::new(roots, &caller.meter, file);
         let reply = match request {
-            DataRequest::Find { pattern } => to_json(find::find(roots, &caller.meter, &pattern)?),
-            DataRequest::List { path } => to_json(roots.list(&path)?),
-            DataRequest::Stat { path } => to_json(roots.stat(&path)?),
+            DataRequest::Find { pattern } => {
+                to_json(list_consistently(roots, caller, &pattern, |roots, meter| {
+                    find::find(roots, meter, &pattern)
+                })?)
+            }
+            DataRequest::List { path } => {
+                to_json(list_consistently(roots, caller, &path, |roots, _| roots.list(&path))?)
+            }
+            DataRequest::Stat { path } => {
+                to_json(list_consistently(roots, caller, &path, |roots, _| roots.stat(&path))?)
+            }
             DataRequest::ReadBytes { file } => {
                 return read::bytes(&input(&file)?).map(Outcome::Source);
             }

@@ -1,8 +1,6 @@
 //! Single files and folders, as the HTTP API and a driver see them.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io::{Read, Write};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use wisk_abi::Fault;
 use wisk_abi::data::{Entry, EntryKind, code};
@@ -10,7 +8,7 @@ use wisk_abi::data::{Entry, EntryKind, code};
 use crate::error::{AtPath, Result};
 use crate::roots::{Place, STAGING};
 use crate::store::{Kind, NewFile, Stat};
-use crate::{Roots, path};
+use crate::{Roots, commit, memory, path};
 
 const UPLOAD_PREFIX: &str = ".upload-";
 /// An upload that has not grown for this long belonged to a process that died.
@@ -87,14 +85,13 @@ impl Roots {
         }
         place.existing_parent()?;
         let store = &place.root.store;
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let long_ago = Some(now.as_millis() as i64 - ABANDONED_MILLIS);
+        let long_ago = Some(self.clock.now().as_millis() as i64 - ABANDONED_MILLIS);
         let abandoned: Vec<String> = (store.list(STAGING).at(path)?.iter())
             .filter(|(name, stat)| name.starts_with(UPLOAD_PREFIX) && stat.modified < long_ago)
             .map(|(name, _)| path::join(STAGING, name))
             .collect();
-        store.remove(&abandoned).at(path)?;
-        let scratch = format!("{STAGING}/{UPLOAD_PREFIX}{:016x}", RandomState::new().hash_one(now));
+        store.delete(&abandoned).at(path)?;
+        let scratch = format!("{STAGING}/{UPLOAD_PREFIX}{:016x}", self.clock.random());
         let file = store.create(&place.key, &scratch).at(path)?;
         Ok(Upload { place, file, durable: self.durable })
     }
@@ -102,6 +99,9 @@ impl Roots {
     /// Removes a file, a link or an empty folder; with `recursive`, a folder and all that it holds.
     pub fn remove(&self, path: &str, recursive: bool) -> Result<(), Fault> {
         let place = self.writable_place(path)?;
+        // A save would otherwise go on filling the folder. One that cannot finish must not keep the
+        // folder from being removed, since that is how it is given up.
+        let _ = commit::finish_commits_at(self, &place, &memory::unmetered());
         let is_folder = place.existing()?.kind == Kind::Folder;
         if is_folder && !recursive && !self.children(&place)?.is_empty() {
             return Err(conflict(
@@ -111,7 +111,7 @@ impl Roots {
         }
         // By its name in its folder, so that a link goes and what it leads to stays.
         let (folder, name) = path::split(&place.path);
-        place.root.store.remove(&[path::join(&self.place(folder)?.key, name)]).at(path)
+        place.root.store.remove(&path::join(&self.place(folder)?.key, name)).at(path)
     }
 }
 

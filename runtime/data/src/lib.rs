@@ -3,6 +3,8 @@
 //! Everything here blocks, so call it off the threads that serve HTTP.
 
 mod access;
+mod clock;
+mod commit;
 mod error;
 mod files;
 mod find;
@@ -24,10 +26,11 @@ use serde_json::Value;
 use wisk_abi::Fault;
 
 pub use access::Access;
+pub use commit::UnfinishedCommit;
 pub use files::{Download, Upload};
 pub use roots::{Roots, RootsConfig};
 
-/// One saved output: all that is needed to publish it.
+/// What a job's ledger keeps of one save.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Manifest {
     /// Counts the job's saves from 0, so that a new attempt recognises its own.
@@ -38,17 +41,32 @@ pub struct Manifest {
     pub bytes: u64,
     /// The first 100 records.
     pub sample: Vec<Value>,
-    /// What only publishing reads. A ledger stores it unchanged.
+    /// Where in the data root the commit is decided. A ledger stores it unchanged.
     pub plan: Value,
 }
 
-/// Where a job's commits are recorded.
+impl Manifest {
+    /// The attempt that made it, as [`Caller::staging`] names it.
+    pub fn staging(&self) -> Option<&str> {
+        self.plan["staging"].as_str()
+    }
+
+    /// Tells apart the tries at committing one save. Version 0.1.0 made only one, and gave no id.
+    pub fn commit_id(&self) -> Option<&str> {
+        self.plan["commit"].as_str()
+    }
+}
+
+/// Remembers a job's saves across its attempts. The data root decides whether each commits.
 pub trait Ledger: Send + Sync {
-    /// What any attempt of this job has committed as its save number `ordinal`.
-    fn committed(&self, ordinal: u32) -> Result<Option<Manifest>, Fault>;
-    /// The point of no return. Refused if the attempt is over or a cancel is pending.
-    fn commit(&self, manifest: &Manifest) -> Result<(), Fault>;
-    fn mark_published(&self, ordinal: u32) -> Result<(), Fault>;
+    /// What any attempt has recorded as the job's save number `ordinal`, and whether it is marked
+    /// as published.
+    fn recorded(&self, ordinal: u32) -> Result<Option<(Manifest, bool)>, Fault>;
+    /// Comes before the commit. Refused if the attempt is over or a cancel is pending.
+    fn record(&self, manifest: &Manifest) -> Result<(), Fault>;
+    /// Marks the save as published, or else forgets it. Does nothing if the save is marked already,
+    /// or is recorded with another [`Manifest::commit_id`].
+    fn resolve(&self, manifest: &Manifest, is_published: bool) -> Result<(), Fault>;
 }
 
 /// What the host does on a sandbox's behalf counts against that sandbox.

@@ -39,10 +39,12 @@ impl Drop for Reservation {
 }
 
 /// For work that is done for no sandbox.
-#[cfg(feature = "s3")]
-pub(crate) struct Unmetered;
+struct Unmetered;
 
-#[cfg(feature = "s3")]
+pub(crate) fn unmetered() -> Arc<dyn Meter> {
+    Arc::new(Unmetered)
+}
+
 impl Meter for Unmetered {
     fn check(&self) -> Result<()> {
         Ok(())

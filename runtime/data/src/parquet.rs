@@ -8,5 +8,5 @@ mod thrift;
 mod write;
 
 pub(crate) use columns::check_columns;
-pub(crate) use read::rows;
+pub(crate) use read::{rows, schema};
 pub(crate) use write::encoder;

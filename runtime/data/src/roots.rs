@@ -6,6 +6,8 @@ use std::sync::Arc;
 use wisk_abi::Fault;
 use wisk_abi::data::code;
 
+use crate::clock::{Clock, SystemClock};
+use crate::commit::Observations;
 use crate::error::{AtPath, Result};
 use crate::store::{self, Kind, Stat, Store};
 use crate::{Meter, path};
@@ -13,7 +15,7 @@ use crate::{Meter, path};
 /// At the top of every store: what has been written and not yet published.
 pub(crate) const STAGING: &str = ".wisk-staging";
 /// At the top of the data root: a folder for each tenant but the default one.
-const TENANTS: &str = "_tenants";
+pub(crate) const TENANTS: &str = "_tenants";
 const DEFAULT_TENANT: &str = "default";
 
 /// Where data lives.
@@ -39,6 +41,7 @@ pub struct Roots {
     private: Arc<[String]>,
     /// Whether writes must survive a power cut, as they must once a database records them.
     pub(crate) durable: bool,
+    pub(crate) clock: Arc<dyn Clock>,
 }
 
 #[derive(Clone)]
@@ -52,6 +55,8 @@ pub(crate) struct Root {
     base: String,
     /// Keys that are out of reach, in lower case, because some file systems ignore case.
     hidden: Vec<String>,
+    /// Where to note what is seen through this view.
+    observations: Option<Arc<Observations>>,
 }
 
 /// A path that is in reach. It need not exist.
@@ -74,7 +79,15 @@ impl Root {
             invalid_root(format!("`{location}` cannot be a data root: {reason}"))
         })?;
         let (name, base) = (name.to_owned(), String::new());
-        Ok(Self { name, store, writable: true, tenants: Vec::new(), base, hidden: Vec::new() })
+        Ok(Self {
+            name,
+            store,
+            writable: true,
+            tenants: Vec::new(),
+            base,
+            hidden: Vec::new(),
+            observations: None,
+        })
     }
 
     fn mount(setting: &str) -> Result<Self> {
@@ -109,6 +122,10 @@ impl Root {
         Arc::new(Self { base, hidden, ..self.clone() })
     }
 
+    fn watched(&self, meter: &Arc<dyn Meter>) -> Self {
+        Self { store: Arc::clone(&self.store).watched(meter), ..self.clone() }
+    }
+
     fn hides(&self, key: &str) -> bool {
         let key = key.to_lowercase();
         self.hidden.iter().any(|hidden| path::below(&key, hidden).is_some())
@@ -138,7 +155,13 @@ impl Roots {
         }
         private.extend(all.iter().map(|root| format!("{}/{STAGING}", root.store.address())));
         let visible = all.iter().map(|root| root.view(String::new(), &private)).collect();
-        Ok(Self { all: all.into(), visible, private: private.into(), durable: false })
+        Ok(Self {
+            all: all.into(),
+            visible,
+            private: private.into(),
+            durable: false,
+            clock: Arc::new(SystemClock),
+        })
     }
 
     /// What one tenant may reach: the mounts that name it, and its own folder of the data root. For
@@ -162,10 +185,16 @@ impl Roots {
 
     /// The same view, giving up on slow requests once the sandbox must stop.
     pub(crate) fn watched(&self, meter: &Arc<dyn Meter>) -> Self {
-        let watch = |root: &Arc<Root>| {
-            Arc::new(Root { store: Arc::clone(&root.store).watched(meter), ..Root::clone(root) })
+        let visible = self.visible.iter().map(|root| Arc::new(root.watched(meter))).collect();
+        Self { visible, ..self.clone() }
+    }
+
+    /// The same view, noting all that is seen through it.
+    pub(crate) fn observed(&self, observations: &Arc<Observations>) -> Self {
+        let observe = |root: &Arc<Root>| {
+            Arc::new(Root { observations: Some(Arc::clone(observations)), ..Root::clone(root) })
         };
-        Self { visible: self.visible.iter().map(watch).collect(), ..self.clone() }
+        Self { visible: self.visible.iter().map(observe).collect(), ..self.clone() }
     }
 
     /// These roots with another store in the data root's place.
@@ -217,21 +246,21 @@ impl Roots {
             !shadowed && !folder.root.hides(&path::join(&folder.key, name))
         });
         children.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+        if let Some(observations) = &folder.root.observations {
+            observations.note_listing(folder, &children);
+        }
         Ok(children)
     }
 
     /// Where one of [`Self::children`] leads, and what is there.
     pub(crate) fn follow(&self, folder: &Place, name: &str, stat: Stat) -> Result<(Place, Stat)> {
-        let path = path::join(&folder.path, name);
+        let child = folder.join(name);
         if stat.kind == Kind::Other {
-            let place = self.place(&path)?;
+            let place = self.place(&child.path)?;
             let stat = place.existing()?;
             return Ok((place, stat));
         }
-        Ok((
-            Place { root: Arc::clone(&folder.root), path, key: path::join(&folder.key, name) },
-            stat,
-        ))
+        Ok((child, stat))
     }
 
     pub(crate) fn mount_names(&self) -> impl Iterator<Item = &str> {
@@ -240,13 +269,27 @@ impl Roots {
 }
 
 impl Place {
+    pub fn watched(&self, meter: &Arc<dyn Meter>) -> Self {
+        Self { root: Arc::new(self.root.watched(meter)), ..self.clone() }
+    }
+
+    /// What lies at `inner` in this folder, with no link followed.
+    pub fn join(&self, inner: &str) -> Self {
+        let (path, key) = (path::join(&self.path, inner), path::join(&self.key, inner));
+        Self { root: Arc::clone(&self.root), path, key }
+    }
+
     /// A file or a folder, if anything is there.
     pub fn stat(&self) -> Result<Option<Stat>> {
         // A tenant's folder is made by its first file.
         if self.key == self.root.base {
             return Ok(Some(Stat::FOLDER));
         }
-        match self.root.store.stat(&self.key).at(&self.path)? {
+        let stat = self.root.store.stat(&self.key).at(&self.path)?;
+        if let Some(observations) = &self.root.observations {
+            observations.note_stat(self, stat.as_ref());
+        }
+        match stat {
             Some(Stat { kind: Kind::Other, .. }) => {
                 let message = format!("`{}` is neither a file nor a folder", self.path);
                 Err(Fault::new(code::PATH_CONFLICT, message))

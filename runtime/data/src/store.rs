@@ -11,11 +11,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::Meter;
-use crate::error::Result;
+use crate::error::{Result, changed};
 
-pub(crate) use directory::real_address;
+pub(crate) use directory::{if_present, real_address};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The name of the file that [`Store::put_once`] writes.
+pub(crate) const RECORD: &str = "record";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
     File,
     Folder,
@@ -23,7 +26,7 @@ pub(crate) enum Kind {
     Other,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Stat {
     pub kind: Kind,
     pub size: u64,
@@ -67,16 +70,60 @@ pub(crate) trait Store: Send + Sync {
 
     /// Replaces any file at `key`. A store that cannot write in one step writes to `scratch` first.
     fn create(&self, key: &str, scratch: &str) -> io::Result<Box<dyn NewFile>>;
-    /// Writes a small file in place. Without `replace`, says whether it was the first to.
-    fn put(&self, key: &str, content: &[u8], replace: bool) -> io::Result<bool>;
-    /// Moves each file over its target, and says for each whether it was there to be moved.
-    fn rename(&self, moves: &[(String, String)]) -> io::Result<Vec<bool>>;
-    /// Removes files, and folders with all that they hold. What is missing is no error.
-    fn remove(&self, keys: &[String]) -> io::Result<()>;
+    /// Writes a small file in place.
+    fn put(&self, key: &str, content: &[u8]) -> io::Result<()>;
+    /// Makes the file [`RECORD`] in `folder` appear whole, unless it is there. Read it to learn who
+    /// won, since a request that is repeated can lose to itself.
+    fn put_once(&self, folder: &str, content: &[u8], durable: bool) -> io::Result<()>;
+    /// Removes exactly these files. What is missing is no error.
+    fn delete(&self, keys: &[String]) -> io::Result<()>;
+    /// Removes a file, or a folder with all that it holds. What is missing is no error.
+    fn remove(&self, key: &str) -> io::Result<()>;
     /// Removes a folder if it is empty.
     fn prune(&self, folder: &str);
-    /// Makes a folder's names survive a power cut.
-    fn sync(&self, folder: &str) -> io::Result<()>;
+    /// Makes a file, or a folder's names, survive a power cut.
+    fn sync(&self, key: &str) -> io::Result<()>;
+
+    fn backend(&self) -> Backend<'_>;
+
+    fn exists(&self, key: &str) -> io::Result<bool> {
+        Ok(self.stat(key)?.is_some())
+    }
+
+    /// All of a file that never changes, unless it is gone.
+    fn read_whole(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
+        let Some(Stat { version, size, .. }) = self.stat(key)? else { return Ok(None) };
+        let mut content = Vec::new();
+        let reader = self.read(key, &version, 0..size);
+        match reader.and_then(|mut reader| reader.read_to_end(&mut content)) {
+            Err(error) if error.kind() == changed().kind() => Ok(None),
+            result => result.map(|_| Some(content)),
+        }
+    }
+}
+
+/// What only one kind of store can do. Publishing differs between them.
+pub(crate) enum Backend<'a> {
+    FileSystem(&'a dyn FileSystem),
+    #[cfg_attr(not(any(feature = "s3", test)), expect(dead_code))]
+    Bucket(&'a dyn Bucket),
+}
+
+/// Each call is one atomic step, and fails with `NotFound` rather than make a missing folder.
+pub(crate) trait FileSystem {
+    fn create_folder(&self, key: &str) -> io::Result<()>;
+    /// Replaces a file, or with a folder an empty folder.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Fails unless it is empty.
+    fn remove_folder(&self, key: &str) -> io::Result<()>;
+}
+
+pub(crate) trait Bucket {
+    /// The keys of all objects at any depth. That of a folder's marker ends in `/`, and
+    /// [`Store::delete`] takes it so.
+    fn list_all(&self, folder: &str) -> io::Result<Vec<String>>;
+    /// Copies each object over its target, and says for each whether it was there to be copied.
+    fn copy(&self, copies: &[(String, String)]) -> io::Result<Vec<bool>>;
 }
 
 /// Opens a directory or an `s3://` URL.

@@ -3,9 +3,13 @@
 mod commit;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod partitions;
 mod paths;
+mod simulation;
 mod splits;
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
@@ -54,27 +58,34 @@ impl Meter for Allowance {
     }
 }
 
-/// One job's commits.
+/// One job's saves, each with whether it is published.
 #[derive(Default)]
 struct Job {
-    manifests: Mutex<Vec<Manifest>>,
+    saves: Mutex<Vec<(Manifest, bool)>>,
     cancelled: AtomicBool,
 }
 
 impl Ledger for Job {
-    fn committed(&self, ordinal: u32) -> Result<Option<Manifest>> {
-        Ok(self.manifests.lock().unwrap().get(ordinal as usize).cloned())
+    fn recorded(&self, ordinal: u32) -> Result<Option<(Manifest, bool)>> {
+        Ok(self.saves.lock().unwrap().get(ordinal as usize).cloned())
     }
 
-    fn commit(&self, manifest: &Manifest) -> Result<()> {
+    fn record(&self, manifest: &Manifest) -> Result<()> {
         if self.cancelled.load(SeqCst) {
             return Err(Fault::new("cancelled", "a cancel is pending"));
         }
-        self.manifests.lock().unwrap().push(manifest.clone());
+        let mut saves = self.saves.lock().unwrap();
+        assert_eq!(saves.len(), manifest.ordinal as usize);
+        saves.push((manifest.clone(), false));
         Ok(())
     }
 
-    fn mark_published(&self, _: u32) -> Result<()> {
+    fn resolve(&self, manifest: &Manifest, is_published: bool) -> Result<()> {
+        let mut saves = self.saves.lock().unwrap();
+        let is_same = |save: &mut (Manifest, bool)| *save == (manifest.clone(), false);
+        if saves.pop_if(is_same).is_some() && is_published {
+            saves.push((manifest.clone(), true));
+        }
         Ok(())
     }
 }
@@ -112,11 +123,15 @@ struct Sandbox {
 
 impl Sandbox {
     fn new(roots: &Roots, staging: &str, job: &Arc<Job>) -> Self {
+        Self::with_ledger(roots, staging, job.clone())
+    }
+
+    fn with_ledger(roots: &Roots, staging: &str, ledger: Arc<dyn Ledger>) -> Self {
         let meter = Arc::new(Allowance::default());
         let caller = Caller {
             staging: staging.to_owned(),
             sandbox: 0,
-            ledger: Some(job.clone()),
+            ledger: Some(ledger),
             meter: meter.clone(),
         };
         Self { access: Access::new(roots.clone(), caller), meter }
@@ -186,9 +201,31 @@ fn text_output(path: &str, mode: SaveMode, keys: &[&str]) -> Save {
         compression: Compression::None,
         mode,
         partition_by,
+        replaced_partitions: None,
+        allow_schema_change: false,
     }
 }
 
 fn code<T>(result: Result<T>) -> String {
     result.map_or_else(|fault| fault.code, |_| "ok".to_owned())
+}
+
+/// Every file under a folder, hidden ones too.
+fn tree(top: &Path) -> BTreeMap<String, String> {
+    let (mut files, mut folders) = (BTreeMap::new(), vec![top.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            match std::fs::read_to_string(&path) {
+                Ok(text) => {
+                    drop(files.insert(path.strip_prefix(top).unwrap().display().to_string(), text))
+                }
+                Err(_) => folders.push(path),
+            }
+        }
+    }
+    files
+}
+
+fn files<const N: usize>(files: [(&str, &str); N]) -> BTreeMap<String, String> {
+    files.iter().map(|&(path, text)| (path.to_owned(), text.to_owned())).collect()
 }

@@ -1,23 +1,33 @@
-//! Saving: tasks stage files, the driver commits a manifest, and anyone may publish it.
+//! Saving: tasks stage files, and the driver has its ledger record them and then commits them.
 
-mod claim;
 mod csv;
 mod encoder;
+mod names;
 mod part;
-mod plan;
-mod publish;
+mod partitions;
 mod sample;
+mod schema;
+mod staged;
 
+use std::collections::BTreeSet;
+use std::io;
 use std::sync::Arc;
 
+use serde::Deserialize;
 use wisk_abi::Fault;
 use wisk_abi::data::{Compression, Format, MAX_COLUMNS, Save, SaveMode, Saved, StagedFile, code};
 
-use self::claim::Claim;
+use self::part::PartSink;
+use self::partitions::Partitioning;
+use self::staged::StagedOutput;
+use crate::access::to_json;
+use crate::commit::{
+    CommitReference, LockRequest, Outcome, PathLock, Plan, finish_commits_at, staging_folder,
+};
 use crate::error::{AtPath, Result, misuse};
 use crate::memory::Reservation;
-use crate::roots::{Place, STAGING};
-use crate::store::Kind;
+use crate::roots::Place;
+use crate::store::{Backend, Kind, if_present};
 use crate::{Caller, Ledger, Manifest, Roots, Sink, path};
 
 #[cfg(feature = "parquet")]
@@ -31,7 +41,7 @@ pub(crate) struct Saves {
     /// How many outputs the job is known to have committed. `None` until the ledger is asked.
     committed: Option<u32>,
     /// Those of them that this attempt has not come to yet.
-    unclaimed: Vec<Manifest>,
+    unclaimed: Vec<(Manifest, SaveMode)>,
     /// Numbers this sandbox's sinks.
     sinks: u32,
 }
@@ -43,14 +53,6 @@ fn format_name(format: &Format) -> &'static str {
         Format::Csv { .. } => "csv",
         Format::Parquet { .. } => "parquet",
     }
-}
-
-/// The key of an attempt's staging folder.
-fn staging_folder(staging: &str) -> Result<String> {
-    if !path::is_plain_name(staging) {
-        return Err(Fault::new(wisk_abi::code::INTERNAL, format!("{staging:?} names no attempt")));
-    }
-    Ok(path::join(STAGING, staging))
 }
 
 fn ledger(caller: &Caller) -> Result<&Arc<dyn Ledger>> {
@@ -84,6 +86,7 @@ fn target(roots: &Roots, save: &Save) -> Result<Place> {
     } else if save.mode == SaveMode::OverwritePartitions && keys.is_empty() {
         "overwriting partitions needs `partition_by`".to_owned()
     } else {
+        Partitioning::new(save)?;
         return roots.writable_place(&save.path);
     };
     Err(Fault::new(code::INVALID_OPTION, format!("`{}` cannot be saved: {reason}", save.path)))
@@ -108,22 +111,72 @@ fn check_target(target: &Place, mode: SaveMode) -> Result<&str> {
     }
 }
 
+/// Publishing must not fail for good, so this finds out early whether files can be put in `folder`.
+fn probe(target: &Place, folder: &str, staging: &str) -> io::Result<()> {
+    // One name for all, so that the next save removes what a crash left.
+    let (store, key) = (&target.root.store, path::join(folder, ".wisk-probe"));
+    match store.backend() {
+        Backend::FileSystem(files) => {
+            let staged = path::join(staging, "probe");
+            store.put(&staged, b"")?;
+            // Another save may have removed the folder meanwhile.
+            if_present(files.rename(&staged, &key))?;
+        }
+        Backend::Bucket(_) => store.put(&key, b"")?,
+    }
+    store.delete(&[key])
+}
+
+/// Looks at what is there now, and fixes all that publishing will do.
+fn plan(
+    roots: &Roots,
+    save: &Save,
+    output: &StagedOutput,
+    target: &Place,
+    lock: &PathLock,
+) -> Result<(Plan, Reservation)> {
+    let (target, meter) = (&target.watched(lock.meter()), lock.meter());
+    check_target(target, save.mode)?;
+    let (partitioning, written) = (Partitioning::new(save)?, output.partitions().cloned());
+    let layout = partitioning.layout(target, save.mode, &BTreeSet::from_iter(written), &**meter)?;
+    let check = |example| schema::check(save, target, example, &layout.replaced, meter);
+    let moves = match output.example.iter().try_for_each(check) {
+        // Dynamic rows have no columns on a day with no records, and nothing is lost.
+        Err(fault) if fault.code == code::SCHEMA_CONFLICT && output.records == 0 => Vec::new(),
+        Err(fault) => return Err(fault),
+        Ok(()) => names::moves(save, target, output, &layout, lock.id(), &**meter)?,
+    };
+    let mut plan = Plan {
+        moves,
+        marker: lock.stage_marker().at(&target.path)?,
+        durable: roots.durable,
+        ..Plan::default()
+    };
+    let memory = plan.replace(&*target.root.store, &target.key, &layout.replaced, meter);
+    Ok((plan, memory.at(&target.path)?))
+}
+
 impl Saves {
     /// Before a driver first looks at any file, completes what its job committed before a crash.
     pub fn finish_earlier_attempts(&mut self, roots: &Roots, caller: &Caller) -> Result<()> {
-        match &caller.ledger {
-            Some(ledger) if self.committed.is_none() => self.catch_up(roots, &**ledger).map(drop),
-            _ => Ok(()),
+        if caller.ledger.is_some() && self.committed.is_none() {
+            self.catch_up(roots, caller)?;
         }
+        Ok(())
     }
 
-    /// Publishes the commits that this sandbox does not know of, and returns the next ordinal.
-    fn catch_up(&mut self, roots: &Roots, ledger: &dyn Ledger) -> Result<u32> {
-        let mut next = self.committed.unwrap_or(0);
-        while let Some(manifest) = ledger.committed(next)? {
-            roots.publish(&manifest)?;
-            ledger.mark_published(next)?;
-            self.unclaimed.push(Manifest { sample: Vec::new(), plan: ().into(), ..manifest });
+    /// Settles the saves that this sandbox does not know of, and returns the next ordinal.
+    fn catch_up(&mut self, roots: &Roots, caller: &Caller) -> Result<u32> {
+        let (ledger, mut next) = (ledger(caller)?, self.committed.unwrap_or(0));
+        while let Some((manifest, is_published)) = ledger.recorded(next)? {
+            if !is_published {
+                // Then ask again: a worker may have settled it, and removed its outcome, meanwhile.
+                ledger.resolve(&manifest, roots.resolve_for(&manifest, &caller.meter)?)?;
+                continue;
+            }
+            let mode = SaveMode::deserialize(&manifest.plan["mode"]).unwrap_or_default();
+            let manifest = Manifest { sample: Vec::new(), plan: ().into(), ..manifest };
+            self.unclaimed.push((manifest, mode));
             next += 1;
             self.committed = Some(next);
         }
@@ -132,26 +185,27 @@ impl Saves {
     }
 
     pub fn begin(&mut self, roots: &Roots, caller: &Caller, save: &Save) -> Result<Option<Saved>> {
-        let (ledger, target) = (ledger(caller)?, target(roots, save)?);
         // A commit of this very attempt may have landed although its answer was lost.
-        self.catch_up(roots, &**ledger)?;
-        // By path, not by position: a job may skip a save on seeing that its output exists.
-        let is_same = |earlier: &Manifest| {
-            earlier.path == target.path && earlier.format == format_name(&save.format)
+        self.catch_up(roots, caller)?;
+        let target = target(roots, save)?;
+        // By path, not by position or mode: a job may skip a save, or append, on seeing that its
+        // output exists. But one that tries to create a folder and then appends must be refused again.
+        let is_same = |(earlier, mode): &(Manifest, SaveMode)| {
+            let was_refused = save.mode == SaveMode::ErrorIfExists && *mode != save.mode;
+            earlier.path == target.path
+                && earlier.format == format_name(&save.format)
+                && !was_refused
         };
         if let Some(index) = self.unclaimed.iter().position(is_same) {
-            let Manifest { records, bytes, .. } = self.unclaimed.remove(index);
+            let (Manifest { records, bytes, .. }, _) = self.unclaimed.remove(index);
             return Ok(Some(Saved { records, bytes }));
         }
-        // Publishing must not fail for good, so find out now whether files can be moved there.
-        let nearest = check_target(&target, save.mode)?;
-        let probe = format!("{}/probe", staging_folder(&caller.staging)?);
-        // One name for all, so that the next save removes what a crash left.
-        let moved = path::join(nearest, ".wisk-probe");
-        let store = &target.root.store;
-        store.put(&probe, b"", true).at(&target.path)?;
-        store.rename(&[(probe, moved.clone())]).at(&target.path)?;
-        store.remove(&[moved]).at(&target.path)?;
+        // Only to fail before the tasks run. The commit checks again.
+        let nearest = check_target(&target, save.mode).or_else(|_| {
+            finish_commits_at(roots, &target, &caller.meter)?;
+            check_target(&target, save.mode)
+        })?;
+        probe(&target, nearest, &staging_folder(&caller.staging)?).at(&target.path)?;
         Ok(None)
     }
 
@@ -161,11 +215,15 @@ impl Saves {
         caller: &Caller,
         save: Save,
     ) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(self.sink(roots, caller, save)?))
+    }
+
+    fn sink(&mut self, roots: &Roots, caller: &Caller, save: Save) -> Result<PartSink> {
         let target = target(roots, &save)?;
         self.sinks = self.sinks.checked_add(1).ok_or_else(|| misuse("too many outputs"))?;
         let prefix =
             format!("{}/{}-{}", staging_folder(&caller.staging)?, caller.sandbox, self.sinks);
-        Ok(Box::new(part::PartSink::new(save, target, prefix, &caller.meter, roots.durable)?))
+        PartSink::new(save, target, prefix, &caller.meter, roots.durable)
     }
 
     pub fn commit(
@@ -178,21 +236,58 @@ impl Saves {
         let (ledger, target) = (ledger(caller)?, target(roots, save)?);
         // The list, the plan and the plan as JSON.
         let _memory = Reservation::new(&caller.meter, 32 * body.len() as u64)?;
-        let parts: Vec<Vec<StagedFile>> = serde_json::from_slice(body).map_err(misuse)?;
-        let ordinal = self.catch_up(roots, &**ledger)?;
+        let mut parts: Vec<Vec<StagedFile>> = serde_json::from_slice(body).map_err(misuse)?;
+        let ordinal = self.catch_up(roots, caller)?;
+        if parts.is_empty() {
+            // Readers need a file to learn the columns from.
+            parts.push(self.sink(roots, caller, save.clone())?.finish_files()?);
+        }
+        let mut output = StagedOutput::new(caller, save, &target, parts)?;
+        let saved = Saved { records: output.records, bytes: output.bytes };
+        let mut manifest = Manifest {
+            ordinal,
+            path: target.path.clone(),
+            format: format_name(&save.format).to_owned(),
+            records: saved.records,
+            bytes: saved.bytes,
+            sample: std::mem::take(&mut output.sample),
+            plan: ().into(),
+        };
 
-        // Held until the output is published, so that two jobs cannot both find the target free.
-        let claim = Claim::new(&target.root.store, &target.key, &caller.staging);
-        claim.take(&*caller.meter, &target.path)?;
-        let prepared = check_target(&target, save.mode)
-            .and_then(|_| plan::prepare(caller, save, &target, ordinal, parts, roots.durable));
-        let manifest = prepared.inspect_err(|_| drop(claim.release()))?;
-        // If this fails it may still have landed, so the claim and the files stay until the
-        // attempt's staging is discarded.
-        ledger.commit(&manifest)?;
-        roots.publish(&manifest)?;
-        ledger.mark_published(ordinal)?;
-        self.committed = Some(ordinal + 1);
-        Ok(Saved { records: manifest.records, bytes: manifest.bytes })
+        let mut request = LockRequest::exclusive(roots, &caller.staging);
+        loop {
+            let lock = request.acquire(&target.root.store, &target.key, &caller.meter);
+            let mut lock = lock.at(&target.path)?;
+            // In case another turn of this loop is needed.
+            request.note_abort();
+            let (plan, _memory) = match plan(roots, save, &output, &target, &lock) {
+                // It may have seen half of another's output.
+                Err(_) if !lock.is_held().at(&target.path)? => continue,
+                planned => planned?,
+            };
+            manifest.plan = to_json(CommitReference {
+                root: target.root.name.clone(),
+                staging: caller.staging.clone(),
+                commit: lock.id().to_owned(),
+                mode: save.mode,
+            })?;
+            // Between the intent and the decision. So whoever settles an attempt that is over finds
+            // each intent that could still commit, and the ledger knows of each that did.
+            ledger.record(&manifest)?;
+            let outcome = lock.commit(&plan).at(&target.path)?;
+            ledger.resolve(&manifest, outcome == Outcome::Published)?;
+            lock.forget();
+            match outcome {
+                Outcome::Aborted => {}
+                Outcome::Abandoned => {
+                    let message = format!("`{}` was removed while it was being saved", target.path);
+                    return Err(Fault::new(code::NOT_FOUND, message));
+                }
+                Outcome::Published => {
+                    self.committed = Some(ordinal + 1);
+                    return Ok(saved);
+                }
+            }
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! `/v1/files`
 
 use std::io::{Read, Write};
+use std::net::TcpStream;
 
 use super::*;
 

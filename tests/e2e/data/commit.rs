@@ -67,13 +67,13 @@ fn kill_at_every_phase(site: &Site) {
                 let waiting = "select count(*) from pg_locks where locktype = 'advisory' and objid = 6 and not granted";
                 wait_until("the commit to begin", || sql.value::<i64>(waiting) > 0);
                 worker.kill();
-                assert!(!site.stored("committing/part-00000").exists());
+                assert_eq!(site.stored_names("committing"), ["old"]);
                 sql.execute("select pg_advisory_unlock(6)");
             }
             "publishing" => {
                 id = submit(site, phase, mode, count, "wait-after");
                 let deadline = std::time::Instant::now() + PATIENCE;
-                while !site.stored("publishing/part-00000").exists() {
+                while !site.stored_names("publishing").iter().any(|it| it.starts_with("part-")) {
                     assert!(std::time::Instant::now() < deadline, "nothing was published");
                     std::thread::sleep(std::time::Duration::from_micros(100));
                 }
@@ -110,6 +110,8 @@ fn kill_at_every_phase(site: &Site) {
 fn fail_and_cancel(site: &Site) {
     let (client, _worker) = (&site.cluster.client, site.worker(&["--slots", "2"]));
     client.run("files", &["save", "out", "error", "old", "3", ""]);
+    let names = site.names("out");
+    assert_eq!(names.len(), 4);
     let error = |id| client.wait_for_state(id, "failed")["error"]["message"].to_string();
     assert!(error(submit(site, "out", "error", 5, "")).contains("`out` exists already"));
     assert!(error(submit(site, "out", "overwrite", 5, "fail")).contains("the last task fails"));
@@ -118,7 +120,7 @@ fn fail_and_cancel(site: &Site) {
     assert_eq!(client.cancel(id)["state"], "cancelled");
 
     assert_eq!(site.inspect("text", "out"), lines("old", 3));
-    assert_eq!(site.names("out"), ["_SUCCESS", "part-00000", "part-00001", "part-00002"]);
+    assert_eq!(site.names("out"), names);
     site.wait_for_staging_to_empty();
 }
 

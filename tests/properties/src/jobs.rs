@@ -178,15 +178,15 @@ impl JobHost for Player {
 }
 
 impl Ledger for Player {
-    fn committed(&self, _: u32) -> Result<Option<Manifest>, Fault> {
+    fn recorded(&self, _: u32) -> Result<Option<(Manifest, bool)>, Fault> {
         Ok(None)
     }
 
-    fn commit(&self, _: &Manifest) -> Result<(), Fault> {
+    fn record(&self, _: &Manifest) -> Result<(), Fault> {
         Ok(())
     }
 
-    fn mark_published(&self, _: u32) -> Result<(), Fault> {
+    fn resolve(&self, _: &Manifest, _: bool) -> Result<(), Fault> {
         Ok(())
     }
 }

@@ -176,5 +176,7 @@ fn save(u: &mut Unstructured) -> Result<Save> {
         compression: *u.choose(&[Compression::None, Compression::Gzip, Compression::Snappy])?,
         mode: *u.choose(&[SaveMode::Overwrite, SaveMode::ErrorIfExists])?,
         partition_by: if one_in(u, 5)? { list(u, 2, text)? } else { Vec::new() },
+        replaced_partitions: None,
+        allow_schema_change: false,
     })
 }

@@ -13,6 +13,13 @@ pub struct Save {
     pub mode: SaveMode,
     /// The keys of the `key=value` folders, outermost first.
     pub partition_by: Vec<String>,
+    /// For [`SaveMode::OverwritePartitions`]: the folders to replace, whether or not they get a
+    /// record, as in [`PartTrailer`]. One may leave out the inner keys.
+    #[serde(default)]
+    pub replaced_partitions: Option<Vec<String>>,
+    /// Adds to a table even if its files have other columns.
+    #[serde(default)]
+    pub allow_schema_change: bool,
 }
 
 /// What a save does if its folder exists.
@@ -32,7 +39,7 @@ pub enum SaveMode {
 /// Follows the records of a frame that is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PartTrailer<'a> {
-    /// The `key=value/` folders of these records, as [`push_folder`](super::hive::push_folder) writes them.
+    /// The `key=value/` folders of these records, as `hive::push_folder` writes them.
     pub folder: &'a str,
     pub records: u32,
 }

@@ -1,7 +1,7 @@
 //! The in-process host's access to files, which is the runtime's own.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use wisk_abi::Fault;
 use wisk_abi::data::DataRequest;
@@ -25,10 +25,8 @@ struct Root {
 
 impl Root {
     fn open(root: &str) -> Result<Self, Fault> {
-        static JOBS: AtomicU64 = AtomicU64::new(0);
         let roots = Roots::open(&RootsConfig { root: root.to_owned(), ..RootsConfig::default() })?;
-        let job = JOBS.fetch_add(1, Ordering::Relaxed);
-        let staging = format!("native-{}-{job}", std::process::id());
+        let staging = format!("native-{:016x}", RandomState::new().hash_one(std::process::id()));
         Ok(Self { driver: access(&roots, &staging, None), roots, staging })
     }
 }
@@ -85,15 +83,15 @@ impl Files {
 struct Unsupervised;
 
 impl Ledger for Unsupervised {
-    fn committed(&self, _: u32) -> Result<Option<Manifest>, Fault> {
+    fn recorded(&self, _: u32) -> Result<Option<(Manifest, bool)>, Fault> {
         Ok(None)
     }
 
-    fn commit(&self, _: &Manifest) -> Result<(), Fault> {
+    fn record(&self, _: &Manifest) -> Result<(), Fault> {
         Ok(())
     }
 
-    fn mark_published(&self, _: u32) -> Result<(), Fault> {
+    fn resolve(&self, _: &Manifest, _: bool) -> Result<(), Fault> {
         Ok(())
     }
 }

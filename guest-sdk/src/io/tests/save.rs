@@ -135,6 +135,93 @@ fn the_modes_refuse_replace_or_add() {
 }
 
 #[test]
+fn named_partitions_are_replaced_with_or_without_records_and_no_others() {
+    let (_root, sc) = root(&[]);
+    let save = |lines: &[&'static str]| {
+        let by_letter = sc.parallelize(lines.to_vec(), 2).save("out");
+        by_letter
+            .partition_by("a", |line| line[..1].to_owned())
+            .partition_by("b", |line| line.len())
+    };
+    let lines = || sc.text_file("out").collect().unwrap();
+    save(&["x", "xx", "y", "yy", "z"]).text().unwrap();
+    save(&["x1"]).replace_partitions(["x", "z", "absent"]).text().unwrap();
+    assert_eq!(lines(), ["x1", "y", "yy"]);
+    save(&[]).replace_partitions([("y", 2)]).text().unwrap();
+    assert_eq!(lines(), ["x1", "y"]);
+    let outside = save(&["x2", "y"]).replace_partitions(["x"]).text();
+    assert_fails(outside, "bad_record", "`a=y/b=1`, which `replace_partitions` does not name");
+    let too_many = save(&[]).replace_partitions([("x", 2, 3)]).text();
+    assert!(too_many.unwrap_err().to_string().contains("3 values for one partition"));
+    assert_eq!(lines(), ["x1", "y"]);
+}
+
+#[test]
+fn columns_that_conflict_with_a_table_are_refused_unless_allowed() {
+    let (_root, sc) = root(&[]);
+    let save = |path: &str, row: Value| sc.parallelize([row], 1).save(path).append();
+    let refused = |result, reason| assert_fails(result, "schema_conflict", reason);
+    save("p", json!({"n": 1, "in": {"x": "a"}})).parquet().unwrap();
+    refused(
+        save("p", json!({"n": 0.5, "in": {"x": "a"}})).parquet(),
+        "`n` is Int64, and this save's is Float64",
+    );
+    refused(save("p", json!({"n": 1, "in": {"x": true}})).parquet(), "`in.x` is text");
+    refused(
+        save("p", json!({"m": 1, "in": {"x": "a"}})).parquet(),
+        "the column `n`, which this save lacks",
+    );
+    refused(
+        save("p", json!({"n": 1, "in": {"x": "a"}})).partition_by("k", |_| 1).parquet(),
+        "keys are []",
+    );
+    refused(save("p", json!({"n": 1})).csv(), "`p` cannot be added to");
+    save("p", json!({"added": true, "in": {"x": "a"}, "n": 2})).parquet().unwrap();
+    save("p", json!({"n": 3, "in": {"x": "a"}})).parquet().unwrap();
+    sc.parallelize(Vec::<Value>::new(), 1).save("p").append().parquet().unwrap();
+    save("p", json!({"n": 0.5})).allow_schema_change().parquet().unwrap();
+    assert_eq!(paths(&sc, "p").len(), 4);
+
+    save("c", json!({"a": 1, "b": 2})).csv().unwrap();
+    refused(
+        save("c", json!({"b": 1, "a": 2})).csv(),
+        "column 1 is \"a\", and this save's is \"b\"",
+    );
+    refused(save("c", json!({"a": 1})).csv(), "the column `b`");
+    refused(save("c", json!({"a": 1, "b": 2})).delimiter(';').csv(), "column 1 is \"a,b\"");
+    refused(save("c", json!({"a": 1})).no_header().csv(), "a row has 2 fields");
+    refused(save("c", json!({"a": 1, "b": 2})).parquet(), "it is not Parquet");
+    save("c", json!({"a": 1, "b": 2, "added": 3})).compression(Compression::Gzip).csv().unwrap();
+    save("c", json!({"a": 1, "b": 2})).csv().unwrap();
+}
+
+#[test]
+fn only_the_partitions_that_stay_can_conflict() {
+    let (_root, sc) = root(&[]);
+    let save = |keys: std::ops::Range<i32>, value: Value| {
+        let rows = sc.parallelize(keys.map(|k| json!({"k": k, "n": value})).collect::<Vec<_>>(), 1);
+        rows.save("t").partition_by("k", |row| row["k"].clone()).overwrite_partitions().parquet()
+    };
+    save(0..50, json!(1)).unwrap();
+    assert_fails(save(0..49, json!(0.5)), "schema_conflict", "`t/k=49/part-00000.parquet`");
+    save(0..50, json!(0.5)).unwrap();
+}
+
+#[test]
+fn an_rdd_with_no_partitions_saves_one_file_with_its_columns() {
+    let (_root, sc) = root(&[("nothing", b"")]);
+    let none = sc.json_lines::<Event>("nothing");
+    assert_eq!(none.num_partitions().unwrap(), 0);
+    none.save("csv").csv().unwrap();
+    assert_eq!(sc.read_to_string("csv").unwrap(), "id,note,level,day,at,ratio,pairs,counts\n");
+    none.save("parquet").parquet().unwrap();
+    assert_eq!(paths(&sc, "parquet"), ["parquet/part-00000.parquet"]);
+    assert_eq!(sc.parquet::<Event>("parquet").collect().unwrap(), []);
+    let other = sc.parallelize([json!({"id": "x"})], 1).save("parquet").append().parquet();
+    assert_fails(other, "schema_conflict", "`id` is UInt64");
+}
+
+#[test]
 fn more_folders_than_open_files_keep_every_record_in_order() {
     let (_root, sc) = root(&[]);
     let line = |n: i64| format!("{:02} {n:04} {}", n % 70, "x".repeat(150_000));

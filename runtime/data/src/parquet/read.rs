@@ -98,6 +98,13 @@ pub(crate) fn rows(input: Input, range: Range<u64>, wanted: DataType) -> Result<
     })
 }
 
+pub(crate) fn schema(input: &Input) -> Result<Arc<Schema>> {
+    guarded(input.path(), || {
+        let mut footer = Reservation::new(&input.meter, 0)?;
+        Ok(Arc::clone(load_metadata(input, &mut footer)?.schema()))
+    })
+}
+
 fn byte_range(column: &ColumnChunkMetaData) -> Range<u64> {
     let (start, length) = column.byte_range();
     start..start.saturating_add(length)

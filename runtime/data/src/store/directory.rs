@@ -4,10 +4,12 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions};
+use cap_std::fs::{Dir, File, Metadata, MetadataExt};
 
-use super::{Kind, NewFile, Stat, Store};
+use super::{Backend, FileSystem, Kind, NewFile, RECORD, Stat, Store};
+use crate::clock::{Clock, SystemClock};
 use crate::error::changed;
 use crate::{Meter, path};
 
@@ -31,7 +33,7 @@ fn or_top(key: &str) -> &str {
     if key.is_empty() { "." } else { key }
 }
 
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
@@ -61,14 +63,15 @@ impl Directory {
 
     /// Makes `key`'s folder if `act` misses it. Another process may prune it again meanwhile.
     fn in_folder<T>(&self, key: &str, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
-        for _ in 0..8 {
+        use ErrorKind::{AlreadyExists, NotFound};
+        for _ in 0..32 {
             match act() {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) if error.kind() == NotFound => {}
                 result => return result,
             }
             match self.top.create_dir_all(or_top(path::split(key).0)) {
-                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-                _ => {}
+                Err(error) if matches!(error.kind(), NotFound | AlreadyExists) => {}
+                result => result?,
             }
         }
         act()
@@ -160,30 +163,45 @@ impl Store for Directory {
         Ok(Box::new(Scratch { directory: self.clone(), file, key, scratch }))
     }
 
-    fn put(&self, key: &str, content: &[u8], replace: bool) -> io::Result<bool> {
-        let mut options = OpenOptions::new();
-        options.write(true).create(true).truncate(true).create_new(!replace);
-        let mut file = match self.in_folder(key, || self.top.open_with(key, &options)) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists && !replace => return Ok(false),
-            file => file?,
+    fn put(&self, key: &str, content: &[u8]) -> io::Result<()> {
+        self.in_folder(key, || self.top.write(key, content))
+    }
+
+    /// Renames a folder into place, which fails if one with a file is there. A hard link would do
+    /// too, but some file systems have none.
+    fn put_once(&self, folder: &str, content: &[u8], durable: bool) -> io::Result<()> {
+        let scratch = format!("{folder}-{:016x}", SystemClock.random());
+        let record = path::join(&scratch, RECORD);
+        let put = || {
+            self.put(&record, content)?;
+            if durable {
+                self.sync(&record)?;
+                self.sync(&scratch)?;
+            }
+            self.rename(&scratch, folder)
         };
-        file.write_all(content).inspect_err(|_| drop(self.top.remove_file(key)))?;
-        Ok(true)
+        put().or_else(|error| {
+            self.remove(&scratch)?;
+            match error.kind() {
+                ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists | ErrorKind::NotFound => {
+                    Ok(())
+                }
+                _ => Err(error),
+            }
+        })
     }
 
-    fn rename(&self, moves: &[(String, String)]) -> io::Result<Vec<bool>> {
-        moves.iter().map(|(from, to)| self.move_file(from, to)).collect()
+    fn delete(&self, keys: &[String]) -> io::Result<()> {
+        keys.iter().try_for_each(|key| if_present(self.top.remove_file(key)).map(drop))
     }
 
-    fn remove(&self, keys: &[String]) -> io::Result<()> {
-        for key in keys {
-            if_present(match if_present(self.top.symlink_metadata(key))? {
-                Some(found) if found.is_dir() => self.top.remove_dir_all(key),
-                Some(_) => self.top.remove_file(key),
-                None => Ok(()),
-            })?;
-        }
-        Ok(())
+    fn remove(&self, key: &str) -> io::Result<()> {
+        let removed = match if_present(self.top.symlink_metadata(key))? {
+            Some(found) if found.is_dir() => self.top.remove_dir_all(key),
+            Some(_) => self.top.remove_file(key),
+            None => Ok(()),
+        };
+        if_present(removed).map(drop)
     }
 
     fn prune(&self, folder: &str) {
@@ -191,8 +209,26 @@ impl Store for Directory {
         let _ = self.top.remove_dir(folder);
     }
 
-    fn sync(&self, folder: &str) -> io::Result<()> {
-        if_present(self.top.open(or_top(folder)))?.map_or(Ok(()), |folder| folder.sync_all())
+    fn sync(&self, key: &str) -> io::Result<()> {
+        if_present(self.top.open(or_top(key)))?.map_or(Ok(()), |file| file.sync_all())
+    }
+
+    fn backend(&self) -> Backend<'_> {
+        Backend::FileSystem(self)
+    }
+}
+
+impl FileSystem for Directory {
+    fn create_folder(&self, key: &str) -> io::Result<()> {
+        self.top.create_dir(key)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.top.rename(from, &self.top, to)
+    }
+
+    fn remove_folder(&self, key: &str) -> io::Result<()> {
+        self.top.remove_dir(key)
     }
 }
 
@@ -239,6 +275,9 @@ impl NewFile for Scratch {
     }
 
     fn finish(&mut self, durable: bool) -> io::Result<()> {
+        // The kernel's own times move in steps of milliseconds, so two parts of one name and size
+        // could pass for one version. Not every file system lets this be set.
+        let _ = self.file.try_clone()?.into_std().set_modified(SystemTime::now());
         if durable {
             self.file.sync_data()?;
         }

@@ -1,32 +1,30 @@
 //! A store under an S3 prefix. Requests run on a runtime of their own, so any thread may wait.
 
-use std::io::{self, ErrorKind, Read, Write};
+mod client;
+mod download;
+mod upload;
+
+use std::collections::HashSet;
+use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting};
-use object_store::path::Path;
-use object_store::{
-    Error, GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode,
-    RetryConfig,
-};
+use object_store::path::{Error as PathError, Path};
+use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use tokio::runtime::Runtime;
 use tokio::task::AbortHandle;
 
-use super::{Kind, NewFile, Stat, Store};
+use self::client::Client;
+use super::{Backend, Bucket, Kind, NewFile, RECORD, Stat, Store};
 use crate::error::changed;
-use crate::memory::Unmetered;
+use crate::memory::unmetered;
+use crate::roots::STAGING;
 use crate::{Meter, path};
 
-/// Reads start small, because many only want a header or the end of a line.
-const FIRST_BLOCK_BYTES: u64 = 512 << 10;
-const BLOCK_BYTES: u64 = 8 << 20;
-const PART_BYTES: usize = 8 << 20;
-const PARALLEL_COPIES: usize = 16;
+const PARALLEL_REQUESTS: usize = 16;
 
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
@@ -35,7 +33,7 @@ static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
 
 #[derive(Clone)]
 pub(super) struct S3 {
-    client: AmazonS3,
+    client: Arc<Client>,
     prefix: String,
     address: String,
     runtime: &'static Runtime,
@@ -85,6 +83,14 @@ fn io_error(error: Error) -> io::Error {
         Error::NotFound { .. } => ErrorKind::NotFound,
         Error::Precondition { .. } => return changed(),
         Error::AlreadyExists { .. } => ErrorKind::AlreadyExists,
+        Error::InvalidPath {
+            source: PathError::EmptySegment { path } | PathError::BadSegment { path, .. },
+        } => {
+            let reason = format!(
+                "the bucket has the key {path:?}, which no file can have; rename or remove that object"
+            );
+            return io::Error::new(ErrorKind::InvalidFilename, reason);
+        }
         Error::InvalidPath { .. } => ErrorKind::InvalidFilename,
         _ => ErrorKind::Other,
     };
@@ -106,42 +112,12 @@ impl S3 {
     pub fn open(location: &str) -> Result<Self, String> {
         let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
         let prefix = path::normalize(prefix).map_err(|fault| fault.message)?;
-        let retry = RetryConfig {
-            max_retries: 5,
-            retry_timeout: Duration::from_secs(60),
-            ..RetryConfig::default()
-        };
-        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
-        let is_set = |setting: &Setting| builder.get_config_value(setting).is_some();
-        let anonymous =
-            builder.get_config_value(&Setting::SkipSignature).is_some_and(|v| v == "true");
-        // Left alone, the client would ask the machine's metadata service for credentials.
-        let has_source = [Setting::AccessKeyId, Setting::MetadataEndpoint].iter().any(is_set)
-            || is_set(&Setting::ContainerCredentialsRelativeUri)
-            || [Setting::WebIdentityTokenFile, Setting::RoleArn].iter().all(is_set)
-            || [Setting::ContainerCredentialsFullUri, Setting::ContainerAuthorizationTokenFile]
-                .iter()
-                .all(is_set);
-        if !has_source && !anonymous {
-            return Err("there are no credentials: set AWS_ACCESS_KEY_ID and \
-                        AWS_SECRET_ACCESS_KEY, or AWS_METADATA_ENDPOINT for the machine's own role"
-                .to_owned());
-        }
-        let endpoint = [Setting::S3Endpoint, Setting::Endpoint]
-            .iter()
-            .find_map(|setting| builder.get_config_value(setting));
-        if endpoint.is_some_and(|url| url.starts_with("http://")) {
-            builder = builder.with_allow_http(true);
-        }
-        // It fails only if a provider is installed already.
-        #[allow(deprecated, reason = "the other provider, aws-lc, takes minutes to build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         Ok(Self {
-            client: builder.build().map_err(|error| error.to_string())?,
+            client: Arc::new(Client::from_env(bucket)?),
             address: format!("s3://{}", path::join(bucket, &prefix)),
             prefix,
             runtime: RUNTIME.as_ref().map_err(|error| error.to_string())?,
-            meter: Arc::new(Unmetered),
+            meter: unmetered(),
         })
     }
 
@@ -152,7 +128,7 @@ impl S3 {
 
     fn start<T: Send + 'static, F: Future<Output = Result<T, Error>> + Send + 'static>(
         &self,
-        request: impl FnOnce(AmazonS3) -> F,
+        request: impl FnOnce(Arc<Client>) -> F,
     ) -> Request<T> {
         let (sender, answer) = mpsc::channel();
         let request = request(self.client.clone());
@@ -171,7 +147,7 @@ impl Store for S3 {
     }
 
     fn read_ahead(&self) -> u64 {
-        BLOCK_BYTES
+        download::BLOCK_BYTES
     }
 
     fn resolve(&self, key: &str) -> io::Result<String> {
@@ -184,11 +160,14 @@ impl Store for S3 {
         }
         let path = self.path(key)?;
         let request = self.start(|client| async move {
-            match client.head(&path).await {
-                Err(Error::NotFound { .. }) => {}
-                found => return Ok(Some(describe(found?))),
-            }
-            Ok(client.list(Some(&path)).try_next().await?.map(|_| Stat::FOLDER))
+            let object = match client.quick.head(&path).await {
+                Err(Error::NotFound { .. }) => None,
+                found => Some(describe(found?)),
+            };
+            // Some tools mark a folder with an empty object of the folder's very name.
+            let may_be_folder = object.as_ref().is_none_or(|object| object.size == 0);
+            let is_folder = may_be_folder && client.has_objects_in(&path).await?;
+            Ok(if is_folder { Some(Stat::FOLDER) } else { object })
         });
         request.wait()
     }
@@ -196,11 +175,14 @@ impl Store for S3 {
     fn list(&self, folder: &str) -> io::Result<Vec<(String, Stat)>> {
         let path = self.path(folder)?;
         let request = self.start(|client| async move {
-            let listing = client.list_with_delimiter(Some(&path)).await?;
-            let folders = listing.common_prefixes.into_iter().map(|inner| (inner, Stat::FOLDER));
-            let files = listing.objects.into_iter().map(|o| (o.location.clone(), describe(o)));
-            // Consoles mark a folder with an empty object of the folder's own name.
-            let inside = folders.chain(files).filter(|(inner, _)| *inner != path);
+            let listing = client.list_folder(&path).await?;
+            let folders: HashSet<Path> = listing.common_prefixes.into_iter().collect();
+            let is_marker = |object: &ObjectMeta| {
+                object.location == path || (object.size == 0 && folders.contains(&object.location))
+            };
+            let files = listing.objects.into_iter().filter(|object| !is_marker(object));
+            let files = files.map(|object| (object.location.clone(), describe(object)));
+            let inside = files.chain(folders.iter().map(|inner| (inner.clone(), Stat::FOLDER)));
             Ok(inside
                 .filter_map(|(inner, stat)| Some((inner.filename()?.to_owned(), stat)))
                 .collect())
@@ -214,207 +196,97 @@ impl Store for S3 {
         version: &str,
         range: Range<u64>,
     ) -> io::Result<Box<dyn Read + Send>> {
-        let (store, path, version) = (self.clone(), self.path(key)?, version.to_owned());
-        let (block, next) = (Bytes::new(), None);
-        Ok(Box::new(Blocks { store, path, version, unasked: range, asked: 0, block, next }))
+        let (path, version) = (self.path(key)?, version.to_owned());
+        Ok(Box::new(download::Blocks::new(self.clone(), path, version, range)))
     }
 
     fn create(&self, key: &str, _scratch: &str) -> io::Result<Box<dyn NewFile>> {
-        let (store, path) = (self.clone(), self.path(key)?);
-        Ok(Box::new(Parts {
-            store,
-            path,
-            buffer: Vec::new(),
-            upload: None,
-            sending: None,
-            sent: 0,
-        }))
+        Ok(Box::new(upload::Parts::new(self.clone(), self.path(key)?)))
     }
 
-    fn put(&self, key: &str, content: &[u8], replace: bool) -> io::Result<bool> {
+    fn put(&self, key: &str, content: &[u8]) -> io::Result<()> {
         let (path, content) = (self.path(key)?, content.to_vec());
-        let mode = if replace { PutMode::Overwrite } else { PutMode::Create };
+        let request =
+            self.start(|client| async move { client.quick.put(&path, content.into()).await });
+        request.wait().map(drop)
+    }
+
+    fn put_once(&self, folder: &str, content: &[u8], _durable: bool) -> io::Result<()> {
+        let (path, content) = (self.path(&path::join(folder, RECORD))?, content.to_vec());
         let request = self.start(|client| async move {
-            match client.put_opts(&path, content.into(), mode.into()).await {
-                Err(Error::AlreadyExists { .. }) => Ok(false),
-                result => result.map(|_| true),
+            match client.patient.put_opts(&path, content.into(), PutMode::Create.into()).await {
+                Err(Error::AlreadyExists { .. }) => Ok(()),
+                result => result.map(drop),
             }
         });
         request.wait()
     }
 
-    fn rename(&self, moves: &[(String, String)]) -> io::Result<Vec<bool>> {
-        let paths = moves.iter().map(|(from, to)| Ok((self.path(from)?, self.path(to)?)));
+    fn delete(&self, keys: &[String]) -> io::Result<()> {
+        let paths = |of_markers: bool| {
+            let keys = keys.iter().filter(|key| key.ends_with('/') == of_markers);
+            keys.map(|key| self.path(key)).collect::<io::Result<Vec<_>>>()
+        };
+        let (objects, markers) = (paths(false)?, paths(true)?);
+        let request = self.start(|client| async move {
+            let deleted = client.quick.delete_stream(stream::iter(objects).map(Ok).boxed());
+            deleted.try_for_each(|_| async { Ok(()) }).await?;
+            let delete = |folder| client.delete_marker(folder);
+            stream::iter(markers).map(Ok).try_for_each_concurrent(PARALLEL_REQUESTS, delete).await
+        });
+        request.wait()
+    }
+
+    fn remove(&self, key: &str) -> io::Result<()> {
+        // First, since MinIO does not list what lies below an object.
+        self.delete(&[key.to_owned()])?;
+        self.delete(&self.list_all(key)?)
+    }
+
+    fn prune(&self, _folder: &str) {}
+
+    fn sync(&self, _key: &str) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn backend(&self) -> Backend<'_> {
+        Backend::Bucket(self)
+    }
+}
+
+impl Bucket for S3 {
+    fn list_all(&self, folder: &str) -> io::Result<Vec<String>> {
+        let path = self.path(folder)?;
+        let request = self.start(|client| client.quick.list(Some(&path)).try_collect::<Vec<_>>());
+        let mut keys = Vec::new();
+        for object in request.wait()? {
+            let Some(key) = path::below(object.location.as_ref(), &self.prefix) else { continue };
+            // The library drops the `/` that ends a marker's key, so any empty object may be one.
+            if object.size == 0 && path::below(key, STAGING).is_none() {
+                keys.push(format!("{key}/"));
+            }
+            if key != folder {
+                keys.push(key.to_owned());
+            }
+        }
+        Ok(keys)
+    }
+
+    fn copy(&self, copies: &[(String, String)]) -> io::Result<Vec<bool>> {
+        let paths = copies.iter().map(|(from, to)| Ok((self.path(from)?, self.path(to)?)));
         let paths = paths.collect::<io::Result<Vec<_>>>()?;
         let request = self.start(|client| {
-            let moves = stream::iter(paths).map(move |(from, to)| {
-                let client = client.clone();
+            let copies = stream::iter(paths).map(move |(from, to)| {
+                let client = Arc::clone(&client);
                 async move {
-                    match client.rename(&from, &to).await {
+                    match client.patient.copy(&from, &to).await {
                         Err(Error::NotFound { .. }) => Ok(false),
                         result => result.map(|()| true),
                     }
                 }
             });
-            moves.buffered(PARALLEL_COPIES).try_collect()
+            copies.buffered(PARALLEL_REQUESTS).try_collect()
         });
         request.wait()
-    }
-
-    fn remove(&self, keys: &[String]) -> io::Result<()> {
-        let paths = keys.iter().map(|key| self.path(key)).collect::<io::Result<Vec<_>>>()?;
-        let request = self.start(|client| {
-            let lister = client.clone();
-            let doomed = stream::iter(paths).flat_map_unordered(PARALLEL_COPIES, move |path| {
-                let inside = lister.list(Some(&path)).map_ok(|object| object.location);
-                inside.chain(stream::iter([Ok(path)]))
-            });
-            client.delete_stream(doomed.boxed()).try_for_each(|_| async { Ok(()) })
-        });
-        request.wait()
-    }
-
-    fn prune(&self, _folder: &str) {}
-
-    fn sync(&self, _folder: &str) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// Reads a range as ever larger blocks, asking for the next while one is in use.
-struct Blocks {
-    store: S3,
-    path: Path,
-    version: String,
-    unasked: Range<u64>,
-    /// The bytes asked for so far.
-    asked: u64,
-    block: Bytes,
-    next: Option<Request<Bytes>>,
-}
-
-impl Blocks {
-    fn ask(&mut self) -> Option<Request<Bytes>> {
-        let length = (self.asked * 3).clamp(FIRST_BLOCK_BYTES, BLOCK_BYTES);
-        let range =
-            self.unasked.start..self.unasked.end.min(self.unasked.start.saturating_add(length));
-        if range.is_empty() {
-            return None;
-        }
-        self.unasked.start = range.end;
-        self.asked += length;
-        let if_match = Some(self.version.clone()).filter(|version| !version.is_empty());
-        let options = GetOptions { if_match, range: Some(range.into()), ..GetOptions::default() };
-        let path = self.path.clone();
-        Some(
-            self.store.start(|client| async move {
-                client.get_opts(&path, options).await?.bytes().await
-            }),
-        )
-    }
-}
-
-impl Read for Blocks {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.block.is_empty()
-            && let Some(request) = self.next.take().or_else(|| self.ask())
-        {
-            let gone = |error: io::Error| {
-                if error.kind() == ErrorKind::NotFound { changed() } else { error }
-            };
-            self.block = request.wait().map_err(gone)?;
-            if self.asked > FIRST_BLOCK_BYTES {
-                self.next = self.ask();
-            }
-        }
-        let count = buffer.len().min(self.block.len());
-        buffer[..count].copy_from_slice(&self.block.split_to(count));
-        Ok(count)
-    }
-}
-
-/// Writes a small file in one request and a large one in parts, filling one while another is sent.
-struct Parts {
-    store: S3,
-    path: Path,
-    buffer: Vec<u8>,
-    upload: Option<Box<dyn MultipartUpload>>,
-    sending: Option<Request<()>>,
-    sent: usize,
-}
-
-impl Parts {
-    /// Grows now and then, since S3 takes only 10,000 parts.
-    fn part_bytes(&self) -> usize {
-        PART_BYTES << (self.sent / 2000)
-    }
-
-    fn await_part(&mut self) -> io::Result<()> {
-        self.sending.take().map_or(Ok(()), Request::wait)
-    }
-
-    fn send_part(&mut self) -> io::Result<()> {
-        self.await_part()?;
-        let upload = match &mut self.upload {
-            Some(upload) => upload,
-            none => {
-                let path = self.path.clone();
-                none.insert(
-                    self.store
-                        .start(|client| async move { client.put_multipart(&path).await })
-                        .wait()?,
-                )
-            }
-        };
-        let part = upload.put_part(std::mem::take(&mut self.buffer).into());
-        self.sending = Some(self.store.start(|_| part));
-        self.sent += 1;
-        Ok(())
-    }
-}
-
-impl Write for Parts {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.buffer.len() >= self.part_bytes() {
-            self.send_part()?;
-            self.buffer.reserve_exact(self.part_bytes());
-        }
-        let count = bytes.len().min(self.part_bytes() - self.buffer.len());
-        self.buffer.extend_from_slice(&bytes[..count]);
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl NewFile for Parts {
-    fn finish(&mut self, _durable: bool) -> io::Result<()> {
-        if self.upload.is_some() {
-            self.send_part()?;
-            self.await_part()?;
-        }
-        let (path, content) = (self.path.clone(), std::mem::take(&mut self.buffer));
-        let upload = self.upload.take();
-        let request = self.store.start(|client| async move {
-            match upload {
-                Some(mut upload) => upload.complete().await,
-                None => client.put(&path, content.into()).await,
-            }
-        });
-        request.wait().map(drop)
-    }
-
-    fn buffered(&self) -> u64 {
-        (self.buffer.len() + self.sending.as_ref().map_or(0, |_| self.part_bytes())) as u64
-    }
-}
-
-impl Drop for Parts {
-    fn drop(&mut self) {
-        if let Some(mut upload) = self.upload.take() {
-            self.store.runtime.spawn(async move { upload.abort().await });
-        }
     }
 }

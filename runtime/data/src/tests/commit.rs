@@ -1,31 +1,6 @@
-use std::collections::BTreeMap;
-use std::io::{self, Read};
-use std::ops::Range;
-use std::path::Path;
-use std::sync::atomic::AtomicI64;
+use serde_json::json;
 
 use super::*;
-use crate::store::{NewFile, Stat, Store};
-
-/// Every file under a folder, hidden ones too.
-fn tree(top: &Path) -> BTreeMap<String, String> {
-    let (mut files, mut folders) = (BTreeMap::new(), vec![top.to_owned()]);
-    while let Some(folder) = folders.pop() {
-        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-            match std::fs::read_to_string(&path) {
-                Ok(text) => {
-                    drop(files.insert(path.strip_prefix(top).unwrap().display().to_string(), text))
-                }
-                Err(_) => folders.push(path),
-            }
-        }
-    }
-    files
-}
-
-fn files<const N: usize>(files: [(&str, &str); N]) -> BTreeMap<String, String> {
-    files.iter().map(|&(path, text)| (path.to_owned(), text.to_owned())).collect()
-}
 
 fn old_output() -> Data {
     Data::with(&[
@@ -38,114 +13,73 @@ fn old_output() -> Data {
 
 const PARTS: &[&[(&str, &[u8])]] = &[&[("k=1/", b"a\n"), ("k=3/", b"b\n")], &[("k=3/", b"c\n")]];
 
-/// A store whose process dies after so many changes.
-struct Doomed(Arc<dyn Store>, AtomicI64);
-
-impl Doomed {
-    fn step(&self) -> io::Result<&dyn Store> {
-        if self.1.fetch_sub(1, SeqCst) > 0 { Ok(&*self.0) } else { Err(io::Error::other("killed")) }
-    }
-}
-
-impl Store for Doomed {
-    fn address(&self) -> &str {
-        self.0.address()
-    }
-    fn watched(self: Arc<Self>, _: &Arc<dyn Meter>) -> Arc<dyn Store> {
-        self
-    }
-    fn read_ahead(&self) -> u64 {
-        0
-    }
-    fn resolve(&self, key: &str) -> io::Result<String> {
-        self.0.resolve(key)
-    }
-    fn stat(&self, key: &str) -> io::Result<Option<Stat>> {
-        self.0.stat(key)
-    }
-    fn list(&self, folder: &str) -> io::Result<Vec<(String, Stat)>> {
-        self.0.list(folder)
-    }
-    fn read(
-        &self,
-        key: &str,
-        version: &str,
-        range: Range<u64>,
-    ) -> io::Result<Box<dyn Read + Send>> {
-        self.0.read(key, version, range)
-    }
-    fn create(&self, key: &str, scratch: &str) -> io::Result<Box<dyn NewFile>> {
-        self.step()?.create(key, scratch)
-    }
-    fn put(&self, key: &str, content: &[u8], replace: bool) -> io::Result<bool> {
-        self.step()?.put(key, content, replace)
-    }
-    fn rename(&self, moves: &[(String, String)]) -> io::Result<Vec<bool>> {
-        moves.chunks(1).map(|one| Ok(self.step()?.rename(one)?[0])).collect()
-    }
-    fn remove(&self, keys: &[String]) -> io::Result<()> {
-        keys.chunks(1).try_for_each(|one| self.step()?.remove(one))
-    }
-    fn prune(&self, _: &str) {}
-    fn sync(&self, _: &str) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 #[test]
-fn dying_at_any_step_of_a_save_leaves_the_old_output_or_exactly_one_new_one() {
+fn each_mode_gives_its_parts_plain_names_on_a_directory() {
     let new = [
         ("out/k=1/part-00000", "a\n"),
         ("out/k=3/part-00000", "b\n"),
         ("out/k=3/part-00001", "c\n"),
         ("out/_SUCCESS", ""),
     ];
-    let old = tree(old_output().folder.path());
     let mut kept = files(new);
     kept.extend(files([("out/k=2/part-00001", "old\n")]));
-    let mut appended = old.clone();
+    let mut appended = tree(old_output().folder.path());
     appended.extend(files([
         ("out/k=1/part-00002", "a\n"),
         ("out/k=3/part-00002", "b\n"),
         ("out/k=3/part-00003", "c\n"),
     ]));
-
     for (mode, expected) in [
         (SaveMode::Overwrite, files(new)),
         (SaveMode::OverwritePartitions, kept),
         (SaveMode::Append, appended),
     ] {
-        let save = text_output("out", mode, &["k"]);
-        let mut died_after_commit = 0;
-        for steps in 0.. {
-            let (data, job) = (old_output(), Arc::<Job>::default());
-            let doomed = data
-                .roots
-                .with_store(Arc::new(Doomed(data.roots.all[0].store.clone(), steps.into())));
-            if Sandbox::new(&doomed, "1-1", &job).save(&save, PARTS).is_ok() {
-                break;
-            }
-            let is_committed = job.committed(0).unwrap().is_some();
-            let mut visible = tree(data.folder.path());
-            visible.retain(|path, _| !path.starts_with(".wisk-") && !path.contains("/.wisk-"));
-            let is_whole = visible == old || (is_committed && visible == expected);
-            assert!(
-                is_whole || (is_committed && !visible.contains_key("out/_SUCCESS")),
-                "{mode:?}, {steps}: {visible:?}"
-            );
-            died_after_commit += u32::from(is_committed);
+        let data = old_output();
+        data.sandbox().save(&text_output("out", mode, &["k"]), PARTS).unwrap();
+        assert_eq!(tree(data.folder.path()), expected, "{mode:?}");
+    }
+}
 
-            if !is_committed {
-                data.roots.discard_staged("1-1").unwrap();
-            }
-            assert_eq!(
-                Sandbox::new(&data.roots, "1-2", &job).save(&save, PARTS),
-                Ok(!is_committed)
-            );
-            ["1-1", "1-2"].iter().for_each(|attempt| data.roots.discard_staged(attempt).unwrap());
-            assert_eq!(tree(data.folder.path()), expected, "{mode:?}, {steps}");
+#[test]
+fn an_overwrite_replaces_files_with_folders_and_the_reverse() {
+    let data = Data::with(&[("out/k=1", b"a file"), ("out/k=3/part-00000/inner", b"a folder")]);
+    std::os::unix::fs::symlink("k=3", data.folder.path().join("out/link")).unwrap();
+    data.sandbox().save(&text_output("out", SaveMode::Overwrite, &["k"]), PARTS).unwrap();
+    let names: Vec<_> = tree(&data.folder.path().join("out")).into_keys().collect();
+    assert_eq!(names, ["_SUCCESS", "k=1/part-00000", "k=3/part-00000", "k=3/part-00001"]);
+}
+
+/// What version 0.1.0 left when it died having moved the first of two parts.
+fn half_published_by_first_release(replaced: &[&str]) -> (Data, Manifest) {
+    let data = Data::with(&[
+        ("out/part-00000", b"a\n"),
+        ("out/part-00001", b"other\n"),
+        (".wisk-staging/1-1/2-1-0", b"b\n"),
+        (".wisk-staging/1-1/pending-0", b""),
+        (".wisk-staging/.claim-0123", b"1-1"),
+    ]);
+    let moves = [["1-1-0", "part-00000"], ["2-1-0", "part-00001"]];
+    let manifest = json!({
+        "ordinal": 0, "path": "out", "format": "text", "records": 2, "bytes": 4, "sample": [],
+        "plan": {
+            "root": "", "staging": "1-1", "target": "out", "replaced": replaced, "moves": moves,
+            "durable": true,
+        },
+    });
+    (data, serde_json::from_value(manifest).unwrap())
+}
+
+#[test]
+fn what_the_first_release_committed_is_published_once_and_over_nothing_that_must_stay() {
+    for (replaced, expected) in [(&[""][..], "a\nb\n"), (&[], "a\nother\nb\n")] {
+        let (data, manifest) = half_published_by_first_release(replaced);
+        for _ in 0..2 {
+            assert_eq!(data.roots.resolve(&manifest), Ok(true));
+            data.roots.discard_staged("1-1").unwrap();
+            let found = tree(data.folder.path());
+            assert_eq!(found.first_key_value().unwrap().0, "out/_SUCCESS");
+            assert_eq!(found.into_values().collect::<String>(), expected);
         }
-        assert!(died_after_commit >= 6);
     }
 }
 
@@ -170,8 +104,8 @@ fn publishing_again_does_not_undo_a_later_save() {
     Sandbox::new(&data.roots, "2-1", &Arc::default())
         .save(&save, &[&[("", b"second\n")], &[]])
         .unwrap();
-    let manifest = job.committed(0).unwrap().unwrap();
-    data.roots.publish(&manifest).unwrap();
+    let (manifest, _) = job.recorded(0).unwrap().unwrap();
+    data.roots.resolve(&manifest).unwrap();
     assert_eq!(
         tree(data.folder.path()),
         files([("out/_SUCCESS", ""), ("out/part-00000", "second\n"), ("out/part-00001", "")])

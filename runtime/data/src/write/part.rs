@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use wisk_abi::Fault;
-use wisk_abi::data::{PartTrailer, Save, StagedFile, code, hive};
+use wisk_abi::data::{PartTrailer, Save, StagedFile};
 
 use super::encoder::{self, Encoder, Output};
+use super::partitions::Partitioning;
 use crate::access::to_json;
 use crate::error::{AtPath, Result, misuse};
 use crate::find::{MAX_FILES, too_many_files};
@@ -19,11 +19,10 @@ const MAX_OPEN_FILES: usize = 64;
 const MAX_OPEN_BYTES: u64 = 64 << 20;
 /// S3 copies at most 5 GiB in one request, and publishing is a copy there.
 const MAX_FILE_BYTES: u64 = 4 << 30;
-/// Room in a key for the name of a part.
-const NAME_BYTES: usize = 64;
 
 pub(super) struct PartSink {
     save: Save,
+    partitioning: Partitioning,
     target: Place,
     /// The key of each staged file, but for its number.
     prefix: String,
@@ -43,27 +42,6 @@ struct OpenFile {
     encoder: Box<dyn Encoder>,
 }
 
-/// Checks that a guest's `folder` is the save's keys with one value each, spelled as we spell it.
-pub(super) fn check_folder(save: &Save, target: &Place, folder: &str) -> Result<()> {
-    let too_long = target.key.len() + folder.len() + NAME_BYTES > 1024;
-    if too_long || folder.split('/').any(|name| name.len() > 255) {
-        let shown: String = folder.chars().take(80).collect();
-        let message = format!(
-            "`{}` cannot have the folder `{shown}…`: once escaped, a name may have 255 bytes and a path 960",
-            target.path
-        );
-        return Err(Fault::new(code::INVALID_PATH, message));
-    }
-    let (values, mut expected) = (hive::folder_values(folder), String::new());
-    for (key, (_, value)) in save.partition_by.iter().zip(&values) {
-        hive::push_folder(&mut expected, key, value.as_deref());
-    }
-    if values.len() != save.partition_by.len() || expected != folder {
-        return Err(misuse(format!("{folder:?} is not a folder of this output")));
-    }
-    Ok(())
-}
-
 impl PartSink {
     pub fn new(
         save: Save,
@@ -80,6 +58,7 @@ impl PartSink {
             open: Vec::new(),
             files: Vec::new(),
             complete: false,
+            partitioning: Partitioning::new(&save)?,
             save,
             target,
             prefix,
@@ -93,12 +72,20 @@ impl PartSink {
         Ok(sink)
     }
 
+    pub fn finish_files(mut self) -> Result<Vec<StagedFile>> {
+        for file in std::mem::take(&mut self.open) {
+            file.encoder.finish().at(&self.target.path)?;
+        }
+        self.complete = true;
+        Ok(std::mem::take(&mut self.files))
+    }
+
     fn key(&self, index: usize) -> String {
         format!("{}-{index}", self.prefix)
     }
 
     fn start(&mut self, folder: &str) -> Result<OpenFile> {
-        check_folder(&self.save, &self.target, folder)?;
+        self.partitioning.check_folder(&self.target, folder)?;
         let index = self.files.len();
         if index == MAX_FILES {
             return Err(too_many_files(&self.target.path));
@@ -148,12 +135,8 @@ impl Sink for PartSink {
         self.keep_open(file)
     }
 
-    fn finish(mut self: Box<Self>) -> Result<Value> {
-        for file in std::mem::take(&mut self.open) {
-            file.encoder.finish().at(&self.target.path)?;
-        }
-        self.complete = true;
-        to_json(&self.files)
+    fn finish(self: Box<Self>) -> Result<Value> {
+        to_json(self.finish_files()?)
     }
 }
 
@@ -162,7 +145,7 @@ impl Drop for PartSink {
         if !self.complete {
             let keys: Vec<String> = (0..self.files.len()).map(|index| self.key(index)).collect();
             // What this misses goes with the attempt's staging folder.
-            let _ = self.target.root.store.remove(&keys);
+            let _ = self.target.root.store.delete(&keys);
         }
     }
 }

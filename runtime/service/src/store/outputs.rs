@@ -1,4 +1,4 @@
-//! The ledger of committed output, and the runs that remain to be cleaned up after.
+//! The ledger of saves, and the runs that remain to be cleaned up after.
 
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -7,10 +7,10 @@ use wisk_data::Manifest;
 use wisk_engine::AttemptId;
 
 use super::sql::{documents, json_column, params, storable};
-use super::{Store, StoreResult};
+use super::{PATIENT, Store, StoreResult};
 use crate::wire::Output;
 
-/// A run that is over, of a job that has ended.
+/// A run that is over.
 pub(crate) struct Cleanup {
     pub run: AttemptId,
     pub tenant: String,
@@ -18,7 +18,7 @@ pub(crate) struct Cleanup {
 
 impl Store {
     /// False if the run is over or a cancel is pending.
-    pub(crate) async fn commit_output(
+    pub(crate) async fn record_output(
         &self,
         run: AttemptId,
         manifest: &Manifest,
@@ -40,14 +40,14 @@ impl Store {
             .get(0))
     }
 
-    /// Without its sample.
-    pub(crate) async fn committed_output(
+    /// Without its sample, and with whether it is published.
+    pub(crate) async fn recorded_output(
         &self,
         job: i64,
         ordinal: u32,
-    ) -> StoreResult<Option<Manifest>> {
-        let sql =
-            "select manifest as document from wisk.outputs where job_id = $1 and ordinal = $2";
+    ) -> StoreResult<Option<(Manifest, bool)>> {
+        let sql = "select json_build_array(manifest, published_at is not null) as document
+            from wisk.outputs where job_id = $1 and ordinal = $2";
         Ok(documents(self.rows(sql, params![job, i64::from(ordinal)]).await?)?.pop())
     }
 
@@ -57,10 +57,30 @@ impl Store {
         documents(self.rows(sql, params![job]).await?)
     }
 
-    pub(crate) async fn mark_published(&self, job: i64, ordinal: u32) -> StoreResult<()> {
-        let sql = "update wisk.outputs set published_at = now()
-            where job_id = $1 and ordinal = $2 and published_at is null";
-        self.rows(sql, params![job, i64::from(ordinal)]).await.map(drop)
+    /// Each with its job, in the order in which version 0.1.0 committed them.
+    pub(crate) async fn unpublished_legacy_outputs(&self) -> StoreResult<Vec<(i64, Manifest)>> {
+        let sql = "select json_build_array(job_id, manifest) as document from wisk.outputs
+            where published_at is null and manifest -> 'plan' ->> 'commit' is null order by committed_at";
+        documents(self.rows_within(PATIENT, sql, &[]).await?)
+    }
+
+    /// As [`wisk_data::Ledger::resolve`].
+    pub(crate) async fn resolve_output(
+        &self,
+        job: i64,
+        manifest: &Manifest,
+        is_published: bool,
+    ) -> StoreResult<()> {
+        let change = match is_published {
+            true => "update wisk.outputs set published_at = now()",
+            false => "delete from wisk.outputs",
+        };
+        let sql = format!(
+            "{change} where job_id = $1 and ordinal = $2 and published_at is null
+                and manifest -> 'plan' ->> 'commit' is not distinct from $3"
+        );
+        let with = params![job, i64::from(manifest.ordinal), manifest.commit_id()];
+        self.rows(&sql, with).await.map(drop)
     }
 
     pub(crate) async fn outputs(&self, job: i64) -> StoreResult<Vec<Output>> {
@@ -97,13 +117,11 @@ impl Store {
     }
 
     /// Takes a cleanup that is due. Unless it is finished it falls due again, later each time.
-    /// While a job may still run, its next attempt does the publishing.
     pub(crate) async fn take_cleanup(&self) -> StoreResult<Option<Cleanup>> {
         let sql = "update wisk.cleanups
             set tries = tries + 1, due_at = now() + least(2 ^ least(tries, 20), 360) * interval '10 seconds'
             where (job_id, run) = (
-                select job_id, run from wisk.cleanups c
-                where due_at <= now() and (select finished_at is null from wisk.jobs where id = c.job_id) is not true
+                select job_id, run from wisk.cleanups where due_at <= now()
                 order by due_at limit 1 for update skip locked)
             returning job_id, run, tenant";
         Ok(self.optional(sql, &[]).await?.map(|row| Cleanup {

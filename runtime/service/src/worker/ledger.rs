@@ -63,21 +63,21 @@ impl JobHost for RunHost {
 }
 
 impl Ledger for RunHost {
-    fn committed(&self, ordinal: u32) -> Result<Option<Manifest>, Fault> {
+    fn recorded(&self, ordinal: u32) -> Result<Option<(Manifest, bool)>, Fault> {
         self.asked_about_output.store(true, Ordering::Relaxed);
-        self.ask(|| self.store.committed_output(self.run.job, ordinal))
+        self.ask(|| self.store.recorded_output(self.run.job, ordinal))
     }
 
-    fn commit(&self, manifest: &Manifest) -> Result<(), Fault> {
+    fn record(&self, manifest: &Manifest) -> Result<(), Fault> {
         self.asked_about_output.store(true, Ordering::Relaxed);
-        if self.ask(|| self.store.commit_output(self.run, manifest))? {
+        if self.ask(|| self.store.record_output(self.run, manifest))? {
             return Ok(());
         }
         self.stop.cancel();
         Err(stopped())
     }
 
-    fn mark_published(&self, ordinal: u32) -> Result<(), Fault> {
-        self.ask(|| self.store.mark_published(self.run.job, ordinal))
+    fn resolve(&self, manifest: &Manifest, is_published: bool) -> Result<(), Fault> {
+        self.ask(|| self.store.resolve_output(self.run.job, manifest, is_published))
     }
 }

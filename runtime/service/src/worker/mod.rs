@@ -1,6 +1,7 @@
 //! A worker's duties: claiming jobs, seeing each run through, and keeping its place in the cluster.
 
 mod claims;
+mod commits;
 mod lease;
 mod ledger;
 mod news;
@@ -124,7 +125,9 @@ impl Worker {
     pub(crate) async fn start(self: &Arc<Self>) -> StoreResult<JoinSet<()>> {
         let mut duties = JoinSet::new();
         duties.spawn(self.clone().join().await?.keep());
+        commits::publish_legacy_outputs(&self.store, &self.roots).await?;
         duties.spawn(self.clone().claim_jobs());
+        duties.spawn(commits::finish_stalled_commits(self.roots.clone(), self.config.lease));
         duties.spawn(self.clone().watch());
         duties.spawn(self.clone().reap());
         duties.spawn(self.clone().keep_up());

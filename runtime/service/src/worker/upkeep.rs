@@ -8,6 +8,7 @@ use tokio::task::spawn_blocking;
 use wisk_data::Roots;
 use wisk_engine::Fault;
 
+use super::commits::resolve_output;
 use super::{Worker, check, doze, staged_run, staging};
 use crate::store::{Cleanup, Removed, Retention, Store, StoreResult, Tenant};
 use crate::trouble::Trouble;
@@ -104,7 +105,7 @@ async fn clean_up(store: &Store, roots: &Roots, cluster_id: &str) -> StoreResult
     Ok(cleaned)
 }
 
-/// Publishes what the job committed, and only then discards what the run staged.
+/// Settles the run's saves, and only then discards what it staged, their outcomes included.
 async fn clean_up_run(
     store: &Store,
     roots: &Roots,
@@ -112,13 +113,12 @@ async fn clean_up_run(
     cleanup: &Cleanup,
 ) -> anyhow::Result<()> {
     let job = cleanup.run.job;
-    for manifest in store.unpublished_outputs(job).await? {
-        let ordinal = manifest.ordinal;
-        with_files(roots, &cleanup.tenant, move |roots| roots.publish(&manifest)).await?;
-        store.mark_published(job, ordinal).await?;
-        tracing::info!(job, ordinal, "published output that its job had committed");
-    }
     let staged = staging(cluster_id, cleanup.run);
+    for manifest in store.unpublished_outputs(job).await? {
+        if manifest.staging() == Some(&staged) {
+            resolve_output(store, roots, job, manifest).await?;
+        }
+    }
     with_files(roots, &cleanup.tenant, move |roots| roots.discard_staged(&staged)).await?;
     Ok(store.finish_cleanup(cleanup.run).await?)
 }

@@ -1,6 +1,6 @@
 //! Saves and reads files as its first argument says.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,12 @@ struct Visit {
 #[derive(Serialize, Deserialize)]
 struct Point {
     coordinates: Vec<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Resident {
+    id: i64,
+    city: Option<String>,
 }
 
 /// Some of the columns that the other programs write, as a user would declare them.
@@ -71,6 +77,18 @@ fn save(path: &str, mode: &str, tag: &str, count: i64, twist: &str) -> Result<()
     sc.emit(&saved.records)
 }
 
+/// For each tag that `save` has written there, how many lines have it and how many of them differ.
+fn tally(path: &str) -> Result<()> {
+    let sc = Context::new();
+    let mut tags = BTreeMap::<String, Vec<String>>::new();
+    for line in sc.text_file(path).collect()? {
+        let (tag, index) = line.split_once(' ').ok_or("a line has no tag")?;
+        tags.entry(tag.to_owned()).or_default().push(index.to_owned());
+    }
+    let count = |lines: &Vec<String>| [lines.len(), BTreeSet::from_iter(lines).len()];
+    sc.emit(&BTreeMap::from_iter(tags.iter().map(|(tag, lines)| (tag, count(lines)))))
+}
+
 fn save_visits(path: &str) -> Result<()> {
     let at: Timestamp = "2026-03-04T05:06:07.000008Z".parse()?;
     let visits = Context::new().range(0, 2, 1, 3).map(move |id| Visit {
@@ -90,6 +108,11 @@ fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["save", path, mode, tag, count, twist] => save(path, mode, tag, count.parse()?, twist),
+        ["tally", path] => tally(path),
+        ["save-cities", from, path] => {
+            let rows = sc.json_lines::<Resident>(from).save(path).overwrite_partitions();
+            rows.partition_by("city", |row| row.city.clone()).parquet().map(drop)
+        }
         ["save-visits", path] => save_visits(path),
         ["kinds", path] => sc.emit(&sc.parquet::<Kinds>(path).first()?),
         ["count", path] => sc.emit(&sc.read(path).min_partitions(4).map_lines(|_| ()).count()?),

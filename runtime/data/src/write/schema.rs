@@ -1,0 +1,189 @@
+//! Whether a save's columns fit the table that it adds to.
+
+#[cfg(feature = "parquet")]
+mod parquet;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use wisk_abi::Fault;
+use wisk_abi::data::{
+    Decoding, Format, Framing, InputFile, POSITION_BYTES, Save, code, find_column, hive,
+};
+
+use crate::commit::Replaced;
+use crate::error::{AtPath, Result};
+use crate::memory::Reservation;
+use crate::read::{self, Input};
+use crate::roots::Place;
+use crate::store::Kind;
+use crate::{Meter, path};
+
+/// Reading every footer of a large table would take longer than most saves.
+const FILES_COMPARED: usize = 32;
+const HEADER_BYTES: usize = 1 << 20;
+
+/// How one old file differs from the new ones.
+#[derive(Default)]
+struct Difference {
+    conflict: Option<String>,
+    /// Its columns that the new files lack.
+    lacking: Vec<String>,
+}
+
+impl Difference {
+    fn conflict(reason: impl Into<String>) -> Self {
+        Self { conflict: Some(reason.into()), lacking: Vec::new() }
+    }
+}
+
+/// Compares `example`, one of the new files, with those that are not `replaced`.
+pub(super) fn check(
+    save: &Save,
+    target: &Place,
+    example: &Input,
+    replaced: &Replaced,
+    meter: &Arc<dyn Meter>,
+) -> Result<()> {
+    let is_table = matches!(save.format, Format::Csv { .. } | Format::Parquet { .. });
+    if !is_table || save.allow_schema_change || replaced.folders.contains("") {
+        return Ok(());
+    }
+    let refuse = |reason: String| {
+        let message = format!(
+            "`{}` cannot be added to: {reason}; to save it regardless, use `allow_schema_change()`",
+            target.path
+        );
+        Err(Fault::new(code::SCHEMA_CONFLICT, message))
+    };
+    let replaced_files = replaced.files.iter().map(String::as_str).collect();
+    let mut sampler = Sampler { target, replaced, replaced_files, meter, files: Vec::new() };
+    sampler.add("", FILES_COMPARED)?;
+
+    // A column that only some files have is optional, so the new ones may lack it too.
+    let mut required: Option<Vec<String>> = None;
+    for (inner, old) in &sampler.files {
+        let difference = match compare(save, inner, old, example) {
+            Err(fault) if [code::BAD_FILE, code::RECORD_LIMIT].contains(&&*fault.code) => {
+                return refuse(fault.message);
+            }
+            difference => difference?,
+        };
+        if let Some(reason) = difference.conflict {
+            return refuse(format!("in `{}`, {reason}", old.path()));
+        }
+        let required = required.get_or_insert_with(|| difference.lacking.clone());
+        required.retain(|column| difference.lacking.contains(column));
+    }
+    match required.unwrap_or_default().first() {
+        Some(column) => {
+            refuse(format!("its files have the column `{column}`, which this save lacks"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn compare(save: &Save, inner: &str, old: &Input, new: &Input) -> Result<Difference> {
+    let keys: Vec<String> = hive::folder_values(inner).into_iter().map(|(key, _)| key).collect();
+    let is_same = |(old, new): (&String, &String)| find_column(new, &[old]) == Ok(Some(0));
+    if keys.len() != save.partition_by.len() || !keys.iter().zip(&save.partition_by).all(is_same) {
+        return Ok(Difference::conflict(format!(
+            "the folders' keys are {keys:?}, and this save's are {:?}",
+            save.partition_by
+        )));
+    }
+    match &save.format {
+        Format::Csv { delimiter, header, .. } => {
+            let [old, new] = [old, new].map(|file| first_row(file, *delimiter));
+            Ok(compare_csv(old?, new?, *header))
+        }
+        #[cfg(feature = "parquet")]
+        Format::Parquet { .. } => parquet::compare(old, new, &save.partition_by),
+        _ => Ok(Difference::default()),
+    }
+}
+
+/// Other tools read a folder of CSV by position, so columns can be added only at the end.
+fn compare_csv(old: Vec<String>, new: Vec<String>, has_header: bool) -> Difference {
+    if old.is_empty() || new.is_empty() {
+        return Difference::default();
+    }
+    if !has_header {
+        let reason = format!("a row has {} fields, and this save's have {}", old.len(), new.len());
+        return Difference {
+            conflict: (old.len() != new.len()).then_some(reason),
+            lacking: vec![],
+        };
+    }
+    match old.iter().zip(&new).enumerate().find(|(_, (old, new))| old != new) {
+        Some((index, (old, new))) => Difference::conflict(format!(
+            "column {} is {:?}, and this save's is {new:?}",
+            index + 1,
+            old.chars().take(80).collect::<String>()
+        )),
+        None => {
+            let lacking = old.iter().skip(new.len()).cloned().collect();
+            Difference { conflict: None, lacking }
+        }
+    }
+}
+
+fn first_row(file: &Input, delimiter: u8) -> Result<Vec<String>> {
+    let _memory = Reservation::new(&file.meter, 32 * HEADER_BYTES as u64)?;
+    let framing =
+        Framing { delimiter: Some(delimiter), origin: 0, max_record_bytes: HEADER_BYTES as u32 };
+    let mut source = read::records(file, 0..u64::MAX, &Decoding::default(), framing)?;
+    let mut frame = vec![0; POSITION_BYTES + 2 * HEADER_BYTES];
+    let length = source.read(&mut frame)?;
+    let text = frame.get(POSITION_BYTES..length).unwrap_or_default();
+    let reader =
+        csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).from_reader(text);
+    let row = reader.into_byte_records().flatten().next().unwrap_or_default();
+    Ok(row.iter().map(|cell| String::from_utf8_lossy(cell).into_owned()).collect())
+}
+
+/// Picks files evenly from all over a table, without listing all of it.
+struct Sampler<'a> {
+    target: &'a Place,
+    replaced: &'a Replaced,
+    replaced_files: HashSet<&'a str>,
+    meter: &'a Arc<dyn Meter>,
+    /// Each with its path from the table's folder.
+    files: Vec<(String, Input)>,
+}
+
+impl Sampler<'_> {
+    fn add(&mut self, folder: &str, count: usize) -> Result<()> {
+        self.meter.check()?;
+        let place = self.target.join(folder);
+        path::normalize(&place.key)?;
+        let mut children = place.root.store.list(&place.key).at(&place.path)?;
+        children.retain(|(name, stat)| {
+            let inner = path::join(folder, name);
+            let is_replaced =
+                self.replaced.folders.contains(&inner) || self.replaced_files.contains(&*inner);
+            !path::is_skipped(name) && !is_replaced && (stat.kind == Kind::Folder || stat.size > 0)
+        });
+        children.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+        let (picks, before) = (count.min(children.len()), self.files.len());
+        let spread = (0..picks).map(|pick| pick * (children.len() - 1) / (picks - 1).max(1));
+        // Where those are folders with no file that stays, any file will do.
+        let others = (0..children.len()).filter(|_| picks < children.len());
+        for (number, index) in spread.chain(others).enumerate() {
+            if number >= picks && self.files.len() > before {
+                break;
+            }
+            let (name, stat) = &children[index];
+            let inner = path::join(folder, name);
+            if stat.kind == Kind::Folder {
+                self.add(&inner, count / picks)?;
+            } else {
+                let place = self.target.join(&inner);
+                let (path, version) = (place.path.clone(), stat.version.clone());
+                let file = InputFile { path, size: stat.size, version };
+                self.files.push((inner, Input { place, file, meter: Arc::clone(self.meter) }));
+            }
+        }
+        Ok(())
+    }
+}

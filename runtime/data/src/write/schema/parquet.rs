@@ -1,0 +1,90 @@
+//! Comparing the columns of two Parquet files.
+
+use std::collections::HashMap;
+
+use arrow_schema::{DataType, Fields};
+use wisk_abi::data::find_column;
+
+use super::Difference;
+use crate::error::Result;
+use crate::path;
+use crate::read::Input;
+
+pub(super) fn compare(old: &Input, new: &Input, keys: &[String]) -> Result<Difference> {
+    // Some tools keep in the file the columns that its folders stand for.
+    let columns = |file| -> Result<Fields> {
+        let schema = crate::parquet::schema(file)?;
+        let kept = schema.fields().iter().filter(|it| find_column(it.name(), keys) == Ok(None));
+        Ok(kept.cloned().collect())
+    };
+    let mut comparison =
+        Comparison { difference: Difference::default(), is_ours: is_our_name(old.path()) };
+    comparison.add_fields("", &columns(old)?, &columns(new)?);
+    Ok(comparison.difference)
+}
+
+/// As version 0.1.0 named its parts. Spark's have a UUID.
+fn is_our_name(path: &str) -> bool {
+    let number =
+        path::split(path).1.strip_prefix("part-").and_then(|it| it.strip_suffix(".parquet"));
+    number.is_some_and(|it| it.len() >= 5 && it.bytes().all(|b| b.is_ascii_digit() || b == b'_'))
+}
+
+struct Comparison {
+    difference: Difference,
+    is_ours: bool,
+}
+
+impl Comparison {
+    fn add_fields(&mut self, prefix: &str, old: &Fields, new: &Fields) {
+        let new: HashMap<_, _> =
+            new.iter().map(|field| (field.name(), field.data_type())).collect();
+        for field in old {
+            let name = format!("{prefix}{}", field.name());
+            match new.get(field.name()) {
+                Some(new) => self.add_types(name, field.data_type(), new),
+                None => self.difference.lacking.push(name),
+            }
+        }
+    }
+
+    fn add_types(&mut self, name: String, old: &DataType, new: &DataType) {
+        use DataType::*;
+        match (old, new) {
+            (Struct(old), Struct(new)) => self.add_fields(&format!("{name}."), old, new),
+            // Tools name a list's items and a map's entries differently.
+            (List(old), List(new)) => self.add_types(name, old.data_type(), new.data_type()),
+            (Map(old, _), Map(new, _)) => {
+                if let (Struct(old), Struct(new)) = (old.data_type(), new.data_type()) {
+                    for (old, new) in old.iter().zip(new) {
+                        self.add_types(name.clone(), old.data_type(), new.data_type());
+                    }
+                }
+            }
+            (Null, _) | (_, Null) => {}
+            // Version 0.1.0 saved these as text, and a job that is rebuilt must go on appending.
+            (
+                Utf8View,
+                Decimal128(..) | Date32 | Time64(_) | Timestamp(..) | FixedSizeBinary(16),
+            ) if self.is_ours => {}
+            _ if old == new => {}
+            _ => {
+                let (old, new) = (describe(old), describe(new));
+                let reason = format!("the column `{name}` is {old}, and this save's is {new}");
+                self.difference.conflict.get_or_insert(reason);
+            }
+        }
+    }
+}
+
+fn describe(data_type: &DataType) -> String {
+    match data_type {
+        DataType::Utf8View => "text".to_owned(),
+        DataType::BinaryView => "binary".to_owned(),
+        DataType::Date32 => "a date".to_owned(),
+        DataType::List(_) => "a list".to_owned(),
+        DataType::Map(..) => "a map".to_owned(),
+        DataType::Struct(_) => "a struct".to_owned(),
+        other => other.to_string(),
+    }
+}
