@@ -127,6 +127,18 @@ fn a_new_attempt_recognises_its_outputs_even_if_it_skips_one() {
 }
 
 #[test]
+fn a_new_attempt_that_creates_or_else_appends_is_refused_again_and_appends_once() {
+    let (data, job) = (Data::with(&[("out/old", b"old\n")]), Arc::<Job>::default());
+    let attempt = |staging| {
+        let mut driver = Sandbox::new(&data.roots, staging, &job);
+        let mut save = |mode| driver.save(&text_output("out", mode, &[]), &[&[]]);
+        assert_eq!(code(save(SaveMode::ErrorIfExists)), "output_exists");
+        save(SaveMode::Append).unwrap()
+    };
+    assert_eq!([attempt("1-1"), attempt("1-2")], [true, false]);
+}
+
+#[test]
 fn of_jobs_that_race_for_one_new_folder_one_wins_whole() {
     let data = Data::with(&[]);
     let (save, barrier) =

@@ -45,6 +45,7 @@ struct AttemptLedger {
     attempt: u64,
     ledger: Arc<Job>,
     ended: Arc<AtomicU64>,
+    witness: Arc<Mutex<Witness>>,
 }
 
 impl AttemptLedger {
@@ -59,6 +60,7 @@ impl Ledger for AttemptLedger {
     }
 
     fn record(&self, manifest: &Manifest) -> Result<()> {
+        self.witness.lock().unwrap().saves.extend(manifest.commit_id().map(str::to_owned));
         self.step("records", || match self.attempt < self.ended.load(SeqCst) {
             true => Err(Fault::new("cancelled", "the attempt is over")),
             false => self.ledger.record(manifest),
@@ -114,7 +116,8 @@ impl World {
     fn ledger(&self, job: usize, attempt: usize, process: &Process) -> Arc<AttemptLedger> {
         let SimulatedJob { ledger, ended, .. } = &self.jobs[job];
         let (ledger, ended) = (Arc::clone(ledger), Arc::clone(ended));
-        Arc::new(AttemptLedger { process: process.clone(), attempt: attempt as u64, ledger, ended })
+        let (process, witness) = (process.clone(), Arc::clone(&self.witness));
+        Arc::new(AttemptLedger { process, attempt: attempt as u64, ledger, ended, witness })
     }
 
     /// Waits until an attempt has ended or lost its lease, and fences it.

@@ -15,8 +15,10 @@ const READ: (&str, bool) = ("reads", false);
 /// What the store itself has seen of the protocol.
 #[derive(Default)]
 pub struct Witness {
-    /// Each commit's id and its writer, in order.
+    /// The id and the writer of each save's commit, in order.
     pub commits: Vec<(String, usize)>,
+    /// The ids of saves' commits, as opposed to those that only put `_SUCCESS` back.
+    pub saves: BTreeSet<String>,
     /// For each commit, the first process to put its `_SUCCESS` in place, and where.
     pub finishers: BTreeMap<String, (usize, String)>,
     /// For each process, the commit that it looked at last.
@@ -127,6 +129,7 @@ impl Store for ProcessStore {
         let id = path::split(folder).0.rsplit_once("commit-").unwrap().1;
         self.change(if content.is_empty() { "aborts" } else { "commits" }, folder, || {
             if !content.is_empty()
+                && self.witness.lock().unwrap().saves.contains(id)
                 && !self.inner.exists(&path::join(folder, RECORD))?
                 && self.inner.exists(&format!("{STAGING}/.commit-{id}"))?
             {
