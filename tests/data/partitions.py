@@ -50,7 +50,7 @@ def read(folder: Path) -> None:
     readers: dict[str, Callable[[Path], Rows]] = {
         "spark": lambda table: [row.asDict() for row in spark.read.parquet(str(table)).collect()],
         "duckdb": lambda table: (
-            connect().execute(query, [f"{table}/**/*.parquet"]).to_arrow_table().to_pylist()
+            connect().sql(query, params=[f"{table}/**/*.parquet"]).to_arrow_table().to_pylist()
         ),
         "pyarrow": lambda table: ds.dataset(table, partitioning="hive").to_table().to_pylist(),
         "polars": lambda table: pl.read_parquet(

@@ -46,10 +46,11 @@ fn values(path: &str) -> Partition {
     hive::folder_values(path).into_iter().map(|(_, value)| value).collect()
 }
 
-/// Spark misreads any escape beyond ASCII, which other tools write, as wisk 0.1.0 did.
+/// Spark misreads any escape beyond ASCII, which other tools write, as wisk 0.1.0 did. DuckDB finds
+/// no key in a name with a bare `?`, which Polars writes.
 fn is_portable(name: &str) -> bool {
     let is_high = |rest: &str| rest.starts_with(|digit: char| digit.to_digit(16) >= Some(8));
-    !name.split('%').skip(1).any(is_high)
+    !name.contains('?') && !name.split('%').skip(1).any(is_high)
 }
 
 impl Partitioning {
