@@ -72,7 +72,7 @@ impl Context {
             let message = "a task cannot emit rows: collect them, and emit them in `main`";
             return task::or_fail(Err(Error::invalid(message)));
         }
-        let row = serde_json::to_vec(row).map_err(|error| {
+        let row = serde_json::to_vec(&crate::io::for_json(row)).map_err(|error| {
             Error::invalid(format!("{}: the row cannot be JSON: {error}", Label::here("emit")))
         })?;
         host::write(JOB_ROWS, 0, &row)

@@ -134,6 +134,21 @@ impl From<Error> for Box<dyn std::error::Error> {
     }
 }
 
+/// So `?` on an action works in a function that returns `anyhow::Result`.
+///
+/// ```
+/// # use wisk_sdk::prelude::*;
+/// fn lines(path: &str) -> anyhow::Result<u64> {
+///     Ok(Context::new().text_file(path).count()?)
+/// }
+/// assert!(lines("absent.txt").unwrap_err().to_string().contains("`absent.txt` does not exist"));
+/// ```
+impl From<Error> for anyhow::Error {
+    fn from(error: Error) -> Self {
+        Self::new(error.0.fault)
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.message())

@@ -1,18 +1,24 @@
 //! Requests about users' files.
 //!
-//! Paths are relative to the data root. Records cross as text, or as MessagePack where the host
-//! must see their columns: to read Parquet, and to write Parquet or CSV.
+//! Paths are relative to the data root. Records cross as text, except that Parquet's cross as
+//! column [`buffers`], and that CSV is written as MessagePack.
 
+pub mod buffers;
+mod compressed;
+pub mod decimal;
 pub mod hive;
 mod quotes;
 mod save;
 mod schema;
+mod tokens;
 
 use serde::{Deserialize, Serialize};
 
-pub use quotes::Quotes;
+pub use compressed::InputCompression;
+pub use quotes::{Quotes, Quoting};
 pub use save::{PartTrailer, Save, SaveMode, Saved, StagedFile};
-pub use schema::{Column, DataType, MAX_COLUMNS, MAX_NESTING, find_column};
+pub use schema::{Annotation, Column, DataType, MAX_COLUMNS, MAX_NESTING, TimeUnit, find_column};
+pub use tokens::{Token, Tokens};
 
 /// A frame of records that is read starts with this many bytes: its position in the file, as a
 /// little-endian `u64`. That is a byte offset in the decoded text or, for Parquet, a row index.
@@ -33,6 +39,8 @@ pub fn rows(mut frame: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub enum DataRequest {
     /// Replies with the [`InputFile`]s that a file, folder, glob or comma-separated list names.
     Find { pattern: String },
+    /// As [`Self::Find`], but refuses the files of a Delta, Iceberg or Hudi table.
+    FindPlainTable { pattern: String },
     /// Replies with a folder's [`Entry`]s, sorted by name.
     List { path: String },
     /// Replies with the path's [`Entry`], or with `null`.
@@ -44,11 +52,18 @@ pub enum DataRequest {
     /// and whole records, with their line ends. A file that is compressed or in another encoding
     /// goes entirely to the split that starts at 0.
     ReadText { split: Split, decoding: Decoding, framing: Framing },
+    /// As [`Self::ReadText`], for CSV that is not quoted in the usual way.
+    ReadCsv { split: Split, decoding: Decoding, framing: Framing, quoting: Quoting },
     /// Replies with the number, from 1, of the line at a position that [`Self::ReadText`] gave.
     LineAt { file: InputFile, decoding: Decoding, position: u64 },
     /// Replies with a stream of the row groups whose middle lies in the split. Each frame has a
     /// position and [`rows`], with the columns of `wanted` and as near to its types as is exact.
+    /// Only the SDK of release 0.1.0 sends it.
     ReadParquet { split: Split, wanted: DataType },
+    /// As [`Self::ReadParquet`], but no value is converted. The first frame is the JSON of a
+    /// [`ParquetHeader`]. Each later one has a position and a batch of [`buffers`], for the columns
+    /// that match `names`, or else for all.
+    ReadParquetColumns { split: Split, names: Option<Vec<String>>, all_as_message_pack: bool },
 
     /// Driver only. Replies with `null` if the tasks must write the output, and with [`Saved`] if
     /// an earlier attempt of the job has.
@@ -67,6 +82,14 @@ pub struct InputFile {
     pub path: String,
     pub size: u64,
     pub version: String,
+}
+
+/// What a Parquet file holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ParquetHeader {
+    pub columns: Vec<Column>,
+    /// The indices of those that the batches have, in rising order.
+    pub selected: Vec<(usize, buffers::Storage)>,
 }
 
 /// A file or a folder.
@@ -133,20 +156,9 @@ pub enum Compression {
     Snappy,
 }
 
-impl Compression {
-    /// What a file's extension says.
-    pub fn of(path: &str) -> Self {
-        let extension = path.rsplit_once('.').map_or("", |(_, extension)| extension);
-        match extension.to_ascii_lowercase().as_str() {
-            "gz" | "gzip" => Self::Gzip,
-            "zst" | "zstd" => Self::Zstd,
-            _ => Self::None,
-        }
-    }
-}
-
 /// A record of the first two is a line with its line end. One of the others is a MessagePack map
-/// by column name, or an array in the columns' order.
+/// by column name, or an array in the columns' order. A frame of Parquet may start with
+/// [`buffers::BATCH_MARK`] and a batch, whose records come before those.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Format {

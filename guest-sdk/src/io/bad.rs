@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de};
 use wisk_abi::data::code;
 
 use super::reader::Scan;
@@ -58,7 +58,11 @@ struct Details {
     code: &'static str,
     column: Option<String>,
     reason: String,
+    /// Whether the types of the column and the field would add nothing to the reason.
+    is_explained: bool,
 }
+
+const NO_COLUMN: &str = "there is no column";
 
 impl Problem {
     #[cold]
@@ -68,13 +72,87 @@ impl Problem {
 
     #[cold]
     pub fn with_code(code: &'static str, reason: impl fmt::Display) -> Self {
-        Self(Box::new(Details { code, column: None, reason: reason.to_string() }))
+        Self(Box::new(Details {
+            code,
+            column: None,
+            reason: reason.to_string(),
+            is_explained: false,
+        }))
     }
 
     #[cold]
     pub fn in_column(mut self, column: impl fmt::Display) -> Self {
         self.0.column = Some(column.to_string());
         self
+    }
+
+    /// Puts a struct's field before the column so far.
+    #[cold]
+    pub fn within(mut self, field: impl fmt::Display) -> Self {
+        self.0.is_explained = true;
+        match self.0.column.take() {
+            Some(inner) => self.in_column(format!("{field}.{inner}")),
+            None => self.in_column(field),
+        }
+    }
+
+    #[cold]
+    pub fn null() -> Self {
+        let mut problem = Self::new("it is null, so the field must be an `Option`");
+        problem.0.is_explained = true;
+        problem
+    }
+
+    #[cold]
+    pub fn no_column(column: String) -> Self {
+        Self::new(format!("{NO_COLUMN} {column}"))
+    }
+
+    /// Only a faulty `Deserialize` causes this.
+    #[cold]
+    pub fn out_of_turn() -> Self {
+        Self::new("a value is asked for before its key")
+    }
+
+    pub fn is_about_record(&self) -> bool {
+        self.0.code == code::BAD_RECORD
+    }
+
+    #[cold]
+    pub fn advise(mut self, advice: &str) -> Self {
+        self.0.reason += &format!("; {advice}");
+        self
+    }
+
+    /// Starts the reason with which types do not fit, unless a nested value's has.
+    #[cold]
+    pub fn with_types(mut self, types: impl FnOnce() -> String) -> Self {
+        if !std::mem::replace(&mut self.0.is_explained, true)
+            && !self.0.reason.starts_with(NO_COLUMN)
+        {
+            self.0.reason = format!("{}: {}", types(), self.0.reason);
+        }
+        self
+    }
+
+    /// A column that is missing is the whole file's fault. `columns` says which there are.
+    #[cold]
+    pub fn if_column_is_missing(mut self, columns: impl FnOnce() -> String) -> Self {
+        if !self.0.reason.starts_with(NO_COLUMN) {
+            return self;
+        }
+        self.0.code = code::BAD_FILE;
+        self.advise(&columns())
+    }
+}
+
+impl de::Error for Problem {
+    fn custom<T: fmt::Display>(reason: T) -> Self {
+        Self::new(reason)
+    }
+
+    fn missing_field(name: &'static str) -> Self {
+        Self::no_column(format!("`{name}`"))
     }
 }
 
@@ -106,7 +184,7 @@ pub(super) enum Rejects {
 impl Rejects {
     #[cold]
     pub fn add(&mut self, problem: Problem, origin: Origin) -> Result<()> {
-        let Details { code, column, reason } = *problem.0;
+        let Details { code, column, reason, .. } = *problem.0;
         let describe = |is_fatal| -> Result<BadRecord> {
             let (file, line) = (origin.file.to_owned(), (origin.line)(is_fatal)?);
             Ok(BadRecord {

@@ -1,9 +1,12 @@
 //! The columns of an output: from its Rust type, and from its records where the type does not say.
 
+use serde::Deserialize;
 use serde_json::Value;
-use wisk_abi::data::{Column, DataType, MAX_COLUMNS};
+use wisk_abi::code::CACHE_LIMIT;
+use wisk_abi::data::{Annotation, Column, DataType, MAX_COLUMNS};
 
-use super::trace;
+use super::exact::{Exact, TYPE_KEY, Target};
+use super::{known, trace};
 use crate::{Data, Rdd, Result};
 
 /// How records become rows.
@@ -14,8 +17,9 @@ pub(super) struct Table {
 }
 
 /// Runs an action of its own if the type leaves the columns' names open or, `with_types`, a type.
+/// It then replaces `rdd` by a cached one where that is safe, so that it is computed once.
 #[track_caller]
-pub(super) fn table<T: Data>(rdd: &Rdd<T>, with_types: bool) -> Result<Table> {
+pub(super) fn table<T: Data>(rdd: &mut Rdd<T>, with_types: bool) -> Result<Table> {
     let mut row = match trace::for_writing::<T>() {
         // As a row, a map's keys and a list's places are the columns.
         DataType::Map(..) => DataType::Any,
@@ -23,15 +27,21 @@ pub(super) fn table<T: Data>(rdd: &Rdd<T>, with_types: bool) -> Result<Table> {
         row => row,
     };
     if row == DataType::Any || row == DataType::Tuple(Vec::new()) || (with_types && is_open(&row)) {
-        let seen = rdd.run("infer_columns", |_, records| {
-            let mut seen = row.clone();
-            for record in records {
-                let found = type_of(&serde_json::to_value(record)?, &seen);
-                merge(&mut seen, found);
+        let can_cache = known::is_standard::<T>() && !rdd.is_cached();
+        let cached =
+            can_cache.then(|| rdd.derive(rdd.child("cache"), |_, records| records).cache());
+        let seen = match look(cached.as_ref().unwrap_or(rdd), &row) {
+            Err(error) if can_cache && error.code() == CACHE_LIMIT => {
+                drop(cached);
+                look(rdd, &row)?
             }
-            Ok([seen])
-        })?;
+            seen => {
+                cached.into_iter().for_each(|cached| *rdd = cached);
+                seen?
+            }
+        };
         seen.into_iter().for_each(|seen| merge(&mut row, seen));
+        settle(&mut row);
     }
     Ok(match row {
         DataType::Struct(columns) | DataType::Tuple(columns) if !columns.is_empty() => {
@@ -40,6 +50,38 @@ pub(super) fn table<T: Data>(rdd: &Rdd<T>, with_types: bool) -> Result<Table> {
         DataType::Struct(_) | DataType::Tuple(_) => wrapped(DataType::Any),
         other => wrapped(other),
     })
+}
+
+/// What each partition's records add to the type `row`.
+#[track_caller]
+fn look<T: Data>(rdd: &Rdd<T>, row: &DataType) -> Result<Vec<DataType>> {
+    rdd.run("infer_columns", |_, records| {
+        let mut seen = row.clone();
+        for record in records {
+            let found = type_of(&serde_json::to_value(Exact(&record, Target::Types))?, &seen);
+            merge(&mut seen, found);
+        }
+        Ok([seen])
+    })
+}
+
+/// A dynamic row holds NaN and infinity as these texts. They are floats in a column that has numbers.
+const NON_FINITE: [&str; 5] = ["NaN", "inf", "-inf", "Infinity", "-Infinity"];
+
+/// The type of a column that has had only [`NON_FINITE`] texts, until [`settle`] makes it text.
+fn undecided() -> DataType {
+    DataType::Annotated(Annotation::Null, Box::new(DataType::Text))
+}
+
+fn settle(data_type: &mut DataType) {
+    match data_type {
+        DataType::Annotated(..) => *data_type = DataType::Text,
+        DataType::List(inner) | DataType::Map(_, inner) => settle(inner),
+        DataType::Struct(columns) | DataType::Tuple(columns) => {
+            columns.iter_mut().for_each(|column| settle(&mut column.data_type))
+        }
+        _ => {}
+    }
 }
 
 fn wrapped(data_type: DataType) -> Table {
@@ -68,6 +110,10 @@ fn type_of(value: &Value, known: &DataType) -> DataType {
     match (value, known) {
         (Value::Null, _) => DataType::Any,
         (Value::Bool(_), _) => DataType::Bool,
+        (Value::String(text), _) if NON_FINITE.contains(&text.as_str()) => undecided(),
+        (Value::Object(fields), _) if let Some(stood_for) = fields.get(TYPE_KEY) => {
+            DataType::deserialize(stood_for).unwrap_or(DataType::Any)
+        }
         (Value::String(_), _) => DataType::Text,
         (Value::Number(number), _) if number.is_i64() => DataType::Int64,
         (Value::Number(number), _) if number.is_u64() => DataType::UInt64,
@@ -98,11 +144,14 @@ fn type_of(value: &Value, known: &DataType) -> DataType {
 
 /// Widens `known` to hold `found` too. Where nothing holds both, the host refuses the record.
 fn merge(known: &mut DataType, found: DataType) {
-    use DataType::{Any, Float64, Int64, List, Map, Struct, Tuple, UInt64};
+    use DataType::{Annotated, Any, Float64, Int64, List, Map, Struct, Text, Tuple, UInt64};
     match (known, found) {
         (known @ Any, found)
         | (known @ Int64, found @ (UInt64 | Float64))
-        | (known @ UInt64, found @ Float64) => *known = found,
+        | (known @ UInt64, found @ Float64)
+        | (known @ Annotated(..), found @ Text) => *known = found,
+        (known @ Annotated(..), Int64 | UInt64 | Float64)
+        | (known @ (Int64 | UInt64), Annotated(..)) => *known = Float64,
         (List(known), List(found)) | (Map(_, known), Map(_, found)) => merge(known, *found),
         (Struct(known), Struct(found)) | (Tuple(known), Tuple(found)) => {
             for column in found {

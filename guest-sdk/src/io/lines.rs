@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use wisk_abi::data::{Framing, Split};
 
 use super::Reader;
@@ -13,13 +12,17 @@ use crate::Result;
 
 const MAX_LINE_BYTES: u32 = 64 << 20;
 
+pub(super) fn max_bytes(reader: &Reader) -> u32 {
+    reader.max_record_bytes.unwrap_or(MAX_LINE_BYTES)
+}
+
 /// `parse` adds what a line holds to the batch.
-fn each_line<T>(
+pub(super) fn each_line<T>(
     split: &Split,
     reader: &Reader,
     parse: impl Fn(&str, &mut Vec<T>) -> Result<(), Problem> + 'static,
 ) -> Result<Batches<T>> {
-    let max_record_bytes = reader.max_record_bytes.unwrap_or(MAX_LINE_BYTES);
+    let max_record_bytes = max_bytes(reader);
     let mut pieces =
         Pieces::open(split, reader, Framing { delimiter: None, origin: 0, max_record_bytes })?;
     Ok(Box::new(move |want, batch, rejects| {
@@ -45,22 +48,4 @@ pub(super) fn parsed<T>(
     each_line(split, reader, move |line, batch| {
         parse(line).map(|record| batch.push(record)).map_err(Problem::new)
     })
-}
-
-pub(super) fn json<T: DeserializeOwned>(split: &Split, reader: &Reader) -> Result<Batches<T>> {
-    each_line(split, reader, |line, batch| {
-        if !line.trim_start().is_empty() {
-            batch.push(serde_json::from_str(line).map_err(|error| json_problem(line, &error))?);
-        }
-        Ok(())
-    })
-}
-
-#[cold]
-fn json_problem(line: &str, error: &serde_json::Error) -> Problem {
-    let text = error.to_string();
-    let reason = text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason);
-    let advice = if error.is_eof() { "; JSON Lines has one whole value on each line" } else { "" };
-    let column = line.char_indices().take_while(|&(index, _)| index < error.column()).count();
-    Problem::new(format!("{reason}{advice}")).in_column(column.max(1))
 }

@@ -21,13 +21,21 @@
 //! ```
 
 mod bad;
+mod binding;
+mod column_types;
+mod convert;
 mod csv;
+mod exact;
 mod infer;
+mod json;
+mod known;
 mod lines;
 mod output_formats;
 mod parquet;
 mod plan;
 mod reader;
+mod reader_options;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -41,6 +49,9 @@ use wisk_abi::Request;
 use wisk_abi::data::DataRequest;
 
 pub use bad::BadRecord;
+pub use convert::EpochUnit;
+pub(crate) use exact::for_json;
+pub use parquet::{Record, Schema, Table};
 pub use reader::Reader;
 pub use time::{Date, Timestamp};
 pub use wisk_abi::data::{Compression, Entry, EntryKind, SaveMode, Saved};
@@ -57,7 +68,7 @@ fn ask<R: DeserializeOwned>(request: DataRequest) -> Result<R> {
 
 impl Context {
     /// Starts reading with options. `path` is a file, a folder, a glob or a comma-separated list of
-    /// those; a name that exists is taken literally. `.gz` and `.zst` files are decompressed.
+    /// those; a name that exists is taken literally. Compressed files are decompressed.
     ///
     /// ```
     /// # use wisk_sdk::prelude::*;

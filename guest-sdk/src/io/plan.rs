@@ -1,6 +1,6 @@
 //! Sharing files out among partitions: large ones are cut, and small ones packed together.
 
-use wisk_abi::data::{Compression, InputFile, Split};
+use wisk_abi::data::{InputCompression, InputFile, Split};
 
 use crate::context;
 
@@ -29,7 +29,7 @@ pub(super) fn share_out(
     // Counting the cost of opening would put cuts where there are no bytes, and miss the minimum.
     let open_bytes = if min_partitions > 1 { 0 } else { OPEN_BYTES };
     let weight = |file: &InputFile| {
-        let is_compressed = !can_split(file) && Compression::of(&file.path) != Compression::None;
+        let is_compressed = !can_split(file) && InputCompression::of_path(&file.path).is_some();
         file.size * if is_compressed { USUAL_EXPANSION } else { 1 }
     };
     let total: u64 = files.iter().map(|file| weight(file) + open_bytes).sum();

@@ -1,14 +1,14 @@
-//! The options of an input, and the RDD that reads it.
+//! An input, and the RDD that reads it in each format.
 
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use wisk_abi::data::{Compression, DataRequest, Decoding, InputFile, SaveMode, Split};
+use wisk_abi::data::{DataRequest, Decoding, InputCompression, InputFile, SaveMode, Split};
 
 use super::bad::{self, Rejects};
-use super::csv::{self, Decimal};
+use super::convert::Rules;
 use super::plan::{self, Splitting};
-use super::{ask, lines, parquet, trace, whole};
+use super::{ask, csv, json, lines, parquet, survey, trace, whole};
 use crate::{Rdd, Records, Result, Text, task};
 
 /// An input with its options, made by [`Context::read`](crate::Context::read). A format's method
@@ -29,12 +29,14 @@ use crate::{Rdd, Records, Result, Text, task};
 #[must_use = "a reader does nothing until it is given a format"]
 #[derive(Clone, Debug)]
 pub struct Reader {
-    path: String,
-    min_partitions: usize,
+    pub(super) path: String,
+    pub(super) min_partitions: usize,
     pub(super) decoding: Decoding,
     pub(super) replace_invalid: bool,
     pub(super) max_record_bytes: Option<u32>,
     pub(super) csv: csv::Options,
+    pub(super) rules: Rules,
+    pub(super) ignores_table_log: bool,
     pub(super) skip_limit: Option<u64>,
     pub(super) set_aside: Option<(String, SaveMode)>,
 }
@@ -84,94 +86,11 @@ impl Reader {
             replace_invalid: false,
             max_record_bytes: None,
             csv: csv::Options::default(),
+            rules: Rules::default(),
+            ignores_table_log: false,
             skip_limit: None,
             set_aside: None,
         }
-    }
-
-    /// Makes at least this many partitions, where the files can be split.
-    pub fn min_partitions(self, min_partitions: usize) -> Self {
-        Self { min_partitions, ..self }
-    }
-
-    /// Names the encoding, such as `windows-1252`, of files that have no byte-order mark. A file
-    /// that is not UTF-8 is read by one task.
-    pub fn encoding(mut self, label: &str) -> Self {
-        self.decoding.encoding = Some(label.to_owned());
-        self
-    }
-
-    /// Reads invalid bytes as U+FFFD, where they would be an error.
-    pub fn replace_invalid(self) -> Self {
-        Self { replace_invalid: true, ..self }
-    }
-
-    /// The longest record: 64 MiB for a line and 16 MiB for CSV, unless set.
-    pub fn max_record_bytes(self, bytes: u32) -> Self {
-        Self { max_record_bytes: Some(bytes), ..self }
-    }
-
-    /// How many times its size a compressed file may expand to, beyond 128 MiB: 200, unless set.
-    pub fn max_expansion(mut self, ratio: u32) -> Self {
-        self.decoding.max_expansion = ratio;
-        self
-    }
-
-    /// Leaves out bad records, and fails if there are more than `limit` in all.
-    ///
-    /// The input is checked in an action of its own when the RDD is made. That adds the number of
-    /// bad records to the counter `bad_records`, once, however often the RDD is used.
-    pub fn skip_bad(self, limit: u64) -> Self {
-        Self { skip_limit: Some(limit), ..self }
-    }
-
-    /// As [`skip_bad`](Self::skip_bad), with no limit unless that sets one, and saves each as a
-    /// [`BadRecord`](super::BadRecord) in JSON Lines to the folder `path`.
-    pub fn set_aside(self, path: impl AsRef<str>, mode: SaveMode) -> Self {
-        Self { set_aside: Some((path.as_ref().to_owned(), mode)), ..self }
-    }
-
-    /// CSV: the delimiter, where it is not the one of `,`, `;`, tab and `|` that each file shows.
-    pub fn delimiter(mut self, delimiter: char) -> Self {
-        self.csv.delimiter = Some(delimiter);
-        self
-    }
-
-    /// CSV: exactly this many rows, empty ones too, lie above the header.
-    pub fn skip_rows(mut self, rows: usize) -> Self {
-        self.csv.skip_rows = Some(rows);
-        self
-    }
-
-    /// CSV: there is no header. Fields are taken in order; a dynamic row's are `_c0`, `_c1`…
-    pub fn no_header(mut self) -> Self {
-        self.csv.no_header = true;
-        self
-    }
-
-    /// CSV: numbers are written as `1.234,5`.
-    pub fn decimal_comma(mut self) -> Self {
-        self.csv.decimal = Some(Decimal::Comma);
-        self
-    }
-
-    /// CSV: numbers are written as `1,234.5`.
-    pub fn decimal_point(mut self) -> Self {
-        self.csv.decimal = Some(Decimal::Point);
-        self
-    }
-
-    /// CSV: a `strftime` format, such as `%d/%m/%Y`, of [`Date`](super::Date) and
-    /// [`Timestamp`](super::Timestamp) fields. Given several times, the first that fits counts.
-    pub fn date_format(mut self, format: &str) -> Self {
-        self.csv.date_formats.push(format.to_owned());
-        self
-    }
-
-    /// CSV: a text, such as `NA`, that an `Option` reads as `None`, as it does an empty field.
-    pub fn null_value(mut self, text: &str) -> Self {
-        self.csv.null_values.push(text.to_owned());
-        self
     }
 
     /// Each line, without its end: LF, CRLF or a lone CR.
@@ -215,17 +134,24 @@ impl Reader {
         self,
         parse: impl Fn(&str) -> Result<T> + Send + Sync + 'static,
     ) -> Rdd<T> {
-        let parse = Arc::new(parse);
+        let (parse, files) = (Arc::new(parse), self.find());
         self.scan_text(
             "text_file",
+            files,
             Box::new(move |split, reader| lines::parsed(split, reader, parse.clone())),
         )
     }
 
-    /// Each line's JSON value. Blank lines are left out.
+    /// Each line's JSON value. Blank lines are left out, and `key=value` folders count as keys.
     #[track_caller]
     pub fn json_lines<T: DeserializeOwned + 'static>(self) -> Rdd<T> {
-        self.scan_text("json_lines", Box::new(lines::json))
+        let ((wanted, fields), files) = (trace::for_reading::<T>(), self.find());
+        survey::warn_of_absent_fields(&self, &files, &fields, survey::JsonLines);
+        self.scan_text(
+            "json_lines",
+            files,
+            Box::new(move |split, reader| json::rows(split, reader, &wanted)),
+        )
     }
 
     /// Each row of CSV files. A struct's fields are matched to each file's header, whatever the
@@ -233,23 +159,35 @@ impl Reader {
     /// [`Row`](super::Row) takes them all, as strings. Empty rows and a title are left out.
     #[track_caller]
     pub fn csv<T: DeserializeOwned + 'static>(self) -> Rdd<T> {
-        let wanted = trace::for_reading::<T>();
-        self.scan_text("csv", Box::new(move |split, reader| csv::rows(split, reader, &wanted)))
+        let (wanted, fields) = trace::for_reading::<T>();
+        // An alias is no column of its own.
+        let wanted = if self.csv.no_header { trace::for_writing::<T>() } else { wanted };
+        let files = self
+            .find()
+            .and_then(|files| csv::compare_headers(&files, &self, &wanted).map(|()| files));
+        survey::warn_of_absent_fields(&self, &files, &fields, survey::Csv(&wanted));
+        self.scan_text(
+            "csv",
+            files,
+            Box::new(move |split, reader| csv::rows(split, reader, &wanted)),
+        )
     }
 
     /// Each row of Parquet files. Only the columns that `T` names are read. They are matched as
     /// for [`csv`](Self::csv), and `key=value` folders count as columns.
     #[track_caller]
     pub fn parquet<T: DeserializeOwned + 'static>(self) -> Rdd<T> {
-        let wanted = trace::for_reading::<T>();
-        let open = move |split: &Split, _: &Reader| parquet::rows(split, &wanted);
-        self.scan("parquet", Splitting::Where(&|_| true), Box::new(open))
+        let ((wanted, fields), files) = (trace::for_reading::<T>(), self.find_parquet());
+        survey::warn_of_absent_fields(&self, &files, &fields, survey::Parquet);
+        let open = move |split: &Split, reader: &Reader| parquet::rows(split, reader, &wanted);
+        self.scan("parquet", files, Splitting::Where(&|_| true), Box::new(open))
     }
 
     /// Each file's path with all its text.
     #[track_caller]
     pub fn whole_files(self) -> Rdd<(String, String)> {
-        self.scan("whole_files", Splitting::Never, whole::each(whole::text))
+        let files = self.find();
+        self.scan("whole_files", files, Splitting::Never, whole::each(whole::text))
     }
 
     /// Each file's path with its bytes, as they are stored.
@@ -264,7 +202,13 @@ impl Reader {
     /// ```
     #[track_caller]
     pub fn binary_files(self) -> Rdd<(String, Vec<u8>)> {
-        self.scan("binary_files", Splitting::Never, whole::each(|file, _| whole::bytes(file)))
+        let files = self.find();
+        self.scan(
+            "binary_files",
+            files,
+            Splitting::Never,
+            whole::each(|file, _| whole::bytes(file)),
+        )
     }
 
     /// One file's text, read now: [`read_to_string`](crate::Context::read_to_string) with options.
@@ -272,23 +216,43 @@ impl Reader {
         whole::text(&whole::only_file(&self.path)?, &self)
     }
 
-    #[track_caller]
-    fn scan_text<T: 'static>(self, operator: &'static str, open: Open<T>) -> Rdd<T> {
-        let is_utf8 = |label: &str| label.replace('-', "").eq_ignore_ascii_case("utf8");
-        let is_utf8 = self.decoding.encoding.as_deref().is_none_or(is_utf8);
-        let can_split =
-            |file: &InputFile| is_utf8 && Compression::of(&file.path) == Compression::None;
-        self.scan(operator, Splitting::Where(&can_split), open)
+    pub(super) fn find(&self) -> Result<Vec<InputFile>> {
+        ask(DataRequest::Find { pattern: self.path.clone() })
+    }
+
+    pub(super) fn find_parquet(&self) -> Result<Vec<InputFile>> {
+        if !self.ignores_table_log {
+            return ask(DataRequest::FindPlainTable { pattern: self.path.clone() });
+        }
+        // Only Iceberg's log has no hidden name.
+        let is_log =
+            |path: &str| path.rsplit('/').nth(1) == Some("metadata") && !path.ends_with(".parquet");
+        Ok(self.find()?.into_iter().filter(|file| !is_log(&file.path)).collect())
     }
 
     #[track_caller]
-    fn scan<T: 'static>(
+    fn scan_text<T: 'static>(
         self,
         operator: &'static str,
+        files: Result<Vec<InputFile>>,
+        open: Open<T>,
+    ) -> Rdd<T> {
+        let is_utf8 = |label: &str| label.replace('-', "").eq_ignore_ascii_case("utf8");
+        let is_utf8 = self.decoding.encoding.as_deref().is_none_or(is_utf8);
+        let can_split =
+            |file: &InputFile| is_utf8 && InputCompression::of_path(&file.path).is_none();
+        self.scan(operator, files, Splitting::Where(&can_split), open)
+    }
+
+    #[track_caller]
+    pub(super) fn scan<T: 'static>(
+        self,
+        operator: &'static str,
+        files: Result<Vec<InputFile>>,
         splitting: Splitting,
         open: Open<T>,
     ) -> Rdd<T> {
-        let partitions = match ask(DataRequest::Find { pattern: self.path.clone() }) {
+        let partitions = match files {
             Ok(files) => plan::share_out(files, splitting, self.min_partitions),
             Err(error) => return Rdd::failed(operator, error),
         };

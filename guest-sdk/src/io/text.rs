@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use memchr::memchr2;
 use wisk_abi::Request;
-use wisk_abi::data::{DataRequest, Decoding, Framing, InputFile, POSITION_BYTES, Quotes, Split};
+use wisk_abi::data::{
+    DataRequest, Decoding, Framing, InputFile, POSITION_BYTES, Quotes, Quoting, Split,
+};
 
 use super::bad::{Origin, Problem, Rejects};
 use super::{Reader, ask};
@@ -25,7 +27,8 @@ pub(super) struct Pieces {
     source: Source,
     path: Arc<str>,
     stream: Stream,
-    delimiter: Option<u8>,
+    /// At the start of a record, for CSV.
+    quotes: Option<Quotes>,
     replace_invalid: bool,
     frame: Vec<u8>,
     /// How much of the frame is used up.
@@ -93,8 +96,8 @@ pub(super) fn after_line_end(bytes: &[u8], end: usize) -> usize {
 }
 
 /// The first end of a record at `from` or later. `bytes` starts with a record.
-fn record_end(bytes: &[u8], from: usize, delimiter: Option<u8>) -> usize {
-    let found = match delimiter.map(Quotes::new) {
+fn record_end(bytes: &[u8], from: usize, quotes: Option<Quotes>) -> usize {
+    let found = match quotes {
         None => memchr2(b'\n', b'\r', &bytes[from..]),
         Some(mut quotes) => {
             quotes.last_end(&bytes[..from]);
@@ -107,13 +110,19 @@ fn record_end(bytes: &[u8], from: usize, delimiter: Option<u8>) -> usize {
 impl Pieces {
     pub fn open(split: &Split, reader: &Reader, framing: Framing) -> Result<Self> {
         let (file, decoding) = (split.file.clone(), reader.decoding.clone());
-        let request =
-            DataRequest::ReadText { split: split.clone(), decoding: decoding.clone(), framing };
+        let quoting =
+            framing.delimiter.map(|_| reader.csv.quoting()).transpose()?.unwrap_or_default();
+        let request = match (split.clone(), decoding.clone()) {
+            (split, decoding) if quoting == Quoting::default() => {
+                DataRequest::ReadText { split, decoding, framing }
+            }
+            (split, decoding) => DataRequest::ReadCsv { split, decoding, framing, quoting },
+        };
         Ok(Self {
             stream: Stream::open(&Request::Data(request))?,
             path: file.path.as_str().into(),
             source: Source { file, decoding, is_numbered: split.start <= NUMBERED_BYTES },
-            delimiter: framing.delimiter,
+            quotes: framing.delimiter.map(|delimiter| Quotes::new(delimiter, quoting)),
             replace_invalid: reader.replace_invalid,
             frame: Vec::new(),
             taken: 0,
@@ -129,7 +138,7 @@ impl Pieces {
         let Some(position) = self.frame.first_chunk() else { return Ok(None) };
         let position = u64::from_le_bytes(*position) + (self.taken - POSITION_BYTES) as u64;
         let rest = &self.frame[self.taken..];
-        let length = after_line_end(rest, record_end(rest, size.min(rest.len()), self.delimiter));
+        let length = after_line_end(rest, record_end(rest, size.min(rest.len()), self.quotes));
         self.taken += length;
         Ok(Some((position, &rest[..length])))
     }
@@ -153,7 +162,7 @@ impl Pieces {
             return parse(&Piece { text, position, source }, rejects).map(|()| true);
         }
         while !bytes.is_empty() {
-            let end = record_end(bytes, 0, self.delimiter);
+            let end = record_end(bytes, 0, self.quotes);
             let record;
             (record, bytes) = bytes.split_at(after_line_end(bytes, end));
             match str::from_utf8(record) {

@@ -4,26 +4,18 @@ use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
-use chrono::format::{Parsed, StrftimeItems};
-use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, SecondsFormat, Utc};
+use chrono::{DateTime, NaiveDate, SecondsFormat, Utc};
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use wisk_abi::data::code;
 
 use super::bad::Problem;
+use super::convert::{Converter, Rules, Scalar};
+use super::parquet::takes_time_as_number;
 use crate::{Error, Result};
 
 /// The names by which the SDK's deserializers recognise these types.
 pub(super) const DATE: &str = "$wisk::Date";
 pub(super) const TIMESTAMP: &str = "$wisk::Timestamp";
-
-const MICROS_PER_DAY: i64 = 86_400_000_000;
-
-/// The spellings that have only one meaning.
-const DATE_FORMATS: [&str; 8] =
-    ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%Y%m%d"];
-const TIME_FORMATS: [&str; 6] =
-    ["%H:%M:%S%.f", "%H:%M:%S%.f %#z", "%H:%M:%S%.f UTC", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
 
 /// A day. It is a date in Parquet, and `2026-03-04` in text. It dereferences to chrono's type.
 ///
@@ -50,80 +42,27 @@ pub struct Date(pub NaiveDate);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(pub DateTime<Utc>);
 
-/// What `text` says, if it is a date in `format` and then at most a time in a usual one.
-fn fields(text: &str, format: &str) -> Option<Parsed> {
-    let mut date = Parsed::new();
-    let rest =
-        chrono::format::parse_and_remainder(&mut date, text, StrftimeItems::new(format)).ok()?;
-    // `%Y` takes the 26 of 03/04/26 for a year.
-    if date.year().is_some_and(|year| year < 1000 && !text.contains(&format!("{:04}", year.abs())))
-    {
+/// Reads `2026-03-04`, which is nearly every date, far sooner than a format would.
+#[inline]
+pub(super) fn iso_date(text: &str) -> Option<NaiveDate> {
+    let [year @ .., b'-', m1, m2, b'-', d1, d2] = <[u8; 10]>::try_from(text.as_bytes()).ok()?
+    else {
         return None;
-    }
-    if rest.is_empty() {
-        return Some(date);
-    }
-    let time = rest.strip_prefix(['T', ' '])?;
-    TIME_FORMATS.iter().find_map(|format| {
-        let mut all = date.clone();
-        chrono::format::parse(&mut all, time, StrftimeItems::new(format)).ok().map(|()| all)
-    })
-}
-
-fn instant(fields: &Parsed) -> Option<DateTime<Utc>> {
-    let offset = fields.offset().unwrap_or(0);
-    let local = match (fields.hour_mod_12(), fields.timestamp()) {
-        (None, None) => fields.to_naive_date().ok()?.and_time(NaiveTime::MIN),
-        _ => fields.to_naive_datetime_with_offset(offset).ok()?,
     };
-    DateTime::from_timestamp_micros(
-        local.and_utc().timestamp_micros() - i64::from(offset) * 1_000_000,
-    )
-}
-
-/// Microseconds since 1970, by the first of `formats` that fits, or else a spelling with one meaning.
-fn parse_micros(text: &str, formats: &[impl AsRef<str>]) -> Result<i64, Problem> {
-    let text = text.trim();
-    // What a shuffle or a Parquet file gives, which must be quick.
-    if formats.is_empty()
-        && let Ok(time) = DateTime::parse_from_rfc3339(text)
-    {
-        return Ok(time.timestamp_micros());
-    }
-    let read =
-        |format: &str| instant(&fields(text, format)?).filter(|time| time.year().abs() < 100_000);
-    let found = formats.iter().map(AsRef::as_ref).chain(DATE_FORMATS).find_map(read);
-    found.map(|time| time.timestamp_micros()).ok_or_else(|| {
-        let orders = [
-            "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y",
-            "%d-%m-%y", "%m-%d-%y",
-        ];
-        if formats.is_empty() && orders.into_iter().any(|format| read(format).is_some()) {
-            let advice =
-                "give the order of day, month and year with `date_format`, such as \"%d/%m/%Y\"";
-            return Problem::with_code(
-                code::AMBIGUOUS_INPUT,
-                format!("{text:?} is not guessed: {advice}"),
-            );
-        }
-        Problem::new(format!("{text:?} is not a date in a known `date_format`"))
-    })
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0, |sum, &digit| Some(10 * sum + char::from(digit).to_digit(10)?))
+    };
+    NaiveDate::from_ymd_opt(number(&year)? as i32, number(&[m1, m2])?, number(&[d1, d2])?)
 }
 
 /// The number for the type of this `name`: days or microseconds since 1970.
-pub(super) fn parse_number(
-    name: &str,
-    text: &str,
-    formats: &[impl AsRef<str>],
-) -> Result<i64, Problem> {
-    let micros = parse_micros(text, formats)?;
-    match name {
-        TIMESTAMP => Ok(micros),
-        _ if micros % MICROS_PER_DAY == 0 => Ok(micros / MICROS_PER_DAY),
-        _ => Err(Problem::new(format!(
-            "{text:?} has a time of day, so it is a `Timestamp` and no `Date`"
-        ))),
-    }
+fn parse_number(name: &str, text: &str, rules: &Rules) -> Result<i64, Problem> {
+    let text = Converter { value: Scalar::Text(text.into()), rules };
+    Ok(if name == DATE {
+        text.date()?.to_epoch_days().into()
+    } else {
+        text.instant()?.timestamp_micros()
+    })
 }
 
 /// Reads the type with this name as its number.
@@ -141,7 +80,7 @@ impl<'de> Visitor<'de> for Number {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<i64, E> {
-        parse_number(self.0, text, &[""; 0]).map_err(E::custom)
+        parse_number(self.0, text, &Rules::default()).map_err(E::custom)
     }
 
     /// How the SDK's own readers hand over the number. No file's number arrives this way, and
@@ -152,15 +91,17 @@ impl<'de> Visitor<'de> for Number {
 }
 
 macro_rules! written_as_text {
-    ($type:ident($inner:ty), $name:expr, $from_number:expr) => {
+    ($type:ident($inner:ty), $name:expr, $to_number:expr, $from_number:expr) => {
         impl $type {
-            /// Reads `text` by a `strftime` format, or else as `str::parse` does.
+            /// Reads `text` by a `strftime` format, or else as `str::parse` does where that
+            /// puts the day and the month in no other order.
             pub fn parse(text: &str, format: &str) -> Result<Self> {
-                Self::read(text, &[format])
+                Self::read(text, vec![format.to_owned()])
             }
 
-            fn read(text: &str, formats: &[&str]) -> Result<Self> {
-                let time = $from_number(parse_number($name, text, formats)?);
+            fn read(text: &str, date_formats: Vec<String>) -> Result<Self> {
+                let rules = Rules { date_formats, ..Rules::default() };
+                let time = $from_number(parse_number($name, text, &rules)?);
                 time.map(Self).ok_or_else(|| Error::invalid(format!("{text:?} is out of range")))
             }
         }
@@ -169,7 +110,7 @@ macro_rules! written_as_text {
             type Err = Error;
 
             fn from_str(text: &str) -> Result<Self> {
-                Self::read(text, &[])
+                Self::read(text, Vec::new())
             }
         }
 
@@ -183,6 +124,9 @@ macro_rules! written_as_text {
 
         impl Serialize for $type {
             fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                if takes_time_as_number::<S>() {
+                    return serializer.serialize_newtype_struct($name, &$to_number(&self.0));
+                }
                 serializer.serialize_newtype_struct($name, &self.to_string())
             }
         }
@@ -198,11 +142,16 @@ macro_rules! written_as_text {
     };
 }
 
-written_as_text!(Date(NaiveDate), DATE, |days: i64| days
+written_as_text!(Date(NaiveDate), DATE, NaiveDate::to_epoch_days, |days: i64| days
     .try_into()
     .ok()
     .and_then(NaiveDate::from_epoch_days));
-written_as_text!(Timestamp(DateTime<Utc>), TIMESTAMP, DateTime::from_timestamp_micros);
+written_as_text!(
+    Timestamp(DateTime<Utc>),
+    TIMESTAMP,
+    DateTime::timestamp_micros,
+    DateTime::from_timestamp_micros
+);
 
 impl Timestamp {
     /// The day in UTC.

@@ -10,15 +10,37 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
 use wisk_abi::data::{Column, DataType, MAX_NESTING};
 
+use super::known::{Known, WIDE_INTEGER};
 use super::time;
 
+/// One spelling of a struct's field. Nested names are joined by dots, and lists add none.
+pub(super) struct Field {
+    pub parent: Option<String>,
+    /// With the field's true name.
+    pub path: String,
+    /// With that name or an alias.
+    pub spelling: String,
+}
+
+fn trace<T: DeserializeOwned>(keep_aliases: bool) -> (DataType, Vec<Field>) {
+    let mut tracer = Tracer {
+        ask: ask::<T>,
+        path: Vec::new(),
+        open: Vec::new(),
+        keep_aliases,
+        names: Some(Vec::new()),
+        fields: Vec::new(),
+    };
+    (tracer.data_type(), tracer.fields)
+}
+
 /// With a column for each alias too, since a file may use any.
-pub(super) fn for_reading<T: DeserializeOwned>() -> DataType {
-    Tracer { ask: ask::<T>, path: Vec::new(), open: Vec::new(), keep_aliases: true }.data_type()
+pub(super) fn for_reading<T: DeserializeOwned>() -> (DataType, Vec<Field>) {
+    trace::<T>(true)
 }
 
 pub(super) fn for_writing<T: DeserializeOwned>() -> DataType {
-    Tracer { ask: ask::<T>, path: Vec::new(), open: Vec::new(), keep_aliases: false }.data_type()
+    trace::<T>(false).0
 }
 
 /// The columns `_1`, `_2`… of a tuple, as Spark names them.
@@ -59,6 +81,9 @@ struct Tracer {
     /// The structs around the path's end, to notice one that holds itself.
     open: Vec<&'static [&'static str]>,
     keep_aliases: bool,
+    /// The fields around the path's end, unless a map or a tuple lies between them.
+    names: Option<Vec<&'static str>>,
+    fields: Vec<Field>,
 }
 
 impl Tracer {
@@ -77,27 +102,46 @@ impl Tracer {
         self.after(Step::Into(index), Self::data_type)
     }
 
+    /// As [`Self::inner`], for a part that has no name.
+    fn unnamed(&mut self, index: usize) -> DataType {
+        let names = self.names.take();
+        let data_type = self.inner(index);
+        self.names = names;
+        data_type
+    }
+
+    fn field(&mut self, index: usize, spelling: &'static str, name: &'static str) -> Column {
+        let Some(names) = &mut self.names else {
+            return Column { name: spelling.to_owned(), data_type: self.inner(index) };
+        };
+        let path = |last| [&names[..], &[last]].concat().join(".");
+        let parent = (!names.is_empty()).then(|| names.join("."));
+        self.fields.push(Field { parent, path: path(name), spelling: path(spelling) });
+        names.push(spelling);
+        let data_type = self.inner(index);
+        self.names.as_mut().map(Vec::pop);
+        Column { name: spelling.to_owned(), data_type }
+    }
+
     fn data_type(&mut self) -> DataType {
         match self.answer() {
             _ if self.path.len() > MAX_NESTING => DataType::Any,
             Answer::Scalar(data_type) => data_type,
             Answer::List => DataType::List(Box::new(self.inner(0))),
             // A flattened struct asks for a map too, but for no type of key.
-            Answer::Map => match self.inner(0) {
+            Answer::Map => match self.unnamed(0) {
                 DataType::Any => DataType::Any,
-                key => DataType::Map(Box::new(key), Box::new(self.inner(1))),
+                key => DataType::Map(Box::new(key), Box::new(self.unnamed(1))),
             },
-            Answer::Tuple(length) => tuple((0..length).map(|index| self.inner(index))),
+            Answer::Tuple(length) => tuple((0..length).map(|index| self.unnamed(index))),
             Answer::Struct(names) if !self.open.contains(&names) => {
                 self.open.push(names);
                 let mut columns = Vec::new();
                 for (index, &name) in names.iter().enumerate() {
                     let twice = self.after(Step::Twice(index), Self::answer);
-                    if self.keep_aliases
-                        || !matches!(twice, Answer::Duplicate(real) if real != name)
-                    {
-                        columns
-                            .push(Column { name: name.to_owned(), data_type: self.inner(index) });
+                    let real = if let Answer::Duplicate(real) = twice { real } else { name };
+                    if self.keep_aliases || real == name {
+                        columns.push(self.field(index, name, real));
                     }
                 }
                 self.open.pop();
@@ -176,7 +220,6 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         deserialize_f32 => Float32, visit_f32(0.0);
         deserialize_f64 => Float64, visit_f64(0.0);
         deserialize_char => Text, visit_char(' ');
-        deserialize_str => Text, visit_str("");
         deserialize_string => Text, visit_str("");
         deserialize_bytes => Bytes, visit_bytes(&[]);
         deserialize_byte_buf => Bytes, visit_bytes(&[]);
@@ -185,7 +228,23 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     forward_to_deserialize_any!(unit unit_struct identifier ignored_any);
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {
-        self.scalar(DataType::Any).and_then(|()| visitor.visit_unit())
+        match Known::of_visitor::<V>() {
+            Some(_) => self.deserialize_str(visitor),
+            None => self.scalar(DataType::Any).and_then(|()| visitor.visit_unit()),
+        }
+    }
+
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {
+        let Some(known) = Known::of_visitor::<V>() else { return self.deserialize_string(visitor) };
+        self.scalar(known.column_type()).and_then(|()| visitor.visit_str(known.example()))
+    }
+
+    fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {
+        self.scalar(WIDE_INTEGER).and_then(|()| visitor.visit_i128(1))
+    }
+
+    fn deserialize_u128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {
+        self.deserialize_i128(visitor)
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {

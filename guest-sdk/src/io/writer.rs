@@ -9,8 +9,9 @@ use wisk_abi::data::{
     Compression, DataRequest, Format, PartTrailer, Save, SaveMode, Saved, StagedFile, hive,
 };
 
-use super::ask;
 use super::output_formats::FormatOptions;
+use super::parquet::BatchWriter;
+use super::{ask, for_json};
 use crate::host::{self, Stream};
 use crate::{Error, Rdd, Records, Result, context, task};
 
@@ -38,12 +39,12 @@ const BYTES_PER_FOLDER: usize = 128;
 #[must_use = "a writer does nothing until it is given a format"]
 pub struct Writer<T> {
     pub(super) rdd: Rdd<T>,
-    path: String,
-    mode: SaveMode,
+    pub(super) path: String,
+    pub(super) mode: SaveMode,
     pub(super) compression: Option<Compression>,
     keys: Vec<(String, Key<T>)>,
     replaced_partitions: Option<serde_json::Result<Vec<Value>>>,
-    allow_schema_change: bool,
+    pub(super) allow_schema_change: bool,
     pub(super) format_options: FormatOptions,
 }
 
@@ -93,7 +94,8 @@ impl<T: 'static> Writer<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn replace_partitions<K: Serialize>(self, values: impl IntoIterator<Item = K>) -> Self {
-        let replaced_partitions = Some(values.into_iter().map(serde_json::to_value).collect());
+        let to_value = |value: K| serde_json::to_value(for_json(&value));
+        let replaced_partitions = Some(values.into_iter().map(to_value).collect());
         Self { replaced_partitions, ..self.overwrite_partitions() }
     }
 
@@ -120,8 +122,10 @@ impl<T: 'static> Writer<T> {
         name: &str,
         value: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Self {
-        self.keys
-            .push((name.to_owned(), Box::new(move |record| serde_json::to_value(value(record)))));
+        self.keys.push((
+            name.to_owned(),
+            Box::new(move |record| serde_json::to_value(for_json(&value(record)))),
+        ));
         self
     }
 
@@ -130,7 +134,7 @@ impl<T: 'static> Writer<T> {
         mut self,
         name: &'static str,
         format: Format,
-        encode: impl Fn(&T, &mut Vec<u8>) -> Result<()>,
+        encode: impl Fn(&T, &mut Frame) -> Result<()>,
     ) -> Result<Saved> {
         let replaced = self.replaced_partitions.take().transpose()?;
         let replaced = replaced
@@ -162,7 +166,7 @@ impl<T: 'static> Writer<T> {
         &self,
         part: &Stream,
         records: Records<T>,
-        encode: impl Fn(&T, &mut Vec<u8>) -> Result<()>,
+        encode: impl Fn(&T, &mut Frame) -> Result<()>,
     ) -> Result<()> {
         // The host keeps few files open, so the longer each folder's records wait, the fewer files.
         let most_waiting = (context::job().memory_bytes / 16).min(64 << 20) as usize;
@@ -184,9 +188,9 @@ impl<T: 'static> Writer<T> {
                     waiting_bytes = 0;
                 }
             }
-            encode(&record, &mut frame.bytes)?;
+            encode(&record, &mut frame)?;
             frame.records += 1;
-            if frame.bytes.len() >= FRAME_BYTES {
+            if frame.bytes.len() + frame.batch.bytes() >= FRAME_BYTES {
                 frame.send(part, &folder)?;
             }
         }
@@ -236,22 +240,24 @@ fn push_folder(folder: &mut String, name: &str, value: Value) -> Result<()> {
 
 /// One folder's records that have not been sent yet.
 #[derive(Default)]
-struct Frame {
-    bytes: Vec<u8>,
+pub(super) struct Frame {
+    /// Only for Parquet. Its records come first.
+    pub batch: BatchWriter,
+    pub bytes: Vec<u8>,
     records: u32,
 }
 
 impl Frame {
     fn weight(&self, folder: &str) -> usize {
-        if self.bytes.capacity() == 0 {
-            0
-        } else {
-            self.bytes.capacity() + folder.len() + BYTES_PER_FOLDER
+        match self.bytes.capacity() + self.batch.memory() {
+            0 => 0,
+            memory => memory + folder.len() + BYTES_PER_FOLDER,
         }
     }
 
     fn send(&mut self, part: &Stream, folder: &str) -> Result<()> {
         if self.records > 0 {
+            self.batch.move_before(&mut self.bytes);
             PartTrailer { folder, records: self.records }.append_to(&mut self.bytes);
             host::write(part.id(), 0, &self.bytes)?;
             task::count_out(std::mem::take(&mut self.records) as usize);

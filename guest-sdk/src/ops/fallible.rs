@@ -42,7 +42,7 @@ impl fmt::Display for FailedRecord {
 }
 
 fn to_json(record: &impl Serialize) -> Value {
-    serde_json::to_value(record)
+    serde_json::to_value(crate::io::for_json(record))
         .unwrap_or_else(|error| format!("(it cannot be shown as JSON: {error})").into())
 }
 

@@ -46,12 +46,22 @@ impl Access {
             DataRequest::Stat { path } => {
                 to_json(list_consistently(roots, caller, &path, |roots, _| roots.stat(&path))?)
             }
+            DataRequest::FindPlainTable { pattern } => {
+                to_json(list_consistently(roots, caller, &pattern, |roots, meter| {
+                    find::find_plain_table(roots, meter, &pattern)
+                })?)
+            }
             DataRequest::ReadBytes { file } => {
                 return read::bytes(&input(&file)?).map(Outcome::Source);
             }
             DataRequest::ReadText { split, decoding, framing } => {
                 let range = split.start..split.end;
                 return read::records(&input(&split.file)?, range, &decoding, framing)
+                    .map(Outcome::Source);
+            }
+            DataRequest::ReadCsv { split, decoding, framing, quoting } => {
+                let (input, range) = (input(&split.file)?, split.start..split.end);
+                return read::quoted_records(&input, range, &decoding, framing, quoting)
                     .map(Outcome::Source);
             }
             DataRequest::LineAt { file, decoding, position } => {
@@ -68,8 +78,21 @@ impl Access {
                 return crate::parquet::rows(input(&split.file)?, range, wanted)
                     .map(Outcome::Source);
             }
+            #[cfg(feature = "parquet")]
+            DataRequest::ReadParquetColumns { split, names, all_as_message_pack } => {
+                let (input, range) = (input(&split.file)?, split.start..split.end);
+                return crate::parquet::batches(
+                    input,
+                    range,
+                    names.as_deref(),
+                    all_as_message_pack,
+                )
+                .map(Outcome::Source);
+            }
             #[cfg(not(feature = "parquet"))]
-            DataRequest::ReadParquet { .. } => Err(crate::error::needs_feature("parquet")),
+            DataRequest::ReadParquet { .. } | DataRequest::ReadParquetColumns { .. } => {
+                Err(crate::error::needs_feature("parquet"))
+            }
             DataRequest::BeginSave(save) => to_json(saves.begin(roots, caller, &save)?),
             DataRequest::WritePart(save) => {
                 return saves.write_part(roots, caller, save).map(Outcome::Sink);

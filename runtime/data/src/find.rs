@@ -1,5 +1,8 @@
 //! From a file, a folder, a glob or a list to the files that it names.
 
+mod table_log;
+
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -23,15 +26,48 @@ pub(crate) fn too_many_files(path: &str) -> Fault {
 }
 
 pub(crate) fn find(roots: &Roots, meter: &Arc<dyn Meter>, pattern: &str) -> Result<Vec<InputFile>> {
-    let memory = Reservation::new(meter, 0)?;
-    let mut finder = Finder { roots, meter, memory, files: Vec::new() };
-    if !finder.add_literal(pattern)? {
-        let items = split_list(pattern);
-        for item in &items {
+    Finder::new(roots, meter)?.run(pattern)
+}
+
+/// As [`find`], but refuses the files of a table whose log decides which of them count.
+pub(crate) fn find_plain_table(
+    roots: &Roots,
+    meter: &Arc<dyn Meter>,
+    pattern: &str,
+) -> Result<Vec<InputFile>> {
+    Finder { without_log: Some(HashSet::new()), ..Finder::new(roots, meter)? }.run(pattern)
+}
+
+struct Finder<'a> {
+    roots: &'a Roots,
+    meter: &'a Arc<dyn Meter>,
+    memory: Reservation,
+    files: Vec<InputFile>,
+    /// If tables with a log are refused: the folders that are known to have none.
+    without_log: Option<HashSet<String>>,
+}
+
+impl<'a> Finder<'a> {
+    fn new(roots: &'a Roots, meter: &'a Arc<dyn Meter>) -> Result<Self> {
+        let memory = Reservation::new(meter, 0)?;
+        Ok(Self { roots, meter, memory, files: Vec::new(), without_log: None })
+    }
+
+    fn run(mut self, pattern: &str) -> Result<Vec<InputFile>> {
+        if self.add_literal(pattern)? {
+            return Ok(self.files);
+        }
+        let escaped = self.escape_existing_folders(pattern);
+        let items = split_list(&escaped);
+        for (index, item) in items.iter().enumerate() {
             // People put a space after a comma; a name that really has one is found first.
-            let found = (items.len() > 1 && finder.add_literal(item)?)
-                || finder.add_glob(if items.len() > 1 { item.trim() } else { item })?;
+            let found = match (index, items.len()) {
+                (_, 1) => self.add_glob(item)?,
+                _ if self.add_literal(item)? => true,
+                _ => self.add_glob(&self.escape_existing_folders(item.trim()))?,
+            };
             if !found {
+                let item = if items.len() > 1 { item } else { pattern };
                 let what = if is_glob(item) { "matches nothing" } else { "does not exist" };
                 let list = if items.len() > 1 {
                     format!(", and neither does `{pattern}`")
@@ -44,18 +80,39 @@ pub(crate) fn find(roots: &Roots, meter: &Arc<dyn Meter>, pattern: &str) -> Resu
                 ));
             }
         }
+        Ok(self.files)
     }
-    Ok(finder.files)
-}
 
-struct Finder<'a> {
-    roots: &'a Roots,
-    meter: &'a Arc<dyn Meter>,
-    memory: Reservation,
-    files: Vec<InputFile>,
-}
+    /// Makes the folders at a pattern's start literal if they exist, as `a, b` may in `a, b/*.csv`.
+    fn escape_existing_folders(&self, pattern: &str) -> String {
+        let is_special = |c: char| "*?[]{}\\,".contains(c);
+        let exists = |end: &usize| {
+            let place = self.roots.place(&pattern[..*end]);
+            matches!(place.and_then(|place| place.stat()), Ok(Some(_)))
+        };
+        let ends = pattern.match_indices('/').map(|(end, _)| end);
+        let first_special = pattern.find(is_special).unwrap_or(pattern.len());
+        let end = ends.filter(|&end| end > first_special).take_while(exists).last().unwrap_or(0);
+        let (folders, rest) = pattern.split_at(end);
+        let escaped =
+            folders.chars().flat_map(|c| is_special(c).then_some('\\').into_iter().chain([c]));
+        escaped.chain(rest.chars()).collect()
+    }
 
-impl Finder<'_> {
+    /// Refuses a path that lies inside a table with a log.
+    fn check_parents(&mut self, mut path: &str) -> Result<()> {
+        let Some(without_log) = &mut self.without_log else { return Ok(()) };
+        while !path.is_empty() {
+            path = path::split(path).0;
+            // A table may have thousands of `key=value` folders, and its log is above them.
+            if !path::split(path).1.contains('=') && without_log.insert(path.to_owned()) {
+                self.meter.check()?;
+                table_log::check(self.roots, path, |_| true)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Says whether anything has this very name.
     fn add_literal(&mut self, path: &str) -> Result<bool> {
         self.meter.check()?;
@@ -67,7 +124,13 @@ impl Finder<'_> {
             place => place?,
         };
         match place.stat()? {
-            Some(stat) if !path.is_empty() => self.add(place, stat).map(|()| true),
+            Some(stat) if !path.is_empty() => {
+                // To name one file of a table is to ask for that file.
+                if stat.kind == Kind::Folder {
+                    self.check_parents(&place.path)?;
+                }
+                self.add(place, stat).map(|()| true)
+            }
             _ => Ok(false),
         }
     }
@@ -77,7 +140,12 @@ impl Finder<'_> {
         path::normalize(&place.path)?;
         if stat.kind == Kind::Folder {
             self.meter.check()?;
-            for (name, stat) in self.roots.children(&place)? {
+            let children = self.roots.children(&place)?;
+            if self.without_log.is_some() {
+                let has = |wanted: &str| children.iter().any(|(name, _)| name == wanted);
+                table_log::check(self.roots, &place.path, has)?;
+            }
+            for (name, stat) in children {
                 if !path::is_skipped(&name) {
                     let (child, stat) = self.roots.follow(&place, &name, stat)?;
                     self.add(child, stat)?;
@@ -105,7 +173,10 @@ impl Finder<'_> {
         matches.sort_by(|left, right| left.0.path.split('/').cmp(right.0.path.split('/')));
         matches.dedup_by(|inner, outer| path::below(&inner.0.path, &outer.0.path).is_some());
         let found = !matches.is_empty();
-        matches.into_iter().try_for_each(|(place, stat)| self.add(place, stat))?;
+        for (place, stat) in matches {
+            self.check_parents(&place.path)?;
+            self.add(place, stat)?;
+        }
         Ok(found)
     }
 
@@ -118,10 +189,12 @@ impl Finder<'_> {
         self.meter.check()?;
         let Some((&name, rest)) = names.split_first() else { return Ok(()) };
         let mut found = Vec::new();
-        if !is_glob(name) {
+        // A folder such as `run [1]` is taken literally if it exists.
+        if !name.contains(['*', '?']) {
             let place = self.roots.place(&path::join(&folder.path, name))?;
             found.extend(place.stat()?.map(|stat| (place, stat)));
-        } else {
+        }
+        if found.is_empty() && is_glob(name) {
             let glob = compile(name)?;
             for (child, stat) in self.roots.children(folder)? {
                 if !path::is_skipped(&child) && glob.is_match(&child) {

@@ -1,12 +1,19 @@
 //! Parquet, decoded and encoded here so that no guest has to carry the library.
 
+mod batch;
 mod columns;
+mod footer;
+mod int96;
 mod pages;
 mod read;
 mod render;
+mod schema;
+mod stored;
 mod thrift;
+mod types;
+mod values;
 mod write;
 
-pub(crate) use columns::check_columns;
-pub(crate) use read::{rows, schema};
+pub(crate) use read::{arrow_schema, batches, rows};
+pub(crate) use schema::check_columns;
 pub(crate) use write::encoder;

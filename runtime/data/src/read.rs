@@ -1,6 +1,7 @@
 //! Reading files: bytes, then text, then the records of a split.
 
 mod decode;
+mod decompress;
 mod lines;
 mod split;
 
@@ -16,7 +17,7 @@ use crate::roots::Place;
 use crate::{Meter, Roots, Source};
 
 pub(crate) use lines::LineCounter;
-pub(crate) use split::records;
+pub(crate) use split::{quoted_records, records};
 
 /// Small enough to stay in the processor's cache from the read to the end of the guest's pipeline.
 pub(crate) const FRAME_BYTES: usize = 128 << 10;

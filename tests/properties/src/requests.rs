@@ -2,7 +2,7 @@
 
 use arbitrary::{Result, Unstructured};
 use wisk_abi::data::{
-    Compression, DataRequest, Decoding, Format, Framing, InputFile, Save, SaveMode, Split,
+    Compression, DataRequest, Decoding, Format, Framing, InputFile, Quoting, Save, SaveMode, Split,
 };
 use wisk_abi::{
     Action, CacheKey, Dependency, Failure, Fault, Narrow, Node, RddId, Request, ShuffleId,
@@ -155,7 +155,13 @@ fn data(u: &mut Unstructured, mut file: InputFile) -> Result<DataRequest> {
             let delimiter = u.arbitrary()?;
             let framing =
                 Framing { delimiter, origin: position(u)?, max_record_bytes: small(u, 30)? };
-            DataRequest::ReadText { split, decoding, framing }
+            match u.arbitrary()? {
+                None => DataRequest::ReadText { split, decoding, framing },
+                Some((quote, escape, comment)) => {
+                    let quoting = Quoting { quote, escape, comment };
+                    DataRequest::ReadCsv { split, decoding, framing, quoting }
+                }
+            }
         }
         5 => DataRequest::BeginSave(save(u)?),
         6 => DataRequest::WritePart(save(u)?),

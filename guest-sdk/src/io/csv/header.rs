@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use wisk_abi::data::{DataType, Framing, InputFile, Split, code, find_column};
+use wisk_abi::data::{DataType, Framing, InputFile, Split, code, find_column, hive};
 
-use super::{delimiter_byte, record};
+use super::record::{self, Dialect};
+use super::{delimiter_byte, doubts};
 use crate::io::Reader;
 use crate::io::text::{ENCODING_ADVICE, Pieces};
 use crate::{Error, Result};
@@ -18,7 +19,7 @@ const HEAD_ROWS: usize = 100;
 const SUBSTITUTE: char = '\u{1a}';
 
 pub(super) struct Header {
-    pub delimiter: u8,
+    pub dialect: Dialect,
     pub names: Vec<String>,
     /// The position of the first record after it.
     pub data_start: u64,
@@ -27,6 +28,7 @@ pub(super) struct Header {
 }
 
 /// A row that is not blank.
+#[derive(Default)]
 struct Row<'a> {
     cells: Vec<Cow<'a, str>>,
     /// Without the empty cells at its end.
@@ -39,7 +41,7 @@ struct Row<'a> {
 
 /// The head, read with one delimiter.
 struct Reading<'a> {
-    delimiter: u8,
+    dialect: Dialect,
     rows: Vec<Row<'a>>,
     /// The index of the header.
     top: usize,
@@ -48,13 +50,10 @@ struct Reading<'a> {
 }
 
 /// `None` if the file has no rows.
-pub(super) fn read(
-    file: &InputFile,
-    reader: &Reader,
-    wanted: &DataType,
-    max_record_bytes: u32,
-) -> Result<Option<Header>> {
-    let options = &reader.csv;
+pub(super) fn read(file: &InputFile, reader: &Reader, wanted: &DataType) -> Result<Option<Header>> {
+    let (options, max_record_bytes) = (&reader.csv, super::max_record_bytes(reader));
+    let quoting = options.quoting()?;
+    let starts_with_data = options.no_header && options.keeps_empty_rows;
     let split = Split { file: file.clone(), start: 0, end: file.size };
     let mut pieces =
         Pieces::open(&split, reader, Framing { delimiter: None, origin: 0, max_record_bytes })?;
@@ -67,7 +66,8 @@ pub(super) fn read(
     while !is_cut && let Some((position, line)) = pieces.next_bytes(0)? {
         match (start, line.trim_ascii()) {
             _ if to_skip > 0 => to_skip -= 1,
-            (None, []) => {}
+            (None, []) if !starts_with_data => {}
+            (None, _) if quoting.comment.is_some_and(|mark| line.starts_with(&[mark])) => {}
             // Excel's way to name the delimiter.
             (None, [b's', b'e', b'p', b'=', named @ ..]) if named.len() <= 1 => {
                 delimiter = delimiter
@@ -89,13 +89,13 @@ pub(super) fn read(
 
     let field_names = if let DataType::Struct(columns) = wanted { &columns[..] } else { &[] };
     let field_names: Vec<&str> = field_names.iter().map(|column| column.name.as_str()).collect();
-    let may_have_title = options.skip_rows.is_none() && !options.no_header;
+    let may_have_title = options.finds_header();
     let candidates = delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
     let mut readings: Vec<Reading> = (candidates.iter())
         .map(|&delimiter| {
             Reading::new(
                 &head,
-                delimiter,
+                Dialect { delimiter, quoting, is_quoted: !options.no_quoting },
                 if options.no_header { &[] } else { &field_names },
                 may_have_title,
             )
@@ -103,31 +103,44 @@ pub(super) fn read(
         .collect();
     readings.sort_by_cached_key(|reading| Reverse(reading.score()));
     let best = &readings[0];
-    let Some(header) = best.rows.get(best.top) else { return Ok(None) };
+    let dialect = best.dialect;
+    let only_nulls = Row {
+        cells: vec![Cow::from(""); head.lines().next().map_or(0, |line| line.len()) + 1],
+        ..Row::default()
+    };
+    let Some(header) = best.rows.get(best.top).or(starts_with_data.then_some(&only_nulls)) else {
+        return Ok(None);
+    };
     if let Some(rival) =
         readings.get(1).filter(|rival| rival.score() == best.score() && header.cells.len() > 1)
     {
-        let [one, other] = [best, rival].map(|reading| char::from(reading.delimiter));
+        let [one, other] = [best, rival].map(|reading| char::from(reading.dialect.delimiter));
         return fail(
             code::AMBIGUOUS_INPUT,
             &format!("both {one:?} and {other:?} could separate the columns; name the `delimiter`"),
         );
     }
-    let spaced = format!("{} ", char::from(best.delimiter));
+    let spaced = format!("{} ", char::from(dialect.delimiter));
     // Many readers want a quote right after its delimiter, so quoted cells say nothing.
     let later_cells = best.rows[best.top..].iter().flat_map(|row| row.cells.iter().skip(1));
     let is_spaced = head[header.range.clone()].contains(&spaced)
         && later_cells
-            .filter_map(|cell| record::unquoted(&head, cell))
+            .filter_map(|cell| record::unquoted(&head, cell, dialect))
             .all(|cell| cell.is_empty() || cell.starts_with(' '));
     if options.no_header {
+        // Spark leaves out of its files the columns that their folders stand for.
+        let (mut field_names, folders) = (field_names.clone(), hive::folder_values(&file.path));
+        let keys: Vec<String> = folders.into_iter().map(|(key, _)| key).collect();
+        if field_names.len() > header.cells.len() {
+            field_names.retain(|name| find_column(name, &keys) == Ok(None));
+        }
         let name = |index| {
             field_names
                 .get(index)
                 .map_or_else(|| format!("_c{index}"), |&name: &&str| name.to_owned())
         };
         let names = (0..header.cells.len()).map(name).collect();
-        return Ok(Some(Header { delimiter: best.delimiter, names, data_start: start, is_spaced }));
+        return Ok(Some(Header { dialect, names, data_start: start, is_spaced }));
     }
 
     let text = &head[header.range.clone()];
@@ -146,13 +159,23 @@ pub(super) fn read(
     if header.is_malformed {
         return fail(
             code::BAD_FILE,
-            "the header has a stray or unclosed quote; if it is a title, say so with `skip_rows`",
+            "the header has a stray or unclosed quote; if it is a title, say so with `skip_rows`, \
+             or else say how quotes are written with `escape` or `no_quoting`",
         );
     }
     if may_have_title && best.named < 2 && !best.is_convincing() {
         let reason = "the first rows differ from those below, so the header could be any of them; say with \
-                      `skip_rows` how many lie above it, 0 if none, and check the `delimiter`";
+                      `skip_rows` how many lie above it, 0 if none, and check the `delimiter` \
+                      and any `comment`";
         return fail(code::AMBIGUOUS_INPUT, reason);
+    }
+    let below = best.rows.get(best.top + 1).map_or(&[][..], |row| &row.cells);
+    let by_position = !matches!(wanted, DataType::Any | DataType::Map(..));
+    if may_have_title
+        && best.named == 0
+        && let Some(reason) = doubts::about_header(&header.cells, below, by_position, options)
+    {
+        return fail(code::AMBIGUOUS_INPUT, &reason);
     }
     let name = |(index, cell): (usize, &Cow<str>)| match cell.trim() {
         "" => format!("_c{index}"),
@@ -166,15 +189,10 @@ pub(super) fn read(
         .unwrap_or(0)
         .clamp(1, header.cells.len());
     let names = header.cells[..width].iter().enumerate().map(name).collect();
-    Ok(Some(Header {
-        delimiter: best.delimiter,
-        names,
-        data_start: start + header.range.end as u64,
-        is_spaced,
-    }))
+    Ok(Some(Header { dialect, names, data_start: start + header.range.end as u64, is_spaced }))
 }
 
-fn looks_like_value(cell: &str) -> bool {
+pub(super) fn looks_like_value(cell: &str) -> bool {
     cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
 }
 
@@ -205,14 +223,14 @@ impl Row<'_> {
 }
 
 impl<'a> Reading<'a> {
-    fn new(head: &'a str, delimiter: u8, field_names: &[&str], may_have_title: bool) -> Self {
+    fn new(head: &'a str, dialect: Dialect, field_names: &[&str], may_have_title: bool) -> Self {
         let (mut rest, mut rows, mut follows_blank) = (head, Vec::new(), false);
         while !rest.is_empty() && rows.len() < HEAD_ROWS {
             let (start, mut cells) = (head.len() - rest.len(), Vec::new());
-            let record = record::next(&mut rest, delimiter, &mut cells);
-            let is_blank = record.is_blank(&cells);
+            let (record, _) = record::next(&mut rest, dialect, &mut cells);
+            let (is_blank, is_comment) = (record.is_blank(&cells), cells.is_empty());
             if !is_blank {
-                let (used, is_malformed) = (record::used_width(&cells), record.problem.is_some());
+                let (used, is_malformed) = (record::used_width(&cells), record.is_malformed);
                 rows.push(Row {
                     cells,
                     used,
@@ -221,7 +239,7 @@ impl<'a> Reading<'a> {
                     range: start..head.len() - rest.len(),
                 });
             }
-            follows_blank = is_blank;
+            follows_blank = is_blank && !is_comment;
         }
         let named = |row: &Row| {
             field_names.iter().filter(|name| find_column(name, &row.cells) != Ok(None)).count()
@@ -233,7 +251,7 @@ impl<'a> Reading<'a> {
             Some((top, named @ 1..)) => (top, named),
             _ => (Self::top_by_shape(candidates), 0),
         };
-        Self { delimiter, rows, top, named }
+        Self { dialect, rows, top, named }
     }
 
     /// The first row that most of those below fit, and that is not a title padded to their width.

@@ -1,22 +1,20 @@
 //! CSV: each task finds its file's header, then reads its own split.
 
-mod cell;
+mod doubts;
 mod header;
-mod number;
 mod record;
 mod row;
 
 use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
-use wisk_abi::data::{DataType, Framing, Split, code, find_column, hive};
+use wisk_abi::data::{DataType, Framing, InputFile, Quoting, Split, code, find_column};
 
-use self::cell::Style;
 use self::header::Header;
-pub(super) use self::number::Decimal;
-use self::row::{Binding, RowDeserializer};
+use self::row::RowLayout;
 use super::Reader;
 use super::bad::Problem;
+use super::convert::{Notation, Rules};
 use super::reader::Batches;
 use super::text::Pieces;
 use crate::{Error, Result};
@@ -28,19 +26,97 @@ pub(super) struct Options {
     pub delimiter: Option<char>,
     pub skip_rows: Option<usize>,
     pub no_header: bool,
-    pub decimal: Option<Decimal>,
-    pub date_formats: Vec<String>,
-    pub null_values: Vec<String>,
+    pub quote: Option<char>,
+    pub no_quoting: bool,
+    pub escape: Option<char>,
+    pub comment: Option<char>,
+    pub keeps_empty_rows: bool,
+}
+
+fn special_byte(character: char, option: &str) -> Result<u8> {
+    if character.is_ascii()
+        && !matches!(character, '\r' | '\n')
+        && (character != '"' || option == "quote")
+    {
+        return Ok(character as u8);
+    }
+    let message = format!(
+        "{character:?} cannot be the `{option}`: it must be ASCII, and no quote or line end"
+    );
+    Err(Error::new(code::INVALID_OPTION, message))
 }
 
 pub(super) fn delimiter_byte(delimiter: char) -> Result<u8> {
-    if delimiter.is_ascii() && !matches!(delimiter, '"' | '\r' | '\n') {
-        return Ok(delimiter as u8);
+    special_byte(delimiter, "delimiter")
+}
+
+impl Options {
+    pub fn quoting(&self) -> Result<Quoting> {
+        let byte = |character: Option<char>, option| {
+            character.map(|it| special_byte(it, option)).transpose()
+        };
+        let quote = self.quote.unwrap_or('"');
+        // To escape a quote with a quote is to double it, which is always understood.
+        let escape = self.escape.filter(|&escape| escape != quote);
+        if [escape, self.comment, Some(quote)].contains(&self.delimiter.or(Some('\n')))
+            || self.comment == Some(quote)
+        {
+            let message = "the `delimiter`, `quote`, `escape` and `comment` must differ";
+            return Err(Error::new(code::INVALID_OPTION, message));
+        }
+        Ok(Quoting {
+            quote: special_byte(quote, "quote")?,
+            escape: byte(escape, "escape")?,
+            comment: byte(self.comment, "comment")?,
+        })
     }
-    let message = format!(
-        "{delimiter:?} cannot be the `delimiter`: it must be ASCII, and no quote or line end"
-    );
-    Err(Error::new(code::INVALID_OPTION, message))
+
+    /// Whether the job has left it to the reader to find the header.
+    fn finds_header(&self) -> bool {
+        self.skip_rows.is_none() && !self.no_header
+    }
+}
+
+fn max_record_bytes(reader: &Reader) -> u32 {
+    reader.max_record_bytes.unwrap_or(MAX_RECORD_BYTES)
+}
+
+pub(super) fn column_names(
+    file: &InputFile,
+    reader: &Reader,
+    wanted: &DataType,
+) -> Result<Vec<String>> {
+    Ok(header::read(file, reader, wanted)?.map(|header| header.names).unwrap_or_default())
+}
+
+/// Where columns are taken by position, files whose first rows differ have no header, or do not
+/// have the same columns. The first two files are enough to show that.
+pub(super) fn compare_headers(
+    files: &[InputFile],
+    reader: &Reader,
+    wanted: &DataType,
+) -> Result<()> {
+    let mut files = files.iter().filter(|file| file.size > 0);
+    if let (Some(first), Some(second)) = (files.next(), files.next())
+        && matches!(wanted, DataType::Tuple(_))
+        && reader.csv.finds_header()
+    {
+        let names = [column_names(first, reader, wanted)?, column_names(second, reader, wanted)?];
+        if names[0].iter().zip(&names[1]).any(|(one, other)| find_column(one, &[other]) == Ok(None))
+        {
+            let reason = format!(
+                "its first row differs from that of `{}`; {}",
+                first.path,
+                doubts::NO_HEADER
+            );
+            return Err(ambiguous(second, &reason));
+        }
+    }
+    Ok(())
+}
+
+fn ambiguous(file: &InputFile, reason: &str) -> Error {
+    Error::new(code::AMBIGUOUS_INPUT, format!("`{}`: {reason}", file.path))
 }
 
 pub(super) fn rows<T: DeserializeOwned>(
@@ -48,50 +124,56 @@ pub(super) fn rows<T: DeserializeOwned>(
     reader: &Reader,
     wanted: &DataType,
 ) -> Result<Batches<T>> {
-    let max_record_bytes = reader.max_record_bytes.unwrap_or(MAX_RECORD_BYTES);
-    let Some(Header { delimiter, mut names, data_start, is_spaced }) =
-        header::read(&split.file, reader, wanted, max_record_bytes)?
+    let Some(Header { dialect, names, data_start, is_spaced }) =
+        header::read(&split.file, reader, wanted)?
     else {
         return Ok(Box::new(|_, _, _| Ok(false)));
     };
-    let width = names.len();
-    let mut folders = hive::folder_values(&split.file.path);
-    folders.retain(|(key, _)| !reader.csv.no_header && find_column(key, &names) == Ok(None));
-    names.extend(folders.iter().map(|(key, _)| key.clone()));
-    let binding = Binding::new(names, width, wanted).map_err(|reason| {
-        Error::new(code::AMBIGUOUS_INPUT, format!("`{}`: in the header, {reason}", split.file.path))
-    })?;
-    let style = Style::new(&reader.csv, delimiter);
+    let (options, width) = (reader.csv.clone(), names.len());
+    let notation = match reader.rules.notation {
+        Notation::ProbablyPoint if dialect.delimiter != b',' => Notation::Unknown,
+        notation => notation,
+    };
+    let rules = Rules { notation, ..reader.rules.clone() };
+    let layout = RowLayout::new(names, &split.file.path, wanted, rules)
+        .map_err(|reason| ambiguous(&split.file, &format!("in the header, {reason}")))?;
+    if options.finds_header() && layout.header_fits::<T>(wanted) {
+        return Err(ambiguous(
+            &split.file,
+            &format!("the first row fits the record's type; {}", doubts::NO_HEADER),
+        ));
+    }
+    let doubts_quotes = options.quote.is_none() && b"\t|".contains(&dialect.delimiter);
 
-    let framing = Framing { delimiter: Some(delimiter), origin: data_start, max_record_bytes };
+    let delimiter = dialect.is_quoted.then_some(dialect.delimiter);
+    let framing =
+        Framing { delimiter, origin: data_start, max_record_bytes: max_record_bytes(reader) };
     let mut pieces = Pieces::open(split, reader, framing)?;
     Ok(Box::new(move |want, batch, rejects| {
         pieces.next(want, rejects, &mut |piece, rejects| {
-            let (mut rest, mut cells) = (piece.text, Vec::with_capacity(width + folders.len()));
+            let (mut rest, mut cells) = (piece.text, Vec::with_capacity(width));
             while !rest.is_empty() {
-                let record = record::next(&mut rest, delimiter, &mut cells);
+                let (record, mut problem) = record::next(&mut rest, dialect, &mut cells);
                 if is_spaced {
-                    record.drop_spaces(&mut cells);
+                    record.drop_spaces(dialect, &mut cells);
                 }
-                let row = match record.problem {
+                if record.has_quotes && doubts_quotes {
+                    problem = doubts::about_joined_lines(&record, dialect, width).or(problem);
+                }
+                // An empty line is a row of nulls only where there is one column.
+                let is_kept = || options.keeps_empty_rows && cells.len() >= width;
+                let row = match problem {
                     Some(problem) => Err(problem),
-                    None if record.is_blank(&cells) => continue,
-                    None => fit(&mut cells, width).and_then(|()| {
-                        cells.extend(
-                            folders
-                                .iter()
-                                .map(|(_, value)| Cow::from(value.as_deref().unwrap_or(""))),
-                        );
-                        T::deserialize(RowDeserializer {
-                            cells: &cells,
-                            binding: &binding,
-                            style: &style,
-                        })
-                    }),
+                    None if record.is_blank(&cells) && !is_kept() => continue,
+                    None => fit(&mut cells, width).and_then(|()| layout.read(&cells)),
                 };
                 match row {
                     Ok(row) => batch.push(row),
-                    Err(problem) => piece.reject(rejects, record.text, binding.explain(problem))?,
+                    Err(problem) => {
+                        let problem =
+                            doubts::about_bad_record(layout.explain(problem), &record, &options);
+                        piece.reject(rejects, record.text, problem)?;
+                    }
                 }
             }
             Ok(())

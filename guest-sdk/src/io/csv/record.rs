@@ -6,24 +6,36 @@
 use std::borrow::Cow;
 
 use wide::i8x16;
-use wisk_abi::data::Quotes;
+use wisk_abi::data::{Quotes, Quoting};
 
 use crate::io::bad::Problem;
 use crate::io::text::after_line_end;
 use crate::scan::Marks;
 
+/// The characters that have a meaning in a file.
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    pub delimiter: u8,
+    pub quoting: Quoting,
+    /// Without this, a quote is text like any other.
+    pub is_quoted: bool,
+}
+
+/// A comment is a record with no cells.
 pub(super) struct Record<'a> {
     /// Without its line end.
     pub text: &'a str,
-    pub problem: Option<Problem>,
-    has_quotes: bool,
+    pub has_quotes: bool,
+    pub is_malformed: bool,
 }
 
 impl Record<'_> {
     /// Takes the space after each delimiter off this record's cells that are not quoted.
-    pub fn drop_spaces(&self, cells: &mut [Cow<str>]) {
+    pub fn drop_spaces(&self, dialect: Dialect, cells: &mut [Cow<str>]) {
         for cell in cells.iter_mut().skip(1) {
-            if let Some(text) = unquoted(self.text, cell).and_then(|text| text.strip_prefix(' ')) {
+            if let Some(text) =
+                unquoted(self.text, cell, dialect).and_then(|text| text.strip_prefix(' '))
+            {
                 *cell = text.into();
             }
         }
@@ -34,14 +46,16 @@ impl Record<'_> {
     pub fn is_blank(&self, cells: &[Cow<str>]) -> bool {
         let starts_blank =
             self.text.as_bytes().first().is_none_or(|byte| !byte.is_ascii_alphanumeric());
-        starts_blank && !self.has_quotes && used_width(cells) == 0
+        cells.is_empty() || (starts_blank && !self.has_quotes && used_width(cells) == 0)
     }
 }
 
 /// A cell that was split from `text`, unless it stood in quotes there.
-pub(super) fn unquoted<'a>(text: &str, cell: &Cow<'a, str>) -> Option<&'a str> {
+pub(super) fn unquoted<'a>(text: &str, cell: &Cow<'a, str>, dialect: Dialect) -> Option<&'a str> {
     let Cow::Borrowed(cell) = *cell else { return None };
-    (!text[..cell.as_ptr().addr() - text.as_ptr().addr()].ends_with('"')).then_some(cell)
+    (!text[..cell.as_ptr().addr() - text.as_ptr().addr()]
+        .ends_with(char::from(dialect.quoting.quote)))
+    .then_some(cell)
 }
 
 /// The number of cells up to the last that holds something.
@@ -53,76 +67,93 @@ pub(super) fn used_width(cells: &[Cow<str>]) -> usize {
 #[inline(always)]
 pub(super) fn next<'a>(
     rest: &mut &'a str,
-    delimiter: u8,
+    dialect: Dialect,
     cells: &mut Vec<Cow<'a, str>>,
-) -> Record<'a> {
-    let text = *rest;
+) -> (Record<'a>, Option<Problem>) {
+    let (text, Dialect { delimiter, quoting, is_quoted }) = (*rest, dialect);
+    let quote = if is_quoted { quoting.quote } else { delimiter };
     let ends_cell = |bytes: i8x16| {
         let is = |byte: u8| bytes.simd_eq(i8x16::splat(byte.cast_signed()));
-        is(delimiter) | is(b'"') | is(b'\n') | is(b'\r')
+        is(delimiter) | is(quote) | is(b'\n') | is(b'\r')
     };
     cells.clear();
     let (mut start, mut marks) = (0, Marks::<2>::starting_at(0));
+    let is_comment = quoting.comment.is_some_and(|mark| text.as_bytes().starts_with(&[mark]));
     let end = loop {
+        if is_comment {
+            break text.find(['\n', '\r']).unwrap_or(text.len());
+        }
         let end = marks.next(text.as_bytes(), ends_cell);
         cells.push(text[start..end].into());
         match text.as_bytes().get(end) {
-            Some(b'"') => return next_with_quotes(rest, delimiter, cells),
             Some(&byte) if byte == delimiter => start = end + 1,
+            Some(&byte) if byte == quote => return next_with_quotes(rest, dialect, cells),
             _ => break end,
         }
     };
     *rest = &text[after_line_end(text.as_bytes(), end)..];
-    Record { text: &text[..end], problem: None, has_quotes: false }
+    (Record { text: &text[..end], has_quotes: false, is_malformed: false }, None)
 }
 
 #[inline(never)]
 fn next_with_quotes<'a>(
     rest: &mut &'a str,
-    delimiter: u8,
+    dialect: Dialect,
     cells: &mut Vec<Cow<'a, str>>,
-) -> Record<'a> {
-    let end = Quotes::new(delimiter).next_end(rest.as_bytes()).unwrap_or(rest.len());
+) -> (Record<'a>, Option<Problem>) {
+    let end = Quotes::new(dialect.delimiter, dialect.quoting)
+        .next_end(rest.as_bytes())
+        .unwrap_or(rest.len());
     let text = &rest[..end];
     *rest = &rest[after_line_end(rest.as_bytes(), end)..];
     cells.clear();
-    let problem = split(text, delimiter.into(), cells).err();
-    Record {
-        text,
-        problem: problem.map(|reason| Problem::new(reason).in_column(cells.len() + 1)),
-        has_quotes: true,
+    let problem = split(text, dialect, cells).err();
+    let record = Record { text, has_quotes: true, is_malformed: problem.is_some() };
+    (record, problem.map(|reason| Problem::new(reason).in_column(cells.len() + 1)))
+}
+
+/// Takes a quoted cell's content and its closing quote off `inside`. An empty one is owned, which
+/// tells it from a cell that had no quotes.
+fn take_quoted<'a>(inside: &mut &'a str, quoting: Quoting) -> Option<Cow<'a, str>> {
+    let Quoting { quote, escape, .. } = quoting;
+    let (mut unescaped, mut from, mut is_escaped) = (String::new(), 0, false);
+    loop {
+        let bytes = inside.as_bytes();
+        let at = from + memchr::memchr2(quote, escape.unwrap_or(quote), &bytes[from..])?;
+        let next = bytes.get(at + 1).copied();
+        if next == Some(quote) || next == Some(bytes[at]) {
+            unescaped.push_str(&inside[..at]);
+            (*inside, from, is_escaped) = (&inside[at + 1..], 1, true);
+        } else if bytes[at] == quote {
+            let last = &inside[..at];
+            *inside = &inside[at + 1..];
+            let is_borrowed = !is_escaped && !last.is_empty();
+            return Some(if is_borrowed { last.into() } else { (unescaped + last).into() });
+        } else {
+            // As in Spark, an escape before any other character is text.
+            from = at + 1;
+        }
     }
 }
 
 fn split<'a>(
     mut text: &'a str,
-    delimiter: char,
+    dialect: Dialect,
     cells: &mut Vec<Cow<'a, str>>,
 ) -> Result<(), &'static str> {
+    let delimiter = char::from(dialect.delimiter);
     let unpadded =
         |text: &'a str| if delimiter == ' ' { text } else { text.trim_start_matches(' ') };
     loop {
-        let (cell, after) = match unpadded(text).strip_prefix('"') {
+        let (cell, after) = match unpadded(text).strip_prefix(char::from(dialect.quoting.quote)) {
             None => {
                 let (cell, after) = text.split_at(text.find(delimiter).unwrap_or(text.len()));
                 (cell.into(), after)
             }
-            Some(inside) => {
-                let mut end = 0;
-                let mut is_escaped = false;
-                loop {
-                    end += inside[end..].find('"').ok_or("a quote is never closed")?;
-                    if !inside[end + 1..].starts_with('"') {
-                        break;
-                    }
-                    (end, is_escaped) = (end + 2, true);
-                }
-                let cell = if is_escaped {
-                    inside[..end].replace("\"\"", "\"").into()
-                } else {
-                    Cow::from(&inside[..end])
-                };
-                (cell, unpadded(&inside[end + 1..]))
+            Some(mut inside) => {
+                let cell =
+                    take_quoted(&mut inside, dialect.quoting).ok_or("a quote is never closed")?;
+                (cell, unpadded(inside))
             }
         };
         if !after.is_empty() && !after.starts_with(delimiter) {

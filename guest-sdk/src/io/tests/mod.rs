@@ -1,8 +1,11 @@
 //! Readers and writers, on the native host and real files.
 
 mod csv;
+mod dialects;
+mod parquet;
 mod save;
 mod text;
+mod types;
 
 use std::fmt::Debug;
 
@@ -37,4 +40,10 @@ fn utf16(text: &str) -> Vec<u8> {
 fn assert_fails<T: Debug>(result: Result<T>, code: &str, text: &str) {
     let error = result.unwrap_err();
     assert!(error.code() == code && error.message().contains(text), "{}: {error}", error.code());
+}
+
+/// The types of a Parquet table's columns.
+fn column_types(sc: &Context, path: &str) -> Vec<String> {
+    let schema = sc.read(path).parquet_table().unwrap().schema;
+    schema.columns().map(|(_, data_type)| data_type).collect()
 }

@@ -103,7 +103,7 @@ fn parquet_keeps_odd_floats_and_says_what_does_not_fit_a_field() {
     assert_fails(
         sc.parquet::<Wants<f64>>("in").collect(),
         "bad_record",
-        "row 3, column `VALUE`: it is null",
+        "row 3, column `value`: it is null",
     );
     assert_eq!(sc.read("in").skip_bad(1).parquet::<Wants<f64>>().count().unwrap(), 2);
     assert_fails(sc.parquet::<Event>("in").collect(), "bad_file", "there is no column `id`");

@@ -1,56 +1,29 @@
-//! A guest's MessagePack rows, gathered into Arrow's columns.
+//! A guest's rows and column buffers, gathered into Arrow's columns of Parquet's physical types.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::builder::{
-    BinaryBuilder, BooleanBuilder, Date32Builder, Float32Builder, Float64Builder, Int32Builder,
-    Int64Builder, StringBuilder, TimestampMicrosecondBuilder, UInt64Builder,
+    BinaryBuilder, BooleanBuilder, FixedSizeBinaryBuilder, Float32Builder, Float64Builder,
+    Int32Builder, Int64Builder,
 };
 use arrow_array::{ArrayRef, ListArray, MapArray, StructArray};
 use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, Field};
-use chrono::{DateTime, NaiveDate};
+use parquet::basic::Type as Physical;
 use wisk_abi::Fault;
-use wisk_abi::data::{Column, DataType, MAX_NESTING, code};
+use wisk_abi::data::buffers::{Buffers, Storage, take_length};
+use wisk_abi::data::{Column, DataType, code};
 
-use crate::error::Result;
+use super::{schema, values};
+use crate::error::{Result, misuse};
 use crate::memory::Reservation;
-use crate::tokens::{Token, Tokens, unfit};
+use crate::tokens::{self, Token, Tokens, unfit};
 
 /// A value with its offset and its levels, and the slack of a growing buffer.
 const BYTES_PER_VALUE: u64 = 24;
 const RESERVE_STEP: u64 = 1 << 20;
 /// Arrow's offsets have 32 bits.
 const MAX_BATCH_BYTES: u64 = 1 << 30;
-
-/// Checks that Parquet can hold these columns, and counts them with all that they nest.
-pub(crate) fn check_columns(columns: &[Column]) -> Result<usize> {
-    fn in_struct(columns: &[Column], depth: usize) -> Result<usize, String> {
-        let mut names = HashSet::new();
-        if let Some(twice) = columns.iter().find(|column| !names.insert(&column.name)) {
-            return Err(format!("two columns are named `{}`", twice.name));
-        }
-        if columns.is_empty() {
-            return Err("a struct has no fields".to_owned());
-        }
-        columns.iter().map(|column| count(&column.data_type, depth)).sum()
-    }
-    fn count(data_type: &DataType, depth: usize) -> Result<usize, String> {
-        match data_type {
-            _ if depth > MAX_NESTING => {
-                Err(format!("a column is nested more than {MAX_NESTING} deep"))
-            }
-            DataType::List(item) => count(item, depth + 1),
-            DataType::Map(key, value) => Ok(count(key, depth + 1)? + count(value, depth + 1)?),
-            DataType::Struct(columns) | DataType::Tuple(columns) => in_struct(columns, depth + 1),
-            _ => Ok(1),
-        }
-    }
-    in_struct(columns, 1).map_err(|reason| {
-        Fault::new(code::INVALID_OPTION, format!("Parquet cannot hold these records: {reason}"))
-    })
-}
 
 /// Counts what the builders take, before they do. A small record can stand for many nulls.
 pub(super) struct Budget {
@@ -78,6 +51,9 @@ impl Budget {
 
 pub(super) struct Builder {
     name: String,
+    /// Without what only the schema needs.
+    data_type: DataType,
+    is_nullable: bool,
     /// The values since the last batch.
     length: usize,
     values: Values,
@@ -87,13 +63,11 @@ enum Values {
     Bool(BooleanBuilder),
     Int32(Int32Builder),
     Int64(Int64Builder),
-    UInt64(UInt64Builder),
     Float32(Float32Builder),
     Float64(Float64Builder),
-    Text(StringBuilder),
     Bytes(BinaryBuilder),
-    Date(Date32Builder),
-    Timestamp(TimestampMicrosecondBuilder),
+    /// With the length of each.
+    FixedBytes(FixedSizeBinaryBuilder, usize),
     /// A list has one part, and a map two.
     Repeated {
         parts: Vec<Builder>,
@@ -107,6 +81,7 @@ enum Values {
     },
 }
 
+/// `Some(None)` for a null, and `None` for a value that does not fit.
 fn convert<'a, T>(
     token: Token<'a>,
     value: impl FnOnce(Token<'a>) -> Option<T>,
@@ -114,43 +89,26 @@ fn convert<'a, T>(
     if token == Token::Null { Some(None) } else { value(token).map(Some) }
 }
 
-fn integer<T: TryFrom<i128>>(token: Token) -> Option<Option<T>> {
-    convert(
-        token,
-        |token| if let Token::Integer(number) = token { number.try_into().ok() } else { None },
-    )
-}
-
-fn float(token: Token) -> Option<Option<f64>> {
-    convert(token, |token| match token {
-        Token::Float32(number) => Some(number.into()),
-        Token::Float64(number) => Some(number),
-        Token::Integer(number) => Some(number as f64).filter(|float| *float as i128 == number),
-        _ => None,
-    })
-}
-
-fn parsed<'a, T>(token: Token<'a>, parse: impl FnOnce(&'a str) -> Option<T>) -> Option<Option<T>> {
-    convert(token, |token| if let Token::Text(text) = token { parse(text) } else { None })
+impl Values {
+    fn for_leaf(data_type: &DataType) -> Self {
+        match schema::physical(data_type) {
+            (Physical::BOOLEAN, _) => Self::Bool(BooleanBuilder::with_capacity(0)),
+            (Physical::INT32, _) => Self::Int32(Int32Builder::with_capacity(0)),
+            (Physical::INT64, _) => Self::Int64(Int64Builder::with_capacity(0)),
+            (Physical::FLOAT, _) => Self::Float32(Float32Builder::with_capacity(0)),
+            (Physical::DOUBLE, _) => Self::Float64(Float64Builder::with_capacity(0)),
+            (Physical::BYTE_ARRAY, _) => Self::Bytes(BinaryBuilder::with_capacity(0, 0)),
+            (_, length) => {
+                Self::FixedBytes(FixedSizeBinaryBuilder::with_capacity(0, length), length as usize)
+            }
+        }
+    }
 }
 
 impl Builder {
     pub fn new(name: &str, data_type: &DataType) -> Self {
         let nulls = NullBufferBuilder::new(0);
-        let values = match data_type {
-            DataType::Bool => Values::Bool(BooleanBuilder::with_capacity(0)),
-            DataType::Int32 => Values::Int32(Int32Builder::with_capacity(0)),
-            DataType::Int64 => Values::Int64(Int64Builder::with_capacity(0)),
-            DataType::UInt64 => Values::UInt64(UInt64Builder::with_capacity(0)),
-            DataType::Float32 => Values::Float32(Float32Builder::with_capacity(0)),
-            DataType::Float64 => Values::Float64(Float64Builder::with_capacity(0)),
-            // A column is of no known type only if all its values are null.
-            DataType::Text | DataType::Any => Values::Text(StringBuilder::with_capacity(0, 0)),
-            DataType::Bytes => Values::Bytes(BinaryBuilder::with_capacity(0, 0)),
-            DataType::Date => Values::Date(Date32Builder::with_capacity(0)),
-            DataType::Timestamp => Values::Timestamp(
-                TimestampMicrosecondBuilder::with_capacity(0).with_timezone("UTC"),
-            ),
+        let values = match data_type.stored() {
             DataType::List(item) => {
                 Values::Repeated { parts: vec![Self::new(name, item)], lengths: Vec::new(), nulls }
             }
@@ -167,8 +125,16 @@ impl Builder {
                     .collect(),
                 nulls,
             },
+            leaf => Values::for_leaf(leaf),
         };
-        Self { name: name.to_owned(), length: 0, values }
+        let is_nullable = schema::is_nullable(data_type);
+        Self {
+            name: name.to_owned(),
+            data_type: data_type.stored().clone(),
+            is_nullable,
+            length: 0,
+            values,
+        }
     }
 
     /// Appends the value that `token` began.
@@ -179,6 +145,8 @@ impl Builder {
             _ => 0,
         };
         budget.spend(BYTES_PER_VALUE + 2 * payload as u64)?;
+        let data_type = &self.data_type;
+        let integer = |token| values::integer(token, data_type);
         let pushed = match &mut self.values {
             Values::Bool(values) => {
                 convert(
@@ -187,30 +155,26 @@ impl Builder {
                 )
                 .map(|v| values.append_option(v))
             }
-            Values::Int32(values) => integer(token).map(|value| values.append_option(value)),
-            Values::Int64(values) => integer(token).map(|value| values.append_option(value)),
-            Values::UInt64(values) => integer(token).map(|value| values.append_option(value)),
-            Values::Float32(values) => {
-                float(token).map(|value| values.append_option(value.map(|v| v as f32)))
+            // An unsigned number is stored as its bits.
+            Values::Int32(column) => {
+                convert(token, integer).map(|value| column.append_option(value.map(|v| v as i32)))
             }
-            Values::Float64(values) => float(token).map(|value| values.append_option(value)),
-            Values::Text(values) => parsed(token, Some).map(|value| values.append_option(value)),
-            Values::Bytes(values) => {
-                convert(
-                    token,
-                    |token| if let Token::Bytes(bytes) = token { Some(bytes) } else { None },
-                )
-                .map(|v| values.append_option(v))
+            Values::Int64(column) => {
+                convert(token, integer).map(|value| column.append_option(value))
             }
-            Values::Date(values) => {
-                parsed(token, |text| Some(text.parse::<NaiveDate>().ok()?.to_epoch_days()))
-                    .map(|v| values.append_option(v))
+            Values::Float32(column) => convert(token, values::float)
+                .map(|value| column.append_option(value.map(|v| v as f32))),
+            Values::Float64(column) => {
+                convert(token, values::float).map(|value| column.append_option(value))
             }
-            Values::Timestamp(values) => {
-                let micros = |text: &str| {
-                    Some(text.parse::<DateTime<chrono::Utc>>().ok()?.timestamp_micros())
-                };
-                parsed(token, micros).map(|value| values.append_option(value))
+            Values::Bytes(column) => convert(token, |token| values::bytes(token, data_type))
+                .map(|value| column.append_option(value)),
+            Values::FixedBytes(column, length) => {
+                budget.spend(2 * *length as u64)?;
+                match convert(token, |token| values::fixed_bytes(token, data_type, *length)) {
+                    Some(Some(bytes)) => column.append_value(bytes).ok(),
+                    null => null.map(|_| column.append_null()),
+                }
             }
             Values::Repeated { parts, lengths, nulls } => match (token, parts.len()) {
                 (Token::Null, _) => Some(0),
@@ -230,7 +194,7 @@ impl Builder {
             }),
             Values::Struct { names, fields, nulls } => {
                 if token != Token::Null {
-                    tokens.fields(token, names, |index, tokens| {
+                    tokens::fields(tokens, token, names, |index, tokens| {
                         if fields[index].length > self.length {
                             return Err(unfit(format!(
                                 "it has the field `{}` twice",
@@ -248,9 +212,70 @@ impl Builder {
             }
         };
         self.length += 1;
-        pushed.ok_or_else(|| {
-            unfit(format!("{} does not fit the type of the column `{}`", token.kind(), self.name))
-        })
+        pushed.ok_or_else(|| values::mismatch(token, &self.name, &self.data_type))
+    }
+
+    /// Appends the rows of the batch that `frame` starts with, to a builder of a struct of `columns`.
+    pub fn push_batch(
+        &mut self,
+        columns: &[Column],
+        frame: &mut &[u8],
+        budget: &mut Budget,
+    ) -> Result<()> {
+        let malformed = || misuse("a batch of columns is malformed");
+        let (Values::Struct { fields, nulls, .. }, Some(rows)) =
+            (&mut self.values, take_length(frame))
+        else {
+            return Err(malformed());
+        };
+        for (field, column) in fields.iter_mut().zip(columns) {
+            let storage = Storage::for_writing(&column.data_type);
+            let buffers = Buffers::take(frame, rows, storage).ok_or_else(malformed)?;
+            if storage == Storage::MessagePack {
+                let mut tokens = Tokens(buffers.values);
+                (0..rows).try_for_each(|_| field.push(tokens.next()?, &mut tokens, budget))?;
+            } else {
+                budget.spend(BYTES_PER_VALUE * rows as u64 + 2 * buffers.values.len() as u64)?;
+                field.extend(buffers, rows).ok_or_else(malformed)?;
+            }
+        }
+        nulls.append_n_non_nulls(rows);
+        self.length += rows;
+        Ok(())
+    }
+
+    /// `buffers` are stored as [`Storage::for_writing`] says for this column's type.
+    fn extend(&mut self, buffers: Buffers, rows: usize) -> Option<()> {
+        fn each<T>(
+            buffers: Buffers,
+            rows: usize,
+            value: impl Fn(usize) -> T,
+        ) -> impl Iterator<Item = Option<T>> {
+            (0..rows).map(move |row| (!buffers.is_null(row)).then(|| value(row)))
+        }
+        macro_rules! numbers {
+            ($column:ident, $type:ty) => {
+                $column
+                    .extend(each(buffers, rows, |row| <$type>::from_le_bytes(buffers.fixed(row))))
+            };
+        }
+        match &mut self.values {
+            Values::Bool(column) => each(buffers, rows, |row| buffers.fixed(row) != [0])
+                .for_each(|value| column.append_option(value)),
+            Values::Int32(column) => numbers!(column, i32),
+            Values::Int64(column) => numbers!(column, i64),
+            Values::Float32(column) => numbers!(column, f32),
+            Values::Float64(column) => numbers!(column, f64),
+            Values::Bytes(column) => {
+                let all = str::from_utf8(buffers.values).ok()?;
+                for text in each(buffers, rows, |row| all.get(buffers.range(row))) {
+                    column.append_option(text.map_or(Some(None), |text| text.map(Some))?);
+                }
+            }
+            _ => return None,
+        }
+        self.length += rows;
+        Some(())
     }
 
     /// Takes the values so far.
@@ -263,18 +288,18 @@ impl Builder {
             Values::Bool(values) => Arc::new(values.finish()),
             Values::Int32(values) => Arc::new(values.finish()),
             Values::Int64(values) => Arc::new(values.finish()),
-            Values::UInt64(values) => Arc::new(values.finish()),
             Values::Float32(values) => Arc::new(values.finish()),
             Values::Float64(values) => Arc::new(values.finish()),
-            Values::Text(values) => Arc::new(values.finish()),
             Values::Bytes(values) => Arc::new(values.finish()),
-            Values::Date(values) => Arc::new(values.finish()),
-            Values::Timestamp(values) => Arc::new(values.finish()),
+            Values::FixedBytes(values, _) => Arc::new(values.finish()),
             Values::Repeated { parts, lengths, nulls } => {
                 let offsets = OffsetBuffer::from_lengths(std::mem::take(lengths));
                 let arrays = parts.iter_mut().map(Self::finish).collect::<Result<Vec<_>, _>>()?;
                 if let [keys, values] = &arrays[..] {
-                    let fields = vec![field("key", keys, false), field("value", values, true)];
+                    let fields = vec![
+                        field("key", keys, false),
+                        field("value", values, parts[1].is_nullable),
+                    ];
                     let entries = StructArray::try_new(fields.into(), arrays, None)?;
                     let entry =
                         Arc::new(Field::new_struct("key_value", entries.fields().clone(), false));
@@ -282,17 +307,19 @@ impl Builder {
                 } else {
                     let items = Arc::clone(&arrays[0]);
                     Arc::new(ListArray::try_new(
-                        field("element", &items, true),
+                        field("element", &items, parts[0].is_nullable),
                         offsets,
                         items,
                         nulls.finish(),
                     )?)
                 }
             }
-            Values::Struct { names, fields, nulls } => {
+            Values::Struct { fields, nulls, .. } => {
                 let arrays = fields.iter_mut().map(Self::finish).collect::<Result<Vec<_>, _>>()?;
-                let fields =
-                    names.iter().zip(&arrays).map(|(name, array)| field(name, array, true));
+                let fields = fields
+                    .iter()
+                    .zip(&arrays)
+                    .map(|(part, array)| field(&part.name, array, part.is_nullable));
                 Arc::new(StructArray::try_new(fields.collect(), arrays, nulls.finish())?)
             }
         })

@@ -1,4 +1,4 @@
-//! The row groups of a split, as frames of MessagePack rows.
+//! The row groups of a split, as frames.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -6,44 +6,49 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType as Arrow, Field, FieldRef, Schema, TimeUnit};
+use arrow_schema::Schema;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
-    ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::{LogicalType, Type};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
-use parquet::schema::types::ColumnDescPtr;
-use wisk_abi::data::{DataType, POSITION_BYTES, hive};
+use parquet::file::metadata::ColumnChunkMetaData;
+use wisk_abi::data::buffers::Storage;
+use wisk_abi::data::{DataType, POSITION_BYTES, ParquetHeader, find_column, hive};
 
-use super::pages::{Pages, fetch};
-use super::render::{self, Out};
-use super::thrift;
+use super::pages::Pages;
+use super::render::{self, Out, Render};
+use super::{batch, footer};
 use crate::Source;
 use crate::error::{Result, bad_file};
 use crate::memory::Reservation;
 use crate::read::{FRAME_BYTES, Input};
 
-const MAGIC: &[u8] = b"PAR1";
-const MAX_FOOTER_BYTES: u64 = 256 << 20;
-/// How much larger a footer is once decoded.
-const FOOTER_GROWTH: u64 = 12;
+const MISCOUNTED: &str =
+    "it is damaged: a row group has another number of rows than the footer says";
 const BATCH_ROWS: u64 = 1024;
 const BATCH_BYTES: u64 = 4 << 20;
+
+/// What the guest gets of each row.
+enum Form {
+    /// As near to the `wanted` types as is exact, with the values of `key=value` folders.
+    Converted { wanted: DataType, folders: Vec<(String, Option<String>)> },
+    /// Buffers of these columns, with the values as they are stored.
+    Columns(Vec<(DataType, Storage)>),
+}
 
 struct Rows {
     input: Input,
     metadata: ArrowReaderMetadata,
-    wanted: DataType,
+    form: Form,
     mask: ProjectionMask,
-    folders: Vec<(String, Option<String>)>,
     /// Each row group still to read, with the index of its first row.
     groups: VecDeque<(usize, u64)>,
     group: Option<(ParquetRecordBatchReader, Pages)>,
     /// A batch, and how many of its rows have been rendered.
     batch: Option<(RecordBatch, usize)>,
     next_row: u64,
+    /// The index after the current row group's last row.
+    group_end: u64,
     /// Rendered, and not yet taken.
     frame: Out,
     _footer: Reservation,
@@ -57,51 +62,60 @@ fn guarded<T>(path: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
 pub(crate) fn rows(input: Input, range: Range<u64>, wanted: DataType) -> Result<Box<dyn Source>> {
     let path = input.path().to_owned();
     guarded(&path, || {
-        let mut footer = Reservation::new(&input.meter, 0)?;
-        let metadata = load_metadata(&input, &mut footer)?;
-        let folders = hive::folder_values(&path);
+        let mut memory = Reservation::new(&input.meter, 0)?;
+        let metadata = footer::for_converted(&input, &mut memory)?;
         let names: Vec<&str> =
             metadata.schema().fields().iter().map(|field| field.name().as_str()).collect();
         let sources = render::sources(&wanted, &names).map_err(|reason| bad_file(&path, reason))?;
-        let mask = ProjectionMask::roots(
-            metadata.parquet_schema(),
-            sources.iter().map(|source| source.index),
-        );
+        let selected: Vec<usize> = sources.iter().map(|source| source.index).collect();
+        let form = Form::Converted { wanted, folders: hive::folder_values(&path) };
+        Ok(Box::new(Rows::new(input, range, metadata, &selected, form, memory)?) as Box<dyn Source>)
+    })
+}
 
-        let (mut groups, mut first_row) = (VecDeque::new(), 0);
-        for (index, group) in metadata.metadata().row_groups().iter().enumerate() {
-            let ranges = || group.columns().iter().map(byte_range);
-            let start = ranges().map(|range| range.start).min().unwrap_or(0);
-            let end = ranges().map(|range| range.end).max().unwrap_or(0);
-            if range.contains(&start.midpoint(end).min(input.file.size - 1)) && group.num_rows() > 0
+pub(crate) fn batches(
+    input: Input,
+    range: Range<u64>,
+    wanted: Option<&[String]>,
+    all_as_message_pack: bool,
+) -> Result<Box<dyn Source>> {
+    let path = input.path().to_owned();
+    guarded(&path, || {
+        let mut memory = Reservation::new(&input.meter, 0)?;
+        let (metadata, columns) = footer::for_stored(&input, &mut memory)?;
+        let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
+        let mut is_wanted = vec![wanted.is_none(); names.len()];
+        for name in wanted.unwrap_or_default() {
+            input.meter.check()?;
+            if let Some(index) =
+                find_column(name, &names).map_err(|reason| bad_file(&path, reason))?
             {
-                groups.push_back((index, first_row));
+                is_wanted[index] = true;
             }
-            first_row += group.num_rows().max(0) as u64;
         }
-        let frame = Out::new(Reservation::new(&input.meter, 0)?, &path);
-        let (group, batch) = (None, None);
-        let rows = Rows {
-            input,
-            metadata,
-            wanted,
-            mask,
-            folders,
-            groups,
-            group,
-            batch,
-            next_row: 0,
-            frame,
-            _footer: footer,
+        let selected: Vec<usize> = (0..names.len()).filter(|&index| is_wanted[index]).collect();
+        let storage = |index: usize| match all_as_message_pack {
+            true => Storage::MessagePack,
+            false => batch::storage(
+                &columns[index].data_type,
+                metadata.schema().field(index).data_type(),
+            ),
         };
+        let stored: Vec<_> = selected.iter().map(|&index| (index, storage(index))).collect();
+        let typed =
+            stored.iter().map(|&(index, storage)| (columns[index].data_type.clone(), storage));
+        let form = Form::Columns(typed.collect());
+        let mut rows = Rows::new(input, range, metadata, &selected, form, memory)?;
+        let header = serde_json::to_vec(&ParquetHeader { columns, selected: stored });
+        rows.frame.bytes = header.map_err(|error| bad_file(&path, error))?;
         Ok(Box::new(rows) as Box<dyn Source>)
     })
 }
 
-pub(crate) fn schema(input: &Input) -> Result<Arc<Schema>> {
+pub(crate) fn arrow_schema(input: &Input) -> Result<Arc<Schema>> {
     guarded(input.path(), || {
-        let mut footer = Reservation::new(&input.meter, 0)?;
-        Ok(Arc::clone(load_metadata(input, &mut footer)?.schema()))
+        let mut memory = Reservation::new(&input.meter, 0)?;
+        Ok(Arc::clone(footer::for_converted(input, &mut memory)?.schema()))
     })
 }
 
@@ -110,71 +124,46 @@ fn byte_range(column: &ColumnChunkMetaData) -> Range<u64> {
     start..start.saturating_add(length)
 }
 
-fn load_metadata(input: &Input, memory: &mut Reservation) -> Result<ArrowReaderMetadata> {
-    let bad = |reason: &dyn std::fmt::Display| bad_file(input.path(), reason);
-    let end = input.file.size.saturating_sub(8);
-    let tail = fetch(input, end..input.file.size)?;
-    let Some((length, MAGIC)) = tail.split_first_chunk() else {
-        return Err(bad(&"it is not Parquet, or it is cut short or encrypted"));
-    };
-    let length = u64::from(u32::from_le_bytes(*length));
-    if length > end.min(MAX_FOOTER_BYTES) {
-        return Err(bad(&"its footer is damaged, or larger than 256 MiB"));
-    }
-    memory.resize(FOOTER_GROWTH * length)?;
-    let footer = fetch(input, end - length..end)?;
-    match thrift::schema_is_shallow(&footer) {
-        None => return Err(bad(&"its footer is damaged")),
-        Some(false) => return Err(bad(&"its columns are nested too deeply")),
-        Some(true) => {}
-    }
-    let decode = || {
-        // Given the schema that was checked, the library decodes no other.
-        let options = ParquetMetaDataOptions::new()
-            .with_schema(ParquetMetaDataReader::decode_schema(&footer)?);
-        let metadata =
-            Arc::new(ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options))?);
-        // Without a writer's hints there are few Arrow types to render.
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let plain = ArrowReaderMetadata::try_new(Arc::clone(&metadata), options)?;
-        let mut leaves = plain.parquet_schema().columns().iter();
-        let fields: Vec<_> =
-            plain.schema().fields().iter().map(|field| adapt(field, &mut leaves)).collect();
-        ArrowReaderMetadata::try_new(
-            metadata,
-            ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields))),
-        )
-    };
-    decode().map_err(|error| bad(&error))
-}
-
-/// Asks for strings as views, which a dictionary cannot blow up, and for Spark's old timestamps in
-/// a unit that reaches the year 9999. Marks UUIDs.
-fn adapt(field: &Field, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> FieldRef {
-    let mut field = field.clone();
-    let data_type = match field.data_type().clone() {
-        Arrow::List(item) => Arrow::List(adapt(&item, leaves)),
-        Arrow::Map(entries, sorted) => Arrow::Map(adapt(&entries, leaves), sorted),
-        Arrow::Struct(fields) => {
-            Arrow::Struct(fields.iter().map(|field| adapt(field, leaves)).collect())
-        }
-        plain => match (leaves.next(), plain) {
-            (_, Arrow::Utf8) => Arrow::Utf8View,
-            (_, Arrow::Binary) => Arrow::BinaryView,
-            (Some(leaf), _) if leaf.physical_type() == Type::INT96 => {
-                Arrow::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
-            }
-            (Some(leaf), plain) if leaf.logical_type_ref() == Some(&LogicalType::Uuid) => {
-                field.metadata_mut().insert(render::UUID.to_owned(), String::new());
-                plain
-            }
-            (_, plain) => plain,
-        },
-    };
-    Arc::new(field.with_data_type(data_type))
-}
-
 impl Rows {
+    fn new(
+        input: Input,
+        range: Range<u64>,
+        metadata: ArrowReaderMetadata,
+        selected: &[usize],
+        form: Form,
+        footer: Reservation,
+    ) -> Result<Self> {
+        let (mut groups, mut first_row) = (VecDeque::new(), 0_u64);
+        for (index, group) in metadata.metadata().row_groups().iter().enumerate() {
+            let ranges = || group.columns().iter().map(byte_range);
+            let start = ranges().map(|range| range.start).min().unwrap_or(0);
+            let end = ranges().map(|range| range.end).max().unwrap_or(0);
+            if group.num_rows() <= 0 {
+                if group.columns().iter().any(|column| column.num_values() > 0) {
+                    return Err(bad_file(input.path(), MISCOUNTED));
+                }
+                continue;
+            }
+            if range.contains(&start.midpoint(end).min(input.file.size - 1)) {
+                groups.push_back((index, first_row));
+            }
+            first_row = first_row.saturating_add(group.num_rows() as u64);
+        }
+        Ok(Self {
+            mask: ProjectionMask::roots(metadata.parquet_schema(), selected.iter().copied()),
+            frame: Out::new(Reservation::new(&input.meter, 0)?, input.path()),
+            input,
+            metadata,
+            form,
+            groups,
+            group: None,
+            batch: None,
+            next_row: 0,
+            group_end: 0,
+            _footer: footer,
+        })
+    }
+
     fn open_group(&self, index: usize) -> Result<(ParquetRecordBatchReader, Pages)> {
         let group = self.metadata.metadata().row_group(index);
         let columns = || {
@@ -215,38 +204,57 @@ impl Rows {
                 if let Some(batch) = reader.next().transpose().map_err(damaged)? {
                     return Ok(Some(batch));
                 }
+                if self.next_row != self.group_end {
+                    return Err(bad_file(self.input.path(), MISCOUNTED));
+                }
             }
             self.group = None;
             let Some((index, first_row)) = self.groups.pop_front() else { return Ok(None) };
             (self.group, self.next_row) = (Some(self.open_group(index)?), first_row);
+            let rows = self.metadata.metadata().row_group(index).num_rows();
+            self.group_end = first_row.saturating_add(rows as u64);
         }
     }
 
     /// Leaves the frame empty at the end.
     fn render_frame(&mut self) -> Result<()> {
-        let (batch, mut row) = match self.batch.take() {
+        let (batch, start) = match self.batch.take() {
             Some(begun) => begun,
             None => match self.next_batch()? {
                 Some(batch) => (batch, 0),
                 None => return Ok(()),
             },
         };
-        let render = render::row(&batch, &self.folders, &self.wanted)
-            .map_err(|reason| bad_file(self.input.path(), reason))?;
-        self.frame.bytes.extend_from_slice(&self.next_row.to_le_bytes());
-        while row < batch.num_rows() && self.frame.bytes.len() < FRAME_BYTES - POSITION_BYTES {
-            let start = self.frame.bytes.len() + size_of::<u32>();
-            self.frame.bytes.resize(start, 0);
-            render(row, &mut self.frame)?;
-            let length = (self.frame.bytes.len() - start) as u32;
-            self.frame.bytes[start - size_of::<u32>()..start]
-                .copy_from_slice(&length.to_le_bytes());
-            (row, self.next_row) = (row + 1, self.next_row + 1);
-        }
-        drop(render);
-        self.batch = (row < batch.num_rows()).then_some((batch, row));
+        self.frame.extend(&self.next_row.to_le_bytes())?;
+        let rows = start..batch.num_rows();
+        let end = match &self.form {
+            Form::Converted { wanted, folders } => {
+                let render = render::row(&batch, folders, wanted)
+                    .map_err(|reason| bad_file(self.input.path(), reason))?;
+                render_rows(&render, rows, &mut self.frame)?
+            }
+            Form::Columns(columns) => {
+                batch::render(batch.columns(), columns, rows, &self.input, &mut self.frame)?
+            }
+        };
+        self.next_row += (end - start) as u64;
+        self.batch = (end < batch.num_rows()).then_some((batch, end));
         Ok(())
     }
+}
+
+/// Fills the frame with the first of `rows`, each after its length, and says where those end.
+fn render_rows(render: &Render, mut rows: Range<usize>, frame: &mut Out) -> Result<usize> {
+    while frame.bytes.len() < FRAME_BYTES - POSITION_BYTES
+        && let Some(row) = rows.next()
+    {
+        let start = frame.bytes.len() + size_of::<u32>();
+        frame.bytes.resize(start, 0);
+        render(row, frame)?;
+        let length = (frame.bytes.len() - start) as u32;
+        frame.bytes[start - size_of::<u32>()..start].copy_from_slice(&length.to_le_bytes());
+    }
+    Ok(rows.start)
 }
 
 impl Source for Rows {

@@ -1,4 +1,6 @@
 //! Arrow's values as MessagePack, in the form that the guest's type can take.
+//!
+//! This serves modules of release 0.1.0 and an output's sample. Later SDKs convert values themselves.
 
 use std::fmt::Write as _;
 
@@ -13,7 +15,7 @@ use wisk_abi::data::{DataType, code, find_column};
 
 use crate::error::{Result, bad_file};
 use crate::memory::Reservation;
-use crate::tokens::Token;
+use crate::tokens::{Token, plain};
 
 /// In the metadata of a field that holds UUIDs.
 pub(super) const UUID: &str = "wisk.uuid";
@@ -31,13 +33,10 @@ impl Out {
         Self { bytes: Vec::new(), memory, path: path.to_owned() }
     }
 
-    fn push(&mut self, token: Token) -> Result<()> {
-        let payload = match token {
-            Token::Text(text) => text.len(),
-            Token::Bytes(bytes) => bytes.len(),
-            _ => 0,
-        };
-        let needed = self.bytes.len() + 16 + payload;
+    /// Makes room for `more` bytes, counted against the sandbox.
+    #[inline]
+    pub fn reserve(&mut self, more: usize) -> Result<()> {
+        let needed = self.bytes.len() + more;
         if needed > self.bytes.capacity() {
             if needed > MAX_FRAME_BYTES {
                 let message = format!("`{}` has a row of more than 256 MiB", self.path);
@@ -47,6 +46,21 @@ impl Out {
             self.memory.resize(capacity as u64)?;
             self.bytes.reserve_exact(capacity - self.bytes.len());
         }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn extend(&mut self, bytes: &[u8]) -> Result<()> {
+        self.reserve(bytes.len()).map(|()| self.bytes.extend_from_slice(bytes))
+    }
+
+    pub fn push(&mut self, token: Token) -> Result<()> {
+        let payload = match token {
+            Token::Text(text) => text.len(),
+            Token::Bytes(bytes) => bytes.len(),
+            _ => 0,
+        };
+        self.reserve(16 + payload)?;
         let mut buffer = ByteBuf::from_vec(std::mem::take(&mut self.bytes));
         // Writing to memory cannot fail.
         let _ = match token {
@@ -78,7 +92,7 @@ impl Out {
             }
             (Token::Float64(number), DataType::Any) if number.is_finite() => self.push(token),
             (Token::Float32(_) | Token::Float64(_) | Token::Bytes(_), DataType::Any)
-            | (_, DataType::Text) => self.push(token.plain().as_deref().map_or(token, Token::Text)),
+            | (_, DataType::Text) => self.push(plain(token).as_deref().map_or(token, Token::Text)),
             _ => self.push(token),
         }
     }
@@ -196,7 +210,7 @@ fn record<'a>(
     }))
 }
 
-fn each<'a, T: ArrowPrimitiveType>(
+pub(super) fn each<'a, T: ArrowPrimitiveType>(
     array: &'a dyn Array,
     render: impl Fn(T::Native, &mut Out) -> Result<()> + 'a,
 ) -> Render<'a> {
@@ -356,7 +370,11 @@ fn value<'a>(
             ));
         }
     };
-    Ok(match array.nulls() {
+    Ok(or_null(array, render))
+}
+
+pub(super) fn or_null<'a>(array: &'a dyn Array, render: Render<'a>) -> Render<'a> {
+    match array.nulls() {
         None => render,
         Some(nulls) => {
             Box::new(
@@ -365,11 +383,11 @@ fn value<'a>(
                 },
             )
         }
-    })
+    }
 }
 
 /// A list or a map: each of its entries is one value of each of `parts`.
-fn repeated<'a>(
+pub(super) fn repeated<'a>(
     offsets: &'a [i32],
     start: fn(u32) -> Token<'static>,
     parts: Vec<Render<'a>>,

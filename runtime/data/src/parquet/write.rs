@@ -7,12 +7,16 @@ use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::Compression as Codec;
+use parquet::basic::{Compression as Codec, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
+use parquet::schema::types::SchemaDescriptor;
+use wisk_abi::data::buffers::BATCH_MARK;
 use wisk_abi::data::{Column, Compression, DataType, Save, find_column};
 
-use super::columns::{Budget, Builder, check_columns};
+use super::columns::{Budget, Builder};
+use super::int96;
+use super::schema::{check_columns, descriptor};
 use crate::Meter;
 use crate::memory::Reservation;
 use crate::tokens::{Token, Tokens, unfit};
@@ -28,10 +32,13 @@ const BYTES_PER_CHUNK: u64 = 1024;
 
 struct ParquetEncoder {
     writer: ArrowWriter<Output>,
+    columns: Vec<Column>,
     rows: Builder,
     /// The columns that go in the file. A `key=value` folder stands for each of the others.
     kept: Vec<usize>,
     leaves: u64,
+    /// The file's true schema, if it has INT96 columns, which the writer takes for bytes.
+    with_int96: Option<SchemaDescriptor>,
     meter: Arc<dyn Meter>,
 }
 
@@ -73,11 +80,25 @@ pub(crate) fn encoder(
         Compression::Zstd => Codec::ZSTD(Default::default()),
     };
     let properties = WriterProperties::builder().set_compression(codec).build();
-    let options =
-        ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+    let in_file: Vec<Column> = kept.iter().map(|&index| columns[index].clone()).collect();
+    let written = descriptor(&in_file, Physical::FIXED_LEN_BYTE_ARRAY).map_err(io_error)?;
+    let with_int96 = Some(descriptor(&in_file, Physical::INT96).map_err(io_error)?)
+        .filter(|schema| *schema != written);
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties)
+        .with_skip_arrow_metadata(true)
+        .with_parquet_schema(written);
     let schema = take_batch(&mut rows, &kept)?.schema();
     let writer = ArrowWriter::try_new_with_options(output, schema, options).map_err(io_error)?;
-    Ok(Box::new(ParquetEncoder { writer, rows, kept, leaves, meter: Arc::clone(meter) }))
+    Ok(Box::new(ParquetEncoder {
+        writer,
+        columns: columns.to_vec(),
+        rows,
+        kept,
+        leaves,
+        with_int96,
+        meter: Arc::clone(meter),
+    }))
 }
 
 impl ParquetEncoder {
@@ -85,6 +106,10 @@ impl ParquetEncoder {
     fn gather(&mut self, tokens: &mut Tokens) -> crate::error::Result<Budget> {
         self.meter.check()?;
         let mut budget = Budget::new(Reservation::new(&self.meter, 0)?);
+        if let Some(batch) = tokens.0.strip_prefix(&[BATCH_MARK]) {
+            tokens.0 = batch;
+            self.rows.push_batch(&self.columns, &mut tokens.0, &mut budget)?;
+        }
         while !tokens.0.is_empty() && budget.used < BATCH_BYTES {
             match tokens.next()? {
                 Token::Null => return Err(unfit("it is null, and a row cannot be".into())),
@@ -124,8 +149,12 @@ impl Encoder for ParquetEncoder {
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        // `into_inner` would turn a full disk into text.
-        self.writer.finish().map_err(io_error)?;
+        match self.with_int96.take() {
+            Some(schema) => int96::finish(&mut self.writer, schema),
+            // `into_inner` would turn a full disk into text.
+            None => self.writer.finish().map(drop),
+        }
+        .map_err(io_error)?;
         self.writer.inner_mut().finish()
     }
 }

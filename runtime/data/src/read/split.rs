@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use memchr::{memchr2, memrchr2};
 use wisk_abi::Fault;
-use wisk_abi::data::{Decoding, Framing, POSITION_BYTES, Quotes, code};
+use wisk_abi::data::{Decoding, Framing, POSITION_BYTES, Quotes, Quoting, code};
 
 use super::{FRAME_BYTES, Input, LineCounter, Reader, decode, fill};
 use crate::Source;
@@ -45,6 +45,16 @@ pub(crate) fn records(
     decoding: &Decoding,
     framing: Framing,
 ) -> Result<Box<dyn Source>> {
+    quoted_records(input, range, decoding, framing, Quoting::default())
+}
+
+pub(crate) fn quoted_records(
+    input: &Input,
+    range: Range<u64>,
+    decoding: &Decoding,
+    framing: Framing,
+    quoting: Quoting,
+) -> Result<Box<dyn Source>> {
     let is_first = range.start == 0 && !range.is_empty();
     let text = decode::text(input, decoding, is_first)?;
     let origin = framing.origin.max(text.position);
@@ -53,6 +63,7 @@ pub(crate) fn records(
         input: input.clone(),
         decoding: decoding.clone(),
         framing,
+        quoting,
         reader: text.reader,
         carry: Vec::new(),
         position: origin,
@@ -75,6 +86,7 @@ struct Records {
     input: Input,
     decoding: Decoding,
     framing: Framing,
+    quoting: Quoting,
     reader: Reader,
     /// Read, and not yet handed out. It starts with a record.
     carry: Vec<u8>,
@@ -87,7 +99,7 @@ struct Records {
 
 impl Records {
     fn at_record_start(&self) -> Ends {
-        Ends(self.framing.delimiter.map(Quotes::new))
+        Ends(self.framing.delimiter.map(|delimiter| Quotes::new(delimiter, self.quoting)))
     }
 
     fn limit(&self) -> usize {
@@ -97,8 +109,8 @@ impl Records {
     /// Moves to the first record that starts at `start` or later.
     fn enter(&mut self, origin: u64, start: u64) -> Result<()> {
         self.position = start - 1;
-        let mut ends = match self.framing.delimiter {
-            Some(delimiter) => match self.quotes_at(delimiter, origin, self.position)? {
+        let mut ends = match self.at_record_start().0 {
+            Some(first) => match self.quotes_at(first, origin, self.position)? {
                 Some(quotes) => Ends(Some(quotes)),
                 None => {
                     self.end = 0;
@@ -124,16 +136,16 @@ impl Records {
     /// file's start: follow every state that an earlier place could be in, until they agree. A state
     /// that would make a record longer than the limit is ruled out. If that rules out all, the
     /// split that owns the long record reports it.
-    fn quotes_at(&self, delimiter: u8, origin: u64, position: u64) -> Result<Option<Quotes>> {
+    fn quotes_at(&self, first: Quotes, origin: u64, position: u64) -> Result<Option<Quotes>> {
         let limit = self.limit() as u64;
         let mut buffer = vec![0; FRAME_BYTES];
         let mut distance = NEAR_BYTES.min(limit + 1);
         loop {
             let from = position.saturating_sub(distance).max(origin);
             // Each with how much of its current record it has seen.
-            let mut states = Quotes::every_state(delimiter).map(|quotes| (quotes, 0)).to_vec();
+            let mut states = first.every_state().map(|quotes| (quotes, 0)).collect::<Vec<_>>();
             if from == origin {
-                states = vec![(Quotes::new(delimiter), 0)];
+                states = vec![(first, 0)];
             }
             let mut reader = self.input.raw(from..position)?;
             while let length @ 1.. = fill(&mut reader, &mut buffer).at(self.input.path())? {
@@ -208,8 +220,11 @@ impl Records {
 
     fn too_long(&self) -> Result<Fault> {
         let line = LineCounter::new(&self.input, self.decoding.clone())?.line_at(self.position)?;
-        let hint =
-            if self.framing.delimiter.is_some() { "look for an unclosed quote, or " } else { "" };
+        let hint = if self.framing.delimiter.is_some() {
+            "look for an unclosed quote, which `no_quoting` reads as text, or "
+        } else {
+            ""
+        };
         let message = format!(
             "`{}` line {line}: the record is longer than the limit of {} bytes; {hint}raise `max_record_bytes`",
             self.input.path(),

@@ -3,11 +3,13 @@
 use std::io;
 use std::sync::Arc;
 
+use wisk_abi::data::decimal::Decimal;
+
 use super::encoder::{Compressor, Encoder, Output};
 use crate::Meter;
 use crate::error::Result;
 use crate::memory::Reservation;
-use crate::tokens::{Token, Tokens};
+use crate::tokens::{self, Token, Tokens};
 
 const STEP_BYTES: usize = 64 << 10;
 /// The most that a byte of MessagePack can grow to, as JSON in a quoted cell.
@@ -21,6 +23,34 @@ pub(super) struct CsvEncoder {
     /// For each byte.
     needs_quotes: [bool; 256],
     for_spreadsheet: bool,
+}
+
+#[derive(Clone, Default)]
+struct Cell {
+    text: String,
+    /// It is written as `""`, which tells it from null.
+    is_empty_text: bool,
+}
+
+impl Cell {
+    fn clear(&mut self) {
+        self.text.clear();
+        self.is_empty_text = false;
+    }
+}
+
+/// Spark does not read Rust's `inf`.
+fn spell_infinity(token: Token) -> Token {
+    let number = match token {
+        Token::Float32(number) => number.into(),
+        Token::Float64(number) => number,
+        _ => return token,
+    };
+    match number {
+        f64::INFINITY => Token::Text("Infinity"),
+        f64::NEG_INFINITY => Token::Text("-Infinity"),
+        _ => token,
+    }
 }
 
 impl CsvEncoder {
@@ -47,8 +77,9 @@ impl CsvEncoder {
         // Excel takes a file with no byte-order mark to be in a legacy encoding.
         let mut head = if self.for_spreadsheet { "\u{feff}".into() } else { Vec::new() };
         if header && !self.columns.is_empty() {
-            let names: Vec<String> =
-                self.columns.iter().map(|name| [self.guard(name), name].concat()).collect();
+            let cell =
+                |name: &String| Cell { text: [self.guard(name), name].concat(), ..Cell::default() };
+            let names: Vec<Cell> = self.columns.iter().map(cell).collect();
             self.push_row(&names, &mut head);
         }
         self.file.write(&head)?;
@@ -58,20 +89,28 @@ impl CsvEncoder {
     /// What goes before a text, so that a spreadsheet does not run it.
     fn guard(&self, text: &str) -> &'static str {
         let is_formula = self.for_spreadsheet && text.starts_with(['=', '+', '-', '@', '\t', '\r']);
-        if is_formula { "'" } else { "" }
+        // A `Decimal` comes as text, and a negative one must stay a number.
+        let is_negative_number = || text.starts_with('-') && Decimal::parse(text).is_some();
+        if is_formula && !is_negative_number() { "'" } else { "" }
     }
 
-    fn read_row(&self, tokens: &mut Tokens, cells: &mut [String]) -> Result<()> {
-        cells.iter_mut().for_each(String::clear);
+    fn read_row(&self, tokens: &mut Tokens, cells: &mut [Cell]) -> Result<()> {
+        cells.iter_mut().for_each(Cell::clear);
         let row = tokens.next()?;
-        tokens.fields(row, &self.columns, |index, tokens| {
+        tokens::fields(tokens, row, &self.columns, |index, tokens| {
             let cell = &mut cells[index];
             // Of a field that comes twice, the last counts.
             cell.clear();
             match tokens.next()? {
-                Token::Text(text) => cell.extend([self.guard(text), text]),
-                nested @ (Token::Array(_) | Token::Map(_)) => tokens.write_json(nested, cell, 0)?,
-                scalar => scalar.push_plain(cell),
+                Token::Text(text) => {
+                    cell.text.extend([self.guard(text), text]);
+                    cell.is_empty_text = text.is_empty();
+                }
+                Token::Bytes([]) => cell.is_empty_text = true,
+                nested @ (Token::Array(_) | Token::Map(_)) => {
+                    tokens::write_json(tokens, nested, &mut cell.text, 0)?
+                }
+                scalar => tokens::push_plain(spell_infinity(scalar), &mut cell.text),
             }
             Ok(())
         })
@@ -79,13 +118,16 @@ impl CsvEncoder {
 
     /// Quotes what any reader needs quoted, and what would make ours take the row for an empty one
     /// or mistake the file's delimiter.
-    fn push_row(&self, cells: &[String], text: &mut Vec<u8>) {
-        let is_blank = cells.iter().all(|cell| cell.trim().is_empty());
-        for (index, cell) in cells.iter().enumerate() {
+    fn push_row(&self, cells: &[Cell], text: &mut Vec<u8>) {
+        let is_blank = cells.iter().all(|cell| cell.text.trim().is_empty());
+        for (index, Cell { text: cell, is_empty_text }) in cells.iter().enumerate() {
             if index > 0 {
                 text.push(self.delimiter);
             }
-            if is_blank || cell.bytes().any(|byte| self.needs_quotes[usize::from(byte)]) {
+            if is_blank
+                || *is_empty_text
+                || cell.bytes().any(|byte| self.needs_quotes[usize::from(byte)])
+            {
                 text.push(b'"');
                 text.extend_from_slice(cell.replace('"', "\"\"").as_bytes());
                 text.push(b'"');
@@ -102,7 +144,7 @@ impl Encoder for CsvEncoder {
         let _memory = Reservation::new(&self.meter, GROWTH * records.len() as u64)
             .map_err(io::Error::other)?;
         let (mut tokens, mut text) = (Tokens(records), Vec::new());
-        let mut cells = vec![String::new(); self.columns.len()];
+        let mut cells = vec![Cell::default(); self.columns.len()];
         while !tokens.0.is_empty() {
             self.read_row(&mut tokens, &mut cells).map_err(io::Error::other)?;
             self.push_row(&cells, &mut text);

@@ -67,8 +67,10 @@ impl Sample {
                     for row in wisk_abi::data::rows(frame).take(RECORDS) {
                         let mut tokens = crate::tokens::Tokens(row);
                         let (token, mut row) = (tokens.next()?, String::new());
-                        tokens.write_json(token, &mut row, 0)?;
-                        sample.push(row.len(), || json(&row));
+                        // JSON cannot show every row: a map's key may be a struct.
+                        if crate::tokens::write_json(&mut tokens, token, &mut row, 0).is_ok() {
+                            sample.push(row.len(), || json(&row));
+                        }
                     }
                     Ok(())
                 })
@@ -88,7 +90,10 @@ impl Sample {
             match source.read(&mut buffer) {
                 Ok(0) => break,
                 Ok(length) if length <= buffer.len() => add(self, &buffer[POSITION_BYTES..length])?,
-                Err(fault) if fault.code != code::RECORD_LIMIT => return Err(fault),
+                // A value that has no text, such as an infinite date, ends the sample too.
+                Err(fault) if ![code::RECORD_LIMIT, code::BAD_FILE].contains(&&*fault.code) => {
+                    return Err(fault);
+                }
                 _ => self.bytes = BYTES + 1,
             }
         }

@@ -40,6 +40,8 @@ fn save(sc: &Context, folder: &str) -> Result<()> {
     sc.parallelize(["7", "seven"], 1).save_as_text_file(&lines)?;
     assert_eq!(sc.read_to_string(format!("{lines}/part-00000"))?, "7\nseven\n");
     assert_eq!(sc.list(&lines)?.len(), 2);
+    let commented = sc.read(&lines).no_header().comment('s').csv::<(u8,)>();
+    assert_eq!(commented.collect()?, [(7,)]);
     let numbers = sc.read(&lines).try_map_lines(|line| Ok(line.parse::<u8>()?));
     assert!(numbers.count().is_err_and(|error| error.message().contains("line 2")));
     assert!(format!("{:?}", Error::msg("traced")).contains("every_request::"));

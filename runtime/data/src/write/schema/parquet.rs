@@ -7,32 +7,22 @@ use wisk_abi::data::find_column;
 
 use super::Difference;
 use crate::error::Result;
-use crate::path;
 use crate::read::Input;
 
 pub(super) fn compare(old: &Input, new: &Input, keys: &[String]) -> Result<Difference> {
     // Some tools keep in the file the columns that its folders stand for.
     let columns = |file| -> Result<Fields> {
-        let schema = crate::parquet::schema(file)?;
+        let schema = crate::parquet::arrow_schema(file)?;
         let kept = schema.fields().iter().filter(|it| find_column(it.name(), keys) == Ok(None));
         Ok(kept.cloned().collect())
     };
-    let mut comparison =
-        Comparison { difference: Difference::default(), is_ours: is_our_name(old.path()) };
+    let mut comparison = Comparison { difference: Difference::default() };
     comparison.add_fields("", &columns(old)?, &columns(new)?);
     Ok(comparison.difference)
 }
 
-/// As version 0.1.0 named its parts. Spark's have a UUID.
-fn is_our_name(path: &str) -> bool {
-    let number =
-        path::split(path).1.strip_prefix("part-").and_then(|it| it.strip_suffix(".parquet"));
-    number.is_some_and(|it| it.len() >= 5 && it.bytes().all(|b| b.is_ascii_digit() || b == b'_'))
-}
-
 struct Comparison {
     difference: Difference,
-    is_ours: bool,
 }
 
 impl Comparison {
@@ -62,11 +52,6 @@ impl Comparison {
                 }
             }
             (Null, _) | (_, Null) => {}
-            // Version 0.1.0 saved these as text, and a job that is rebuilt must go on appending.
-            (
-                Utf8View,
-                Decimal128(..) | Date32 | Time64(_) | Timestamp(..) | FixedSizeBinary(16),
-            ) if self.is_ours => {}
             _ if old == new => {}
             _ => {
                 let (old, new) = (describe(old), describe(new));

@@ -5,14 +5,22 @@ use wisk_abi::data::code;
 use crate::io::bad::Problem;
 
 /// What separates a number's fraction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::io) enum Decimal {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(in crate::io) enum Notation {
     Point,
     Comma,
-    /// Nobody has said, and commas already separate the file's cells.
+    /// Nobody has said, and commas already separate the file's cells, or it is no CSV.
+    #[default]
     ProbablyPoint,
     /// Nobody has said, and the file's delimiter leaves the comma free for numbers.
     Unknown,
+}
+
+impl Notation {
+    #[inline]
+    pub(super) fn has_point(self) -> bool {
+        matches!(self, Self::Point | Self::ProbablyPoint)
+    }
 }
 
 const SPACES: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
@@ -30,7 +38,7 @@ fn is_grouped(whole: &str, mark: char) -> bool {
 
 /// The number as Rust parses it. What is no number comes back about as it is, and fails to parse.
 #[cold]
-pub(super) fn normalize(cell: &str, decimal: Decimal) -> Result<String, Problem> {
+pub(super) fn normalize(cell: &str, notation: Notation) -> Result<String, Problem> {
     let text = cell.trim();
     let (sign, digits) = match text.strip_prefix(['-', '−']) {
         Some(digits) => ("-", digits),
@@ -40,16 +48,16 @@ pub(super) fn normalize(cell: &str, decimal: Decimal) -> Result<String, Problem>
     let other = |mark| if mark == '.' { ',' } else { '.' };
     let is_numeric =
         digits.chars().all(|c| c.is_ascii_digit() || ".,eE+-".contains(c) || SPACES.contains(&c));
-    let point = match (decimal, last_mark) {
-        (Decimal::Comma, _) => ',',
-        (Decimal::Point, _) | (_, None) => '.',
+    let point = match (notation, last_mark) {
+        (Notation::Comma, _) => ',',
+        (Notation::Point, _) | (_, None) => '.',
         _ if !is_numeric || !digits.contains(|c: char| c.is_ascii_digit()) => '.',
         (_, Some(mark)) => {
             let is_repeated = digits.matches(mark).count() > 1;
             let point = if is_repeated { other(mark) } else { mark };
             let is_ambiguous = !is_repeated && is_grouped(digits, mark);
             // Beside a decimal comma, a 1.234 elsewhere in the file would have been misread.
-            let is_unexpected = decimal == Decimal::ProbablyPoint
+            let is_unexpected = notation == Notation::ProbablyPoint
                 && point == ','
                 && (!is_repeated || is_grouped(digits, mark));
             if is_ambiguous || is_unexpected {

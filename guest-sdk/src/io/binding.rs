@@ -1,0 +1,200 @@
+//! Which of a file's columns go to which of a Rust type's fields.
+
+use std::collections::HashSet;
+use std::marker::PhantomData;
+
+use serde::de::value::{MapAccessDeserializer, StrDeserializer};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, Visitor};
+use serde::{Deserializer, forward_to_deserialize_any};
+use wisk_abi::data::{DataType, find_column};
+
+use super::bad::Problem;
+
+/// Each field's name, the index of its column and its type. A field that has no column is left
+/// out, for serde to judge, since it may be optional.
+pub(super) fn bind<'a>(
+    names: &[String],
+    wanted: &'a DataType,
+) -> Result<Vec<(String, usize, &'a DataType)>, String> {
+    const ANY: &DataType = &DataType::Any;
+    let all = |type_at: &dyn Fn(usize) -> &'a DataType| {
+        names
+            .iter()
+            .enumerate()
+            .map(|(index, name)| (name.clone(), index, type_at(index)))
+            .collect()
+    };
+    match wanted {
+        DataType::Struct(fields) => {
+            let (mut bound, mut is_taken) = (Vec::new(), vec![false; names.len()]);
+            for field in fields {
+                // A field and its alias may both fit one column.
+                if let Some(index) = find_column(&field.name, names)?
+                    && !std::mem::replace(&mut is_taken[index], true)
+                {
+                    bound.push((field.name.clone(), index, &field.data_type));
+                }
+            }
+            Ok(bound)
+        }
+        DataType::Tuple(fields) => {
+            Ok(all(&|index| fields.get(index).map_or(ANY, |field| &field.data_type)))
+        }
+        DataType::List(item) => Ok(all(&|_| item)),
+        _ => {
+            let mut seen = HashSet::new();
+            match names.iter().find(|name| !seen.insert(*name)) {
+                Some(name) => {
+                    Err(format!("two columns are named `{name}`; read it into a tuple or a `Vec`"))
+                }
+                None => {
+                    Ok(all(&|_| if let DataType::Map(_, value) = wanted { value } else { ANY }))
+                }
+            }
+        }
+    }
+}
+
+/// The values of one row of CSV or Parquet.
+pub(super) trait Cells<'de>: Copy {
+    /// The problem names the column.
+    fn read<S: DeserializeSeed<'de>>(self, column: usize, seed: S) -> Result<S::Value, Problem>;
+}
+
+/// How a file's rows fill a struct, a tuple, a list or a map.
+pub(super) struct Binding {
+    /// Each field's name with its column.
+    fields: Vec<(String, usize)>,
+    order: Order,
+    /// How many columns a tuple takes.
+    needed: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    ByName,
+    ByPosition,
+    /// Every field of a struct has a column, so they can be given with no names to compare.
+    AsDeclared,
+}
+
+impl Binding {
+    /// The first `own` of the `names` are the file's, and the others are the keys of its folders.
+    pub fn new(names: &[String], own: usize, wanted: &DataType) -> Result<Self, String> {
+        let mut fields: Vec<_> =
+            bind(names, wanted)?.into_iter().map(|(field, index, _)| (field, index)).collect();
+        let (order, needed) = match wanted {
+            DataType::Struct(columns) if fields.len() == columns.len() => (Order::AsDeclared, 0),
+            DataType::Tuple(columns) => (Order::ByPosition, columns.len()),
+            DataType::List(_) => {
+                fields.truncate(own);
+                (Order::ByPosition, 0)
+            }
+            _ => (Order::ByName, 0),
+        };
+        Ok(Self { fields, order, needed })
+    }
+
+    #[inline(always)]
+    pub fn read<'de, T: DeserializeOwned>(&self, cells: impl Cells<'de>) -> Result<T, Problem> {
+        let mut order = self.order;
+        loop {
+            match T::deserialize(Fields { cells, rest: &self.fields, order }) {
+                // A `Deserialize` that is written by hand may take only a map.
+                Err(_) if order == Order::AsDeclared => order = Order::ByName,
+                Err(_) if self.fields.len() < self.needed => {
+                    let missing = self.fields.len() + 1;
+                    return Err(Problem::no_column(format!("{missing}, which the tuple needs")));
+                }
+                record => return record,
+            }
+        }
+    }
+}
+
+struct Fields<'a, C> {
+    cells: C,
+    rest: &'a [(String, usize)],
+    order: Order,
+}
+
+impl<'de, C: Cells<'de>> Deserializer<'de> for Fields<'_, C> {
+    type Error = Problem;
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit
+        unit_struct seq tuple tuple_struct map struct identifier ignored_any
+    }
+
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Problem> {
+        if self.order == Order::ByName {
+            return visitor.visit_map(&mut self);
+        }
+        let record = visitor.visit_seq(&mut self)?;
+        // A field and its alias each have a column, so the values have gone to the wrong fields.
+        if self.order == Order::AsDeclared && !self.rest.is_empty() {
+            return Err(Problem::out_of_turn());
+        }
+        Ok(record)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    /// An enum that holds values is saved with a column for each variant.
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        let mut filled = self.rest.iter().filter(|(name, column)| {
+            let value = || self.cells.read(*column, PhantomData::<Option<IgnoredAny>>);
+            variants.contains(&name.as_str()) && !matches!(value(), Ok(None))
+        });
+        let (Some(only), None) = (filled.next(), filled.next()) else {
+            let reason = format!("exactly one of the columns {variants:?} must have a value");
+            return Err(Problem::new(reason));
+        };
+        let mut variant = Fields { rest: std::slice::from_ref(only), ..self };
+        visitor.visit_enum(MapAccessDeserializer::new(&mut variant))
+    }
+}
+
+impl<'de, C: Cells<'de>> de::SeqAccess<'de> for Fields<'_, C> {
+    type Error = Problem;
+
+    #[inline]
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Problem> {
+        let Some(&(_, column)) = self.rest.split_off_first() else { return Ok(None) };
+        self.cells.read(column, seed).map(Some)
+    }
+}
+
+impl<'de, C: Cells<'de>> de::MapAccess<'de> for Fields<'_, C> {
+    type Error = Problem;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Problem> {
+        self.rest.first().map(|(name, _)| seed.deserialize(StrDeserializer::new(name))).transpose()
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
+        de::SeqAccess::next_element_seed(self, seed)?.ok_or_else(Problem::out_of_turn)
+    }
+}

@@ -1,0 +1,130 @@
+//! The Parquet types of an output's columns, where the job or the table that it adds to sets them.
+
+use wisk_abi::data::decimal::MAX_PRECISION;
+use wisk_abi::data::{Column, DataRequest, DataType, Entry, EntryKind, InputFile, TimeUnit};
+
+use super::{ask, parquet};
+
+#[derive(Clone, Copy)]
+pub(super) enum ColumnType {
+    Decimal { precision: u32, scale: u32 },
+    Nanoseconds,
+    Text,
+}
+
+impl ColumnType {
+    pub fn apply(self, columns: &mut [Column], path: &str) -> Result<(), String> {
+        let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
+        let (name, rest) = match path.split_once('.') {
+            Some((outer, rest)) if !names.iter().any(|name| name == path) => (outer, Some(rest)),
+            _ => (path, None),
+        };
+        let column = columns.iter_mut().find(|column| column.name == name);
+        let mut data_type =
+            &mut column.ok_or_else(|| format!("there is no `{name}` among {names:?}"))?.data_type;
+        while let DataType::List(inner) | DataType::Map(_, inner) = data_type {
+            data_type = inner;
+        }
+        let unit = TimeUnit::Nanos;
+        *data_type = match (self, &mut *data_type, rest) {
+            (_, DataType::Struct(fields) | DataType::Tuple(fields), Some(rest)) => {
+                return self.apply(fields, rest);
+            }
+            (_, found @ (DataType::Struct(_) | DataType::Tuple(_)), _) | (_, found, Some(_)) => {
+                return Err(format!("`{name}` is {found}"));
+            }
+            (Self::Decimal { precision, scale }, ..)
+                if !(scale.max(1)..=MAX_PRECISION).contains(&precision) =>
+            {
+                return Err(format!(
+                    "a precision is from 1 to {MAX_PRECISION}, and the scale no larger"
+                ));
+            }
+            (Self::Decimal { precision, scale }, found, _) if *found != DataType::Bytes => {
+                DataType::Decimal { precision, scale }
+            }
+            (Self::Text, ..) => DataType::Text,
+            (Self::Nanoseconds, &mut DataType::Time { is_utc, .. }, _) => {
+                DataType::Time { unit, is_utc }
+            }
+            (Self::Nanoseconds, &mut DataType::DateTime { is_utc, .. }, _) => {
+                DataType::DateTime { unit, is_utc }
+            }
+            (Self::Nanoseconds, DataType::Timestamp, _) => {
+                DataType::DateTime { unit, is_utc: true }
+            }
+            (_, found, _) => return Err(format!("it is {found}")),
+        };
+        Ok(())
+    }
+}
+
+/// Gives decimals, times and UUIDs the types that they have in the table at `path`, since other
+/// tools cannot read files that disagree. Release 0.1.0 saved them all as text. Columns that the
+/// job has `set` stay as they are, and the commit reports any conflict.
+pub(super) fn follow_table(path: &str, columns: &mut [Column], set: &[&str]) {
+    if columns.iter().any(|column| has_choice(&column.data_type))
+        && let Some(Ok(existing)) = first_file(path).map(|file| parquet::columns(&file))
+    {
+        follow_fields("", columns, &existing, set);
+    }
+}
+
+fn has_choice(data_type: &DataType) -> bool {
+    use DataType::*;
+    match data_type {
+        List(item) => has_choice(item),
+        Map(key, value) => has_choice(key) || has_choice(value),
+        Struct(fields) | Tuple(fields) => fields.iter().any(|field| has_choice(&field.data_type)),
+        _ => matches!(
+            data_type,
+            Decimal { .. } | Date | Time { .. } | Timestamp | DateTime { .. } | Uuid
+        ),
+    }
+}
+
+/// Found without listing the whole table.
+fn first_file(folder: &str) -> Option<InputFile> {
+    let entries: Vec<Entry> = ask(DataRequest::List { path: folder.to_owned() }).ok()?;
+    let mut visible = entries.into_iter().filter(|entry| !entry.name.starts_with(['.', '_']));
+    visible.find_map(|entry| match entry.kind {
+        EntryKind::Folder => first_file(&entry.path),
+        EntryKind::File if entry.size == 0 => None,
+        EntryKind::File => {
+            ask::<Vec<InputFile>>(DataRequest::Find { pattern: entry.path }).ok()?.pop()
+        }
+    })
+}
+
+fn follow_fields(prefix: &str, new: &mut [Column], existing: &[Column], set: &[&str]) {
+    for Column { name, data_type } in new {
+        let path = format!("{prefix}{name}");
+        if let Some(old) = existing.iter().find(|old| old.name == *name)
+            && !set.contains(&path.as_str())
+        {
+            follow(&path, data_type, &old.data_type, set);
+        }
+    }
+}
+
+fn follow(path: &str, new: &mut DataType, existing: &DataType, set: &[&str]) {
+    use DataType::*;
+    let existing = existing.nullable();
+    let fits = match (&mut *new, existing) {
+        (Struct(new) | Tuple(new), Struct(old)) => {
+            return follow_fields(&format!("{path}."), new, old, set);
+        }
+        (List(new), List(old)) => return follow(path, new, old, set),
+        (Map(new_key, new), Map(old_key, old)) => {
+            follow(path, new_key, old_key, set);
+            return follow(path, new, old, set);
+        }
+        (Decimal { .. } | Date | Time { .. } | Timestamp | DateTime { .. } | Uuid, Text) => true,
+        (Decimal { .. }, Decimal { .. }) | (Time { .. }, Time { .. }) => true,
+        (DateTime { is_utc: new, .. }, DateTime { is_utc: old, .. }) => new == old,
+        _ => false,
+    };
+    if fits {
+        *new = existing.clone();
+    }
+}

@@ -1,0 +1,248 @@
+//! Which rule serves each of serde's requests.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::Deserializer;
+use serde::de::Visitor;
+use serde::de::value::{SeqDeserializer, StrDeserializer};
+
+use super::short_text::SHORT_BYTES;
+use super::{Converter, Scalar};
+use crate::Text;
+use crate::io::bad::Problem;
+use crate::io::known::{self, Known};
+use crate::io::{json, time};
+
+impl<'de> Converter<'de, '_> {
+    #[inline(always)]
+    fn visit_text<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        match self.value {
+            Scalar::Cell { text, .. } | Scalar::Text(Cow::Borrowed(text)) => {
+                visitor.visit_borrowed_str(text)
+            }
+            _ => self.visit_owned_text(visitor),
+        }
+    }
+
+    #[inline(never)]
+    fn visit_owned_text<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        visitor.visit_string(self.into_string()?)
+    }
+
+    fn into_string(self) -> Result<String, Problem> {
+        let text = match self.value {
+            Scalar::Text(text) => return Ok(text.into_owned()),
+            Scalar::Bytes(_) => self.value.as_text().map(Cow::from),
+            _ => self.value.to_text(),
+        };
+        text.map(Cow::into_owned).ok_or_else(|| self.not_a("text"))
+    }
+
+    /// The spelling that the type's own parser reads exactly.
+    fn known_text(self, known: Known) -> Result<String, Problem> {
+        match (known, &self.value) {
+            (Known::Decimal, _) => self.decimal_text(),
+            (Known::Uuid, &Scalar::Bytes(bytes)) if let Ok(bytes) = bytes.try_into() => {
+                Self { value: Scalar::Uuid(bytes), ..self }.into_string()
+            }
+            (Known::Uuid, Scalar::Uuid(_)) => self.into_string(),
+            (Known::Uuid, value) => {
+                let text = value.as_text().map(str::trim).filter(|text| !text.is_empty());
+                text.map(str::to_owned).ok_or_else(|| self.not_a("a UUID"))
+            }
+            (Known::NaiveDate, _) => Ok(self.date()?.to_string()),
+            (Known::NaiveTime, _) => Ok(self.time_of_day()?.to_string()),
+            (Known::NaiveDateTime, _) => Ok(format!("{:?}", self.local_time()?)),
+            (Known::DateTime, _) => Ok(self.instant()?.to_rfc3339()),
+        }
+    }
+
+    fn bytes(&self) -> Result<Cow<'de, [u8]>, Problem> {
+        match (&self.value, self.value.as_text()) {
+            (&Scalar::Bytes(bytes), _) => Ok(bytes.into()),
+            (&Scalar::Uuid(bytes), _) => Ok(bytes.into()),
+            (_, Some(text)) if self.rules.has_binary => Ok(text.as_bytes().to_vec().into()),
+            (_, Some(text)) => {
+                BASE64_STANDARD.decode(text).map(Cow::from).map_err(|_| self.not_a("Base64"))
+            }
+            (_, None) => Err(self.not_a("binary")),
+        }
+    }
+
+    /// A text for a list, a map or a struct is JSON, as the writer of CSV puts it.
+    fn visit_nested<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        let text = match self.value {
+            Scalar::Cell { text, .. } | Scalar::Text(Cow::Borrowed(text)) => text,
+            _ => return Err(self.not_a("a list, a map or a struct")),
+        };
+        json::nested(text, self.rules, visitor).map_err(|problem| {
+            if problem.is_about_record() {
+                self.not_a(&format!("JSON of the field's type ({problem})"))
+            } else {
+                problem
+            }
+        })
+    }
+}
+
+macro_rules! numbers {
+    ($($method:ident => $visit:ident($rule:ident),)*) => {$(
+        #[inline(always)]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+            visitor.$visit(self.$rule()?)
+        }
+    )*};
+}
+
+/// Implements methods of `Deserializer` by calling another with the visitor alone.
+macro_rules! forward {
+    ($target:ident: $($method:ident($($unused:ty),*))*) => {$(
+        #[inline(always)]
+        fn $method<V: serde::de::Visitor<'de>>(self, $(_: $unused,)* visitor: V) -> Result<V::Value, Self::Error> {
+            self.$target(visitor)
+        }
+    )*};
+}
+pub(in crate::io) use forward;
+
+impl<'de> Deserializer<'de> for Converter<'de, '_> {
+    type Error = Problem;
+
+    numbers! {
+        deserialize_i8 => visit_i8(integer),
+        deserialize_i16 => visit_i16(integer),
+        deserialize_i32 => visit_i32(integer),
+        deserialize_i64 => visit_i64(integer),
+        deserialize_i128 => visit_i128(integer),
+        deserialize_u8 => visit_u8(integer),
+        deserialize_u16 => visit_u16(integer),
+        deserialize_u32 => visit_u32(integer),
+        deserialize_u64 => visit_u64(integer),
+        deserialize_u128 => visit_u128(integer),
+        deserialize_f32 => visit_f32(float),
+        deserialize_f64 => visit_f64(float),
+    }
+
+    forward!(visit_text: deserialize_char() deserialize_identifier());
+    forward!(deserialize_str: deserialize_string());
+    forward!(deserialize_bytes: deserialize_byte_buf());
+    forward!(deserialize_any: deserialize_unit() deserialize_unit_struct(&'static str));
+    forward!(deserialize_seq: deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize));
+    forward!(visit_nested: deserialize_map() deserialize_struct(&'static str, &'static [&'static str]));
+
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        if Known::of_visitor::<V>().is_some() {
+            return self.deserialize_str(visitor);
+        }
+        // `serde_json::Value` would turn NaN and infinity into null.
+        let holds = |float: f64| float.is_finite() || !known::is::<V::Value, serde_json::Value>();
+        match self.value {
+            Scalar::Null => visitor.visit_unit(),
+            Scalar::Bool(value) => visitor.visit_bool(value),
+            Scalar::Integer(number @ ..0) => visitor.visit_i64(number as i64),
+            Scalar::Integer(number) => visitor.visit_u64(number as u64),
+            // By its shortest text, so that 0.1 does not become 0.10000000149.
+            Scalar::Float32(number) if holds(number.into()) => {
+                visitor.visit_f64(number.to_string().parse().unwrap_or(number.into()))
+            }
+            Scalar::Float64(number) if holds(number) => visitor.visit_f64(number),
+            Scalar::Bytes(bytes) => visitor.visit_string(BASE64_STANDARD.encode(bytes)),
+            _ => self.visit_text(visitor),
+        }
+    }
+
+    #[inline(always)]
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        match Known::of_visitor::<V>() {
+            Some(known) => match self.short_text(known, &mut [0; SHORT_BYTES]) {
+                Some(text) => visitor.visit_str(text),
+                None => visitor.visit_str(&self.known_text(known)?),
+            },
+            None => self.visit_text(visitor),
+        }
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        if let Scalar::Bool(value) = self.value {
+            return visitor.visit_bool(value);
+        }
+        let text = self.value.to_text().unwrap_or_default();
+        let is_any =
+            |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text.trim()));
+        match (is_any(["true", "yes", "1", "t", "y"]), is_any(["false", "no", "0", "f", "n"])) {
+            (false, false) => Err(self.not_a("true or false")),
+            (value, _) => visitor.visit_bool(value),
+        }
+    }
+
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        match self.bytes()? {
+            Cow::Borrowed(bytes) => visitor.visit_borrowed_bytes(bytes),
+            Cow::Owned(bytes) => visitor.visit_byte_buf(bytes),
+        }
+    }
+
+    #[inline(always)]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        let is_listed = |text: &str| self.rules.null_values.iter().any(|null| null == text);
+        let is_null = match &self.value {
+            Scalar::Null => true,
+            Scalar::Cell { text, is_quoted } if text.trim_ascii().is_empty() => {
+                let is_string = known::is::<V::Value, Option<String>>()
+                    || known::is::<V::Value, Option<Text>>();
+                !(is_string && self.rules.keeps_empty_strings && (*is_quoted || !text.is_empty()))
+            }
+            Scalar::Cell { text, .. } => is_listed(text.trim_ascii()),
+            Scalar::Text(text) => is_listed(text),
+            _ => false,
+        };
+        if is_null { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    #[inline]
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        match name {
+            time::DATE => visitor.visit_i128(self.date()?.to_epoch_days().into()),
+            time::TIMESTAMP => visitor.visit_i128(self.instant()?.timestamp_micros().into()),
+            _ => visitor.visit_newtype_struct(self),
+        }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        let text = self.into_string()?;
+        let text = text.trim();
+        let known = names
+            .iter()
+            .find(|name| **name == text)
+            .or_else(|| names.iter().find(|name| name.eq_ignore_ascii_case(text)));
+        visitor.visit_enum(StrDeserializer::new(known.unwrap_or(&text)))
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        let is_json =
+            || self.value.as_text().is_some_and(|text| text.trim_start().starts_with('['));
+        let is_binary = matches!(self.value, Scalar::Bytes(_) | Scalar::Uuid(_))
+            || (known::is::<V::Value, Vec<u8>>() && !is_json());
+        if !is_binary {
+            return self.visit_nested(visitor);
+        }
+        SeqDeserializer::new(self.bytes()?.iter().copied()).deserialize_seq(visitor)
+    }
+
+    #[inline]
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        visitor.visit_unit()
+    }
+}

@@ -1,0 +1,39 @@
+//! The same rules under another type, for a reader's rare values.
+//!
+//! The optimiser inlines a field's `deserialize` only if it has one caller. There it knows which
+//! kind of [`Scalar`](super::Scalar) comes, and drops the code for all others.
+
+use serde::Deserializer;
+use serde::de::Visitor;
+
+use super::Converter;
+use crate::io::bad::Problem;
+
+pub(in crate::io) struct Rare<'de, 'r>(pub Converter<'de, 'r>);
+
+type Name = &'static str;
+
+macro_rules! delegate {
+    ($($method:ident($($name:ident: $type:ty),*))*) => {$(
+        fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, Problem> {
+            self.0.$method($($name,)* visitor)
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Rare<'de, '_> {
+    type Error = Problem;
+
+    delegate! {
+        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
+        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
+        deserialize_f32() deserialize_f64() deserialize_bool() deserialize_char() deserialize_str()
+        deserialize_string() deserialize_bytes() deserialize_byte_buf() deserialize_identifier()
+        deserialize_any() deserialize_ignored_any() deserialize_option() deserialize_unit()
+        deserialize_seq() deserialize_map() deserialize_tuple(length: usize)
+        deserialize_unit_struct(name: Name) deserialize_newtype_struct(name: Name)
+        deserialize_tuple_struct(name: Name, length: usize)
+        deserialize_struct(name: Name, fields: &'static [Name])
+        deserialize_enum(name: Name, variants: &'static [Name])
+    }
+}

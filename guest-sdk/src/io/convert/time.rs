@@ -1,0 +1,208 @@
+//! Values as dates and times.
+
+use chrono::format::{Item, Numeric, Parsed, StrftimeItems};
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime};
+use wisk_abi::data::code;
+
+use super::{Converter, Scalar};
+use crate::io::bad::Problem;
+use crate::io::time::iso_date;
+
+/// The spellings that have only one meaning.
+const DATE_FORMATS: [&str; 8] =
+    ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%Y%m%d"];
+const TIME_FORMATS: [&str; 6] =
+    ["%H:%M:%S%.f", "%H:%M:%S%.f %#z", "%H:%M:%S%.f UTC", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
+
+/// Spellings whose order only the job can know.
+const AMBIGUOUS_FORMATS: [&str; 11] = [
+    "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%m.%d.%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y",
+    "%m.%d.%y", "%d-%m-%y", "%m-%d-%y",
+];
+const NANOS_PER_SECOND: i128 = 1_000_000_000;
+
+/// What a number since 1970 counts. See [`Reader::epoch_unit`](crate::io::Reader::epoch_unit).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum EpochUnit {
+    Days,
+    Seconds,
+    Millis,
+    Micros,
+    Nanos,
+}
+
+/// What `text` says, if it is a date in `format` and then at most a time in a usual one.
+fn fields(text: &str, format: &str) -> Option<Parsed> {
+    let mut date = Parsed::new();
+    let rest =
+        chrono::format::parse_and_remainder(&mut date, text, StrftimeItems::new(format)).ok()?;
+    // `%Y` takes the 26 of 03/04/26 for a year.
+    if date.year().is_some_and(|year| year < 1000 && !text.contains(&format!("{:04}", year.abs())))
+    {
+        return None;
+    }
+    if rest.is_empty() {
+        return Some(date);
+    }
+    let time = rest.strip_prefix(['T', ' '])?;
+    TIME_FORMATS.iter().find_map(|format| {
+        let mut all = date.clone();
+        chrono::format::parse(&mut all, time, StrftimeItems::new(format)).ok().map(|()| all)
+    })
+}
+
+fn read(text: &str, format: &str) -> Option<DateTime<FixedOffset>> {
+    let fields = fields(text, format)?;
+    let offset = fields.offset().unwrap_or(0);
+    let local = match (fields.hour_mod_12(), fields.timestamp()) {
+        (None, None) => fields.to_naive_date().ok()?.and_time(NaiveTime::MIN),
+        _ => fields.to_naive_datetime_with_offset(offset).ok()?,
+    };
+    let time = local.and_local_timezone(FixedOffset::east_opt(offset)?).single();
+    time.filter(|time| time.year().abs() < 100_000)
+}
+
+/// The order of a format's numbers for year, month and day, such as `dmy`.
+fn order(format: &str) -> String {
+    let letter = |item| match item {
+        Item::Numeric(Numeric::Year | Numeric::YearMod100, _) => Some('y'),
+        Item::Numeric(Numeric::Month, _) => Some('m'),
+        Item::Numeric(Numeric::Day, _) => Some('d'),
+        _ => None,
+    };
+    StrftimeItems::new(format).filter_map(letter).collect()
+}
+
+/// Whether a usual spelling would read the numbers in another order than a format that the job named.
+fn contradicts(usual: &str, named: &str) -> bool {
+    match (&*order(usual), &*order(named)) {
+        (usual, named) if usual == named || usual.len() < 3 || named.len() < 3 => false,
+        // A year of four digits and a separator cannot be taken for a day or a month.
+        ("ymd", "dmy" | "mdy") => usual == "%Y%m%d",
+        _ => true,
+    }
+}
+
+impl Converter<'_, '_> {
+    /// A time that is written with no offset counts as UTC.
+    pub(in crate::io) fn instant(&self) -> Result<DateTime<FixedOffset>, Problem> {
+        let formats = &self.rules.date_formats;
+        let text = match self.value {
+            Scalar::Date(date) => return Ok(date.and_time(NaiveTime::MIN).and_utc().into()),
+            Scalar::DateTime { time, .. } => return Ok(time.and_utc().into()),
+            _ if self.value.is_number() => self.value.to_text(),
+            _ => self.value.as_text().map(Into::into),
+        };
+        let text = text.as_deref().map(str::trim).filter(|text| !text.is_empty());
+        let text = text.ok_or_else(|| self.not_a("a date or a timestamp"))?;
+        // What a shuffle and most programs write, which must be quick.
+        if formats.is_empty()
+            && let Ok(time) = DateTime::parse_from_rfc3339(text)
+        {
+            return Ok(time);
+        }
+        if let Some(time) = formats.iter().find_map(|format| read(text, format)) {
+            return Ok(time);
+        }
+        if let Some(unit) = self.rules.epoch_unit
+            && let Ok(Some(number)) = self.exact()
+        {
+            let nanos = match unit {
+                EpochUnit::Days => number.at_scale(9).and_then(|nanos| nanos.checked_mul(86_400)),
+                EpochUnit::Seconds => number.at_scale(9),
+                EpochUnit::Millis => number.at_scale(6),
+                EpochUnit::Micros => number.at_scale(3),
+                EpochUnit::Nanos => number.at_scale(0),
+            };
+            let time = nanos.and_then(|nanos| {
+                let seconds = nanos.div_euclid(NANOS_PER_SECOND).try_into().ok()?;
+                DateTime::from_timestamp(seconds, nanos.rem_euclid(NANOS_PER_SECOND) as u32)
+            });
+            // Further out, the number more likely counts a smaller unit.
+            let time = time.filter(|time| (0..=9999).contains(&time.year()));
+            return time
+                .map(Into::into)
+                .ok_or_else(|| self.not_a("a time up to the year 9999 in the `epoch_unit`"));
+        }
+        let usual =
+            DATE_FORMATS.into_iter().filter(|_| !self.value.is_number()).find_map(|usual| {
+                read(text, usual).filter(|_| !formats.iter().any(|named| contradicts(usual, named)))
+            });
+        usual.ok_or_else(|| self.unknown_date(text))
+    }
+
+    #[cold]
+    fn unknown_date(&self, text: &str) -> Problem {
+        let has_format = !self.rules.date_formats.is_empty();
+        let is_count = self.value.is_number()
+            || (text.len() > 8 && text.parse::<f64>().is_ok_and(f64::is_finite));
+        let advice = match () {
+            () if has_format => None,
+            () if is_count => {
+                Some("say what the number counts with `epoch_unit`, or give a `date_format`")
+            }
+            () => (AMBIGUOUS_FORMATS.iter().any(|format| read(text, format).is_some())).then_some(
+                "give the order of day, month and year with `date_format`, such as \"%d/%m/%Y\"",
+            ),
+        };
+        match advice {
+            Some(advice) => Problem::with_code(
+                code::AMBIGUOUS_INPUT,
+                format!("{text:?} is not guessed: {advice}"),
+            ),
+            None => self.not_a("a date in a known `date_format`"),
+        }
+    }
+
+    #[inline(always)]
+    pub(in crate::io) fn date(&self) -> Result<NaiveDate, Problem> {
+        match self.value {
+            Scalar::Date(date) => Ok(date),
+            _ => self.written_date(),
+        }
+    }
+
+    #[inline(never)]
+    fn written_date(&self) -> Result<NaiveDate, Problem> {
+        if self.rules.date_formats.is_empty()
+            && let Some(date) = self.value.as_text().and_then(iso_date)
+        {
+            return Ok(date);
+        }
+        match self.instant()?.naive_utc() {
+            time if time.time() == NaiveTime::MIN => Ok(time.date()),
+            time => Err(Problem::new(format!(
+                "{time:?} has a time of day, so it is a `Timestamp` and no `Date`"
+            ))),
+        }
+    }
+
+    /// To drop an offset and to apply it would give two different times.
+    pub(super) fn local_time(&self) -> Result<NaiveDateTime, Problem> {
+        let time = self.instant()?;
+        let is_utc = time.offset().local_minus_utc() == 0;
+        is_utc
+            .then(|| time.naive_utc())
+            .ok_or_else(|| self.not_a("a time without an offset; read it into a `DateTime`"))
+    }
+
+    pub(super) fn time_of_day(&self) -> Result<NaiveTime, Problem> {
+        if let Scalar::Time(time) = self.value {
+            return Ok(time);
+        }
+        let read = |format: &str| {
+            let mut fields = Parsed::new();
+            chrono::format::parse(
+                &mut fields,
+                self.value.as_text()?.trim(),
+                StrftimeItems::new(format),
+            )
+            .ok()?;
+            let is_only_time = fields.day().is_none() && fields.offset().unwrap_or(0) == 0;
+            fields.to_naive_time().ok().filter(|_| is_only_time)
+        };
+        let mut formats = self.rules.date_formats.iter().map(String::as_str).chain(TIME_FORMATS);
+        formats.find_map(read).ok_or_else(|| self.not_a("a time of day"))
+    }
+}

@@ -1,0 +1,74 @@
+//! What shows that a file is written in another way than the job has said. Nothing is guessed:
+//! each message names the option that settles it.
+
+use std::borrow::Cow;
+
+use wisk_abi::data::code;
+
+use super::Options;
+use super::header::looks_like_value;
+use super::record::{Dialect, Record};
+use crate::io::bad::Problem;
+
+pub(super) const NO_HEADER: &str =
+    "say `no_header()` if the file has no header, or `skip_rows(0)` if that is it";
+
+/// Why a row that names none of the job's fields may be no header. `below` is the next row.
+pub(super) fn about_header(
+    cells: &[Cow<str>],
+    below: &[Cow<str>],
+    by_position: bool,
+    options: &Options,
+) -> Option<String> {
+    // A saved tuple's columns are `_1`, `_2`…
+    let is_value = |cell: &Cow<str>| looks_like_value(cell) && !cell.starts_with('_');
+    let is_comment =
+        |row: &[Cow<str>]| row.first().is_some_and(|cell| cell.starts_with('#') && cell.len() > 1);
+    let has_header_below = is_comment(below) || (!below.is_empty() && !below.iter().any(is_value));
+    if options.comment.is_none() && is_comment(cells) && has_header_below {
+        return Some("the first row may be a comment; say `comment('#')`, or `skip_rows(0)` if it is the header".to_owned());
+    }
+    // A dynamic row's header may be `land,2019,2020`.
+    let judged = if by_position { cells } else { &cells[..1] };
+    judged.iter().any(is_value).then(|| format!("the first row looks like a record; {NO_HEADER}"))
+}
+
+/// Files with tabs or bars are often written with no quoting. One quote in them then joins every
+/// line up to the next quote, and each of those lines is a whole row.
+#[inline(never)]
+pub(super) fn about_joined_lines(
+    record: &Record,
+    dialect: Dialect,
+    width: usize,
+) -> Option<Problem> {
+    let is_row =
+        |line: &str| line.bytes().filter(|&byte| byte == dialect.delimiter).count() + 1 == width;
+    let reason = "a quote joins lines that each look like a whole row; say `no_quoting()` if quotes \
+                  are plain text here, or `quote('\"')` if they are not";
+    (width > 1 && record.text.contains('\n') && record.text.lines().all(is_row))
+        .then(|| Problem::with_code(code::AMBIGUOUS_INPUT, reason))
+}
+
+/// Adds the option that would have the record read.
+#[cold]
+pub(super) fn about_bad_record(problem: Problem, record: &Record, options: &Options) -> Problem {
+    match record {
+        _ if !problem.is_about_record() => problem,
+        _ if options.comment.is_none() && record.text.starts_with('#') => {
+            problem.advise("if the line is a comment, say `comment('#')`")
+        }
+        // Such a record may have swallowed good ones, so it must not be skipped as one.
+        Record { is_malformed: true, text, .. }
+            if options.escape.is_none() && text.contains("\\\"") =>
+        {
+            let reason = format!(
+                "{problem}; if `\\\"` stands for a quote, as Spark writes it, say `escape('\\\\')`"
+            );
+            Problem::with_code(code::AMBIGUOUS_INPUT, reason)
+        }
+        Record { is_malformed: true, .. } => {
+            problem.advise("if quotes are plain text here, say `no_quoting()`")
+        }
+        _ => problem,
+    }
+}

@@ -1,0 +1,309 @@
+//! A column's value that came as MessagePack: a list, a map, a struct, or one of a rare type.
+
+use std::any::type_name;
+
+use serde::Deserializer;
+use serde::de::value::{MapAccessDeserializer, StrDeserializer};
+use serde::de::{self, DeserializeSeed, Visitor};
+use wisk_abi::data::{Column, DataType, Token, Tokens};
+
+use super::scalar::scalar;
+use crate::io::bad::Problem;
+use crate::io::binding::bind;
+use crate::io::convert::{Converter, Rules, forward};
+use crate::io::known::{Known, short_name};
+use crate::io::time;
+
+/// A column, or a part of one.
+pub(super) struct Node {
+    /// As the file has it.
+    name: String,
+    /// The field or key that takes it, if any does.
+    field: Option<String>,
+    pub data_type: DataType,
+    /// A struct's fields, a list's item, or a map's key and value.
+    parts: Vec<Node>,
+}
+
+impl Node {
+    pub fn new(data_type: &DataType, wanted: &DataType) -> Result<Self, String> {
+        const ANY: &DataType = &DataType::Any;
+        let parts = match (data_type.stored(), wanted) {
+            (DataType::List(item), DataType::List(wanted)) => vec![Self::new(item, wanted)?],
+            (DataType::List(item), _) => vec![Self::new(item, ANY)?],
+            (DataType::Map(key, value), DataType::Map(wanted_key, wanted)) => {
+                vec![Self::new(key, wanted_key)?, Self::new(value, wanted)?]
+            }
+            (DataType::Map(key, value), _) => vec![Self::new(key, ANY)?, Self::new(value, ANY)?],
+            (DataType::Struct(columns), _) => Self::fields(columns, wanted)?,
+            _ => Vec::new(),
+        };
+        Ok(Self {
+            name: String::new(),
+            field: None,
+            data_type: data_type.nullable().clone(),
+            parts,
+        })
+    }
+
+    fn fields(columns: &[Column], wanted: &DataType) -> Result<Vec<Self>, String> {
+        let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
+        let mut fields = vec![None; names.len()];
+        for (field, index, wanted) in bind(&names, wanted)? {
+            fields[index] = Some((field, wanted));
+        }
+        let node = |(column, field): (&Column, Option<(String, &DataType)>)| {
+            let (field, wanted) = field.unzip();
+            let node = Self::new(&column.data_type, wanted.unwrap_or(&DataType::Any))?;
+            Ok(Self { name: column.name.clone(), field, ..node })
+        };
+        columns.iter().zip(fields).map(node).collect()
+    }
+
+    pub fn read<'de, S: DeserializeSeed<'de>>(
+        &'de self,
+        value: &'de [u8],
+        rules: &'de Rules,
+        seed: S,
+    ) -> Result<S::Value, Problem> {
+        seed.deserialize(Stored { node: self, tokens: &mut Tokens(value), rules })
+    }
+
+    #[cold]
+    pub fn mismatch(&self, problem: Problem, field_type: &str) -> Problem {
+        problem
+            .with_types(|| format!("{} does not fit `{}`", self.data_type, short_name(field_type)))
+    }
+}
+
+/// The value that `tokens` starts with.
+struct Stored<'de, 't> {
+    node: &'de Node,
+    tokens: &'t mut Tokens<'de>,
+    rules: &'de Rules,
+}
+
+impl<'de> Stored<'de, '_> {
+    #[inline(always)]
+    fn next(&mut self) -> Result<Token<'de>, Problem> {
+        self.tokens.next().map_err(Problem::new)
+    }
+
+    /// Gives a value that nests nothing to one of the shared rules.
+    #[inline(always)]
+    fn convert<R>(
+        &self,
+        token: Token<'de>,
+        field_type: &str,
+        rule: impl FnOnce(Converter<'de, 'de>) -> Result<R, Problem>,
+    ) -> Result<R, Problem> {
+        let value = scalar(token, &self.node.data_type)?;
+        rule(Converter { value, rules: self.rules })
+            .map_err(|problem| self.node.mismatch(problem, field_type))
+    }
+
+    /// `rule` is for a value that nests nothing. A struct is a map unless it is `by_position`.
+    #[inline]
+    fn visit<V: Visitor<'de>>(
+        mut self,
+        visitor: V,
+        by_position: bool,
+        rule: impl FnOnce(Converter<'de, 'de>, V) -> Result<V::Value, Problem>,
+    ) -> Result<V::Value, Problem> {
+        let (token, field_type) = (self.next()?, type_name::<V::Value>());
+        let (Token::Array(length) | Token::Map(length)) = token else {
+            return self.convert(token, field_type, |value| rule(value, visitor));
+        };
+        let node = self.node;
+        let is_struct = matches!(node.data_type.stored(), DataType::Struct(_));
+        let mut parts = Parts { whole: self, is_struct, next: 0, length: length as usize };
+        let is_map = if is_struct { !by_position } else { matches!(token, Token::Map(_)) };
+        let value =
+            if is_map { visitor.visit_map(&mut parts) } else { visitor.visit_seq(&mut parts) };
+        let is_complete = |value| match parts.next < parts.length {
+            true => Err(Problem::new(format!(
+                "it has {length} values, and the type takes {}",
+                parts.next
+            ))),
+            false => Ok(value),
+        };
+        value.and_then(is_complete).map_err(|problem| node.mismatch(problem, field_type))
+    }
+}
+
+macro_rules! scalars {
+    ($($method:ident)*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Problem> {
+            let token = self.next()?;
+            self.convert(token, type_name::<V::Value>(), |value| value.$method(visitor))
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Stored<'de, '_> {
+    type Error = Problem;
+
+    scalars! {
+        deserialize_bool deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128
+        deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128 deserialize_f32
+        deserialize_f64 deserialize_char deserialize_str deserialize_string deserialize_identifier
+    }
+
+    forward!(deserialize_any: deserialize_unit() deserialize_unit_struct(&'static str));
+    forward!(deserialize_bytes: deserialize_byte_buf());
+    forward!(deserialize_seq: deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize));
+    forward!(deserialize_map: deserialize_struct(&'static str, &'static [&'static str]));
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        match Known::of_visitor::<V>() {
+            Some(_) => self.deserialize_str(visitor),
+            None => self.visit(visitor, false, Converter::deserialize_any),
+        }
+    }
+
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        self.visit(visitor, true, Converter::deserialize_bytes)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        self.visit(visitor, true, Converter::deserialize_seq)
+    }
+
+    #[inline]
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        self.visit(visitor, false, Converter::deserialize_map)
+    }
+
+    #[inline]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        let mut after = Tokens(self.tokens.0);
+        let is_null = match after.next() {
+            Ok(Token::Bytes(bytes)) if matches!(self.node.data_type, DataType::Text) => {
+                self.rules.null_values.iter().any(|null| null.as_bytes() == bytes)
+            }
+            token => matches!(token, Ok(Token::Null)),
+        };
+        if !is_null {
+            return visitor.visit_some(self);
+        }
+        *self.tokens = after;
+        visitor.visit_none()
+    }
+
+    #[inline]
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        mut self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        if name != time::DATE && name != time::TIMESTAMP {
+            return visitor.visit_newtype_struct(self);
+        }
+        let token = self.next()?;
+        self.convert(token, &name[1..], |value| value.deserialize_newtype_struct(name, visitor))
+    }
+
+    /// An enum that holds values is saved as a struct with a field for each variant.
+    fn deserialize_enum<V: Visitor<'de>>(
+        mut self,
+        name: &'static str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
+        let token = self.next()?;
+        let (Token::Array(length), DataType::Struct(_)) = (token, &self.node.data_type) else {
+            return self.convert(token, name, |value| value.deserialize_enum(name, names, visitor));
+        };
+        let mut filled = Vec::new();
+        for next in 0..length as usize {
+            let value = self.tokens.skip().map_err(Problem::new)?;
+            filled.extend((Tokens(value).next() != Ok(Token::Null)).then_some((next, value)));
+        }
+        let [(next, value)] = filled[..] else {
+            return Err(self
+                .node
+                .mismatch(Problem::new("exactly one field must have a value"), name));
+        };
+        let whole = Stored { tokens: &mut Tokens(value), node: self.node, rules: self.rules };
+        let mut parts = Parts { whole, is_struct: true, next, length: next + 1 };
+        visitor.visit_enum(MapAccessDeserializer::new(&mut parts))
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        self.tokens.skip().map_err(Problem::new)?;
+        visitor.visit_unit()
+    }
+}
+
+/// The fields, items or entries of a value.
+struct Parts<'de, 't> {
+    whole: Stored<'de, 't>,
+    is_struct: bool,
+    next: usize,
+    length: usize,
+}
+
+impl<'de> Parts<'de, '_> {
+    #[inline(always)]
+    fn read<S: DeserializeSeed<'de>>(
+        &mut self,
+        node: &'de Node,
+        seed: S,
+    ) -> Result<S::Value, Problem> {
+        seed.deserialize(Stored { node, tokens: self.whole.tokens, rules: self.whole.rules })
+    }
+
+    /// The next field or item, or the value of the current entry.
+    #[inline(always)]
+    fn value<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
+        let (index, parts) = (self.next, &self.whole.node.parts);
+        self.next += 1;
+        let node = if self.is_struct { parts.get(index) } else { parts.last() };
+        let node = node.ok_or_else(Problem::out_of_turn)?;
+        self.read(node, seed).map_err(|problem| match self.is_struct {
+            true => problem.within(&node.name),
+            false => problem,
+        })
+    }
+}
+
+impl<'de> de::SeqAccess<'de> for Parts<'de, '_> {
+    type Error = Problem;
+
+    #[inline]
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Problem> {
+        if self.next < self.length { self.value(seed).map(Some) } else { Ok(None) }
+    }
+}
+
+impl<'de> de::MapAccess<'de> for Parts<'de, '_> {
+    type Error = Problem;
+
+    #[inline]
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Problem> {
+        let parts = &self.whole.node.parts;
+        if !self.is_struct {
+            return (self.next < self.length).then(|| self.read(&parts[0], seed)).transpose();
+        }
+        while let Some(node) = parts.get(self.next) {
+            if let Some(field) = &node.field {
+                return seed.deserialize(StrDeserializer::new(field)).map(Some);
+            }
+            self.whole.tokens.skip().map_err(Problem::new)?;
+            self.next += 1;
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
+        self.value(seed)
+    }
+}

@@ -1,0 +1,142 @@
+//! What a job can say about an input.
+
+use wisk_abi::data::SaveMode;
+
+use super::convert::Notation;
+use super::{EpochUnit, Reader};
+
+impl Reader {
+    /// Makes at least this many partitions, where the files can be split.
+    pub fn min_partitions(self, min_partitions: usize) -> Self {
+        Self { min_partitions, ..self }
+    }
+
+    /// Names the encoding, such as `windows-1252`, of files that have no byte-order mark. A file
+    /// that is not UTF-8 is read by one task.
+    pub fn encoding(mut self, label: &str) -> Self {
+        self.decoding.encoding = Some(label.to_owned());
+        self
+    }
+
+    /// Reads invalid bytes as U+FFFD, where they would be an error.
+    pub fn replace_invalid(self) -> Self {
+        Self { replace_invalid: true, ..self }
+    }
+
+    /// The longest record: 64 MiB for a line and 16 MiB for CSV, unless set.
+    pub fn max_record_bytes(self, bytes: u32) -> Self {
+        Self { max_record_bytes: Some(bytes), ..self }
+    }
+
+    /// How many times its size a compressed file may expand to, beyond 128 MiB: 200, unless set.
+    pub fn max_expansion(mut self, ratio: u32) -> Self {
+        self.decoding.max_expansion = ratio;
+        self
+    }
+
+    /// Leaves out bad records, and fails if there are more than `limit` in all.
+    ///
+    /// The input is checked in an action of its own when the RDD is made. That adds the number of
+    /// bad records to the counter `bad_records`, once, however often the RDD is used.
+    pub fn skip_bad(self, limit: u64) -> Self {
+        Self { skip_limit: Some(limit), ..self }
+    }
+
+    /// As [`skip_bad`](Self::skip_bad), with no limit unless that sets one, and saves each as a
+    /// [`BadRecord`](super::BadRecord) in JSON Lines to the folder `path`.
+    pub fn set_aside(self, path: impl AsRef<str>, mode: SaveMode) -> Self {
+        Self { set_aside: Some((path.as_ref().to_owned(), mode)), ..self }
+    }
+
+    /// CSV: the delimiter, where it is not the one of `,`, `;`, tab and `|` that each file shows.
+    pub fn delimiter(mut self, delimiter: char) -> Self {
+        self.csv.delimiter = Some(delimiter);
+        self
+    }
+
+    /// CSV: exactly this many rows, empty ones too, lie above the header.
+    pub fn skip_rows(mut self, rows: usize) -> Self {
+        self.csv.skip_rows = Some(rows);
+        self
+    }
+
+    /// CSV: there is no header. Fields are taken in order; a dynamic row's are `_c0`, `_c1`…
+    pub fn no_header(mut self) -> Self {
+        self.csv.no_header = true;
+        self
+    }
+
+    /// CSV: the character around a field that holds delimiters or line ends. `"` unless set.
+    pub fn quote(mut self, quote: char) -> Self {
+        (self.csv.quote, self.csv.no_quoting) = (Some(quote), false);
+        self
+    }
+
+    /// CSV: a quote is text like any other, as in most files with tabs.
+    pub fn no_quoting(mut self) -> Self {
+        self.csv.no_quoting = true;
+        self
+    }
+
+    /// CSV: in a quoted field, this character before a quote or before itself stands for that
+    /// character. Spark writes `\`.
+    pub fn escape(mut self, escape: char) -> Self {
+        self.csv.escape = Some(escape);
+        self
+    }
+
+    /// CSV: leaves out the lines that start with this character.
+    pub fn comment(mut self, mark: char) -> Self {
+        self.csv.comment = Some(mark);
+        self
+    }
+
+    /// CSV: a row whose cells are all empty is a record. So is an empty line, in a file of one column.
+    pub fn keep_empty_rows(mut self) -> Self {
+        self.csv.keeps_empty_rows = true;
+        self
+    }
+
+    /// CSV: an `Option<String>` is `None` only for a cell with nothing in it, and not for `""` or spaces.
+    pub fn keep_empty_strings(mut self) -> Self {
+        self.rules.keeps_empty_strings = true;
+        self
+    }
+
+    /// Parquet: reads every file of a Delta, Iceberg or Hudi table, those of deleted rows included.
+    pub fn ignore_table_log(self) -> Self {
+        Self { ignores_table_log: true, ..self }
+    }
+
+    /// What a number counts, since 1970, where the field is a date or a timestamp. pandas writes
+    /// JSON in [`EpochUnit::Millis`].
+    pub fn epoch_unit(mut self, unit: EpochUnit) -> Self {
+        self.rules.epoch_unit = Some(unit);
+        self
+    }
+
+    /// Numbers in text are written as `1.234,5`.
+    pub fn decimal_comma(mut self) -> Self {
+        self.rules.notation = Notation::Comma;
+        self
+    }
+
+    /// Numbers in text are written as `1,234.5`.
+    pub fn decimal_point(mut self) -> Self {
+        self.rules.notation = Notation::Point;
+        self
+    }
+
+    /// A `strftime` format, such as `%d/%m/%Y`, of dates and times that are written as text. Given
+    /// several times, the first that fits counts.
+    pub fn date_format(mut self, format: &str) -> Self {
+        self.rules.date_formats.push(format.to_owned());
+        self
+    }
+
+    /// A text, such as `NA`, that an `Option` reads as `None`, as it does an empty cell.
+    pub fn null_value(mut self, text: &str) -> Self {
+        self.rules.null_values.push(text.to_owned());
+        self
+    }
+}

@@ -1,0 +1,193 @@
+//! A warning for a field that no file has. A misspelt `Option` would be `None` in every record.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use wisk_abi::data::{Column, DataType, Framing, InputFile, Split, find_column, hive};
+
+use super::text::Pieces;
+use super::trace::Field;
+use super::{Reader, csv, lines, parquet};
+use crate::Result;
+
+/// The driver reads no more than this, and stops as soon as it has seen every field.
+const FILES: usize = 20;
+const JSON_LINES_PER_FILE: usize = 1000;
+
+/// A trait, so that a job's module has the code of only the formats that it reads.
+pub(super) trait Format {
+    /// Whether the names are the keys in a file's first lines, which must be spelt as the fields are.
+    const HAS_KEYS: bool = false;
+
+    fn add_names(&self, survey: &mut Survey, reader: &Reader, file: &InputFile) -> Result<()>;
+}
+
+/// With the type that the header is to fit.
+pub(super) struct Csv<'a>(pub &'a DataType);
+pub(super) struct JsonLines;
+pub(super) struct Parquet;
+
+impl Format for Csv<'_> {
+    fn add_names(&self, survey: &mut Survey, reader: &Reader, file: &InputFile) -> Result<()> {
+        survey.seen.extend(csv::column_names(file, reader, self.0)?);
+        // A header does not say what the JSON in its cells holds.
+        let nested = survey.fields.iter().filter(|field| field.parent.is_some());
+        survey.seen.extend(nested.map(|field| field.spelling.clone()));
+        Ok(())
+    }
+}
+
+impl Format for JsonLines {
+    const HAS_KEYS: bool = true;
+
+    fn add_names(&self, survey: &mut Survey, reader: &Reader, file: &InputFile) -> Result<()> {
+        survey.add_lines(reader, file)
+    }
+}
+
+impl Format for Parquet {
+    fn add_names(&self, survey: &mut Survey, _: &Reader, file: &InputFile) -> Result<()> {
+        parquet::columns(file).map(|columns| survey.add_columns("", &columns))
+    }
+}
+
+/// The names of columns, with those of nested ones as `outer.inner`.
+pub(super) struct Survey<'a> {
+    fields: &'a [Field],
+    seen: BTreeSet<String>,
+    is_exact: bool,
+}
+
+pub(super) fn warn_of_absent_fields(
+    reader: &Reader,
+    files: &Result<Vec<InputFile>>,
+    fields: &[Field],
+    format: impl Format,
+) {
+    for warning in absent_fields(reader, files.as_deref().unwrap_or_default(), fields, format) {
+        eprintln!("warning: {warning}");
+    }
+}
+
+pub(super) fn absent_fields<F: Format>(
+    reader: &Reader,
+    files: &[InputFile],
+    fields: &[Field],
+    format: F,
+) -> Vec<String> {
+    let mut survey = Survey { fields, seen: BTreeSet::new(), is_exact: F::HAS_KEYS };
+    let files: Vec<&InputFile> = files.iter().filter(|file| file.size > 0).collect();
+    // A column that was added or dropped is in the last file or the first.
+    let count = files.len().min(FILES);
+    for step in 0..count {
+        let file =
+            files[(step as u64 * (files.len() as u64 - 1) / (count as u64 - 1).max(1)) as usize];
+        survey.add_folders(file);
+        // What is wrong with a file is for the task that reads it to say.
+        if survey.is_complete() || format.add_names(&mut survey, reader, file).is_err() {
+            return Vec::new();
+        }
+    }
+    let mut extent = format!("{count} of its {} files", files.len());
+    if F::HAS_KEYS {
+        extent = format!("the first {JSON_LINES_PER_FILE} lines of {extent}");
+    }
+    let warning = |field: &Field| {
+        let distance = |name: &&String| {
+            strsim::damerau_levenshtein(&name.to_lowercase(), &field.path.to_lowercase())
+        };
+        let nearest = survey.seen.iter().min_by_key(distance)?;
+        Some(format!(
+            "`{}` has no column for the field `{}`, going by {extent}; the nearest is `{nearest}`",
+            reader.path, field.path
+        ))
+    };
+    let has_parent = |field: &&Field| {
+        field.parent.as_ref().is_none_or(|parent| {
+            survey.seen.iter().any(|name| {
+                name.rsplit_once('.').is_some_and(|(outer, _)| survey.matches(parent, outer))
+            })
+        })
+    };
+    fields
+        .iter()
+        .filter(|field| !survey.has(&field.path))
+        .filter(|field| field.spelling == field.path)
+        .filter(has_parent)
+        .filter_map(warning)
+        .collect()
+}
+
+impl Survey<'_> {
+    fn matches(&self, wanted: &str, name: &str) -> bool {
+        if self.is_exact { wanted == name } else { find_column(wanted, &[name]) != Ok(None) }
+    }
+
+    /// Whether the field at `path` has been seen, by its name or by an alias.
+    fn has(&self, path: &str) -> bool {
+        let mut spellings =
+            self.fields.iter().filter(|field| field.path == path).map(|field| &field.spelling);
+        spellings.any(|wanted| {
+            self.seen.contains(wanted) || self.seen.iter().any(|name| self.matches(wanted, name))
+        })
+    }
+
+    fn is_complete(&self) -> bool {
+        self.fields.iter().all(|field| self.has(&field.path))
+    }
+
+    fn add_folders(&mut self, file: &InputFile) {
+        for (key, _) in hive::folder_values(&file.path) {
+            let field =
+                self.fields.iter().find(|field| find_column(&field.spelling, &[&key]) != Ok(None));
+            self.seen.insert(field.map_or(key, |field| field.spelling.clone()));
+        }
+    }
+
+    fn add_columns(&mut self, prefix: &str, columns: &[Column]) {
+        for column in columns {
+            let (name, mut data_type) =
+                (format!("{prefix}{}", column.name), column.data_type.stored());
+            while let DataType::List(item) = data_type {
+                data_type = item.stored();
+            }
+            if let DataType::Struct(fields) = data_type {
+                self.add_columns(&format!("{name}."), fields);
+            }
+            self.seen.insert(name);
+        }
+    }
+
+    fn add_lines(&mut self, reader: &Reader, file: &InputFile) -> Result<()> {
+        let split = Split { file: file.clone(), start: 0, end: file.size };
+        let framing =
+            Framing { delimiter: None, origin: 0, max_record_bytes: lines::max_bytes(reader) };
+        let mut pieces = Pieces::open(&split, reader, framing)?;
+        for _ in 0..JSON_LINES_PER_FILE {
+            let known = self.seen.len();
+            let Some((_, line)) = pieces.next_bytes(0)? else { break };
+            self.add_value("", &serde_json::from_slice(line).unwrap_or_default());
+            if self.seen.len() > known && self.is_complete() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_value(&mut self, prefix: &str, value: &Value) {
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| self.add_value(prefix, item)),
+            Value::Object(entries) => {
+                for (key, value) in entries {
+                    let name = format!("{prefix}{key}");
+                    // Only a struct's keys are names; a map may have any number.
+                    if self.fields.iter().any(|field| field.parent.as_ref() == Some(&name)) {
+                        self.add_value(&format!("{name}."), value);
+                    }
+                    self.seen.insert(name);
+                }
+            }
+            _ => {}
+        }
+    }
+}

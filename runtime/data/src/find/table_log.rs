@@ -1,0 +1,42 @@
+//! Delta, Iceberg and Hudi tables. Their folders keep the files of deleted rows, and only a log
+//! says which files count.
+
+use wisk_abi::Fault;
+use wisk_abi::data::code;
+
+use crate::error::Result;
+use crate::store::Kind;
+use crate::{Roots, path};
+
+/// Each format, the folder of its log and, if that name is a common one, a part of a file's name there.
+const LOGS: [(&str, &str, Option<&str>); 3] = [
+    ("a Delta Lake", "_delta_log", None),
+    ("an Apache Hudi", ".hoodie", None),
+    ("an Apache Iceberg", "metadata", Some(".metadata.json")),
+];
+
+/// Fails if `folder` is such a table. `may_have` rules out names that it is known not to hold.
+pub(super) fn check(roots: &Roots, folder: &str, may_have: impl Fn(&str) -> bool) -> Result<()> {
+    for (format, log, file_name) in LOGS.into_iter().filter(|(_, log, _)| may_have(log)) {
+        // What is out of the job's reach is no log of its input.
+        let found = roots.place(&path::join(folder, log)).and_then(|log| Ok((log.stat()?, log)));
+        let log = match found {
+            Ok((Some(stat), log)) if stat.kind == Kind::Folder => log,
+            Err(fault) if fault.code == wisk_abi::code::IO => return Err(fault),
+            _ => continue,
+        };
+        let is_log = match file_name {
+            Some(part) => roots.children(&log)?.iter().any(|(name, _)| name.contains(part)),
+            None => true,
+        };
+        if is_log {
+            let folder = if folder.is_empty() { "." } else { folder };
+            let message = format!(
+                "`{folder}` is {format} table, so its files may hold deleted or repeated rows; \
+                 export it as plain Parquet, or read all its files with `ignore_table_log`"
+            );
+            return Err(Fault::new(code::BAD_FILE, message));
+        }
+    }
+    Ok(())
+}
