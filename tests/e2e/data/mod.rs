@@ -8,6 +8,7 @@ mod partitions;
 mod peers;
 mod recovery;
 mod s3;
+mod values;
 
 use std::process::Command;
 
