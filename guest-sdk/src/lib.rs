@@ -25,6 +25,8 @@
 mod accumulator;
 mod action;
 mod actions;
+#[cfg(all(feature = "allocator", target_family = "wasm"))]
+mod allocator;
 mod blocking;
 mod cache;
 mod codec;

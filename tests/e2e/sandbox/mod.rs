@@ -1,6 +1,7 @@
 //! The sandbox: how closures reach tasks, and that a bad job fails alone and says what it hit.
 
 mod abi;
+mod allocator;
 mod cluster;
 mod failures;
 mod interrupts;
