@@ -14,7 +14,7 @@ TEST_TOOLS += minio java tests/data/requirements.txt
 # for each new choice. So every host command selects the whole workspace, in the release profile.
 HOST := --release --locked --workspace
 GUEST := --release --locked --target wasm32-wasip1
-GUEST_WORKSPACES := plugins tests/guests
+GUEST_WORKSPACES := plugins tests/guests bench/everyday
 
 .PHONY: build host plugins modules demo setup test test-host test-guests test-deploy
 .PHONY: lint lint-rust lint-shell lint-js fmt clean test-install test-api fuzz
@@ -74,6 +74,7 @@ test-api: build
 bench: build
 	@$(SETUP) postgres haproxy java time wrk bench/requirements.txt bench/spark/requirements.txt
 	cd plugins && cargo build --release --locked $(addprefix --bin ,wordcount sort pagerank kmeans join)
+	cd bench/everyday && cargo build $(GUEST)
 	python -m bench $(BENCH)
 
 test-bench:

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from .engines import CORES, HERE, Paths, output
 from .jobs import WORKLOADS
 from .measures import MEASURES, PEERS, Bench, say
+from .queries import QUERIES
 from .report import markdown
 from .results import Results
 
@@ -22,7 +23,8 @@ TARGET = HERE.parent / "target"
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m bench", description=__doc__)
     add = parser.add_argument
-    for name, choices in (("measures", MEASURES), ("workloads", WORKLOADS), ("peers", PEERS)):
+    workloads = [*QUERIES, *WORKLOADS]
+    for name, choices in (("measures", MEASURES), ("workloads", workloads), ("peers", PEERS)):
         explanation = f"`none`, or some of {','.join(choices)} (default: all)"
         add(f"--{name}", type=some_of(choices), default=[*choices], metavar="A,B", help=explanation)
     add("--scale", type=positive(float), default=1.0, help="of the inputs' sizes (default: 1)")
@@ -70,6 +72,8 @@ def describe(peers: list[str]) -> dict[str, str]:
         setup["spark"] = f"Spark {version('pyspark')} on {java}"
     if "duckdb" in peers:
         setup["duckdb"] = f"DuckDB {version('duckdb')}"
+    if "datafusion" in peers:
+        setup["datafusion"] = f"DataFusion {version('datafusion')}"
     return setup
 
 
@@ -97,8 +101,10 @@ def main() -> int:
         places = (args.wisk, args.modules, args.native, args.data, args.work, Path(scratch))
         paths = Paths(*(place.resolve() for place in places))
         os.environ["WISK_CACHE_DIR"] = str(paths.scratch / "cache")
+        tuned = [name for name in args.workloads if name in WORKLOADS]
+        everyday = [name for name in args.workloads if name in QUERIES]
         bench = Bench(
-            paths, results, save, args.workloads, args.peers, args.runs, args.load_seconds
+            paths, results, save, tuned, everyday, args.peers, args.runs, args.load_seconds
         )
         try:
             for name in args.measures:

@@ -1,8 +1,9 @@
-"""The programs that run jobs: `wisk run`, a plugin's native build, Spark and DuckDB."""
+"""The programs that run jobs: `wisk run`, a plugin's native build, and the peers."""
 
 import json
 import os
 import select
+import shlex
 import signal
 import subprocess
 import sys
@@ -127,24 +128,46 @@ def _whole_process(command: Words, paths: Paths, one_core: bool, timeout: float 
     return Run(seconds, list(map(json.loads, rows.splitlines())), int(peak.read_text()) / 1024)
 
 
+def _spark_environment(paths: Paths) -> Words:
+    return [
+        *("env", f"SPARK_HOME={_spark_home()}", f"SPARK_LOCAL_DIRS={paths.scratch}"),
+        *("SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_HOSTNAME=localhost"),
+    ]
+
+
+def _spark_home() -> Path:
+    return Path(str(distribution("pyspark").locate_file("pyspark")))
+
+
+def _spark_options(paths: Paths, heap_mb: int) -> list[str]:
+    return [
+        *("--master", f"local[{CORES}]", "--driver-memory", f"{heap_mb}m"),
+        *("--properties-file", str(HERE / "spark/spark.conf"), "--driver-java-options"),
+        f"-Xms{heap_mb}m -XX:+UseParallelGC -XX:+UseTransparentHugePages"
+        f" -Djava.io.tmpdir={paths.scratch}",
+    ]
+
+
 @contextmanager
 def spark(paths: Paths, heap_mb: int) -> Iterator[Engine]:
-    home = Path(str(distribution("pyspark").locate_file("pyspark")))
+    home = _spark_home()
     source, jar = HERE / "spark/Peer.scala", paths.work / "spark-peer.jar"
     if not jar.exists() or jar.stat().st_mtime < source.stat().st_mtime:
         compiler: Words = ["java", "-cp", home / "jars/*", "scala.tools.nsc.Main", "-usejavacp"]
         output([*compiler, "-Werror", "-d", jar, source])
-    command: Words = [
-        *("env", f"SPARK_HOME={home}", f"SPARK_LOCAL_DIRS={paths.scratch}"),
-        *("SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_HOSTNAME=localhost"),
-        *(home / "bin/spark-submit", "--master", f"local[{CORES}]"),
-        *("--properties-file", HERE / "spark/spark.conf", "--driver-memory", f"{heap_mb}m"),
-        "--driver-java-options",
-        f"-Xms{heap_mb}m -XX:+UseParallelGC -XX:+UseTransparentHugePages"
-        f" -Djava.io.tmpdir={paths.scratch}",
-        *("--class", "Peer", jar),
-    ]
-    with _peer(command, paths) as engine:
+    submit: Words = [home / "bin/spark-submit", *_spark_options(paths, heap_mb)]
+    with _peer([*_spark_environment(paths), *submit, "--class", "Peer", jar], paths) as engine:
+        yield engine
+
+
+@contextmanager
+def sql_peer(paths: Paths, name: str, heap_mb: int) -> Iterator[Engine]:
+    command: Words = ["env", f"PYTHONPATH={HERE.parent}"]
+    if name == "spark":
+        options = shlex.join([*_spark_options(paths, heap_mb), "pyspark-shell"])
+        command = [*_spark_environment(paths), f"PYSPARK_SUBMIT_ARGS={options}", *command]
+    peer: Words = [sys.executable, "-m", "bench.sql_peer", name, CORES, paths.scratch]
+    with _peer([*command, *peer], paths) as engine:
         yield engine
 
 

@@ -14,7 +14,8 @@ from .engines import CORES, Engine, Paths, Run, Words
 from .jobs import EMPTY, SMALL, BenchError, Job
 from .results import Results
 
-PEERS = ["spark", "duckdb", "native"]
+SQL_PEERS = ["spark", "duckdb", "datafusion"]
+PEERS = [*SQL_PEERS, "native"]
 SPARK_HEAP_MB = 8192
 # Tried from the least. Spark refuses to start with less than 450 MB.
 SPARK_HEAPS_MB = [512, 768, 1024, 1536, 2048, 3072, 4096, 6144]
@@ -37,9 +38,23 @@ class Bench:
     results: Results
     save: Callable[[], None]
     workloads: list[str]
+    everyday_workloads: list[str]
     peers: list[str]
     runs: int
     load_seconds: int
+
+    def everyday(self) -> None:
+        for plugin in self.everyday_workloads:
+            self._time("wisk", plugin, self._wisk())
+            for peer in (peer for peer in SQL_PEERS if peer in self.peers):
+                self._time(peer, plugin, engines.sql_peer(self.paths, peer, SPARK_HEAP_MB))
+
+    def everyday_growth(self) -> None:
+        for plugin in self.everyday_workloads:
+            self._need_wisk(plugin)
+            self._time("tenfold", plugin, self._wisk(), times=10)
+            if "duckdb" in self.peers:
+                self._check_tenfold(plugin, engines.sql_peer(self.paths, "duckdb", 0))
 
     def speed(self) -> None:
         for plugin in self.workloads:
@@ -138,8 +153,11 @@ class Bench:
             limited = self._wisk(["--memory", SANDBOX_MB, "--block-memory", BLOCKS_MB])
             self._time("tenfold", plugin, limited, times=10)
             if "duckdb" in self.peers and plugin in duck.QUERIES:
-                with self._step("tenfold-check", plugin), engines.duckdb(self.paths) as engine:
-                    self._run("tenfold-check", engine, self._job(plugin, 10))
+                self._check_tenfold(plugin, engines.duckdb(self.paths))
+
+    def _check_tenfold(self, plugin: str, starting: Starting) -> None:
+        with self._step("tenfold-check", plugin), starting as engine:
+            self._run("tenfold-check", engine, self._job(plugin, 10))
 
     def _wisk(self, flags: Words = ()) -> Starting:
         return nullcontext(engines.wisk_run(self.paths, flags))
@@ -245,6 +263,7 @@ class Bench:
 
 
 MEASURES: dict[str, Callable[[Bench], None]] = {
+    "everyday": Bench.everyday,
     "speed": Bench.speed,
     "tasks": Bench.tasks,
     "latency": Bench.latency,
@@ -255,6 +274,7 @@ MEASURES: dict[str, Callable[[Bench], None]] = {
     "busy": Bench.busy,
     "memory": Bench.memory,
     "growth": Bench.growth,
+    "everyday-growth": Bench.everyday_growth,
 }
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from .jobs import EMPTY, SMALL, WORKLOADS, empty_tasks
 from .measures import ALLOWED_MB
+from .queries import QUERIES
 from .results import Results
 
 ABSENT = "not measured"
@@ -16,26 +17,33 @@ def markdown(results: Results) -> str:
     failures = [
         f"- Failed, {name}: {why.splitlines()[0]}" for name, why in results.failures.items()
     ]
-    parts = [setup, _bars(results), _times(results), _memory(results), _small_jobs(results)]
-    return "\n\n".join(filter(None, [*parts, "\n".join(failures)])) + "\n"
+    tables = [table(results) for table in (_bars, _everyday_times, _times, _memory, _small_jobs)]
+    return "\n\n".join(filter(None, [setup, *tables, "\n".join(failures)])) + "\n"
 
 
 def _bars(results: Results) -> str:
-    def each(over: str, under: str) -> dict[str, float]:
-        ratios = {plugin: _ratio(results, over, under, plugin) for plugin in WORKLOADS}
+    def each(over: str, under: str, plugins: Iterable[str] = WORKLOADS) -> dict[str, float]:
+        ratios = {plugin: _ratio(results, over, under, plugin) for plugin in plugins}
         return {plugin: ratio for plugin, ratio in ratios.items() if ratio is not None}
 
     def one(over: str, under: str, plugin: str) -> dict[str, float]:
         ratio = _ratio(results, over, under, plugin)
         return {} if ratio is None else {"": ratio}
 
-    speed = each("spark", "wisk")
-    mean = {"": statistics.geometric_mean(speed.values())} if speed else {}
+    def mean(ratios: dict[str, float]) -> dict[str, float]:
+        return {"": statistics.geometric_mean(ratios.values())} if ratios else {}
+
+    speed, everyday = each("spark", "wisk"), each("spark", "wisk", QUERIES)
+    duckdb, tenfold = each("wisk", "duckdb", QUERIES), each("tenfold", "wisk", QUERIES)
     peaks = {p: peak / ALLOWED_MB for p in WORKLOADS if (peak := results.median("tenfold-peak", p))}
     tasks = f"{empty_tasks(results.scale):,} empty tasks"
     rows = [
-        _bar("Speed against Spark, geometric mean", mean, min, 5, of=speed),
-        _bar("Speed against Spark, worst", speed, min, 2),
+        _bar("Everyday speed against Spark SQL, geometric mean", mean(everyday), min, 4, everyday),
+        _bar("Everyday speed against Spark SQL, worst", everyday, min, 2),
+        _bar("Everyday time against DuckDB's, geometric mean", mean(duckdb), max, 2.5, duckdb),
+        _bar("Everyday time for ten times the input, worst", tenfold, max, 12),
+        _bar("Speed against Spark's RDD API, geometric mean", mean(speed), min, 6, speed),
+        _bar("Speed against Spark's RDD API, worst", speed, min, 3),
         _bar("Time in the sandbox against native, worst", each("one-core", "native"), max, 1.5),
         _bar("Peak memory against Spark's, worst", each("wisk-least", "spark-least"), max, 1 / 3),
         _bar(f"Rate of {tasks} against Spark's", one("spark", "wisk", EMPTY), min, 5),
@@ -67,19 +75,36 @@ def _bar(
     plugin = next(plugin for plugin in ratios if ratios[plugin] == ratio)
     verdict = "met" if worst([ratio, bar]) == bar else "**missed**"
     covered = of or ratios
-    if "" not in covered and len(covered) < len(WORKLOADS):
-        verdict += f", on {len(covered)} of {len(WORKLOADS)} workloads"
+    count = len(QUERIES if covered.keys() <= QUERIES.keys() else WORKLOADS)
+    if "" not in covered and len(covered) < count:
+        verdict += f", on {len(covered)} of {count} workloads"
     return [title, _factor(ratio) + (f" ({plugin})" if plugin else ""), wanted, verdict]
+
+
+def _time_beside(results: Results, series: str, base: str, plugin: str) -> str:
+    ratio = _ratio(results, series, base, plugin)
+    time = _duration(results.median(series, plugin))
+    return f"{time} ({_factor(ratio)})" if ratio else time
+
+
+def _everyday_times(results: Results) -> str:
+    columns = {
+        "spark": "Spark SQL",
+        "duckdb": "DuckDB",
+        "datafusion": "DataFusion",
+        "tenfold": "Ten times the input",
+    }
+    rows = [
+        [f"`{plugin}`", time, *(_time_beside(results, it, "wisk", plugin) for it in columns)]
+        for plugin in QUERIES
+        if (time := _duration(results.median("wisk", plugin)))
+    ]
+    return _table(["Median time (× `wisk run`)", "`wisk run`", *columns.values()], rows)
 
 
 def _times(results: Results) -> str:
     def beside(series: str, base: str) -> Callable[[str], str]:
-        def cell(plugin: str) -> str:
-            ratio = _ratio(results, series, base, plugin)
-            time = _duration(results.median(series, plugin))
-            return f"{time} ({_factor(ratio)})" if ratio else time
-
-        return cell
+        return lambda plugin: _time_beside(results, series, base, plugin)
 
     return _by_workload(
         "Median time",

@@ -3,8 +3,11 @@ import unittest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import duckdb
+
 from .inputs import GENERATORS, generate
-from .jobs import SORTED, WORKLOADS, BenchError, Job, answer
+from .jobs import OUTPUT, WORKLOADS, BenchError, Job, answer, prepare
+from .queries import QUERIES
 from .report import markdown
 from .results import Results
 
@@ -61,13 +64,41 @@ class Answers(unittest.TestCase):
     def test_sorted_output_is_compared_in_order_however_it_is_split(self):
         def digest(*parts):
             with TemporaryDirectory() as root:
-                (Path(root) / SORTED).mkdir()
+                (Path(root) / OUTPUT).mkdir()
                 for index, text in enumerate(parts):
-                    (Path(root) / SORTED / f"part-{index:05}").write_text(text)
+                    (Path(root) / OUTPUT / f"part-{index:05}").write_text(text)
                 return answer(Path(root), Job("sort"), [])
 
         self.assertEqual(digest("a\n", "b\n"), digest("a\nb\n"))
         self.assertNotEqual(digest("b\n", "a\n"), digest("a\nb\n"))
+
+
+class Everyday(unittest.TestCase):
+    def test_each_query_has_its_job(self):
+        jobs = (Path(__file__).parent / "everyday/src/bin").iterdir()
+        self.assertEqual({job.stem for job in jobs}, set(QUERIES))
+
+    def test_saved_tables_are_compared_by_their_rows(self):
+        def checksum(rows, layout):
+            with TemporaryDirectory() as root:
+                orders = Path(root) / prepare(Path(root), "partition-parquet", 0.001).args[0]
+                output = Path(root) / OUTPUT
+                select = f"with orders as (from '{orders}') {rows}"
+                duckdb.execute(f"copy ({select}) to '{output}' (format parquet, {layout})")
+                return answer(Path(root), Job("partition-parquet"), [])
+
+        whole = checksum("from orders", "per_thread_output")
+        floats = "select * replace (o_totalprice::double as o_totalprice) from orders"
+        self.assertEqual(whole, checksum(floats, "partition_by (o_orderpriority)"))
+        changed = "select * replace (o_totalprice + 0.01 as o_totalprice) from orders"
+        self.assertNotEqual(whole, checksum(changed, "per_thread_output"))
+
+    def test_they_are_judged_apart_from_the_tuned_jobs(self):
+        results = Results(1)
+        for plugin, seconds in (("tpch-1", 16), ("tpch-4", 4), ("sort", 1)):
+            results.put("wisk", plugin, [1])
+            results.put("spark", plugin, [seconds])
+        self.assertIn("8.00× | at least 4× | met, on 2 of 12 workloads |", markdown(results))
 
 
 class Report(unittest.TestCase):
@@ -82,11 +113,11 @@ class Report(unittest.TestCase):
 
     def test_one_loss_shows_beside_a_good_mean(self):
         report = self.report(32, 1, 32, 32, 1024)
-        self.assertIn("geometric mean | 32.0× | at least 5× | met |", report)
-        self.assertIn("worst | 1.00× (sort) | at least 2× | **missed** |", report)
+        self.assertIn("geometric mean | 32.0× | at least 6× | met |", report)
+        self.assertIn("worst | 1.00× (sort) | at least 3× | **missed** |", report)
         self.assertIn("worst | 1024.0× (join) | at most 1.4× | **missed** |", report)
 
     def test_a_part_does_not_pass_for_the_whole(self):
         report = self.report(8, 8)
-        self.assertIn("8.00× | at least 5× | met, on 2 of 5 workloads |", report)
+        self.assertIn("8.00× | at least 6× | met, on 2 of 5 workloads |", report)
         self.assertIn("against pgbench | not measured |", report)
