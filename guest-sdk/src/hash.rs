@@ -4,14 +4,14 @@ use std::any::Any;
 use std::hash::{Hash, Hasher};
 
 use crate::Text;
-use crate::scan::load_short;
+use crate::scan::{load_padded, load_short};
 
 /// 2⁶⁴ divided by the golden ratio.
 pub(crate) const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[inline]
 pub(crate) fn hash<K: Hash + ?Sized>(key: &K) -> u64 {
-    let mut hasher = FixedHasher(GOLDEN);
+    let mut hasher = FixedHasher::<false>(GOLDEN);
     key.hash(&mut hasher);
     hasher.finish()
 }
@@ -20,6 +20,18 @@ pub(crate) fn hash<K: Hash + ?Sized>(key: &K) -> u64 {
 #[inline(always)]
 pub(crate) fn key_hash<K: Hash + 'static>(key: &K) -> u64 {
     (key as &dyn Any).downcast_ref().map_or_else(|| hash(key), Text::quick_hash)
+}
+
+/// For hash tables, where it need not be the hash that places a key in a partition. It takes a
+/// short string in one step, with no branch on its length for the CPU to guess.
+#[inline(always)]
+pub(crate) fn table_hash<K: Hash + 'static>(key: &K) -> u64 {
+    if let Some(text) = (key as &dyn Any).downcast_ref() {
+        return Text::quick_hash(text);
+    }
+    let mut hasher = FixedHasher::<true>(GOLDEN);
+    key.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// Lets every bit affect every other. WebAssembly has no wide multiplication to do it in one step.
@@ -31,7 +43,7 @@ pub(crate) fn mix(mut bits: u64) -> u64 {
     bits ^ bits >> 32
 }
 
-struct FixedHasher(u64);
+struct FixedHasher<const FOR_TABLES: bool>(u64);
 
 macro_rules! widened {
     ($($method:ident($type:ty)),*) => {$(
@@ -42,7 +54,7 @@ macro_rules! widened {
     )*};
 }
 
-impl Hasher for FixedHasher {
+impl<const FOR_TABLES: bool> Hasher for FixedHasher<FOR_TABLES> {
     // `usize` and `isize` are widened too, so that their size does not matter.
     widened!(write_u8(u8), write_u16(u16), write_u32(u32), write_usize(usize), write_isize(isize));
 
@@ -52,8 +64,13 @@ impl Hasher for FixedHasher {
         self.0 = product ^ product >> 29;
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, bytes: &[u8]) {
+        if FOR_TABLES && bytes.len() < 16 {
+            let [low, high]: [u64; 2] = bytemuck::cast(load_padded(bytes));
+            self.write_u64(low);
+            return self.write_u64(high | (bytes.len() as u64) << 56);
+        }
         let (words, tail) = bytes.as_chunks();
         words.iter().for_each(|&word| self.write_u64(u64::from_le_bytes(word)));
         self.write_u64(load_short(tail) | (bytes.len() as u64) << 56);

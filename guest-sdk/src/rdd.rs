@@ -20,11 +20,15 @@ type Compute<T> = Box<dyn Fn(u32) -> Result<Records<T>> + Send + Sync>;
 
 type Open<T> = fn(&Node<T>, u32) -> Result<Records<T>>;
 
+type QuickCount = Box<dyn Fn(u32) -> Result<Option<u64>> + Send + Sync>;
+
 pub(crate) struct Node<T> {
     pub lineage: Arc<Lineage>,
     compute: Computation<T>,
     /// Set by `cache`, which alone knows that the records can be encoded.
     pub read_through_cache: OnceLock<Open<T>>,
+    /// Counts a partition without making its records, or says that it cannot.
+    quick_count: OnceLock<QuickCount>,
 }
 
 /// Holds the parents' handles, so dropping it must not recurse.
@@ -85,6 +89,7 @@ impl<T: 'static> Rdd<T> {
             lineage: Arc::new(lineage),
             compute: Computation { run: Some(compute), discard },
             read_through_cache: OnceLock::new(),
+            quick_count: OnceLock::new(),
         }))
     }
 
@@ -127,6 +132,19 @@ impl<T: 'static> Rdd<T> {
         let parent = self.clone();
         let finish = move |partition, input: Box<Records<T>>| Ok(transform(partition, *input));
         Rdd::new(lineage, move |partition| apart(&finish, partition, parent.open_boxed(partition)))
+    }
+
+    pub(crate) fn set_quick_count(
+        &self,
+        count: impl Fn(u32) -> Result<Option<u64>> + Send + Sync + 'static,
+    ) {
+        self.0.quick_count.get_or_init(|| Box::new(count));
+    }
+
+    /// Never for an RDD that is cached, since `count` is the usual way to fill a cache.
+    pub(crate) fn quick_count(&self, partition: u32) -> Option<u64> {
+        let count = self.0.quick_count.get().filter(|_| !self.lineage().is_cached());
+        self.lineage().label.during(|| task::or_fail(count?(partition)))
     }
 
     pub(crate) fn lineage(&self) -> &Arc<Lineage> {

@@ -24,6 +24,12 @@ pub(crate) fn walk<T: Serialize>(value: &T, visit: impl FnMut(Part) -> ControlFl
     value.serialize(&mut Walker(visit)).ok();
 }
 
+/// A walk has no use for the text of a value that is a number inside.
+#[inline(always)]
+pub(crate) fn is_walker<S>() -> bool {
+    std::any::type_name::<S>().starts_with("&mut wisk_sdk::walk::Walker<")
+}
+
 /// Orders floats by the one rule: -0.0 is 0.0, and every NaN is the same, greatest, value.
 #[inline]
 pub(crate) fn float_rank(value: f64) -> u64 {

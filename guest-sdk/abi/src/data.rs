@@ -10,6 +10,7 @@ pub mod hive;
 mod quotes;
 mod save;
 mod schema;
+mod selection;
 mod tokens;
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,7 @@ pub use compressed::InputCompression;
 pub use quotes::{Quotes, Quoting};
 pub use save::{PartTrailer, Save, SaveMode, Saved, StagedFile};
 pub use schema::{Annotation, Column, DataType, MAX_COLUMNS, MAX_NESTING, TimeUnit, find_column};
+pub use selection::{FolderFilter, Found, Selection, SplitStatistics, Statistics, StoredValue};
 pub use tokens::{Token, Tokens};
 
 /// A frame of records that is read starts with this many bytes: its position in the file, as a
@@ -39,8 +41,9 @@ pub fn rows(mut frame: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub enum DataRequest {
     /// Replies with the [`InputFile`]s that a file, folder, glob or comma-separated list names.
     Find { pattern: String },
-    /// As [`Self::Find`], but refuses the files of a Delta, Iceberg or Hudi table.
-    FindPlainTable { pattern: String },
+    /// As [`Self::Find`], with a [`FolderFilter`] as the body. Replies with [`Found`]. It may be
+    /// asked to refuse the files of a Delta, Iceberg or Hudi table.
+    FindWhere { pattern: String, refuses_table_logs: bool },
     /// Replies with a folder's [`Entry`]s, sorted by name.
     List { path: String },
     /// Replies with the path's [`Entry`], or with `null`.
@@ -61,9 +64,11 @@ pub enum DataRequest {
     /// Only the SDK of release 0.1.0 sends it.
     ReadParquet { split: Split, wanted: DataType },
     /// As [`Self::ReadParquet`], but no value is converted. The first frame is the JSON of a
-    /// [`ParquetHeader`]. Each later one has a position and a batch of [`buffers`], for the columns
-    /// that match `names`, or else for all.
-    ReadParquetColumns { split: Split, names: Option<Vec<String>>, all_as_message_pack: bool },
+    /// [`ParquetHeader`]. Each later one has a position and a batch of [`buffers`].
+    ReadParquetColumns { split: Split, selection: Selection },
+    /// Replies with the [`SplitStatistics`] of the split's row groups or, with `pages_in`, of the
+    /// pages of those groups that start at these rising rows.
+    ParquetStatistics { split: Split, names: Vec<String>, pages_in: Option<Vec<u64>> },
 
     /// Driver only. Replies with `null` if the tasks must write the output, and with [`Saved`] if
     /// an earlier attempt of the job has.

@@ -37,8 +37,10 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn count(&self) -> Result<u64> {
-        let counts =
-            self.run("count", |_, records| Ok(Some(records.total()).filter(|&n| n > 0)))?;
+        let counts = self.run("count", |partition, records| {
+            let count = self.quick_count(partition).unwrap_or_else(|| records.total());
+            Ok(Some(count).filter(|&n| n > 0))
+        })?;
         Ok(counts.into_iter().sum())
     }
 

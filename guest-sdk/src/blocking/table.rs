@@ -1,13 +1,16 @@
 //! The hash table of aggregations and joins, and the buckets that it overflows into.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
+use std::mem::needs_drop;
+use std::ops::ControlFlow;
 
 use wide::u32x4;
 
 use crate::frames::Spill;
-use crate::hash::{key_hash, mix};
+use crate::hash::{key_hash, mix, table_hash};
 use crate::scan::equal;
-use crate::{Data, Key, Result};
+use crate::walk::{Part, walk};
+use crate::{Data, Key, Result, Text};
 
 /// Slots that are compared at once, which leaves the CPU few branches to guess.
 type Group = [u32; LANES];
@@ -64,7 +67,7 @@ impl<K: Key, V> Table<K, V> {
         touch: impl Fn(&V) -> bool,
     ) {
         for (lead, (key, _)) in leads.iter_mut().zip(pairs) {
-            *lead = Lead { hash: key_hash(key) as u32, number: 0 };
+            *lead = Lead { hash: table_hash(key) as u32, number: 0 };
         }
         if self.entries.len() <= FITS_IN_CACHE {
             return;
@@ -78,6 +81,12 @@ impl<K: Key, V> Table<K, V> {
             lead.number = slot & number_bits(groups) & u32::from(lanes != 0).wrapping_neg();
         }
         let mut touched = false;
+        // Comparing strings has branches, so their misses need a loop of their own.
+        if needs_drop::<K>() && TypeId::of::<K>() != TypeId::of::<Text>() {
+            for lead in &leads[..pairs.len().min(AHEAD)] {
+                touched ^= touch_strings(&entries[lead.number.saturating_sub(1) as usize].0);
+            }
+        }
         for (lead, (key, _)) in leads.iter_mut().zip(pairs) {
             let (found, value) = &entries[lead.number.saturating_sub(1) as usize];
             touched ^= touch(value);
@@ -89,7 +98,7 @@ impl<K: Key, V> Table<K, V> {
     /// The key's place in `entries`.
     #[inline(always)]
     pub fn find(&self, key: &K) -> Result<usize, Vacancy> {
-        self.follow(key, Lead { hash: key_hash(key) as u32, number: 0 })
+        self.follow(key, Lead { hash: table_hash(key) as u32, number: 0 })
     }
 
     /// As `find`, with what `look_ahead` gave for the key.
@@ -142,6 +151,20 @@ impl<K: Key, V> Table<K, V> {
             grow(&mut self.groups, &self.hashes);
         }
     }
+}
+
+/// Reads the start of the key's first few strings.
+#[inline(always)]
+fn touch_strings<K: Key>(key: &K) -> bool {
+    let (mut bits, mut parts) = (0, 0_u8);
+    walk(key, |part| {
+        if let Part::Bytes([first, ..]) = part {
+            bits ^= first;
+        }
+        parts += 1;
+        if parts < 4 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    bits == 0
 }
 
 #[inline(always)]

@@ -10,6 +10,7 @@ use super::{Encoder, Problem, discriminant, numbers, tag};
 use crate::Data;
 use crate::text::TextVisitor;
 use structs::Structs;
+pub(crate) use structs::is_derived;
 
 type Outcome<T> = Result<T, Problem>;
 

@@ -12,7 +12,7 @@ mod numbers;
 use std::cell::RefCell;
 use std::fmt;
 
-pub(crate) use decode::decode;
+pub(crate) use decode::{decode, is_derived};
 pub(crate) use encode::Encoder;
 
 use crate::Error;

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, Visitor};
-use serde::{Deserializer, forward_to_deserialize_any};
+use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 use wisk_abi::data::{DataType, find_column};
 
 use super::bad::Problem;
@@ -57,6 +57,12 @@ pub(super) fn bind<'a>(
 
 /// The values of one row of CSV or Parquet.
 pub(super) trait Cells<'de>: Copy {
+    /// A quicker way to what `read` gives, for some values.
+    #[inline(always)]
+    fn read_direct<T: Deserialize<'de>>(self, _column: usize) -> Option<T> {
+        None
+    }
+
     /// The problem names the column.
     fn read<S: DeserializeSeed<'de>>(self, column: usize, seed: S) -> Result<S::Value, Problem>;
 }
@@ -95,6 +101,11 @@ impl Binding {
         Ok(Self { fields, order, needed })
     }
 
+    /// Each field's column, unless the fields must be told their names.
+    pub fn columns_in_order(&self) -> Option<impl Iterator<Item = usize>> {
+        (self.order != Order::ByName).then(|| self.fields.iter().map(|&(_, column)| column))
+    }
+
     #[inline(always)]
     pub fn read<'de, T: DeserializeOwned>(&self, cells: impl Cells<'de>) -> Result<T, Problem> {
         let mut order = self.order;
@@ -118,6 +129,23 @@ struct Fields<'a, C> {
     order: Order,
 }
 
+impl<'de, C: Cells<'de>> Fields<'_, C> {
+    /// On its own, so that reading by position can keep the fields in registers.
+    #[inline(never)]
+    fn visit_by_name<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Problem> {
+        visitor.visit_map(&mut self)
+    }
+
+    #[inline(always)]
+    fn next<T: Deserialize<'de>>(&mut self) -> Result<Option<T>, Problem> {
+        let Some(&(_, column)) = self.rest.split_off_first() else { return Ok(None) };
+        match self.cells.read_direct(column) {
+            None => self.cells.read(column, PhantomData).map(Some),
+            value => Ok(value),
+        }
+    }
+}
+
 impl<'de, C: Cells<'de>> Deserializer<'de> for Fields<'_, C> {
     type Error = Problem;
 
@@ -126,12 +154,12 @@ impl<'de, C: Cells<'de>> Deserializer<'de> for Fields<'_, C> {
         unit_struct seq tuple tuple_struct map struct identifier ignored_any
     }
 
-    #[inline]
+    #[inline(always)]
     fn deserialize_any<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Problem> {
         if self.order == Order::ByName {
-            return visitor.visit_map(&mut self);
+            return Fields { ..self }.visit_by_name(visitor);
         }
-        let record = visitor.visit_seq(&mut self)?;
+        let record = visitor.visit_seq(Elements(&mut self))?;
         // A field and its alias each have a column, so the values have gone to the wrong fields.
         if self.order == Order::AsDeclared && !self.rest.is_empty() {
             return Err(Problem::out_of_turn());
@@ -171,16 +199,24 @@ impl<'de, C: Cells<'de>> Deserializer<'de> for Fields<'_, C> {
     }
 }
 
-impl<'de, C: Cells<'de>> de::SeqAccess<'de> for Fields<'_, C> {
+/// serde's own forwarding of `&mut` would not be inlined.
+struct Elements<'f, 'a, C>(&'f mut Fields<'a, C>);
+
+impl<'de, C: Cells<'de>> de::SeqAccess<'de> for Elements<'_, '_, C> {
     type Error = Problem;
+
+    #[inline(always)]
+    fn next_element<T: Deserialize<'de>>(&mut self) -> Result<Option<T>, Problem> {
+        self.0.next()
+    }
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Problem> {
-        let Some(&(_, column)) = self.rest.split_off_first() else { return Ok(None) };
-        self.cells.read(column, seed).map(Some)
+        let Some(&(_, column)) = self.0.rest.split_off_first() else { return Ok(None) };
+        self.0.cells.read(column, seed).map(Some)
     }
 }
 
@@ -194,7 +230,12 @@ impl<'de, C: Cells<'de>> de::MapAccess<'de> for Fields<'_, C> {
         self.rest.first().map(|(name, _)| seed.deserialize(StrDeserializer::new(name))).transpose()
     }
 
+    fn next_value<T: Deserialize<'de>>(&mut self) -> Result<T, Problem> {
+        self.next()?.ok_or_else(Problem::out_of_turn)
+    }
+
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
-        de::SeqAccess::next_element_seed(self, seed)?.ok_or_else(Problem::out_of_turn)
+        de::SeqAccess::next_element_seed(&mut Elements(self), seed)?
+            .ok_or_else(Problem::out_of_turn)
     }
 }

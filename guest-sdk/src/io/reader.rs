@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use wisk_abi::data::{DataRequest, Decoding, InputCompression, InputFile, SaveMode, Split};
+use wisk_abi::data::{Decoding, InputCompression, InputFile, SaveMode, Split};
 
 use super::bad::{self, Rejects};
 use super::convert::Rules;
+use super::filter::{self, Condition};
 use super::plan::{self, Splitting};
-use super::{ask, csv, json, lines, parquet, survey, trace, whole};
-use crate::{Rdd, Records, Result, Text, task};
+use super::{csv, json, lines, parquet, survey, trace, whole};
+use crate::{Error, Rdd, Records, Result, Text, task};
 
 /// An input with its options, made by [`Context::read`](crate::Context::read). A format's method
 /// turns it into an RDD; the files are listed then, once.
@@ -36,6 +37,7 @@ pub struct Reader {
     pub(super) max_record_bytes: Option<u32>,
     pub(super) csv: csv::Options,
     pub(super) rules: Rules,
+    pub(super) conditions: Vec<Condition>,
     pub(super) ignores_table_log: bool,
     pub(super) skip_limit: Option<u64>,
     pub(super) set_aside: Option<(String, SaveMode)>,
@@ -87,6 +89,7 @@ impl Reader {
             max_record_bytes: None,
             csv: csv::Options::default(),
             rules: Rules::default(),
+            conditions: Vec::new(),
             ignores_table_log: false,
             skip_limit: None,
             set_aside: None,
@@ -134,7 +137,7 @@ impl Reader {
         self,
         parse: impl Fn(&str) -> Result<T> + Send + Sync + 'static,
     ) -> Rdd<T> {
-        let (parse, files) = (Arc::new(parse), self.find());
+        let (parse, files) = (Arc::new(parse), self.find_without_columns());
         self.scan_text(
             "text_file",
             files,
@@ -146,7 +149,7 @@ impl Reader {
     #[track_caller]
     pub fn json_lines<T: DeserializeOwned + 'static>(self) -> Rdd<T> {
         let ((wanted, fields), files) = (trace::for_reading::<T>(), self.find());
-        survey::warn_of_absent_fields(&self, &files, &fields, survey::JsonLines);
+        let files = survey::check(&self, files, &fields, survey::JsonLines);
         self.scan_text(
             "json_lines",
             files,
@@ -165,7 +168,7 @@ impl Reader {
         let files = self
             .find()
             .and_then(|files| csv::compare_headers(&files, &self, &wanted).map(|()| files));
-        survey::warn_of_absent_fields(&self, &files, &fields, survey::Csv(&wanted));
+        let files = survey::check(&self, files, &fields, survey::Csv(&wanted));
         self.scan_text(
             "csv",
             files,
@@ -178,15 +181,25 @@ impl Reader {
     #[track_caller]
     pub fn parquet<T: DeserializeOwned + 'static>(self) -> Rdd<T> {
         let ((wanted, fields), files) = (trace::for_reading::<T>(), self.find_parquet());
-        survey::warn_of_absent_fields(&self, &files, &fields, survey::Parquet);
+        let files = survey::check(&self, files, &fields, survey::Parquet);
         let open = move |split: &Split, reader: &Reader| parquet::rows(split, reader, &wanted);
-        self.scan("parquet", files, Splitting::Where(&|_| true), Box::new(open))
+        let (rdd, scan) =
+            self.shared_scan("parquet", files, Splitting::Where(&|_| true), Box::new(open));
+        if let Some((scan, needs)) = scan.zip(parquet::Needs::of::<T>()) {
+            rdd.set_quick_count(move |partition| {
+                let splits = scan.partitions[partition as usize].iter();
+                let count: Result<Option<u64>> =
+                    splits.map(|split| needs.count(split, &scan.reader)).sum();
+                count.inspect(|count| task::count_in(count.unwrap_or(0) as usize))
+            });
+        }
+        rdd
     }
 
     /// Each file's path with all its text.
     #[track_caller]
     pub fn whole_files(self) -> Rdd<(String, String)> {
-        let files = self.find();
+        let files = self.find_without_columns();
         self.scan("whole_files", files, Splitting::Never, whole::each(whole::text))
     }
 
@@ -202,7 +215,7 @@ impl Reader {
     /// ```
     #[track_caller]
     pub fn binary_files(self) -> Rdd<(String, Vec<u8>)> {
-        let files = self.find();
+        let files = self.find_without_columns();
         self.scan(
             "binary_files",
             files,
@@ -217,12 +230,31 @@ impl Reader {
     }
 
     pub(super) fn find(&self) -> Result<Vec<InputFile>> {
-        ask(DataRequest::Find { pattern: self.path.clone() })
+        filter::folders::find(self, false)
+    }
+
+    fn find_without_columns(&self) -> Result<Vec<InputFile>> {
+        self.only_by_folders(self.find()?)
+    }
+
+    /// For a format whose rows cannot be filtered.
+    pub(super) fn only_by_folders(&self, files: Vec<InputFile>) -> Result<Vec<InputFile>> {
+        for file in &files {
+            if let Some(Condition { column, .. }) =
+                filter::for_rows(&self.conditions, &file.path).pop()
+            {
+                return Err(Error::invalid(format!(
+                    "this reader filters only by folders, and `{}` lies in no `{column}=` folder",
+                    file.path
+                )));
+            }
+        }
+        Ok(files)
     }
 
     pub(super) fn find_parquet(&self) -> Result<Vec<InputFile>> {
         if !self.ignores_table_log {
-            return ask(DataRequest::FindPlainTable { pattern: self.path.clone() });
+            return filter::folders::find(self, true);
         }
         // Only Iceberg's log has no hidden name.
         let is_log =
@@ -252,16 +284,29 @@ impl Reader {
         splitting: Splitting,
         open: Open<T>,
     ) -> Rdd<T> {
+        self.shared_scan(operator, files, splitting, open).0
+    }
+
+    /// With the scan, unless the RDD has failed.
+    #[track_caller]
+    fn shared_scan<T: 'static>(
+        self,
+        operator: &'static str,
+        files: Result<Vec<InputFile>>,
+        splitting: Splitting,
+        open: Open<T>,
+    ) -> (Rdd<T>, Option<Arc<Scan<T>>>) {
         let partitions = match files {
             Ok(files) => plan::share_out(files, splitting, self.min_partitions),
-            Err(error) => return Rdd::failed(operator, error),
+            Err(error) => return (Rdd::failed(operator, error), None),
         };
         let is_tolerant = self.skip_limit.is_some() || self.set_aside.is_some();
         let scan = Arc::new(Scan { reader: self, partitions, open });
         if is_tolerant && let Err(error) = bad::check(operator, &scan) {
-            return Rdd::failed(operator, error);
+            return (Rdd::failed(operator, error), None);
         }
-        Rdd::source(operator, scan.partitions.len(), move |partition| {
+        let shared = Some(scan.clone());
+        let rdd = Rdd::source(operator, scan.partitions.len(), move |partition| {
             let mut batches = scan.start(partition);
             let mut rejects = if is_tolerant { Rejects::Ignore } else { Rejects::Fail };
             let mut expected = 0;
@@ -272,6 +317,7 @@ impl Reader {
                 task::count_in(batch.len());
                 Ok(batch)
             }))
-        })
+        });
+        (rdd, shared)
     }
 }

@@ -6,6 +6,29 @@ use super::convert::Notation;
 use super::{EpochUnit, Reader};
 
 impl Reader {
+    /// Keeps the rows that meet the condition, as [`Rdd::filter`](crate::Rdd::filter) would, and
+    /// does not read the folders, row groups and pages that cannot hold one. Given several times,
+    /// all must be met.
+    ///
+    /// ```
+    /// # use wisk_sdk::prelude::*;
+    /// # let root = tempfile::tempdir()?;
+    /// # wisk_sdk::testing::set_data_root(&root)?;
+    /// use wisk_sdk::io::column;
+    ///
+    /// let sc = Context::new();
+    /// sc.range(0, 100, 1, 2).save("numbers").partition_by("tens", |n| n / 10).parquet()?;
+    /// let reader = sc.read("numbers").filter(column("tens").is_in(&[3, 4]));
+    /// let some = reader.filter(column("value").at_least(&48)).parquet::<(i64,)>();
+    /// assert_eq!(some.collect()?, [(48,), (49,)]);
+    /// assert_eq!(sc.counter("folders_skipped").value(), 8);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn filter(mut self, condition: super::Condition) -> Self {
+        self.conditions.push(condition);
+        self
+    }
+
     /// Makes at least this many partitions, where the files can be split.
     pub fn min_partitions(self, min_partitions: usize) -> Self {
         Self { min_partitions, ..self }

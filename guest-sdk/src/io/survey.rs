@@ -1,4 +1,5 @@
-//! A warning for a field that no file has. A misspelt `Option` would be `None` in every record.
+//! Fields and filtered columns that no file has. A misspelt `Option` would be `None` in every
+//! record, and a misspelt filter would leave none.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +9,7 @@ use wisk_abi::data::{Column, DataType, Framing, InputFile, Split, find_column, h
 use super::text::Pieces;
 use super::trace::Field;
 use super::{Reader, csv, lines, parquet};
-use crate::Result;
+use crate::{Error, Result};
 
 /// The driver reads no more than this, and stops as soon as it has seen every field.
 const FILES: usize = 20;
@@ -23,8 +24,11 @@ pub(super) trait Format {
 }
 
 /// With the type that the header is to fit.
+#[derive(Clone, Copy)]
 pub(super) struct Csv<'a>(pub &'a DataType);
+#[derive(Clone, Copy)]
 pub(super) struct JsonLines;
+#[derive(Clone, Copy)]
 pub(super) struct Parquet;
 
 impl Format for Csv<'_> {
@@ -58,14 +62,24 @@ pub(super) struct Survey<'a> {
     is_exact: bool,
 }
 
-pub(super) fn warn_of_absent_fields(
+/// Warns of an absent field, and refuses a filter on an absent column.
+pub(super) fn check(
     reader: &Reader,
-    files: &Result<Vec<InputFile>>,
+    files: Result<Vec<InputFile>>,
     fields: &[Field],
-    format: impl Format,
-) {
-    for warning in absent_fields(reader, files.as_deref().unwrap_or_default(), fields, format) {
+    format: impl Format + Copy,
+) -> Result<Vec<InputFile>> {
+    let files = files?;
+    for warning in absent_fields(reader, &files, fields, format) {
         eprintln!("warning: {warning}");
+    }
+    let names = reader.conditions.iter().map(|condition| &condition.column);
+    let filtered: Vec<Field> = names
+        .map(|name| Field { parent: None, path: name.clone(), spelling: name.clone() })
+        .collect();
+    match absent_fields(reader, &files, &filtered, format).first() {
+        Some(reason) => Err(Error::invalid(format!("the filter cannot be applied: {reason}"))),
+        None => Ok(files),
     }
 }
 
@@ -151,7 +165,11 @@ impl Survey<'_> {
             while let DataType::List(item) = data_type {
                 data_type = item.stored();
             }
-            if let DataType::Struct(fields) = data_type {
+            let is_named =
+                |field: &Field| field.parent.as_ref().is_some_and(|it| self.matches(it, &name));
+            if let DataType::Struct(fields) = data_type
+                && self.fields.iter().any(is_named)
+            {
                 self.add_columns(&format!("{name}."), fields);
             }
             self.seen.insert(name);

@@ -1,5 +1,6 @@
 //! Dates and instants that every format knows as such.
 
+use std::cell::Cell;
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
@@ -11,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::bad::Problem;
 use super::convert::{Converter, Rules, Scalar};
 use super::parquet::takes_time_as_number;
-use crate::{Error, Result};
+use crate::{Error, Result, walk};
 
 /// The names by which the SDK's deserializers recognise these types.
 pub(super) const DATE: &str = "$wisk::Date";
@@ -55,6 +56,31 @@ pub(super) fn iso_date(text: &str) -> Option<NaiveDate> {
     NaiveDate::from_ymd_opt(number(&year)? as i32, number(&[m1, m2])?, number(&[d1, d2])?)
 }
 
+const REMEMBERED_DAYS: usize = 4096;
+
+thread_local! {
+    static DATES: [Cell<(i32, Option<NaiveDate>)>; REMEMBERED_DAYS] =
+        const { [const { Cell::new((0, None)) }; _] };
+}
+
+/// As `NaiveDate::from_epoch_days`, which takes longer than the rest of a row. Most tables have few days.
+#[inline(always)]
+fn date_of_epoch_days(days: i64) -> Option<NaiveDate> {
+    #[cold]
+    fn remember(days: i32, place: &Cell<(i32, Option<NaiveDate>)>) -> Option<NaiveDate> {
+        place.set((days, NaiveDate::from_epoch_days(days)));
+        place.get().1
+    }
+    let days = i32::try_from(days).ok()?;
+    DATES.with(|dates| {
+        let place = &dates[days.cast_unsigned() as usize % REMEMBERED_DAYS];
+        match place.get() {
+            (known, Some(date)) if known == days => Some(date),
+            _ => remember(days, place),
+        }
+    })
+}
+
 /// The number for the type of this `name`: days or microseconds since 1970.
 fn parse_number(name: &str, text: &str, rules: &Rules) -> Result<i64, Problem> {
     let text = Converter { value: Scalar::Text(text.into()), rules };
@@ -80,11 +106,15 @@ impl<'de> Visitor<'de> for Number {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<i64, E> {
-        parse_number(self.0, text, &Rules::default()).map_err(E::custom)
+        match iso_date(text) {
+            Some(date) if self.0 == DATE => Ok(date.to_epoch_days().into()),
+            _ => parse_number(self.0, text, &Rules::default()).map_err(E::custom),
+        }
     }
 
     /// How the SDK's own readers hand over the number. No file's number arrives this way, and
     /// none should: it could count seconds as well as microseconds.
+    #[inline(always)]
     fn visit_i128<E: de::Error>(self, number: i128) -> Result<i64, E> {
         number.try_into().map_err(E::custom)
     }
@@ -124,7 +154,7 @@ macro_rules! written_as_text {
 
         impl Serialize for $type {
             fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                if takes_time_as_number::<S>() {
+                if takes_time_as_number::<S>() || walk::is_walker::<S>() {
                     return serializer.serialize_newtype_struct($name, &$to_number(&self.0));
                 }
                 serializer.serialize_newtype_struct($name, &self.to_string())
@@ -132,6 +162,7 @@ macro_rules! written_as_text {
         }
 
         impl<'de> Deserialize<'de> for $type {
+            #[inline(always)]
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 let number = deserializer.deserialize_newtype_struct($name, Number($name))?;
                 $from_number(number)
@@ -142,10 +173,7 @@ macro_rules! written_as_text {
     };
 }
 
-written_as_text!(Date(NaiveDate), DATE, NaiveDate::to_epoch_days, |days: i64| days
-    .try_into()
-    .ok()
-    .and_then(NaiveDate::from_epoch_days));
+written_as_text!(Date(NaiveDate), DATE, NaiveDate::to_epoch_days, date_of_epoch_days);
 written_as_text!(
     Timestamp(DateTime<Utc>),
     TIMESTAMP,
@@ -169,5 +197,17 @@ impl fmt::Display for Date {
 impl fmt::Display for Timestamp {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.0.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_day_is_the_one_that_chrono_finds() {
+        for days in (-5000..5000).flat_map(|days| [days, days, days + 4096, i32::MAX, days]) {
+            assert_eq!(date_of_epoch_days(days.into()), NaiveDate::from_epoch_days(days));
+        }
     }
 }

@@ -1,7 +1,5 @@
 //! The options of an output, and the action that saves it.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use serde_json::Value;
 use wisk_abi::Request;
@@ -12,12 +10,13 @@ use wisk_abi::data::{
 use super::output_formats::FormatOptions;
 use super::parquet::BatchWriter;
 use super::{ask, for_json};
+use crate::blocking::table::Table;
 use crate::host::{self, Stream};
 use crate::{Error, Rdd, Records, Result, context, task};
 
 const FRAME_BYTES: usize = 256 << 10;
-/// A folder's frame, with its place in the map.
-const BYTES_PER_FOLDER: usize = 128;
+/// A folder's frame, with its place in the table.
+const BYTES_PER_FOLDER: usize = 256;
 
 /// An output with its options, made by [`Rdd::save`]. A format's method saves it.
 ///
@@ -170,37 +169,45 @@ impl<T: 'static> Writer<T> {
     ) -> Result<()> {
         // The host keeps few files open, so the longer each folder's records wait, the fewer files.
         let most_waiting = (context::job().memory_bytes / 16).min(64 << 20) as usize;
-        let (mut waiting, mut waiting_bytes) = (BTreeMap::<String, Frame>::new(), 0);
-        let (mut folder, mut frame, mut next_folder) =
-            (String::new(), Frame::default(), String::new());
+        let (mut waiting, mut waiting_bytes) = (Table::<String, (String, Frame)>::new(), 0);
+        let (mut values, mut key) = (Vec::new(), String::new());
         for record in records.batches().flatten() {
-            if !self.keys.is_empty() {
-                self.name_folder(&record, &mut next_folder)?;
-                if next_folder != folder {
-                    let resumed = waiting.remove(&next_folder).unwrap_or_default();
-                    waiting_bytes += frame.weight(&folder);
-                    waiting_bytes -= resumed.weight(&next_folder);
-                    let left = std::mem::replace(&mut frame, resumed);
-                    waiting.insert(std::mem::replace(&mut folder, next_folder.clone()), left);
-                }
-                if waiting_bytes > most_waiting {
-                    send_all(part, std::mem::take(&mut waiting))?;
-                    waiting_bytes = 0;
-                }
+            // Escaping the folder's name for each record would take longer than encoding it.
+            values.clear();
+            key.clear();
+            for (_, value) in &self.keys {
+                push_key(&mut key, values.push_mut(value(&record)?));
             }
-            encode(&record, &mut frame)?;
+            let entry = match waiting.find(&key) {
+                Ok(entry) => entry,
+                Err(vacancy) => {
+                    let folder = self.folder(values.drain(..))?;
+                    waiting_bytes += BYTES_PER_FOLDER + key.len() + folder.len();
+                    waiting.insert(vacancy, key.clone(), (folder, Frame::default()));
+                    waiting.entries.len() - 1
+                }
+            };
+            let (folder, frame) = &mut waiting.entries[entry].1;
+            encode(&record, frame)?;
             frame.records += 1;
-            if frame.bytes.len() + frame.batch.bytes() >= FRAME_BYTES {
-                frame.send(part, &folder)?;
+            waiting_bytes += frame.growth();
+            if frame.length() >= FRAME_BYTES {
+                frame.send(part, folder)?;
+            }
+            if waiting_bytes > most_waiting && waiting.entries.len() > 1 {
+                send_all(part, std::mem::replace(&mut waiting, Table::new()))?;
+                waiting_bytes = 0;
             }
         }
-        waiting.insert(folder, frame);
         send_all(part, waiting)
     }
 
-    fn name_folder(&self, record: &T, folder: &mut String) -> Result<()> {
-        folder.clear();
-        self.keys.iter().try_for_each(|(name, value)| push_folder(folder, name, value(record)?))
+    fn folder(&self, values: impl IntoIterator<Item = Value>) -> Result<String> {
+        let mut folder = String::new();
+        for ((name, _), value) in self.keys.iter().zip(values) {
+            push_folder(&mut folder, name, value)?;
+        }
+        Ok(folder)
     }
 
     /// The folder of one of the values that [`Self::replace_partitions`] was given.
@@ -216,12 +223,24 @@ impl<T: 'static> Writer<T> {
                 self.keys.len()
             )));
         }
-        let mut folder = String::new();
-        for ((name, _), value) in self.keys.iter().zip(values) {
-            push_folder(&mut folder, name, value)?;
-        }
-        Ok(folder)
+        self.folder(values)
     }
+}
+
+/// Appends a text that only values of the same folder give.
+fn push_key(key: &mut String, value: &Value) {
+    let start = key.len();
+    match value {
+        Value::Null => return key.push('-'),
+        Value::String(text) => key.push_str(text),
+        other => key.push_str(&other.to_string()),
+    }
+    // Read from its end, the key can be taken apart in only one way.
+    let length = key.len() - start;
+    key.extend(
+        [length >> 21, length >> 14, length >> 7, length].map(|it| char::from(it as u8 & 127)),
+    );
+    key.push('+');
 }
 
 fn push_folder(folder: &mut String, name: &str, value: Value) -> Result<()> {
@@ -245,14 +264,24 @@ pub(super) struct Frame {
     pub batch: BatchWriter,
     pub bytes: Vec<u8>,
     records: u32,
+    /// What it held when it was last weighed, and up to which length that will do.
+    memory: usize,
+    weighed_length: usize,
 }
 
 impl Frame {
-    fn weight(&self, folder: &str) -> usize {
-        match self.bytes.capacity() + self.batch.memory() {
-            0 => 0,
-            memory => memory + folder.len() + BYTES_PER_FOLDER,
+    fn length(&self) -> usize {
+        self.bytes.len() + self.batch.bytes()
+    }
+
+    /// About how much memory it has gained since this was last asked.
+    fn growth(&mut self) -> usize {
+        if self.length() <= self.weighed_length {
+            return 0;
         }
+        self.weighed_length = self.length() + self.length() / 8;
+        let memory = self.bytes.capacity() + self.batch.memory();
+        memory.saturating_sub(std::mem::replace(&mut self.memory, memory))
     }
 
     fn send(&mut self, part: &Stream, folder: &str) -> Result<()> {
@@ -267,6 +296,8 @@ impl Frame {
     }
 }
 
-fn send_all(part: &Stream, frames: BTreeMap<String, Frame>) -> Result<()> {
+fn send_all(part: &Stream, waiting: Table<String, (String, Frame)>) -> Result<()> {
+    let mut frames: Vec<_> = waiting.entries.into_iter().map(|(_, frame)| frame).collect();
+    frames.sort_by(|left, right| left.0.cmp(&right.0));
     frames.into_iter().try_for_each(|(folder, mut frame)| frame.send(part, &folder))
 }

@@ -2,13 +2,17 @@
 
 use serde::Serialize;
 use wisk_abi::Fault;
-use wisk_abi::data::{DataRequest, InputFile};
+use wisk_abi::data::{DataRequest, FolderFilter, InputFile};
 
 use crate::commit::list_consistently;
-use crate::error::Result;
+use crate::error::{Result, misuse};
+use crate::memory::Reservation;
 use crate::read::{self, Input, LineCounter};
 use crate::write::Saves;
 use crate::{Caller, Outcome, Roots, find};
+
+/// How much larger a body is once parsed.
+const PARSED_GROWTH: u64 = 16;
 
 /// One sandbox's access to files.
 pub struct Access {
@@ -37,7 +41,8 @@ impl Access {
         let reply = match request {
             DataRequest::Find { pattern } => {
                 to_json(list_consistently(roots, caller, &pattern, |roots, meter| {
-                    find::find(roots, meter, &pattern)
+                    find::find(roots, meter, &pattern, &FolderFilter::default(), false)
+                        .map(|found| found.files)
                 })?)
             }
             DataRequest::List { path } => {
@@ -46,9 +51,11 @@ impl Access {
             DataRequest::Stat { path } => {
                 to_json(list_consistently(roots, caller, &path, |roots, _| roots.stat(&path))?)
             }
-            DataRequest::FindPlainTable { pattern } => {
+            DataRequest::FindWhere { pattern, refuses_table_logs } => {
+                let _parsed = Reservation::new(&caller.meter, PARSED_GROWTH * body.len() as u64)?;
+                let filter: FolderFilter = serde_json::from_slice(body).map_err(misuse)?;
                 to_json(list_consistently(roots, caller, &pattern, |roots, meter| {
-                    find::find_plain_table(roots, meter, &pattern)
+                    find::find(roots, meter, &pattern, &filter, refuses_table_logs)
                 })?)
             }
             DataRequest::ReadBytes { file } => {
@@ -79,20 +86,21 @@ impl Access {
                     .map(Outcome::Source);
             }
             #[cfg(feature = "parquet")]
-            DataRequest::ReadParquetColumns { split, names, all_as_message_pack } => {
+            DataRequest::ReadParquetColumns { split, selection } => {
                 let (input, range) = (input(&split.file)?, split.start..split.end);
-                return crate::parquet::batches(
-                    input,
-                    range,
-                    names.as_deref(),
-                    all_as_message_pack,
-                )
-                .map(Outcome::Source);
+                return crate::parquet::batches(input, range, selection).map(Outcome::Source);
+            }
+            #[cfg(feature = "parquet")]
+            DataRequest::ParquetStatistics { split, names, pages_in } => {
+                let (input, range) = (input(&split.file)?, split.start..split.end);
+                let (pages_in, memory) =
+                    (pages_in.as_deref(), &mut Reservation::new(&caller.meter, 0)?);
+                to_json(crate::parquet::statistics(&input, range, &names, pages_in, memory)?)
             }
             #[cfg(not(feature = "parquet"))]
-            DataRequest::ReadParquet { .. } | DataRequest::ReadParquetColumns { .. } => {
-                Err(crate::error::needs_feature("parquet"))
-            }
+            DataRequest::ReadParquet { .. }
+            | DataRequest::ReadParquetColumns { .. }
+            | DataRequest::ParquetStatistics { .. } => Err(crate::error::needs_feature("parquet")),
             DataRequest::BeginSave(save) => to_json(saves.begin(roots, caller, &save)?),
             DataRequest::WritePart(save) => {
                 return saves.write_part(roots, caller, save).map(Outcome::Sink);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobMatcher};
 use wisk_abi::Fault;
-use wisk_abi::data::{InputFile, code};
+use wisk_abi::data::{FolderFilter, Found, InputFile, code, find_column, hive};
 
 use crate::error::Result;
 use crate::memory::Reservation;
@@ -25,37 +25,36 @@ pub(crate) fn too_many_files(path: &str) -> Fault {
     Fault::new(code::FILE_COUNT_LIMIT, format!("`{path}` has more than {MAX_FILES} files"))
 }
 
-pub(crate) fn find(roots: &Roots, meter: &Arc<dyn Meter>, pattern: &str) -> Result<Vec<InputFile>> {
-    Finder::new(roots, meter)?.run(pattern)
-}
-
-/// As [`find`], but refuses the files of a table whose log decides which of them count.
-pub(crate) fn find_plain_table(
+/// `refuses_table_logs` is about tables whose log decides which of their files count.
+pub(crate) fn find(
     roots: &Roots,
     meter: &Arc<dyn Meter>,
     pattern: &str,
-) -> Result<Vec<InputFile>> {
-    Finder { without_log: Some(HashSet::new()), ..Finder::new(roots, meter)? }.run(pattern)
+    filter: &FolderFilter,
+    refuses_table_logs: bool,
+) -> Result<Found> {
+    let (memory, found) = (Reservation::new(meter, 0)?, Found::default());
+    let without_log = refuses_table_logs.then(HashSet::new);
+    let mut finder = Finder { roots, meter, filter, memory, found, left_out: 0, without_log };
+    finder.run(pattern).map(|()| finder.found)
 }
 
 struct Finder<'a> {
     roots: &'a Roots,
     meter: &'a Arc<dyn Meter>,
     memory: Reservation,
-    files: Vec<InputFile>,
+    filter: &'a FolderFilter,
+    found: Found,
+    /// How many folders were skipped or undecided.
+    left_out: u64,
     /// If tables with a log are refused: the folders that are known to have none.
     without_log: Option<HashSet<String>>,
 }
 
-impl<'a> Finder<'a> {
-    fn new(roots: &'a Roots, meter: &'a Arc<dyn Meter>) -> Result<Self> {
-        let memory = Reservation::new(meter, 0)?;
-        Ok(Self { roots, meter, memory, files: Vec::new(), without_log: None })
-    }
-
-    fn run(mut self, pattern: &str) -> Result<Vec<InputFile>> {
+impl Finder<'_> {
+    fn run(&mut self, pattern: &str) -> Result<()> {
         if self.add_literal(pattern)? {
-            return Ok(self.files);
+            return Ok(());
         }
         let escaped = self.escape_existing_folders(pattern);
         let items = split_list(&escaped);
@@ -80,7 +79,30 @@ impl<'a> Finder<'a> {
                 ));
             }
         }
-        Ok(self.files)
+        Ok(())
+    }
+
+    /// Whether the filter lets a folder's child be looked at.
+    fn admits(&mut self, name: &str, stat: &Stat) -> Result<bool> {
+        if self.filter.keys.is_empty() || stat.kind != Kind::Folder {
+            return Ok(true);
+        }
+        self.meter.check()?;
+        let is_filtered = hive::folder_values(&format!("{name}/")).pop().is_some_and(|(key, _)| {
+            self.filter.keys.iter().any(|wanted| find_column(wanted, &[&key]) != Ok(None))
+        });
+        match self.filter.is_wanted.get(name) {
+            _ if !is_filtered => return Ok(true),
+            Some(true) => return Ok(true),
+            Some(false) => self.found.skipped_folders += 1,
+            None => {
+                if self.found.undecided.insert(name.to_owned()) {
+                    self.memory.grow(BYTES_PER_FILE + 2 * name.len() as u64)?;
+                }
+            }
+        }
+        self.left_out += 1;
+        Ok(false)
     }
 
     /// Makes the folders at a pattern's start literal if they exist, as `a, b` may in `a, b/*.csv`.
@@ -146,23 +168,27 @@ impl<'a> Finder<'a> {
                 table_log::check(self.roots, &place.path, has)?;
             }
             for (name, stat) in children {
-                if !path::is_skipped(&name) {
+                if !path::is_skipped(&name) && self.admits(&name, &stat)? {
                     let (child, stat) = self.roots.follow(&place, &name, stat)?;
                     self.add(child, stat)?;
                 }
             }
-        } else if self.files.len() == MAX_FILES {
+        } else if self.found.files.len() == MAX_FILES {
             return Err(too_many_files(path::split(&place.path).0));
         } else {
             self.memory.grow(BYTES_PER_FILE + 2 * place.path.len() as u64)?;
-            self.files.push(InputFile { path: place.path, size: stat.size, version: stat.version });
+            self.found.files.push(InputFile {
+                path: place.path,
+                size: stat.size,
+                version: stat.version,
+            });
         }
         Ok(())
     }
 
     /// Says whether anything matched. Matches are added in the order of their paths, each once.
     fn add_glob(&mut self, pattern: &str) -> Result<bool> {
-        let mut matches = Vec::new();
+        let (mut matches, left_out) = (Vec::new(), self.left_out);
         for alternative in expand_braces(pattern)? {
             let alternative = path::normalize(&alternative)?;
             let names: Vec<&str> = alternative.split('/').filter(|name| !name.is_empty()).collect();
@@ -172,7 +198,7 @@ impl<'a> Finder<'a> {
         }
         matches.sort_by(|left, right| left.0.path.split('/').cmp(right.0.path.split('/')));
         matches.dedup_by(|inner, outer| path::below(&inner.0.path, &outer.0.path).is_some());
-        let found = !matches.is_empty();
+        let found = !matches.is_empty() || self.left_out > left_out;
         for (place, stat) in matches {
             self.check_parents(&place.path)?;
             self.add(place, stat)?;
@@ -197,7 +223,10 @@ impl<'a> Finder<'a> {
         if found.is_empty() && is_glob(name) {
             let glob = compile(name)?;
             for (child, stat) in self.roots.children(folder)? {
-                if !path::is_skipped(&child) && glob.is_match(&child) {
+                if !path::is_skipped(&child)
+                    && glob.is_match(&child)
+                    && self.admits(&child, &stat)?
+                {
                     found.push(self.roots.follow(folder, &child, stat)?);
                 }
             }

@@ -5,9 +5,12 @@ mod columns;
 mod footer;
 mod int96;
 mod pages;
+mod projection;
+mod ranges;
 mod read;
 mod render;
 mod schema;
+mod statistics;
 mod stored;
 mod thrift;
 mod types;
@@ -16,4 +19,5 @@ mod write;
 
 pub(crate) use read::{arrow_schema, batches, rows};
 pub(crate) use schema::check_columns;
+pub(crate) use statistics::statistics;
 pub(crate) use write::encoder;

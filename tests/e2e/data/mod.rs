@@ -2,6 +2,7 @@
 
 mod api;
 mod commit;
+mod filters;
 mod jobs;
 mod limits;
 mod partitions;

@@ -18,7 +18,7 @@ pub(super) enum Structs {
 
 /// A visitor written by hand may take a sequence to mean something else than its fields.
 #[inline(always)]
-fn is_derived<V>() -> bool {
+pub(crate) fn is_derived<V>() -> bool {
     type_name::<V>().ends_with("::deserialize::__Visitor<'_>")
 }
 

@@ -17,6 +17,7 @@ use wisk_abi::data::{find_column, hive};
 
 pub(super) use self::deserializer::forward;
 pub(super) use self::notation::Notation;
+pub(super) use self::number::decimal_as_float;
 pub(super) use self::rare::Rare;
 pub(super) use self::scalar::Scalar;
 pub use self::time::EpochUnit;

@@ -47,6 +47,17 @@ fn short_integer(text: &str) -> Option<i64> {
     Some(if is_negative { -size } else { size })
 }
 
+/// The nearest float, where one division gives it because both operands are exact.
+#[inline(always)]
+pub(in crate::io) fn decimal_as_float(unscaled: i64, scale: u32) -> Option<f64> {
+    const POWERS_OF_TEN: &[f64] = &[
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
+        1e17, 1e18,
+    ];
+    let divisor = POWERS_OF_TEN.get(scale as usize)?;
+    (-1 << 53..1 << 53).contains(&unscaled).then(|| unscaled as f64 / divisor)
+}
+
 impl Converter<'_, '_> {
     /// The value as Rust would parse it, if it is a number or a text that may be one.
     fn digits(&self) -> Result<Option<Cow<'_, str>>, Problem> {
@@ -119,11 +130,9 @@ impl Converter<'_, '_> {
             Scalar::Float32(number) => Some(N::nearest((*number).into())),
             Scalar::Float64(number) => Some(N::nearest(*number)),
             Scalar::Integer(number) => Some(N::nearest(*number as f64)),
-            // Both operands are exact, so the quotient is the nearest float.
-            &Scalar::Decimal(Decimal { unscaled, scale: scale @ ..=18 })
-                if unscaled.unsigned_abs() < 1 << 53 =>
-            {
-                Some(N::nearest(unscaled as i64 as f64 / 10_u64.pow(scale) as f64))
+            &Scalar::Decimal(Decimal { unscaled, scale }) => {
+                let unscaled = unscaled.try_into().ok();
+                unscaled.and_then(|unscaled| decimal_as_float(unscaled, scale)).map(N::nearest)
             }
             _ => None,
         };

@@ -15,6 +15,7 @@ use self::row::RowLayout;
 use super::Reader;
 use super::bad::Problem;
 use super::convert::{Notation, Rules};
+use super::filter::{self, RowFilter};
 use super::reader::Batches;
 use super::text::Pieces;
 use crate::{Error, Result};
@@ -135,8 +136,10 @@ pub(super) fn rows<T: DeserializeOwned>(
         notation => notation,
     };
     let rules = Rules { notation, ..reader.rules.clone() };
-    let layout = RowLayout::new(names, &split.file.path, wanted, rules)
-        .map_err(|reason| ambiguous(&split.file, &format!("in the header, {reason}")))?;
+    let in_header = |reason| ambiguous(&split.file, &format!("in the header, {reason}"));
+    let conditions = filter::for_rows(&reader.conditions, &split.file.path);
+    let filter = RowFilter::new(conditions, &names).map_err(in_header)?;
+    let layout = RowLayout::new(names, &split.file.path, wanted, rules).map_err(in_header)?;
     if options.finds_header() && layout.header_fits::<T>(wanted) {
         return Err(ambiguous(
             &split.file,
@@ -165,7 +168,12 @@ pub(super) fn rows<T: DeserializeOwned>(
                 let row = match problem {
                     Some(problem) => Err(problem),
                     None if record.is_blank(&cells) && !is_kept() => continue,
-                    None => fit(&mut cells, width).and_then(|()| layout.read(&cells)),
+                    None => {
+                        match fit(&mut cells, width).and_then(|()| layout.keeps(&cells, &filter)) {
+                            Ok(false) => continue,
+                            is_kept => is_kept.and_then(|_| layout.read(&cells)),
+                        }
+                    }
                 };
                 match row {
                     Ok(row) => batch.push(row),

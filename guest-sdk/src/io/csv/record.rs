@@ -87,7 +87,7 @@ pub(super) fn next<'a>(
         cells.push(text[start..end].into());
         match text.as_bytes().get(end) {
             Some(&byte) if byte == delimiter => start = end + 1,
-            Some(&byte) if byte == quote => return next_with_quotes(rest, dialect, cells),
+            Some(&byte) if byte == quote => return next_with_quotes(rest, dialect, cells, start),
             _ => break end,
         }
     };
@@ -95,19 +95,22 @@ pub(super) fn next<'a>(
     (Record { text: &text[..end], has_quotes: false, is_malformed: false }, None)
 }
 
+/// The last of `cells` begins at `start`, and is the first that has a quote.
 #[inline(never)]
 fn next_with_quotes<'a>(
     rest: &mut &'a str,
     dialect: Dialect,
     cells: &mut Vec<Cow<'a, str>>,
+    start: usize,
 ) -> (Record<'a>, Option<Problem>) {
-    let end = Quotes::new(dialect.delimiter, dialect.quoting)
-        .next_end(rest.as_bytes())
-        .unwrap_or(rest.len());
+    // Only a record's start can begin a comment, and this record is none.
+    let quoting = Quoting { comment: None, ..dialect.quoting };
+    let end = Quotes::new(dialect.delimiter, quoting).next_end(&rest.as_bytes()[start..]);
+    let end = end.map_or(rest.len(), |end| start + end);
     let text = &rest[..end];
     *rest = &rest[after_line_end(rest.as_bytes(), end)..];
-    cells.clear();
-    let problem = split(text, dialect, cells).err();
+    cells.pop();
+    let problem = split(&text[start..], dialect, cells).err();
     let record = Record { text, has_quotes: true, is_malformed: problem.is_some() };
     (record, problem.map(|reason| Problem::new(reason).in_column(cells.len() + 1)))
 }
@@ -147,7 +150,9 @@ fn split<'a>(
     loop {
         let (cell, after) = match unpadded(text).strip_prefix(char::from(dialect.quoting.quote)) {
             None => {
-                let (cell, after) = text.split_at(text.find(delimiter).unwrap_or(text.len()));
+                let is_delimiter = |bytes: i8x16| bytes.simd_eq(i8x16::splat(delimiter as i8));
+                let end = Marks::<2>::starting_at(0).next(text.as_bytes(), is_delimiter);
+                let (cell, after) = text.split_at(end);
                 (cell.into(), after)
             }
             Some(mut inside) => {

@@ -8,6 +8,7 @@ use wisk_abi::data::DataType;
 use crate::io::bad::Problem;
 use crate::io::binding::{Binding, Cells};
 use crate::io::convert::{Converter, Folders, Rare, Rules, Scalar};
+use crate::io::filter::RowFilter;
 
 /// How one file's rows fill one Rust type.
 pub(super) struct RowLayout {
@@ -33,6 +34,15 @@ impl RowLayout {
     #[inline]
     pub fn read<T: DeserializeOwned>(&self, cells: &[Cow<str>]) -> Result<T, Problem> {
         self.binding.read(RowCells { cells, layout: self })
+    }
+
+    #[inline(always)]
+    pub fn keeps(&self, cells: &[Cow<str>], filter: &RowFilter) -> Result<bool, Problem> {
+        if filter.is_empty() {
+            Ok(true)
+        } else {
+            filter.keeps(&|index| Ok(scalar(&cells[index])), &self.rules)
+        }
     }
 
     /// Whether the header is a valid tuple although some field is no text.
@@ -69,6 +79,12 @@ impl RowLayout {
     }
 }
 
+#[inline(always)]
+#[allow(clippy::ptr_arg, reason = "an empty cell is owned if it was quoted")]
+fn scalar<'a>(cell: &'a Cow<str>) -> Scalar<'a> {
+    Scalar::Cell { text: cell, is_quoted: matches!(cell, Cow::Owned(_)) }
+}
+
 #[derive(Clone, Copy)]
 struct RowCells<'a> {
     cells: &'a [Cow<'a, str>],
@@ -81,7 +97,7 @@ impl<'de> Cells<'de> for RowCells<'de> {
         let Self { cells, layout } = self;
         let value = match cells.get(index) {
             Some(cell) => {
-                let value = Scalar::Cell { text: cell, is_quoted: matches!(cell, Cow::Owned(_)) };
+                let value = scalar(cell);
                 seed.deserialize(Converter { value, rules: &layout.rules })
             }
             None => layout.read_folder(index - cells.len(), seed),

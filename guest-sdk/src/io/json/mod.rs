@@ -1,6 +1,7 @@
 //! JSON Lines. `serde_json` parses, and the shared rules convert each value.
 
 mod deserializer;
+mod filter;
 mod repair;
 
 use std::cell::Cell;
@@ -27,7 +28,14 @@ pub(super) fn rows<T: DeserializeOwned>(
         Cell::new(is_plain(wanted) && folder_fields.is_empty() && rules.null_values.is_empty());
     let parser =
         LineParser { rules, folders, folder_fields, replace_invalid: reader.replace_invalid };
+    let conditions = super::filter::for_rows(&reader.conditions, &split.file.path);
     lines::each_line(split, reader, move |line, batch| {
+        if !conditions.is_empty()
+            && !line.trim_start().is_empty()
+            && !filter::keeps(line, &conditions, &parser.rules, parser.replace_invalid)?
+        {
+            return Ok(());
+        }
         if is_plain.get()
             && let Ok(record) = serde_json::from_str(line)
         {

@@ -1,8 +1,11 @@
 //! Parquet. The host decodes and encodes the pages, and values cross in column buffers.
 
+mod count;
+mod direct;
 mod nested;
 mod row;
 mod scalar;
+mod skipping;
 mod table;
 mod write;
 
@@ -12,14 +15,18 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use wisk_abi::Request;
 use wisk_abi::data::buffers::{Buffers, take_length};
-use wisk_abi::data::{Column, DataRequest, DataType, InputFile, ParquetHeader, Split, code};
+use wisk_abi::data::{
+    Column, DataRequest, DataType, InputFile, ParquetHeader, Selection, Split, code,
+};
 
+pub(super) use self::count::Needs;
 use self::row::RowLayout;
 pub use self::table::{Record, Schema, Table};
 pub(super) use self::write::{BatchWriter, takes_time_as_number};
 use super::Reader;
 use super::bad::{Origin, Rejects};
 use super::convert::{Folders, Rules};
+use super::filter::{self, RowFilter};
 use super::reader::Batches;
 use crate::host::Stream;
 use crate::task::{self, Input, Place};
@@ -34,10 +41,8 @@ struct Rows {
 }
 
 impl Rows {
-    /// With the columns that match `names`, or else all.
-    fn open(split: &Split, names: Option<Vec<String>>, all_as_message_pack: bool) -> Result<Self> {
-        let request =
-            DataRequest::ReadParquetColumns { split: split.clone(), names, all_as_message_pack };
+    fn open(split: &Split, selection: Selection) -> Result<Self> {
+        let request = DataRequest::ReadParquetColumns { split: split.clone(), selection };
         let (stream, mut frame) = (Stream::open(&Request::Data(request))?, Vec::new());
         stream.read(&mut frame)?;
         let header =
@@ -68,7 +73,7 @@ fn bad_file(path: &str, reason: impl std::fmt::Display) -> Error {
 /// A file's columns, for which only its footer is read.
 pub(super) fn columns(file: &InputFile) -> Result<Vec<Column>> {
     let no_rows = Split { file: file.clone(), start: 0, end: 0 };
-    Ok(Rows::open(&no_rows, Some(Vec::new()), false)?.header.columns)
+    Ok(skipping::statistics(&no_rows, Vec::new(), None)?.columns)
 }
 
 pub(super) fn rows<T: DeserializeOwned>(
@@ -76,21 +81,42 @@ pub(super) fn rows<T: DeserializeOwned>(
     reader: &Reader,
     wanted: &DataType,
 ) -> Result<Batches<T>> {
-    let fields = if let DataType::Struct(fields) = wanted { Some(fields) } else { None };
-    let fields = fields.map(|fields| fields.iter().map(|field| field.name.clone()).collect());
-    let (mut rows, path) = (Rows::open(split, fields, false)?, split.file.path.clone());
+    let (path, rules) =
+        (split.file.path.clone(), Rules { has_binary: true, ..reader.rules.clone() });
+    let conditions = filter::for_rows(&reader.conditions, &path);
+    let mut selection = Selection::default();
+    if let DataType::Struct(fields) = wanted {
+        let filtered = conditions
+            .iter()
+            .map(|it| Column { name: it.column.clone(), data_type: DataType::Any });
+        selection.columns = Some(fields.iter().cloned().chain(filtered).collect());
+    }
+    if !conditions.is_empty() {
+        selection.rows = Some(skipping::rows_to_read(split, &conditions, &rules)?);
+    }
+    if selection.rows.as_ref().is_some_and(Vec::is_empty) {
+        return Ok(Box::new(|_, _, _| Ok(false)));
+    }
+    let mut rows = Rows::open(split, selection)?;
     let ParquetHeader { columns, selected } = &rows.header;
     let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
+    let read: Vec<&String> = selected.iter().map(|&(index, _)| &names[index]).collect();
+    let filter = RowFilter::new(conditions, &read).map_err(|reason| bad_file(&path, reason))?;
     let columns = selected.iter().map(|&(index, storage)| (&columns[index], storage)).collect();
-    let rules = Rules { has_binary: true, ..reader.rules.clone() };
     let folders = Folders::of(&path, &names, &rules);
     let layout = RowLayout::new(columns, folders, wanted, rules)
         .map_err(|reason| bad_file(&path, reason))?;
     Ok(Box::new(move |_, records, rejects: &mut Rejects| {
         let Some((numbers, columns)) = rows.next()? else { return Ok(false) };
         let batch = layout.batch(columns);
-        for (row, number) in numbers.enumerate() {
-            match batch.read(row) {
+        let unfiltered = if filter.is_empty() { numbers.clone().count() } else { 0 };
+        let done = batch.read_direct(unfiltered, records);
+        for (row, number) in numbers.enumerate().skip(done) {
+            let is_kept = if filter.is_empty() { Ok(true) } else { batch.keeps(row, &filter) };
+            if let Ok(false) = is_kept {
+                continue;
+            }
+            match is_kept.and_then(|_| batch.read(row)) {
                 Ok(record) => records.push(record),
                 Err(problem) => {
                     let problem =

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use wisk_abi::data::{
-    Annotation, Column, DataType, InputFile, Split, Tokens, code, find_column, hive,
+    Annotation, Column, DataType, InputFile, Selection, Split, Tokens, code, find_column, hive,
 };
 
 use super::Rows;
@@ -169,7 +169,7 @@ impl Reader {
     /// ```
     #[track_caller]
     pub fn parquet_table(self) -> Result<Table> {
-        let mut files = self.find_parquet()?;
+        let mut files = self.only_by_folders(self.find_parquet()?)?;
         files.retain(|file| file.size > 0);
         let (schema, bytes) =
             (self.merged_schema(files.clone())?, files.iter().map(|file| file.size).sum());
@@ -210,7 +210,8 @@ impl Reader {
 }
 
 fn records(split: &Split, reader: &Reader, columns: &[Column]) -> Result<Batches<Record>> {
-    let mut rows = Rows::open(split, None, true)?;
+    let mut rows =
+        Rows::open(split, Selection { all_as_message_pack: true, ..Selection::default() })?;
     let folders: Arc<[_]> = folders_below(&reader.path, &split.file.path).1.into();
     let own = &rows.header.columns;
     let source = |column: &Column| own.iter().position(|own| own.name == column.name);

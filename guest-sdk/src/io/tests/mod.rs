@@ -2,6 +2,7 @@
 
 mod csv;
 mod dialects;
+mod filter;
 mod parquet;
 mod save;
 mod text;

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, BinaryViewArray};
 use arrow_schema::DataType as Arrow;
 use wisk_abi::data::DataType;
 use wisk_abi::data::buffers::{Buffers, Storage};
 use wisk_abi::data::decimal::resize_signed;
 
-use super::render::{Out, Render};
+use super::render::Out;
 use super::stored;
 use crate::error::{Result, bad_file};
 use crate::memory::Reservation;
@@ -34,40 +34,82 @@ pub(super) fn storage(data_type: &DataType, physical: &Arrow) -> Storage {
     }
 }
 
-/// The values of a column whose sizes vary. They are copied row by row, since a dictionary can
-/// make a few rows very large.
-struct Varying<'a> {
-    push: Render<'a>,
+/// The values of a column whose sizes vary.
+struct Varying {
     ends: Vec<[u8; 4]>,
     values: Out,
 }
 
-impl<'a> Varying<'a> {
+impl Varying {
+    /// The first of `rows` that reach `enough` bytes, since a dictionary can make a few very large.
     fn new(
-        array: &'a dyn Array,
-        data_type: &DataType,
-        storage: Storage,
+        array: &dyn Array,
+        (data_type, storage): &(DataType, Storage),
+        rows: Range<usize>,
+        enough: usize,
         input: &Input,
     ) -> Result<Self> {
-        let push: Render = match (storage, array.as_binary_view_opt()) {
+        let values = Out::new(Reservation::new(&input.meter, 0)?, input.path());
+        let mut column = Self { ends: Vec::with_capacity(rows.len()), values };
+        match (storage, array.as_binary_view_opt()) {
             (Storage::MessagePack, _) => {
-                stored::value(array, data_type).map_err(|reason| bad_file(input.path(), reason))?
+                let render = stored::value(array, data_type);
+                column.fill(rows, enough, render.map_err(|why| bad_file(input.path(), why))?)?;
             }
-            (_, Some(views)) => {
-                Box::new(
-                    move |row, out| {
-                        if views.is_null(row) { Ok(()) } else { out.extend(views.value(row)) }
-                    },
-                )
-            }
+            (_, Some(views)) => column.fill(rows, enough, |row, out| push_view(views, row, out))?,
             (_, None) => {
                 let array = array.as_fixed_size_binary();
-                Box::new(move |row, out| out.extend(array.value(row)))
+                column.fill(rows, enough, |row, out| out.extend(array.value(row)))?;
             }
-        };
-        let values = Out::new(Reservation::new(&input.meter, 0)?, input.path());
-        Ok(Self { push, ends: Vec::new(), values })
+        }
+        Ok(column)
     }
+
+    fn fill(
+        &mut self,
+        rows: Range<usize>,
+        enough: usize,
+        push: impl Fn(usize, &mut Out) -> Result<()>,
+    ) -> Result<()> {
+        for row in rows {
+            push(row, &mut self.values)?;
+            self.ends.push((self.values.bytes.len() as u32).to_le_bytes());
+            if self.values.bytes.len() >= enough {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn buffers<'a>(&'a self, rows: usize, validity: &'a [u8]) -> Buffers<'a> {
+        let ends = &self.ends[..rows];
+        let length = ends.last().map_or(0, |end| u32::from_le_bytes(*end) as usize);
+        Buffers { validity, ends, values: &self.values.bytes[..length] }
+    }
+}
+
+/// A short value is copied with a fixed length and then cut, which needs no call.
+#[inline(always)]
+fn push_view(views: &BinaryViewArray, row: usize, out: &mut Out) -> Result<()> {
+    /// Up to this length, Arrow keeps the value in the view itself.
+    const INLINE: usize = 12;
+    const SHORT: usize = 32;
+    if views.is_null(row) {
+        return Ok(());
+    }
+    let (view, start) = (views.views()[row], out.bytes.len());
+    let [length, _prefix, buffer, offset] = [0, 32, 64, 96].map(|at| (view >> at) as u32 as usize);
+    if length <= INLINE {
+        out.extend(&(view >> 32).to_le_bytes())?;
+    } else {
+        let rest = &views.data_buffers()[buffer][offset..];
+        match rest.first_chunk::<SHORT>() {
+            Some(padded) if length <= SHORT => out.extend(padded)?,
+            _ => out.extend(&rest[..length])?,
+        }
+    }
+    out.bytes.truncate(start + length);
+    Ok(())
 }
 
 /// Appends a batch of about a frame's size with the first of `rows`, and says where those end.
@@ -78,40 +120,28 @@ pub(super) fn render(
     input: &Input,
     out: &mut Out,
 ) -> Result<usize> {
-    let mut varying = Vec::new();
-    for (array, (data_type, storage)) in arrays.iter().zip(columns) {
-        if storage.width().is_none() {
-            varying.push(Varying::new(array, data_type, *storage, input)?);
-        }
-    }
     let row_bytes: usize =
         columns.iter().map(|(_, storage)| 1 + storage.width().unwrap_or(4)).sum();
     rows.end = rows.end.min(rows.start + (FRAME_BYTES / row_bytes.max(1)).max(1));
     let _scratch =
         Reservation::new(&input.meter, (2 * BYTES_PER_VALUE * rows.len() * arrays.len()) as u64)?;
-    for row in rows.clone() {
-        let mut bytes = 0;
-        for column in &mut varying {
-            (column.push)(row, &mut column.values)?;
-            column.ends.push((column.values.bytes.len() as u32).to_le_bytes());
-            bytes += column.values.bytes.len();
-        }
-        if bytes >= FRAME_BYTES {
-            rows.end = row + 1;
-            break;
-        }
+    let unfixed = || arrays.iter().zip(columns).filter(|(_, column)| column.1.width().is_none());
+    let (enough, mut varying) = (2 * FRAME_BYTES / unfixed().count().max(2), Vec::new());
+    for (array, column) in unfixed() {
+        let column = Varying::new(array, column, rows.clone(), enough, input)?;
+        rows.end = rows.start + column.ends.len();
+        varying.push(column);
     }
 
     out.extend(&(rows.len() as u32).to_le_bytes())?;
     let mut varying = varying.iter();
     for (array, (_, storage)) in arrays.iter().zip(columns) {
         let array = array.slice(rows.start, rows.len());
-        let validity: Vec<u8> = array.nulls().into_iter().flatten().map(u8::from).collect();
+        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
+        let validity: Vec<u8> = nulls.into_iter().flatten().map(u8::from).collect();
         let fixed = fixed_values(&array, *storage);
         let buffers = match storage.width().map_or_else(|| varying.next(), |_| None) {
-            Some(Varying { ends, values, .. }) => {
-                Buffers { validity: &validity, ends, values: &values.bytes }
-            }
+            Some(column) => column.buffers(rows.len(), &validity),
             None => Buffers { validity: &validity, ends: &[], values: &fixed },
         };
         out.reserve(16 + 5 * rows.len() + buffers.values.len())?;

@@ -32,18 +32,21 @@ pub(super) fn for_converted(
 ) -> Result<ArrowReaderMetadata> {
     let footer = fetch_checked(input, memory)?;
     let schema = ParquetMetaDataReader::decode_schema(&footer);
-    schema.and_then(|schema| decode(&footer, schema)).map_err(|error| bad_file(input.path(), error))
+    schema
+        .and_then(|schema| decode(&footer, schema, ParquetStatisticsPolicy::SkipAll))
+        .map_err(|error| bad_file(input.path(), error))
 }
 
 /// For reading each column as it is stored, with the columns' true types.
 pub(super) fn for_stored(
     input: &Input,
+    statistics: ParquetStatisticsPolicy,
     memory: &mut Reservation,
 ) -> Result<(ArrowReaderMetadata, Vec<Column>)> {
     let footer = fetch_checked(input, memory)?;
     let load = || -> Result<_, ParquetError> {
         let schema = ParquetMetaDataReader::decode_schema(&footer)?;
-        let metadata = decode(&footer, Arc::new(types::without_annotations(&schema)?))?;
+        let metadata = decode(&footer, Arc::new(types::without_annotations(&schema)?), statistics)?;
         let columns = types::columns(metadata.schema().fields(), &schema)?;
         Ok((metadata, columns))
     };
@@ -70,11 +73,15 @@ fn fetch_checked(input: &Input, memory: &mut Reservation) -> Result<Bytes> {
     }
 }
 
-fn decode(footer: &[u8], schema: SchemaDescPtr) -> Result<ArrowReaderMetadata, ParquetError> {
+fn decode(
+    footer: &[u8],
+    schema: SchemaDescPtr,
+    statistics: ParquetStatisticsPolicy,
+) -> Result<ArrowReaderMetadata, ParquetError> {
     // Given the schema that was checked, the library decodes no other.
     let options = ParquetMetaDataOptions::new()
         .with_schema(Arc::clone(&schema))
-        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        .with_column_stats_policy(statistics);
     let claimed = ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&options))?;
     // Some writers leave the file's count of rows at 0, and the library would then read none.
     let file = FileMetaData::new(
@@ -83,7 +90,7 @@ fn decode(footer: &[u8], schema: SchemaDescPtr) -> Result<ArrowReaderMetadata, P
         claimed.file_metadata().created_by().map(str::to_owned),
         None,
         schema,
-        None,
+        claimed.file_metadata().column_orders().cloned(),
     );
     let metadata = Arc::new(ParquetMetaData::new(file, claimed.into_builder().take_row_groups()));
     // Without a writer's hints there are few Arrow types to render.

@@ -9,17 +9,18 @@ use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
 };
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetStatisticsPolicy};
 use wisk_abi::data::buffers::Storage;
-use wisk_abi::data::{DataType, POSITION_BYTES, ParquetHeader, find_column, hive};
+use wisk_abi::data::{DataType, POSITION_BYTES, ParquetHeader, Selection, hive};
 
 use super::pages::Pages;
+use super::projection::{Projection, project};
 use super::render::{self, Out, Render};
-use super::{batch, footer};
+use super::{batch, footer, ranges};
 use crate::Source;
-use crate::error::{Result, bad_file};
+use crate::error::{Result, bad_file, misuse};
 use crate::memory::Reservation;
 use crate::read::{FRAME_BYTES, Input};
 
@@ -41,21 +42,21 @@ struct Rows {
     metadata: ArrowReaderMetadata,
     form: Form,
     mask: ProjectionMask,
-    /// Each row group still to read, with the index of its first row.
-    groups: VecDeque<(usize, u64)>,
+    /// Each row group still to read, with its rows.
+    groups: VecDeque<(usize, Range<u64>)>,
+    selected_rows: Option<Vec<Range<u64>>>,
     group: Option<(ParquetRecordBatchReader, Pages)>,
     /// A batch, and how many of its rows have been rendered.
     batch: Option<(RecordBatch, usize)>,
-    next_row: u64,
-    /// The index after the current row group's last row.
-    group_end: u64,
+    /// The current row group's rows that are still to be rendered.
+    rows_left: VecDeque<Range<u64>>,
     /// Rendered, and not yet taken.
     frame: Out,
     _footer: Reservation,
 }
 
 /// The library panics on some damaged files.
-fn guarded<T>(path: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(super) fn guarded<T>(path: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(bad_file(path, "it is damaged")))
 }
 
@@ -67,33 +68,31 @@ pub(crate) fn rows(input: Input, range: Range<u64>, wanted: DataType) -> Result<
         let names: Vec<&str> =
             metadata.schema().fields().iter().map(|field| field.name().as_str()).collect();
         let sources = render::sources(&wanted, &names).map_err(|reason| bad_file(&path, reason))?;
-        let selected: Vec<usize> = sources.iter().map(|source| source.index).collect();
+        let selected = sources.iter().map(|source| source.index);
+        let mask = ProjectionMask::roots(metadata.parquet_schema(), selected);
         let form = Form::Converted { wanted, folders: hive::folder_values(&path) };
-        Ok(Box::new(Rows::new(input, range, metadata, &selected, form, memory)?) as Box<dyn Source>)
+        Ok(Box::new(Rows::new(input, range, metadata, mask, form, memory)?) as Box<dyn Source>)
     })
 }
 
 pub(crate) fn batches(
     input: Input,
     range: Range<u64>,
-    wanted: Option<&[String]>,
-    all_as_message_pack: bool,
+    selection: Selection,
 ) -> Result<Box<dyn Source>> {
+    let Selection { columns: wanted, rows: selected_rows, all_as_message_pack } = selection;
+    if !selected_rows.as_deref().is_none_or(ranges::are_rising) {
+        return Err(misuse("the rows to read are out of order"));
+    }
     let path = input.path().to_owned();
     guarded(&path, || {
         let mut memory = Reservation::new(&input.meter, 0)?;
-        let (metadata, columns) = footer::for_stored(&input, &mut memory)?;
-        let names: Vec<&str> = columns.iter().map(|column| column.name.as_str()).collect();
-        let mut is_wanted = vec![wanted.is_none(); names.len()];
-        for name in wanted.unwrap_or_default() {
-            input.meter.check()?;
-            if let Some(index) =
-                find_column(name, &names).map_err(|reason| bad_file(&path, reason))?
-            {
-                is_wanted[index] = true;
-            }
-        }
-        let selected: Vec<usize> = (0..names.len()).filter(|&index| is_wanted[index]).collect();
+        let (metadata, mut columns) =
+            footer::for_stored(&input, ParquetStatisticsPolicy::SkipAll, &mut memory)?;
+        memory.grow(size_of_val(selected_rows.as_deref().unwrap_or_default()) as u64)?;
+        let Projection { columns: selected, leaves } =
+            project(&input, &mut columns, wanted.as_deref())?;
+        let mask = ProjectionMask::leaves(metadata.parquet_schema(), leaves);
         let storage = |index: usize| match all_as_message_pack {
             true => Storage::MessagePack,
             false => batch::storage(
@@ -105,7 +104,8 @@ pub(crate) fn batches(
         let typed =
             stored.iter().map(|&(index, storage)| (columns[index].data_type.clone(), storage));
         let form = Form::Columns(typed.collect());
-        let mut rows = Rows::new(input, range, metadata, &selected, form, memory)?;
+        let mut rows =
+            Rows { selected_rows, ..Rows::new(input, range, metadata, mask, form, memory)? };
         let header = serde_json::to_vec(&ParquetHeader { columns, selected: stored });
         rows.frame.bytes = header.map_err(|error| bad_file(&path, error))?;
         Ok(Box::new(rows) as Box<dyn Source>)
@@ -124,47 +124,66 @@ fn byte_range(column: &ColumnChunkMetaData) -> Range<u64> {
     start..start.saturating_add(length)
 }
 
+/// The row groups whose middle lies in `range`, each with its rows.
+pub(super) fn groups_in(
+    input: &Input,
+    range: &Range<u64>,
+    metadata: &ArrowReaderMetadata,
+) -> Result<VecDeque<(usize, Range<u64>)>> {
+    let (mut groups, mut first_row) = (VecDeque::new(), 0_u64);
+    for (index, group) in metadata.metadata().row_groups().iter().enumerate() {
+        let ranges = || group.columns().iter().map(byte_range);
+        let start = ranges().map(|range| range.start).min().unwrap_or(0);
+        let end = ranges().map(|range| range.end).max().unwrap_or(0);
+        if group.num_rows() <= 0 {
+            if group.columns().iter().any(|column| column.num_values() > 0) {
+                return Err(bad_file(input.path(), MISCOUNTED));
+            }
+            continue;
+        }
+        // Where no column is decoded, nothing else would notice.
+        let is_flat = |column: &&ColumnChunkMetaData| column.column_descr().max_rep_level() == 0;
+        if group.columns().iter().filter(is_flat).any(|it| it.num_values() != group.num_rows()) {
+            return Err(bad_file(input.path(), MISCOUNTED));
+        }
+        let rows = first_row..first_row.saturating_add(group.num_rows() as u64);
+        first_row = rows.end;
+        if range.contains(&start.midpoint(end).min(input.file.size - 1)) {
+            groups.push_back((index, rows));
+        }
+    }
+    Ok(groups)
+}
+
 impl Rows {
     fn new(
         input: Input,
         range: Range<u64>,
         metadata: ArrowReaderMetadata,
-        selected: &[usize],
+        mask: ProjectionMask,
         form: Form,
         footer: Reservation,
     ) -> Result<Self> {
-        let (mut groups, mut first_row) = (VecDeque::new(), 0_u64);
-        for (index, group) in metadata.metadata().row_groups().iter().enumerate() {
-            let ranges = || group.columns().iter().map(byte_range);
-            let start = ranges().map(|range| range.start).min().unwrap_or(0);
-            let end = ranges().map(|range| range.end).max().unwrap_or(0);
-            if group.num_rows() <= 0 {
-                if group.columns().iter().any(|column| column.num_values() > 0) {
-                    return Err(bad_file(input.path(), MISCOUNTED));
-                }
-                continue;
-            }
-            if range.contains(&start.midpoint(end).min(input.file.size - 1)) {
-                groups.push_back((index, first_row));
-            }
-            first_row = first_row.saturating_add(group.num_rows() as u64);
-        }
         Ok(Self {
-            mask: ProjectionMask::roots(metadata.parquet_schema(), selected.iter().copied()),
+            groups: groups_in(&input, &range, &metadata)?,
             frame: Out::new(Reservation::new(&input.meter, 0)?, input.path()),
             input,
             metadata,
             form,
-            groups,
+            mask,
+            selected_rows: None,
             group: None,
             batch: None,
-            next_row: 0,
-            group_end: 0,
+            rows_left: VecDeque::new(),
             _footer: footer,
         })
     }
 
-    fn open_group(&self, index: usize) -> Result<(ParquetRecordBatchReader, Pages)> {
+    fn open_group(
+        &self,
+        index: usize,
+        selection: Option<RowSelection>,
+    ) -> Result<(ParquetRecordBatchReader, Pages)> {
         let group = self.metadata.metadata().row_group(index);
         let columns = || {
             (0..group.num_columns())
@@ -181,15 +200,17 @@ impl Rows {
         };
         let rows =
             (BATCH_BYTES / columns().map(row_bytes).sum::<u64>().max(1)).clamp(1, BATCH_ROWS);
-        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
             pages.clone(),
             self.metadata.clone(),
         )
         .with_row_groups(vec![index])
         .with_projection(self.mask.clone())
-        .with_batch_size(rows as usize)
-        .build()
-        .map_err(|error| bad_file(self.input.path(), error))?;
+        .with_batch_size(rows as usize);
+        if let Some(selection) = selection {
+            builder = builder.with_row_selection(selection);
+        }
+        let reader = builder.build().map_err(|error| bad_file(self.input.path(), error))?;
         Ok((reader, pages))
     }
 
@@ -204,15 +225,17 @@ impl Rows {
                 if let Some(batch) = reader.next().transpose().map_err(damaged)? {
                     return Ok(Some(batch));
                 }
-                if self.next_row != self.group_end {
+                if !self.rows_left.is_empty() {
                     return Err(bad_file(self.input.path(), MISCOUNTED));
                 }
             }
             self.group = None;
-            let Some((index, first_row)) = self.groups.pop_front() else { return Ok(None) };
-            (self.group, self.next_row) = (Some(self.open_group(index)?), first_row);
-            let rows = self.metadata.metadata().row_group(index).num_rows();
-            self.group_end = first_row.saturating_add(rows as u64);
+            let Some((index, rows)) = self.groups.pop_front() else { return Ok(None) };
+            self.rows_left = ranges::within(&rows, self.selected_rows.as_deref());
+            if !self.rows_left.is_empty() {
+                self.group =
+                    Some(self.open_group(index, ranges::selection(&rows, &self.rows_left))?);
+            }
         }
     }
 
@@ -225,8 +248,12 @@ impl Rows {
                 None => return Ok(()),
             },
         };
-        self.frame.extend(&self.next_row.to_le_bytes())?;
-        let rows = start..batch.num_rows();
+        // A frame's rows are consecutive in the file, so that the guest can number them.
+        let next =
+            self.rows_left.front_mut().ok_or_else(|| bad_file(self.input.path(), MISCOUNTED))?;
+        self.frame.extend(&next.start.to_le_bytes())?;
+        let rows =
+            start..batch.num_rows().min(start.saturating_add((next.end - next.start) as usize));
         let end = match &self.form {
             Form::Converted { wanted, folders } => {
                 let render = render::row(&batch, folders, wanted)
@@ -237,7 +264,8 @@ impl Rows {
                 batch::render(batch.columns(), columns, rows, &self.input, &mut self.frame)?
             }
         };
-        self.next_row += (end - start) as u64;
+        next.start += (end - start) as u64;
+        self.rows_left.pop_front_if(|rows| rows.is_empty());
         self.batch = (end < batch.num_rows()).then_some((batch, end));
         Ok(())
     }

@@ -25,6 +25,8 @@ use crate::write::{Encoder, Output};
 /// A row group is written once it takes this much memory.
 const ROW_GROUP_BYTES: usize = 32 << 20;
 const BATCH_BYTES: u64 = 8 << 20;
+/// A larger dictionary saves little on numbers, and takes longer than all the rest of their encoding.
+const NUMBER_DICTIONARY_BYTES: usize = 128 << 10;
 /// What the library allocates for a column before its first value.
 const BYTES_PER_COLUMN: u64 = 128 << 10;
 /// What it keeps until the footer, for each column of each row group.
@@ -79,13 +81,18 @@ pub(crate) fn encoder(
         Compression::Gzip => Codec::GZIP(Default::default()),
         Compression::Zstd => Codec::ZSTD(Default::default()),
     };
-    let properties = WriterProperties::builder().set_compression(codec).build();
     let in_file: Vec<Column> = kept.iter().map(|&index| columns[index].clone()).collect();
     let written = descriptor(&in_file, Physical::FIXED_LEN_BYTE_ARRAY).map_err(io_error)?;
     let with_int96 = Some(descriptor(&in_file, Physical::INT96).map_err(io_error)?)
         .filter(|schema| *schema != written);
+    let mut properties = WriterProperties::builder().set_compression(codec);
+    for leaf in written.columns().iter().filter(|leaf| leaf.physical_type() != Physical::BYTE_ARRAY)
+    {
+        properties = properties
+            .set_column_dictionary_page_size_limit(leaf.path().clone(), NUMBER_DICTIONARY_BYTES);
+    }
     let options = ArrowWriterOptions::new()
-        .with_properties(properties)
+        .with_properties(properties.build())
         .with_skip_arrow_metadata(true)
         .with_parquet_schema(written);
     let schema = take_batch(&mut rows, &kept)?.schema();

@@ -2,6 +2,8 @@ use proptest::prelude::*;
 use wisk_abi::data::buffers::{BATCH_MARK, Buffers};
 use wisk_abi::data::{Annotation, Column, DataType, Split, TimeUnit};
 
+use wisk_abi::data::Selection;
+
 use super::*;
 
 fn column(name: &str, data_type: DataType) -> Column {
@@ -44,12 +46,31 @@ fn read(bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
 }
 
 fn read_columns(bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
-    let all_as_message_pack = false;
     read_with(bytes, |split| DataRequest::ReadParquetColumns {
         split,
-        names: None,
-        all_as_message_pack,
+        selection: Default::default(),
     })
+}
+
+/// Some of a nested column and of the rows.
+fn read_selection(bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let Format::Parquet { mut columns } = nested() else { unreachable!() };
+    columns.truncate(1);
+    let rows = Some([0..1, 5..u64::MAX].into());
+    let selection = Selection { columns: Some(columns), rows, all_as_message_pack: false };
+    read_with(bytes, |split| DataRequest::ReadParquetColumns {
+        split,
+        selection: selection.clone(),
+    })
+}
+
+fn read_statistics(bytes: &[u8], pages_in: Option<Vec<u64>>) -> Result<()> {
+    let data = Data::with(&[("in", bytes)]);
+    let mut sandbox = data.sandbox();
+    let split = Split { file: sandbox.find("in")?.remove(0), start: 0, end: u64::MAX };
+    let Format::Parquet { columns } = nested() else { unreachable!() };
+    let names = columns.into_iter().map(|column| column.name).collect();
+    sandbox.access.handle(DataRequest::ParquetStatistics { split, names, pages_in }, &[]).map(drop)
 }
 
 static FILE: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(|| {
@@ -110,7 +131,9 @@ proptest! {
     fn a_damaged_file_is_refused_or_read_and_never_retried(changes in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..4)) {
         let mut bytes = FILE.clone();
         changes.iter().for_each(|(index, byte)| *index.get_mut(&mut bytes) = *byte);
-        for outcome in [code(read(&bytes)), code(read_columns(&bytes))] {
+        let reads = [read, read_columns, read_selection].map(|read| code(read(&bytes)));
+        let statistics = [None, Some(vec![0])].map(|pages_in| code(read_statistics(&bytes, pages_in)));
+        for outcome in reads.into_iter().chain(statistics) {
             prop_assert!(["ok", "bad_file", "out_of_memory"].contains(&&*outcome), "{outcome}");
         }
     }

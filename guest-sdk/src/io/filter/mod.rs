@@ -1,0 +1,187 @@
+//! Conditions that a reader can see into, and so use to leave folders, row groups and pages unread.
+
+mod comparison;
+pub(super) mod folders;
+
+use std::fmt;
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use wisk_abi::data::{find_column, hive};
+
+use self::comparison::{Comparison, Test};
+use super::bad::Problem;
+use super::convert::{Converter, Rules, Scalar};
+
+/// A type that a column can be compared with. The column is read as a field of that type would be.
+pub trait Comparable: DeserializeOwned + PartialOrd + Send + Sync + 'static {}
+
+impl<V: DeserializeOwned + PartialOrd + Send + Sync + 'static> Comparable for V {}
+
+/// A top-level column or a `key=value` folder, for [`Reader::filter`](super::Reader::filter).
+pub fn column(name: &str) -> FilterColumn {
+    FilterColumn(name.to_owned())
+}
+
+/// Made by [`column`]. A null meets no condition but [`is_null`](Self::is_null).
+#[derive(Clone, Debug)]
+pub struct FilterColumn(String);
+
+/// What [`Reader::filter`](super::Reader::filter) takes.
+#[must_use = "a condition does nothing until a reader's `filter` is given it"]
+#[derive(Clone)]
+pub struct Condition {
+    pub(super) column: String,
+    kind: Kind,
+}
+
+#[derive(Clone)]
+enum Kind {
+    Null,
+    NotNull,
+    Compared(Arc<dyn Test>),
+}
+
+impl FilterColumn {
+    /// `==`
+    pub fn equals<V: ToOwned<Owned: Comparable> + ?Sized>(self, value: &V) -> Condition {
+        self.is_in([value])
+    }
+
+    /// `!=`
+    pub fn not_equals<V: ToOwned<Owned: Comparable> + ?Sized>(self, value: &V) -> Condition {
+        self.compared(Comparison::NotEqual(value.to_owned()))
+    }
+
+    /// `<`
+    pub fn less_than<V: ToOwned<Owned: Comparable> + ?Sized>(self, value: &V) -> Condition {
+        self.compared(Comparison::Within(Bound::Unbounded, Bound::Excluded(value.to_owned())))
+    }
+
+    /// `<=`
+    pub fn at_most<V: ToOwned<Owned: Comparable> + ?Sized>(self, value: &V) -> Condition {
+        self.compared(Comparison::Within(Bound::Unbounded, Bound::Included(value.to_owned())))
+    }
+
+    /// `>`
+    pub fn greater_than<V: ToOwned<Owned: Comparable> + ?Sized>(self, value: &V) -> Condition {
+        self.compared(Comparison::Within(Bound::Excluded(value.to_owned()), Bound::Unbounded))
+    }
+
+    /// `>=`
+    pub fn at_least<V: ToOwned<Owned: Comparable> + ?Sized>(self, value: &V) -> Condition {
+        self.compared(Comparison::Within(Bound::Included(value.to_owned()), Bound::Unbounded))
+    }
+
+    /// In a range, such as `first..=last`.
+    pub fn within<V: Comparable + Clone>(self, range: impl RangeBounds<V>) -> Condition {
+        self.compared(Comparison::Within(range.start_bound().cloned(), range.end_bound().cloned()))
+    }
+
+    /// Equal to one of these.
+    pub fn is_in<'a, V: ToOwned<Owned: Comparable> + ?Sized + 'a>(
+        self,
+        values: impl IntoIterator<Item = &'a V>,
+    ) -> Condition {
+        self.compared(Comparison::In(values.into_iter().map(V::to_owned).collect()))
+    }
+
+    /// What an `Option` would read as `None`.
+    pub fn is_null(self) -> Condition {
+        Condition { column: self.0, kind: Kind::Null }
+    }
+
+    /// What an `Option` would read as `Some`.
+    pub fn is_not_null(self) -> Condition {
+        Condition { column: self.0, kind: Kind::NotNull }
+    }
+
+    fn compared<V: Comparable>(self, comparison: Comparison<V>) -> Condition {
+        Condition { column: self.0, kind: Kind::Compared(comparison.into_test()) }
+    }
+}
+
+impl Condition {
+    pub(super) fn matches(&self, value: Scalar, rules: &Rules) -> Result<bool, Problem> {
+        let value = Converter { value, rules };
+        match &self.kind {
+            Kind::Compared(test) => test.matches(value),
+            // As a text, since an empty one is null only for some types.
+            kind => {
+                let is_null = match value.value {
+                    Scalar::Cell { .. } => Option::<String>::deserialize(value)?.is_none(),
+                    _ => Option::<IgnoredAny>::deserialize(value)?.is_none(),
+                };
+                Ok(is_null == matches!(kind, Kind::Null))
+            }
+        }
+        .map_err(|problem| problem.in_column(&self.column))
+    }
+
+    /// False only if none of some `rows` can match, given how many are null and the others' bounds.
+    pub(super) fn may_match(
+        &self,
+        rows: u64,
+        nulls: Option<u64>,
+        bounds: Option<[Scalar; 2]>,
+        rules: &Rules,
+    ) -> bool {
+        match &self.kind {
+            Kind::Null => nulls != Some(0) || !rules.null_values.is_empty(),
+            _ if nulls == Some(rows) => false,
+            Kind::NotNull => true,
+            Kind::Compared(test) => bounds.is_none_or(|bounds| test.may_match(bounds, rules)),
+        }
+    }
+
+    pub(super) fn is_about(&self, key: &str) -> bool {
+        find_column(&self.column, &[key]) != Ok(None)
+    }
+}
+
+/// The conditions that a file's folders have not decided.
+pub(super) fn for_rows(conditions: &[Condition], path: &str) -> Vec<Condition> {
+    let folders = if conditions.is_empty() { Vec::new() } else { hive::folder_values(path) };
+    let is_open = |condition: &&Condition| !folders.iter().any(|(key, _)| condition.is_about(key));
+    conditions.iter().filter(is_open).cloned().collect()
+}
+
+/// Each condition with the index of its column, which a file may lack.
+pub(super) struct RowFilter(Vec<(Condition, Option<usize>)>);
+
+impl RowFilter {
+    pub fn new(conditions: Vec<Condition>, names: &[impl AsRef<str>]) -> Result<Self, String> {
+        let bind = |condition: Condition| {
+            find_column(&condition.column, names).map(|index| (condition, index))
+        };
+        conditions.into_iter().map(bind).collect::<Result<_, _>>().map(Self)
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `cell` gives the row's value in a column.
+    pub fn keeps<'a>(
+        &self,
+        cell: &dyn Fn(usize) -> Result<Scalar<'a>, Problem>,
+        rules: &Rules,
+    ) -> Result<bool, Problem> {
+        for (condition, index) in &self.0 {
+            let value = index.map_or(Ok(Scalar::Null), cell);
+            if !condition.matches(value.map_err(|it| it.in_column(&condition.column))?, rules)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl fmt::Debug for Condition {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Condition({:?})", self.column)
+    }
+}

@@ -1,0 +1,48 @@
+//! A reader's filter, on one line.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::repair::repaired;
+use crate::io::bad::Problem;
+use crate::io::convert::{Rules, Scalar};
+use crate::io::filter::Condition;
+
+/// Borrowed where it has no escape.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+struct Quoted<'a>(#[serde(borrow)] Cow<'a, str>);
+
+pub(super) fn keeps(
+    line: &str,
+    conditions: &[Condition],
+    rules: &Rules,
+    replace_invalid: bool,
+) -> Result<bool, Problem> {
+    keeps_valid(line, conditions, rules).or_else(|problem| {
+        let line = repaired(line, replace_invalid).ok_or(problem)?;
+        keeps_valid(&line, conditions, rules)
+    })
+}
+
+fn keeps_valid(line: &str, conditions: &[Condition], rules: &Rules) -> Result<bool, Problem> {
+    let values: BTreeMap<Quoted, &RawValue> = serde_json::from_str(line).map_err(Problem::new)?;
+    for condition in conditions {
+        let raw =
+            values.get(&Quoted(condition.column.as_str().into())).map_or("null", |it| it.get());
+        let value = match raw.as_bytes()[0] {
+            b'n' => Scalar::Null,
+            b't' | b'f' => Scalar::Bool(raw == "true"),
+            b'"' => Scalar::Text(serde_json::from_str::<Quoted>(raw).map_err(Problem::new)?.0),
+            b'[' => Scalar::Compound("an array"),
+            b'{' => Scalar::Compound("an object"),
+            _ => Scalar::Digits(raw.into()),
+        };
+        if !condition.matches(value, rules)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

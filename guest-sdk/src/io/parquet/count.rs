@@ -1,0 +1,243 @@
+//! Counting rows by the footer. A column is decoded only if one of its values could fail to fit
+//! its field, and wherever anything is in doubt the rows are read in the usual way.
+
+use std::any::type_name;
+
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
+use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
+use wisk_abi::data::{Column, DataType, Selection, Split, SplitStatistics, find_column};
+
+use super::direct::{Declined, DirectColumn};
+use super::{Rows, skipping};
+use crate::codec::is_derived;
+use crate::io::convert::{Folders, Rare, Rules};
+use crate::io::{Date, Reader, Row, Timestamp, filter, known};
+use crate::{Result, Text};
+
+/// What a record asks of a file.
+pub(in crate::io) enum Needs {
+    /// A derived struct, all of whose fields have types that are known here.
+    Fields(Vec<(&'static str, FieldType)>),
+    /// A dynamic row.
+    AllColumns,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::io) struct FieldType {
+    is_optional: bool,
+    /// Whether every value of a column of this type fits, but for a null.
+    always_fits: fn(&DataType) -> bool,
+    fits_row: fn(&DirectColumn, usize) -> bool,
+    fits_folder: fn(Rare) -> bool,
+}
+
+impl FieldType {
+    fn new<F: DeserializeOwned>(always_fits: fn(&DataType) -> bool) -> Self {
+        Self {
+            is_optional: type_name::<F>().starts_with("core::option::"),
+            always_fits,
+            fits_row: |column, row| column.read::<F>(row).is_some(),
+            fits_folder: |value| F::deserialize(value).is_ok(),
+        }
+    }
+
+    fn of<F>() -> Option<Self> {
+        use DataType::*;
+        // A `Text` takes what a `String` does, and mostly needs no allocation.
+        macro_rules! types {
+            ($($type:ty as $read:ty: $fits:expr;)*) => {$(
+                if known::is::<F, $type>() {
+                    return Some(Self::new::<$read>($fits));
+                }
+                if known::is::<F, Option<$type>>() {
+                    return Some(Self::new::<Option<$read>>($fits));
+                }
+            )*};
+        }
+        types! {
+            bool as bool: |it| *it == Bool;
+            i32 as i32: |it| *it == Int32;
+            i64 as i64: |it| matches!(it, Int32 | Int64);
+            u32 as u32: |it| *it == UInt32;
+            u64 as u64: |it| matches!(it, UInt32 | UInt64);
+            f64 as f64: is_number;
+            String as crate::Text: |_| false;
+            crate::Text as crate::Text: |_| false;
+            crate::io::Date as crate::io::Date: |_| false;
+            crate::io::Timestamp as crate::io::Timestamp: |_| false;
+        }
+        None
+    }
+
+    /// For a dynamic row's column.
+    fn for_column(data_type: &DataType) -> Option<Self> {
+        match data_type.nullable() {
+            DataType::Text => Self::of::<Option<Text>>(),
+            DataType::Date => Self::of::<Option<Date>>(),
+            DataType::DateTime { .. } => Self::of::<Option<Timestamp>>(),
+            DataType::Bool => Self::of::<Option<bool>>(),
+            other => Self::of::<Option<f64>>().filter(|_| is_number(other)),
+        }
+    }
+}
+
+fn is_number(data_type: &DataType) -> bool {
+    use DataType::*;
+    matches!(data_type, Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64)
+        || matches!(data_type, Float32 | Float64 | Decimal { precision: ..=38, scale: ..=38 })
+}
+
+impl Needs {
+    pub fn of<T: DeserializeOwned>() -> Option<Self> {
+        if known::is::<T, Row>() || known::is::<T, serde_json::Value>() {
+            return Some(Self::AllColumns);
+        }
+        let (example, mut fields) = (DirectColumn::example(), Vec::new());
+        let probe =
+            Probe { record: type_name::<T>(), example: &example, names: &[], fields: &mut fields };
+        T::deserialize(probe).ok()?;
+        (!fields.is_empty()).then_some(Self::Fields(fields))
+    }
+
+    /// `None` if the rows must be read.
+    pub fn count(&self, split: &Split, reader: &Reader) -> Result<Option<u64>> {
+        if !filter::for_rows(&reader.conditions, &split.file.path).is_empty() {
+            return Ok(None);
+        }
+        let asked = match self {
+            Self::Fields(fields) => fields.iter().map(|(name, _)| (*name).to_owned()).collect(),
+            Self::AllColumns => Vec::new(),
+        };
+        let footer = skipping::statistics(split, asked, None)?;
+        let rules = Rules { has_binary: true, ..reader.rules.clone() };
+        let Some(doubtful) = self.doubtful_columns(&footer, &split.file.path, &rules) else {
+            return Ok(None);
+        };
+        let all_fit = doubtful.is_empty() || all_fit(split, &footer.columns, &doubtful, &rules)?;
+        Ok(all_fit.then(|| footer.groups.iter().map(|rows| rows.end - rows.start).sum()))
+    }
+
+    /// Those that must be decoded, by their rising indices.
+    fn doubtful_columns(
+        &self,
+        footer: &SplitStatistics,
+        path: &str,
+        rules: &Rules,
+    ) -> Option<Vec<(usize, FieldType)>> {
+        let names: Vec<&str> = footer.columns.iter().map(|column| column.name.as_str()).collect();
+        let mut checks = Vec::new();
+        match self {
+            Self::AllColumns => {
+                for (index, column) in footer.columns.iter().enumerate() {
+                    checks.push((index, FieldType::for_column(&column.data_type)?, false));
+                }
+                let distinct: std::collections::BTreeSet<_> = names.iter().collect();
+                (distinct.len() == names.len()).then_some(())?;
+            }
+            Self::Fields(fields) => {
+                let folders = Folders::of(path, &names, rules);
+                let all: Vec<&str> =
+                    names.iter().copied().chain(folders.keys.iter().map(String::as_str)).collect();
+                let mut taken = std::collections::BTreeSet::new();
+                for ((name, field), statistics) in fields.iter().zip(&footer.statistics) {
+                    match find_column(name, &all).ok()? {
+                        None => field.is_optional.then_some(())?,
+                        Some(index) if !taken.insert(index) => return None,
+                        Some(index) if index >= names.len() => {
+                            (field.fits_folder)(folders.value(index - names.len())).then_some(())?;
+                        }
+                        Some(index) => {
+                            let has_no_null = statistics.iter().all(|it| it.nulls == Some(0));
+                            checks.push((index, *field, has_no_null));
+                        }
+                    }
+                }
+            }
+        }
+        checks.retain(|&(index, field, has_no_null)| {
+            let data_type = &footer.columns[index].data_type;
+            let is_required = matches!(data_type, DataType::Required(_));
+            !((field.always_fits)(data_type.nullable())
+                && (field.is_optional || is_required || has_no_null))
+        });
+        checks.sort_unstable_by_key(|&(index, ..)| index);
+        Some(checks.into_iter().map(|(index, field, _)| (index, field)).collect())
+    }
+}
+
+fn all_fit(
+    split: &Split,
+    columns: &[Column],
+    doubtful: &[(usize, FieldType)],
+    rules: &Rules,
+) -> Result<bool> {
+    let wanted = doubtful.iter().map(|&(index, _)| columns[index].clone()).collect();
+    let mut rows = Rows::open(split, Selection { columns: Some(wanted), ..Selection::default() })?;
+    let selected = rows.header.selected.clone();
+    while let Some((numbers, buffers)) = rows.next()? {
+        for ((buffers, &(index, storage)), (_, field)) in
+            buffers.into_iter().zip(&selected).zip(doubtful)
+        {
+            let stored = (columns[index].data_type.nullable(), storage);
+            let column = DirectColumn::new(buffers, stored, true, rules);
+            if !(0..numbers.clone().count()).all(|row| (field.fits_row)(&column, row)) {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}
+
+/// Learns the types of a struct's fields, by giving it one example of each.
+struct Probe<'a, 'de> {
+    record: &'static str,
+    example: &'de DirectColumn<'de>,
+    names: &'static [&'static str],
+    fields: &'a mut Vec<(&'static str, FieldType)>,
+}
+
+impl<'de> Deserializer<'de> for Probe<'_, 'de> {
+    type Error = Declined;
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Declined> {
+        Err(Declined)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        mut self,
+        _: &str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Declined> {
+        // Any other may refuse a record for reasons of its own.
+        if !is_derived::<V>() || type_name::<V::Value>() != self.record {
+            return Err(Declined);
+        }
+        self.names = names;
+        let record = visitor.visit_seq(&mut self)?;
+        // Names are left over if a field has an alias.
+        if self.names.is_empty() { Ok(record) } else { Err(Declined) }
+    }
+}
+
+impl<'de> de::SeqAccess<'de> for Probe<'_, 'de> {
+    type Error = Declined;
+
+    fn next_element<F: Deserialize<'de>>(&mut self) -> Result<Option<F>, Declined> {
+        let name = self.names.split_off_first().ok_or(Declined)?;
+        self.fields.push((name, FieldType::of::<F>().ok_or(Declined)?));
+        self.example.read(0).map(Some).ok_or(Declined)
+    }
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        _: S,
+    ) -> Result<Option<S::Value>, Declined> {
+        Err(Declined)
+    }
+}

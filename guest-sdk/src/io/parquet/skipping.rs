@@ -1,0 +1,106 @@
+//! The rows of a split that a filter's statistics do not rule out.
+
+use std::ops::Range;
+
+use wisk_abi::data::{
+    DataRequest, Split, SplitStatistics, Statistics, StoredValue, Token, find_column,
+};
+
+use super::bad_file;
+use super::scalar::scalar;
+use crate::io::ask;
+use crate::io::convert::{Rules, Scalar};
+use crate::io::filter::Condition;
+use crate::{Context, Result};
+
+pub(super) fn statistics(
+    split: &Split,
+    names: Vec<String>,
+    pages_in: Option<Vec<u64>>,
+) -> Result<SplitStatistics> {
+    ask(DataRequest::ParquetStatistics { split: split.clone(), names, pages_in })
+}
+
+/// Rising and apart.
+pub(super) fn rows_to_read(
+    split: &Split,
+    conditions: &[Condition],
+    rules: &Rules,
+) -> Result<Vec<Range<u64>>> {
+    let names = || conditions.iter().map(|condition| condition.column.clone()).collect();
+    let of_groups = statistics(split, names(), None)?;
+    let excluded = ruled_out(split, &of_groups, conditions, rules)?;
+    let is_kept =
+        |group: &&Range<u64>| excluded.binary_search_by_key(&group.start, |it| it.start).is_err();
+    let groups: Vec<Range<u64>> = of_groups.groups.iter().filter(is_kept).cloned().collect();
+    count("row_groups_skipped", of_groups.groups.len() - groups.len());
+    if groups.is_empty() {
+        return Ok(groups);
+    }
+    let starts = groups.iter().map(|group| group.start).collect();
+    let pages = ruled_out(split, &statistics(split, names(), Some(starts))?, conditions, rules)?;
+    count("pages_skipped", pages.len());
+    Ok(without(groups, &pages))
+}
+
+fn count(counter: &str, amount: usize) {
+    if amount > 0 {
+        Context::new().counter(counter).add(amount as i64);
+    }
+}
+
+/// The row groups or pages in which some condition matches nothing, by their starts.
+fn ruled_out(
+    split: &Split,
+    found: &SplitStatistics,
+    conditions: &[Condition],
+    rules: &Rules,
+) -> Result<Vec<Range<u64>>> {
+    let names: Vec<&str> = found.columns.iter().map(|column| column.name.as_str()).collect();
+    let mut excluded = Vec::new();
+    for (condition, statistics) in conditions.iter().zip(&found.statistics) {
+        let index = find_column(&condition.column, &names);
+        let Some(index) = index.map_err(|reason| bad_file(&split.file.path, reason))? else {
+            if !condition.matches(Scalar::Null, rules)? {
+                excluded.extend(found.groups.iter().cloned());
+            }
+            continue;
+        };
+        let data_type = found.columns[index].data_type.nullable();
+        for Statistics { rows, nulls, bounds } in statistics {
+            let bounds = bounds.as_ref().and_then(|[min, max]| {
+                Some([scalar(token(min), data_type).ok()?, scalar(token(max), data_type).ok()?])
+            });
+            if !condition.may_match(rows.end - rows.start, *nulls, bounds, rules) {
+                excluded.push(rows.clone());
+            }
+        }
+    }
+    excluded.sort_unstable_by_key(|rows| rows.start);
+    Ok(excluded)
+}
+
+fn token(value: &StoredValue) -> Token<'_> {
+    match *value {
+        StoredValue::Bool(value) => Token::Bool(value),
+        StoredValue::Signed(number) => Token::Integer(number.into()),
+        StoredValue::Unsigned(number) => Token::Integer(number.into()),
+        StoredValue::Float32(bits) => Token::Float32(f32::from_bits(bits)),
+        StoredValue::Float64(bits) => Token::Float64(f64::from_bits(bits)),
+        StoredValue::Bytes(ref bytes) => Token::Bytes(bytes),
+    }
+}
+
+/// Each of the `pages` lies in one of the `groups`. Those of different columns may overlap.
+fn without(groups: Vec<Range<u64>>, pages: &[Range<u64>]) -> Vec<Range<u64>> {
+    let (mut pages, mut kept) = (pages.iter().peekable(), Vec::new());
+    for Range { mut start, end } in groups {
+        while let Some(page) = pages.next_if(|page| page.start < end) {
+            kept.push(start..page.start);
+            start = start.max(page.end);
+        }
+        kept.push(start..end);
+    }
+    kept.retain(|rows| !rows.is_empty());
+    kept
+}
