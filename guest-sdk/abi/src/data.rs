@@ -161,6 +161,17 @@ pub enum Compression {
     Snappy,
 }
 
+impl Compression {
+    /// What a file's extension says, of those that a save can write.
+    pub fn of(path: &str) -> Self {
+        match InputCompression::of_path(path) {
+            Some(InputCompression::Gzip) => Self::Gzip,
+            Some(InputCompression::Zstd) => Self::Zstd,
+            _ => Self::None,
+        }
+    }
+}
+
 /// A record of the first two is a line with its line end. One of the others is a MessagePack map
 /// by column name, or an array in the columns' order. A frame of Parquet may start with
 /// [`buffers::BATCH_MARK`] and a batch, whose records come before those.

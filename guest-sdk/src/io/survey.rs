@@ -8,7 +8,7 @@ use wisk_abi::data::{Column, DataType, Framing, InputFile, Split, find_column, h
 
 use super::text::Pieces;
 use super::trace::Field;
-use super::{Reader, csv, lines, parquet};
+use super::{Reader, csv, json, lines, parquet};
 use crate::{Error, Result};
 
 /// The driver reads no more than this, and stops as soon as it has seen every field.
@@ -62,12 +62,12 @@ pub(super) struct Survey<'a> {
     is_exact: bool,
 }
 
-/// Warns of an absent field, and refuses a filter on an absent column.
-pub(super) fn check(
+/// Warns of an absent field, and of a filter on an absent key. Refuses one on an absent column.
+pub(super) fn check<F: Format + Copy>(
     reader: &Reader,
     files: Result<Vec<InputFile>>,
     fields: &[Field],
-    format: impl Format + Copy,
+    format: F,
 ) -> Result<Vec<InputFile>> {
     let files = files?;
     for warning in absent_fields(reader, &files, fields, format) {
@@ -78,6 +78,11 @@ pub(super) fn check(
         .map(|name| Field { parent: None, path: name.clone(), spelling: name.clone() })
         .collect();
     match absent_fields(reader, &files, &filtered, format).first() {
+        // A key may well be too rare for the sample.
+        Some(reason) if F::HAS_KEYS => {
+            eprintln!("warning: the filter may keep nothing: {reason}");
+            Ok(files)
+        }
         Some(reason) => Err(Error::invalid(format!("the filter cannot be applied: {reason}"))),
         None => Ok(files),
     }
@@ -184,7 +189,11 @@ impl Survey<'_> {
         for _ in 0..JSON_LINES_PER_FILE {
             let known = self.seen.len();
             let Some((_, line)) = pieces.next_bytes(0)? else { break };
-            self.add_value("", &serde_json::from_slice(line).unwrap_or_default());
+            let line = String::from_utf8_lossy(line);
+            let value = serde_json::from_str(&line).ok().or_else(|| {
+                serde_json::from_str(&json::repaired(&line, reader.replace_invalid)?).ok()
+            });
+            self.add_value("", &value.unwrap_or_default());
             if self.seen.len() > known && self.is_complete() {
                 break;
             }

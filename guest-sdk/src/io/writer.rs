@@ -291,6 +291,7 @@ impl Frame {
             host::write(part.id(), 0, &self.bytes)?;
             task::count_out(std::mem::take(&mut self.records) as usize);
             self.bytes.clear();
+            self.weighed_length = 0;
         }
         Ok(())
     }

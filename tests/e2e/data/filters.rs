@@ -49,3 +49,11 @@ fn one_day_takes_as_many_requests_among_many_days_as_among_few() {
     assert_eq!((&few, &many.0), (&many, &rows));
     assert!(many.1 <= 2 * alone, "{} requests, against {alone}", many.1);
 }
+
+#[test]
+fn pages_that_are_skipped_take_no_memory() {
+    let data = scratch();
+    Run::new("filters").data(&data).args(["save-large", "t"]).finish().success();
+    let run = Run::new("filters").data(&data).flags(["--memory", "32"]).args(["read-last", "t"]);
+    assert_eq!(run.finish().rows(), [json!([399_999])]);
+}

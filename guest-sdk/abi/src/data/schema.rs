@@ -166,8 +166,10 @@ pub fn find_column(wanted: &str, names: &[impl AsRef<str>]) -> Result<Option<usi
         let kept = name.chars().filter(|&c| !c.is_whitespace() && c != '_' && c != '-');
         kept.flat_map(char::to_lowercase)
     }
+    // Once, since a long name could have little essence.
+    let letters = std::cell::LazyCell::new(|| essence(wanted).collect::<String>());
     let tests: [&dyn Fn(&str) -> bool; 2] =
-        [&|name| name == wanted, &|name| essence(name).eq(essence(wanted))];
+        [&|name| name == wanted, &|name| essence(name).eq(letters.chars())];
     for fits in tests {
         let mut found = (0..names.len()).filter(|&index| fits(names[index].as_ref()));
         match (found.next(), found.next()) {

@@ -1,6 +1,6 @@
 //! Values as dates and times.
 
-use chrono::format::{Item, Numeric, Parsed, StrftimeItems};
+use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems};
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime};
 use wisk_abi::data::code;
 
@@ -34,6 +34,10 @@ pub enum EpochUnit {
 
 /// What `text` says, if it is a date in `format` and then at most a time in a usual one.
 fn fields(text: &str, format: &str) -> Option<Parsed> {
+    // chrono would take 2026111 too, which is two dates.
+    if format.starts_with("%Y%m%d") && !text.get(..8)?.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
     let mut date = Parsed::new();
     let rest =
         chrono::format::parse_and_remainder(&mut date, text, StrftimeItems::new(format)).ok()?;
@@ -61,6 +65,17 @@ fn read(text: &str, format: &str) -> Option<DateTime<FixedOffset>> {
     };
     let time = local.and_local_timezone(FixedOffset::east_opt(offset)?).single();
     time.filter(|time| time.year().abs() < 100_000)
+}
+
+/// chrono passes over the name that `%Z` stands for.
+fn has_unknown_zone(text: &str, format: &str) -> bool {
+    let is_utc = |word: &str| {
+        ["UTC", "GMT", "Z"].contains(&word.trim_start_matches(|c: char| c.is_ascii_digit()))
+    };
+    format.contains("%Z")
+        && StrftimeItems::new(format).any(|item| item == Item::Fixed(Fixed::TimezoneName))
+        && fields(text, format).is_some_and(|fields| fields.offset().is_none())
+        && !text.split([' ', ':', '.']).any(is_utc)
 }
 
 /// The order of a format's numbers for year, month and day, such as `dmy`.
@@ -102,8 +117,15 @@ impl Converter<'_, '_> {
         {
             return Ok(time);
         }
-        if let Some(time) = formats.iter().find_map(|format| read(text, format)) {
-            return Ok(time);
+        if let Some((time, format)) = formats.iter().find_map(|it| Some((read(text, it)?, it))) {
+            return if has_unknown_zone(text, format) {
+                let reason = format!(
+                    "{text:?} names its time zone, and only UTC, GMT or an offset can be read"
+                );
+                Err(Problem::with_code(code::AMBIGUOUS_INPUT, reason))
+            } else {
+                Ok(time)
+            };
         }
         if let Some(unit) = self.rules.epoch_unit
             && let Ok(Some(number)) = self.exact()

@@ -10,6 +10,7 @@ use serde::de::{DeserializeOwned, Visitor};
 use wisk_abi::data::{DataType, Split, find_column};
 
 use self::deserializer::{Json, Shared};
+pub(super) use self::repair::repaired;
 use super::bad::Problem;
 use super::convert::{Folders, Rules};
 use super::reader::Batches;
@@ -72,7 +73,7 @@ impl LineParser {
 
     #[cold]
     fn repair<T: DeserializeOwned>(&self, line: &str, problem: Problem) -> Result<T, Problem> {
-        repair::repaired(line, self.replace_invalid).map_or(Err(problem), |line| self.parse(&line))
+        repaired(line, self.replace_invalid).map_or(Err(problem), |line| self.parse(&line))
     }
 }
 

@@ -3,7 +3,7 @@
 /// The line with Python's bare `NaN` and `Infinity` in quotes and, if asked, U+FFFD for each half
 /// of a character. `None` if it has none of those.
 #[cold]
-pub(super) fn repaired(line: &str, replace_invalid: bool) -> Option<String> {
+pub(in crate::io) fn repaired(line: &str, replace_invalid: bool) -> Option<String> {
     let (mut repaired, mut rest, mut is_in_string) = (String::new(), line, false);
     while let Some(next) = rest.chars().next() {
         let word = ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| rest.starts_with(word));

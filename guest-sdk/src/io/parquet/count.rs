@@ -215,7 +215,8 @@ impl<'de> Deserializer<'de> for Probe<'_, 'de> {
         visitor: V,
     ) -> Result<V::Value, Declined> {
         // Any other may refuse a record for reasons of its own.
-        if !is_derived::<V>() || type_name::<V::Value>() != self.record {
+        let is_whole_impl = is_derived::<V>() && type_name::<V>().contains("::de::Deserialize");
+        if !is_whole_impl || type_name::<V::Value>() != self.record {
             return Err(Declined);
         }
         self.names = names;

@@ -92,7 +92,8 @@ pub(super) fn rows<T: DeserializeOwned>(
         selection.columns = Some(fields.iter().cloned().chain(filtered).collect());
     }
     if !conditions.is_empty() {
-        selection.rows = Some(skipping::rows_to_read(split, &conditions, &rules)?);
+        selection.rows =
+            Some(skipping::rows_to_read(split, selection.columns.as_deref(), &conditions, &rules)?);
     }
     if selection.rows.as_ref().is_some_and(Vec::is_empty) {
         return Ok(Box::new(|_, _, _| Ok(false)));

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use wisk_abi::data::{
-    DataRequest, Split, SplitStatistics, Statistics, StoredValue, Token, find_column,
+    Column, DataRequest, DataType, Split, SplitStatistics, Statistics, StoredValue, Token,
+    find_column,
 };
 
 use super::bad_file;
@@ -24,6 +25,7 @@ pub(super) fn statistics(
 /// Rising and apart.
 pub(super) fn rows_to_read(
     split: &Split,
+    wanted: Option<&[Column]>,
     conditions: &[Condition],
     rules: &Rules,
 ) -> Result<Vec<Range<u64>>> {
@@ -34,13 +36,27 @@ pub(super) fn rows_to_read(
         |group: &&Range<u64>| excluded.binary_search_by_key(&group.start, |it| it.start).is_err();
     let groups: Vec<Range<u64>> = of_groups.groups.iter().filter(is_kept).cloned().collect();
     count("row_groups_skipped", of_groups.groups.len() - groups.len());
-    if groups.is_empty() {
+    let is_read = |column: &&Column| {
+        let names = |field: &Column| find_column(&field.name, &[&column.name]) != Ok(None);
+        wanted.is_none_or(|fields| fields.iter().any(names))
+    };
+    // A list's page does not say how many rows it has, so skipping it means decoding it.
+    if groups.is_empty()
+        || of_groups.columns.iter().filter(is_read).any(|it| is_repeated(&it.data_type))
+    {
         return Ok(groups);
     }
     let starts = groups.iter().map(|group| group.start).collect();
     let pages = ruled_out(split, &statistics(split, names(), Some(starts))?, conditions, rules)?;
     count("pages_skipped", pages.len());
     Ok(without(groups, &pages))
+}
+
+fn is_repeated(data_type: &DataType) -> bool {
+    match data_type.stored() {
+        DataType::Struct(fields) => fields.iter().any(|field| is_repeated(&field.data_type)),
+        other => matches!(other, DataType::List(_) | DataType::Map(..)),
+    }
 }
 
 fn count(counter: &str, amount: usize) {

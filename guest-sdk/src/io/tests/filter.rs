@@ -197,6 +197,32 @@ fn a_filter_that_cannot_apply_names_the_cause() {
 }
 
 #[test]
+fn a_key_that_is_rare_in_json_can_be_filtered_by() {
+    let lines = "{\"id\":NaN}\n".repeat(2000) + "{\"id\":1.5,\"error\":\"x\"}\n";
+    let (_root, sc) = root(&[("a.jsonl", lines.as_bytes())]);
+    let errors = sc.read("a.jsonl").filter(column("error").is_not_null()).json_lines::<Value>();
+    assert_eq!(errors.collect().unwrap(), [json!({"id": 1.5, "error": "x"})]);
+}
+
+#[test]
+fn count_asks_a_record_that_checks_itself() {
+    #[derive(Deserialize)]
+    #[serde(remote = "Self")]
+    struct Checked {
+        value: i64,
+    }
+    impl<'de> Deserialize<'de> for Checked {
+        fn deserialize<D: serde::Deserializer<'de>>(row: D) -> Result<Self, D::Error> {
+            let row = Self::deserialize(row)?;
+            if row.value < 0 { Err(serde::de::Error::custom("it is negative")) } else { Ok(row) }
+        }
+    }
+    let (_root, sc) = root(&[]);
+    sc.range(-1, 2, 1, 1).save("t").parquet().unwrap();
+    assert_fails(sc.parquet::<Checked>("t").count(), "bad_record", "it is negative");
+}
+
+#[test]
 fn a_column_that_only_newer_files_have_is_null_in_the_others() {
     let (_root, sc) = root(&[]);
     sc.parallelize([json!({"id": 1})], 1).save("t").parquet().unwrap();

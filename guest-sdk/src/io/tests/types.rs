@@ -262,3 +262,18 @@ fn nested_values_follow_the_same_rules() {
     assert_eq!(read.first().unwrap().v, expected);
     assert_eq!(sc.parquet::<One<BTreeMap<_, _>>>("out").first().unwrap().v, expected);
 }
+
+#[test]
+fn a_time_that_could_mean_another_is_refused() {
+    let zoned = |zone| Timestamp::parse(&format!("2026-03-04 05:06 {zone}"), "%F %R %Z");
+    assert_eq!(zoned("GMT").unwrap().to_string(), "2026-03-04T05:06:00Z");
+    assert_fails(zoned("PST"), "ambiguous_input", "names its time zone");
+    assert_eq!("20260111".parse::<Date>().unwrap().to_string(), "2026-01-11");
+    assert!("2026111".parse::<Date>().is_err());
+}
+
+#[test]
+fn a_compression_is_known_by_its_extension() {
+    let found = ["a.GZ", "a.zst", "a.xz"].map(Compression::of);
+    assert_eq!(found, [Compression::Gzip, Compression::Zstd, Compression::None]);
+}

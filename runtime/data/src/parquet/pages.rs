@@ -40,6 +40,8 @@ struct Chunk {
     block_start: u64,
     /// Of the last page that was counted.
     page_start: Option<u64>,
+    /// What that page will take if its body is read. One that is skipped takes nothing.
+    unread_page_bytes: u64,
     /// What the pages read for this batch take, and the most that any batch's did.
     batch_bytes: u64,
     peak_bytes: u64,
@@ -137,7 +139,16 @@ impl State {
         let values =
             if page.is_dictionary || self.chunks[index].is_repeated { page.values } else { 0 };
         let bytes = page.uncompressed_bytes + values * BYTES_PER_VALUE;
-        if page.is_dictionary { self.memory.grow(bytes) } else { self.count(index, bytes) }
+        self.chunks[index].unread_page_bytes = if page.is_dictionary { 0 } else { bytes };
+        self.memory.grow(if page.is_dictionary { bytes } else { 0 })
+    }
+
+    fn page_body(&mut self, start: u64, length: u64) -> Result<Bytes> {
+        // By its header's column, since an empty body may lie at the start of the next.
+        let index = self.chunk_at(start.saturating_sub(1))?;
+        let bytes = std::mem::take(&mut self.chunks[index].unread_page_bytes);
+        self.count(index, bytes)?;
+        self.bytes(start, length)
     }
 }
 
@@ -176,6 +187,6 @@ impl ChunkReader for Pages {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        Ok(self.with(|state| state.bytes(start, length as u64))?)
+        Ok(self.with(|state| state.page_body(start, length as u64))?)
     }
 }

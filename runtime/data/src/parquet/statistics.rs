@@ -3,11 +3,14 @@
 use std::ops::Range;
 
 use parquet::basic::ColumnOrder;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetStatisticsPolicy};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::ParquetStatisticsPolicy::{KeepAll, SkipAll};
 use parquet::file::page_index::column_index::{ColumnIndexMetaData, PrimitiveColumnIndex};
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
 use parquet::file::statistics::{Statistics as Library, ValueStatistics};
-use wisk_abi::data::{Column, DataType, SplitStatistics, Statistics, StoredValue, find_column};
+use wisk_abi::data::{
+    Column, DataType, SplitStatistics, Statistics, StoredValue, code, find_column,
+};
 
 use super::footer;
 use super::pages::fetch;
@@ -33,8 +36,14 @@ pub(crate) fn statistics(
     memory: &mut Reservation,
 ) -> Result<SplitStatistics> {
     guarded(input.path(), || {
-        let (metadata, columns) =
-            footer::for_stored(input, ParquetStatisticsPolicy::KeepAll, memory)?;
+        // Statistics that are malformed must not stop a file from being read.
+        let (metadata, columns) = footer::for_stored(input, KeepAll, memory).or_else(|fault| {
+            if fault.code == code::BAD_FILE {
+                footer::for_stored(input, SkipAll, memory)
+            } else {
+                Err(fault)
+            }
+        })?;
         let (metadata, mut groups) = (metadata.metadata(), groups_in(input, &range, &metadata)?);
         groups.retain(|(_, rows)| {
             pages_in.is_none_or(|starts| starts.binary_search(&rows.start).is_ok())

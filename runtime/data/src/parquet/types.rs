@@ -1,5 +1,6 @@
 //! The types of a file's columns.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_schema::{DataType as Arrow, Field, Fields};
@@ -36,11 +37,26 @@ pub(super) fn without_annotations(schema: &SchemaDescriptor) -> Result<SchemaDes
 
 /// `fields` has the nesting as the library understands it, old spellings of lists included.
 pub(super) fn columns(fields: &Fields, schema: &SchemaDescriptor) -> Result<Vec<Column>> {
-    Walk { root: schema.root_schema(), leaves: schema.columns() }.columns(fields)
+    let mut variants = HashSet::new();
+    find_variants(schema.root_schema(), &mut schema.num_columns(), &mut variants);
+    Walk { variants, leaves: schema.columns() }.columns(fields)
+}
+
+fn find_variants<'a>(
+    field: &'a Type,
+    leaves_left: &mut usize,
+    variants: &mut HashSet<(usize, &'a str)>,
+) {
+    let Type::GroupType { basic_info, fields } = field else { return *leaves_left -= 1 };
+    if let Some(LogicalType::Variant(_)) = basic_info.logical_type_ref() {
+        variants.insert((*leaves_left, field.name()));
+    }
+    fields.iter().for_each(|field| find_variants(field, leaves_left, variants));
 }
 
 struct Walk<'a> {
-    root: &'a Type,
+    /// Each VARIANT's name, after the number of leaves from its first on.
+    variants: HashSet<(usize, &'a str)>,
     /// Those not yet reached.
     leaves: &'a [ColumnDescPtr],
 }
@@ -65,28 +81,16 @@ impl Walk<'_> {
                 }
                 _ => return Err(damaged()),
             },
-            Arrow::Struct(fields) if self.is_variant(field.name()) => DataType::Annotated(
-                Annotation::Variant,
-                Box::new(DataType::Struct(self.columns(fields)?)),
-            ),
+            Arrow::Struct(fields) if self.variants.contains(&(self.leaves.len(), field.name())) => {
+                DataType::Annotated(
+                    Annotation::Variant,
+                    Box::new(DataType::Struct(self.columns(fields)?)),
+                )
+            }
             Arrow::Struct(fields) => DataType::Struct(self.columns(fields)?),
             _ => leaf_type(self.leaves.split_off_first().ok_or_else(damaged)?),
         };
         Ok(if field.is_nullable() { data_type } else { DataType::Required(Box::new(data_type)) })
-    }
-
-    /// Whether the group of this name around the next leaf is a VARIANT.
-    fn is_variant(&self, name: &str) -> bool {
-        let path = self.leaves.first().map_or(&[][..], |leaf| leaf.path().parts());
-        let mut groups = path.iter().scan(self.root, |group, part| {
-            let Type::GroupType { fields, .. } = *group else { return None };
-            *group = fields.iter().find(|field| field.name() == part)?;
-            Some(group.get_basic_info())
-        });
-        groups.any(|group| {
-            group.name() == name
-                && matches!(group.logical_type_ref(), Some(LogicalType::Variant(_)))
-        })
     }
 }
 

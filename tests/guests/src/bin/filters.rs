@@ -60,6 +60,14 @@ fn main() -> Result<()> {
             let rows = sc.range(0, days.parse()?, 1, 1).map(|day| (day * 10, day));
             rows.save(path).partition_by("day", |row| row.1).parquet().map(drop)
         }
+        ["save-large", path] => {
+            let rows = sc.range(0, 400_000, 1, 1).map(|id| (id, format!("{id:0300}")));
+            rows.save(path).parquet().map(drop)
+        }
+        ["read-last", path] => {
+            let rows = sc.read(path).filter(column("_1").at_least(&399_999));
+            sc.emit(&rows.parquet::<(i64, String)>().keys().collect()?)
+        }
         ["read", path] => sc.emit(&sc.parquet::<(i64,)>(path).collect()?),
         ["read-day", path, day] => {
             let reader = sc.read(path).filter(column("day").equals(&day.parse::<i64>()?));
