@@ -3,6 +3,7 @@
 mod abi;
 mod allocator;
 mod cluster;
+mod copies;
 mod failures;
 mod interrupts;
 mod limits;

@@ -27,7 +27,7 @@ const KEPT_ON_DISK: u64 = 4 << 30;
 /// …unless they are so new that another process may be at work on them.
 const SPARED: Duration = Duration::from_secs(3600);
 /// Changes whenever [`rewrite::for_sandboxes`] does, or what a module is checked for.
-const REWRITE_VERSION: u32 = 4;
+const REWRITE_VERSION: u32 = 5;
 
 pub(crate) struct Programs {
     runtime: Runtime,

@@ -4,6 +4,7 @@ mod cache;
 mod check;
 mod compiler;
 mod rewrite;
+mod short_copy;
 
 use std::fmt;
 use std::str::FromStr;

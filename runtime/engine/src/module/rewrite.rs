@@ -1,7 +1,8 @@
-//! Adapts a module to starting from snapshots, and to being stopped.
+//! Adapts a module to starting from snapshots and to being stopped, and inlines its short copies.
 
 use wasm_encoder::{
-    CodeSection, ConstExpr, DataSection, InstructionSink, MemArg, Module, RawSection,
+    CodeSection, ConstExpr, DataSection, Encode, InstructionSink, MemArg, Module, RawSection,
+    ValType,
 };
 use wasmparser::{
     BinaryReader, CodeSectionReader, DataKind, FunctionBody, Operator, Parser, Payload,
@@ -9,12 +10,14 @@ use wasmparser::{
 use wasmtime_wizer::Wizer;
 use wisk_abi::Fault;
 
-use super::invalid;
+use super::{invalid, short_copy};
 
 /// A function with more code than this can be stopped after each of its calls too.
 const LONG_FUNCTION: usize = 8 << 10;
+/// One with more code or locals than this keeps its copies, to stay within wasm's limits.
+const HUGE_FUNCTION: usize = 32 << 10;
 /// A copy or fill of a constant length up to this is no longer than other instructions.
-const SHORT_COPY: i32 = 256;
+const QUICK_COPY: i32 = 256;
 const UNREACHABLE: u8 = 0x00;
 
 /// What a module's memory holds before it runs.
@@ -38,6 +41,7 @@ impl InitialMemory<'_> {
 pub(super) fn for_sandboxes(wasm: &[u8]) -> Result<Vec<u8>, Fault> {
     let (_, instrumented) = Wizer::new().instrument(wasm).map_err(invalid)?;
     let mut module = Module::new();
+    let mut parameters = parameter_counts(&instrumented).map_err(invalid)?.into_iter();
     for payload in Parser::new(0).parse_all(&instrumented) {
         match payload.map_err(invalid)? {
             Payload::DataSection(segments) => {
@@ -55,7 +59,8 @@ pub(super) fn for_sandboxes(wasm: &[u8]) -> Result<Vec<u8>, Fault> {
                 let reader = BinaryReader::new(&instrumented[range], 0);
                 let mut code = CodeSection::new();
                 for body in CodeSectionReader::new(reader).map_err(invalid)? {
-                    code.raw(&body.and_then(|body| stoppable(&body)).map_err(invalid)?);
+                    let parameters = parameters.next().unwrap_or_default();
+                    code.raw(&body.and_then(|body| rewritten(&body, parameters)).map_err(invalid)?);
                 }
                 module.section(&code);
             }
@@ -69,14 +74,45 @@ pub(super) fn for_sandboxes(wasm: &[u8]) -> Result<Vec<u8>, Fault> {
     Ok(module.finish())
 }
 
+/// For each function that the module defines.
+fn parameter_counts(wasm: &[u8]) -> wasmparser::Result<Vec<u32>> {
+    let mut by_type = Vec::new();
+    for payload in Parser::new(0).parse_all(wasm) {
+        match payload? {
+            Payload::TypeSection(types) => {
+                for signature in types.into_iter_err_on_gc_types() {
+                    by_type.push(signature?.params().len() as u32);
+                }
+            }
+            Payload::FunctionSection(functions) => {
+                let count = |index: u32| by_type.get(index as usize).copied().unwrap_or_default();
+                return functions.into_iter().map(|index| index.map(count)).collect();
+            }
+            _ => {}
+        }
+    }
+    Ok(Vec::new())
+}
+
 /// Adds polls, so that the time between two is bounded: where the function and each loop begin, and
 /// after what takes time by its operands. A deep recursion could run for hours in long code on its
-/// way back out, so that polls after its calls too.
-fn stoppable(body: &FunctionBody) -> wasmparser::Result<Vec<u8>> {
+/// way back out, so that polls after its calls too. Also puts [`short_copy`] in place of copies.
+fn rewritten(body: &FunctionBody, parameters: u32) -> wasmparser::Result<Vec<u8>> {
     let (bytes, start) = (body.as_bytes(), body.range().start);
-    let (mut code, mut copied) = (Vec::with_capacity(bytes.len()), 0);
-    let mut operators = body.get_operators_reader()?;
-    let (mut needs_poll, mut is_short) = (true, false);
+    let (groups, mut operators) = (body.get_locals_reader()?, body.get_operators_reader()?);
+    let (group_count, first_group) = (groups.get_count(), groups.original_position() - start);
+    let locals = groups.into_iter().try_fold(parameters, |sum, group| Ok(sum + group?.0))?;
+    let inlines_copies = bytes.len() <= HUGE_FUNCTION && locals as usize <= HUGE_FUNCTION;
+
+    let mut code = Vec::with_capacity(bytes.len());
+    let mut copied = operators.original_position() - start;
+    (group_count + u32::from(inlines_copies)).encode(&mut code);
+    code.extend_from_slice(&bytes[first_group..copied]);
+    if inlines_copies {
+        short_copy::LOCALS.encode(&mut code);
+        ValType::I32.encode(&mut code);
+    }
+    let (mut needs_poll, mut is_quick) = (true, false);
     while !operators.eof() {
         let at = operators.original_position() - start;
         // Many calls in Rust's code are panics, after which nothing runs.
@@ -88,7 +124,13 @@ fn stoppable(body: &FunctionBody) -> wasmparser::Result<Vec<u8>> {
         let operator = operators.read()?;
         needs_poll = match operator {
             Operator::Call { .. } | Operator::CallIndirect { .. } => bytes.len() > LONG_FUNCTION,
-            Operator::MemoryCopy { .. } | Operator::MemoryFill { .. } => !is_short,
+            Operator::MemoryCopy { .. } if inlines_copies && !is_quick => {
+                code.extend_from_slice(&bytes[copied..at]);
+                short_copy::copy(&mut code, locals, poll);
+                copied = operators.original_position() - start;
+                false
+            }
+            Operator::MemoryCopy { .. } | Operator::MemoryFill { .. } => !is_quick,
             Operator::Loop { .. }
             | Operator::MemoryGrow { .. }
             | Operator::MemoryInit { .. }
@@ -98,7 +140,7 @@ fn stoppable(body: &FunctionBody) -> wasmparser::Result<Vec<u8>> {
             | Operator::TableInit { .. } => true,
             _ => false,
         };
-        is_short = matches!(operator, Operator::I32Const { value: 0..=SHORT_COPY });
+        is_quick = matches!(operator, Operator::I32Const { value: 0..=QUICK_COPY });
     }
     code.extend_from_slice(&bytes[copied..]);
     Ok(code)
