@@ -56,8 +56,14 @@ test-guests: setup
 	cd plugins && cargo test --locked
 
 # On a real Nomad and a real Kubernetes API server. They are large downloads, so CI leaves this out.
+# With ONLY=NAME it installs just DEPLOY_TOOLS.NAME, if there is such a list.
+DEPLOY_TOOLS.data_plane := haproxy
+DEPLOY_TOOLS.kubernetes := etcd kube-apiserver kubectl
+DEPLOY_TOOLS.compose := docker-compose
+DEPLOY_TOOLS.nomad := nomad
+ALL_DEPLOY_TOOLS = $(foreach list,$(filter DEPLOY_TOOLS.%,$(.VARIABLES)),$($(list)))
 test-deploy: setup host modules
-	@$(SETUP) nomad etcd kube-apiserver kubectl docker-compose
+	@$(SETUP) $(or $(DEPLOY_TOOLS.$(ONLY)),$(ALL_DEPLOY_TOOLS))
 	cargo test $(HOST) --test deploy -- --test-threads 1 $(ONLY)
 
 # Outside CI, since it compiles wisk twice more.

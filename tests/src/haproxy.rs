@@ -23,6 +23,9 @@ pub struct Server {
     pub address: SocketAddr,
     pub is_up: bool,
     pub in_maintenance: bool,
+    pub is_draining: bool,
+    /// Whether its health checks run.
+    pub is_checked: bool,
 }
 
 impl Haproxy {
@@ -95,6 +98,8 @@ impl Haproxy {
             address: SocketAddr::new(row[4].parse().unwrap(), row[18].parse().unwrap()),
             is_up: row[5] == "2",
             in_maintenance: row[6].parse::<u32>().unwrap() & 1 == 1,
+            is_draining: row[6].parse::<u32>().unwrap() & 8 == 8,
+            is_checked: row[13].parse::<u32>().unwrap() & 4 == 4,
         })
         .collect()
     }
@@ -106,7 +111,15 @@ impl Haproxy {
 
     /// The `ip:port` of the servers that get requests, sorted.
     pub fn serving(&self) -> Vec<String> {
-        sorted_addresses(self.list().into_iter().filter(|server| server.is_up))
+        sorted_addresses(
+            self.list().into_iter().filter(|server| server.is_up && !server.is_draining),
+        )
+    }
+
+    /// How many requests the backend's servers are answering.
+    pub fn open_requests(&self) -> u32 {
+        let table = self.command("show stat wisk 4 -1");
+        table.lines().filter_map(|row| row.split(',').nth(4)?.parse::<u32>().ok()).sum()
     }
 
     fn socket(&self) -> PathBuf {

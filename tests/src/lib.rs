@@ -17,6 +17,7 @@
 mod client;
 mod cluster;
 mod command;
+mod data_plane_stand_in;
 mod fleet;
 mod haproxy;
 mod load;
@@ -33,6 +34,7 @@ mod wait;
 pub use client::{Client, Reply};
 pub use cluster::{Cluster, Worker};
 pub use command::{Finish, Output, Run, wisk};
+pub use data_plane_stand_in::DataPlaneStandIn;
 pub use fleet::{Fleet, GatedJob, Node};
 pub use haproxy::{Haproxy, Server};
 pub use load::Load;

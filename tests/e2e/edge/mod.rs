@@ -1,12 +1,13 @@
 //! HAProxy as an edge host runs it: with TLS, and edited from other hosts.
 
-mod data_plane;
+mod data_plane_stand_in;
 
 use std::fs;
+use std::io::{ErrorKind, Read, Write};
+use std::net::TcpStream;
 use std::process::Command;
-use std::sync::Arc;
+use std::time::Duration;
 
-use data_plane::DataPlane;
 use wisk_tests::*;
 
 #[test]
@@ -90,43 +91,56 @@ fn workers_register_through_the_runtime_api_over_tcp() {
     assert!(cluster.haproxy.serving().is_empty());
 }
 
-fn join_leave_and_die_through_the_data_plane_api(queues_reloads: bool) {
-    let cluster = Arc::new(Cluster::start());
-    let api = DataPlane::start(cluster.clone(), queues_reloads);
-    let start = |args: &[&str]| Process::spawn(cluster.wisk(args).env("WISK_PROXY", api.url()));
-    let mut workers = [(); 3].map(|()| start(&["worker"]));
-    cluster.wait_for_workers(3);
-    assert!(api.version_conflicts() > 0);
-    assert_eq!(api.configured(), 3);
-    cluster.client.run("hello", &[]);
-
-    workers[0].terminate().success();
-    assert_eq!(api.configured(), 2);
-    workers[1].kill();
-    let launcher = start(&["launcher", "--manager", "external"]);
-    assert_eq!(cluster.wait_for_workers(1), [workers[2].pid()]);
-    assert_eq!(api.configured(), 1);
-    for log in [launcher.stderr(), workers[2].stderr()] {
-        assert!(!log.contains("p@ss") && !log.contains("p%40ss"), "{log}");
-    }
+#[test]
+fn a_request_outlasts_its_workers_drain_with_the_runtime_api() {
+    let cluster = Cluster::start();
+    drain_during_an_upload(&cluster, &cluster.haproxy.admin_url());
 }
 
 #[test]
-fn workers_join_and_leave_through_a_data_plane_api_that_queues_reloads() {
-    join_leave_and_die_through_the_data_plane_api(true);
+fn a_frozen_workers_requests_are_cut_with_the_runtime_api() {
+    let cluster = Cluster::start();
+    freeze_during_a_request(&cluster, &cluster.haproxy.admin_url());
 }
 
-#[test]
-fn workers_join_and_leave_through_a_data_plane_api_that_adds_at_run_time() {
-    join_leave_and_die_through_the_data_plane_api(false);
+/// Starts to upload a file through HAProxy, and keeps back its last byte.
+fn start_upload(cluster: &Cluster) -> TcpStream {
+    // More than HAProxy buffers, so that the request is passed on.
+    let length = 1 << 20;
+    let mut upload = TcpStream::connect(cluster.haproxy.port.to_string()).unwrap();
+    upload.set_read_timeout(Some(PATIENCE)).unwrap();
+    let headers = format!("Host: localhost\r\nConnection: close\r\nContent-Length: {length}");
+    write!(upload, "PUT /v1/files/slow HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+    upload.write_all(&vec![b'x'; length - 1]).unwrap();
+    wait_until("the request to reach the worker", || cluster.haproxy.open_requests() == 1);
+    upload
 }
 
-#[test]
-fn a_wrong_data_plane_password_is_named_but_not_shown() {
-    let cluster = Arc::new(Cluster::start());
-    let api = DataPlane::start(cluster.clone(), true);
-    let proxy = api.url().replace("p%40ss", "hunter2");
-    let mut worker = Process::spawn(cluster.wisk(&["worker"]).env("WISK_PROXY", proxy));
-    worker.wait_for_log("refused the user and password");
-    assert!(!worker.stderr().contains("hunter2"));
+fn drain_during_an_upload(cluster: &Cluster, proxy: &str) {
+    let mut worker =
+        cluster.worker(&["--proxy", proxy, "--grace-secs", "600", "--client-timeout-secs", "600"]);
+    let _launcher =
+        Process::spawn(&mut cluster.wisk(&["launcher", "--manager", "external", "--proxy", proxy]));
+    wait_until("health checks", || cluster.haproxy.list().iter().any(|it| it.is_checked));
+    let mut upload = start_upload(cluster);
+    worker.signal(Signal::TERM);
+    wait_until("the port to close", || TcpStream::connect(&worker.address).is_err());
+    // Time for two health checks to fail, and for the launcher to find the port closed.
+    std::thread::sleep(Duration::from_secs(4));
+    upload.write_all(b"x").unwrap();
+    let mut answer = String::new();
+    upload.read_to_string(&mut answer).unwrap();
+    assert!(answer.starts_with("HTTP/1.1 201"), "{answer}");
+    worker.wait().success();
+    wait_until("the server to go", || cluster.haproxy.servers().is_empty());
+}
+
+fn freeze_during_a_request(cluster: &Cluster, proxy: &str) {
+    let worker = cluster.worker(&["--proxy", proxy, "--client-timeout-secs", "600"]);
+    wait_until("health checks", || cluster.haproxy.list().iter().any(|it| it.is_checked));
+    let mut upload = start_upload(cluster);
+    worker.freeze();
+    // HAProxy's own timeouts are longer than the test's.
+    let ended = upload.read_to_end(&mut Vec::new()).map_err(|error| error.kind());
+    assert!(matches!(ended, Ok(_) | Err(ErrorKind::ConnectionReset)), "{ended:?}");
 }

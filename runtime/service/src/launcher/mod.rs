@@ -161,8 +161,8 @@ impl Launcher {
             }
         }
         for server in dead {
-            self.proxy.remove(&server.name).await?;
-            if !server.in_maintenance {
+            self.proxy.remove(&server).await?;
+            if !server.in_maintenance && !server.is_draining {
                 tracing::info!(server = server.name, address = %server.address, "removed a dead worker from HAProxy");
             }
         }

@@ -1,5 +1,8 @@
-//! HAProxy's Data Plane API, version 3. Servers go into the configuration file, so that the reloads
-//! which other workers cause do not drop them.
+//! HAProxy's Data Plane API, version 3.
+//!
+//! A server is added twice: to the running HAProxy, so that it gets requests at once, and to the
+//! configuration file, so that reloads keep it. The API cannot start the health checks of a server
+//! that it adds at run time. They start with the reload that follows the change to the file.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -7,10 +10,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use serde::Deserialize;
-use serde_json::json;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use url::Url;
 
-use super::{CALL_TIMEOUT, Server};
+use super::{CALL_TIMEOUT, NewServer, Server};
 
 /// Every writer but one loses each round, so this is about how many may write at one moment
 /// before some have to wait for their next turn.
@@ -24,6 +28,16 @@ pub(super) struct DataPlane {
     backend: String,
 }
 
+/// How far a server has got into the configuration file.
+#[derive(Default)]
+pub(super) struct FileStatus {
+    is_written: bool,
+    /// The id of the reload that will read it.
+    pending_reload: Option<String>,
+    /// Why the last reload failed. It is reported until one succeeds.
+    reload_failure: Option<String>,
+}
+
 #[derive(Deserialize)]
 struct RuntimeServer {
     name: String,
@@ -34,8 +48,16 @@ struct RuntimeServer {
     admin_state: String,
 }
 
+#[derive(Deserialize)]
+struct Reload {
+    status: String,
+    #[serde(default)]
+    response: String,
+}
+
 struct Answer {
     status: StatusCode,
+    reload_id: Option<String>,
     body: String,
 }
 
@@ -48,49 +70,115 @@ impl DataPlane {
     }
 
     pub async fn servers(&self) -> Result<Vec<Server>> {
-        let path = format!("runtime/backends/{}/servers", self.backend);
-        let body = send(self.request(Method::GET, &path)).await?.accept(&[])?;
+        let answer = send(self.request(Method::GET, &self.runtime_path())).await?;
         // Go writes an empty list as `null`.
-        let listed: Option<Vec<RuntimeServer>> =
-            serde_json::from_str(&body).context("the Data Plane API's list of servers is odd")?;
+        let listed: Option<Vec<RuntimeServer>> = answer.json()?;
         let servers = listed.into_iter().flatten().filter_map(|server| {
             Some(Server {
                 address: SocketAddr::new(server.address.parse().ok()?, server.port?),
                 in_maintenance: server.admin_state == "maint",
+                is_draining: server.admin_state == "drain",
                 name: server.name,
             })
         });
         Ok(servers.collect())
     }
 
-    pub async fn enlist(&self, name: &str, address: SocketAddr) -> Result<()> {
-        let server = json!({
-            "name": name, "address": address.ip(), "port": address.port(), "check": "enabled",
-        });
-        let path = format!("configuration/backends/{}/servers", self.backend);
-        let answer = self.configure(|| self.request(Method::POST, &path).json(&server)).await?;
-        // After a 202 the queued reload brings the server up. After a 201 it is running already,
-        // but in maintenance.
-        if answer.status == StatusCode::ACCEPTED {
-            return Ok(());
+    /// Does what is still needed for the server to be enabled now and after a reload.
+    pub async fn register(
+        &self,
+        server: &NewServer,
+        is_enabled: bool,
+        file: &mut FileStatus,
+    ) -> Result<()> {
+        let mut added = Ok(());
+        if !is_enabled {
+            file.is_written = false;
+            added = self.add_at_run_time(server).await;
         }
-        answer.accept(&[StatusCode::CONFLICT])?;
-        self.set_state(name, "ready").await
+        // Even if that failed, since a reload may still bring the server up.
+        self.keep_in_file(server, file).await.and(added)
     }
 
-    pub async fn remove(&self, name: &str) -> Result<()> {
+    async fn add_at_run_time(&self, server: &NewServer) -> Result<()> {
+        let request = self.request(Method::POST, &self.runtime_path()).json(&settings(server));
+        send(request).await?.accept(&[StatusCode::CONFLICT])?;
+        // It starts in maintenance.
+        self.set_state(&server.name, "ready").await
+    }
+
+    async fn keep_in_file(&self, server: &NewServer, file: &mut FileStatus) -> Result<()> {
+        if !file.is_written {
+            let post = || self.request(Method::POST, &self.file_path()).json(&settings(server));
+            let mut answer = self.configure(post).await?;
+            let reload_id = answer.reload_id.take();
+            answer.accept(&[StatusCode::CONFLICT])?;
+            file.is_written = true;
+            file.pending_reload = reload_id.or(file.pending_reload.take());
+            if file.pending_reload.is_none() {
+                file.reload_failure = None;
+            }
+        } else if let Some(id) = &file.pending_reload {
+            match self.reload(id).await? {
+                Some(reload) if reload.status == "in_progress" => {}
+                // The API has put the last working file back, and will not try again by itself.
+                Some(reload) if reload.status == "failed" => {
+                    *file = FileStatus {
+                        reload_failure: Some(reload.response),
+                        ..FileStatus::default()
+                    };
+                }
+                _ => *file = FileStatus { is_written: true, ..FileStatus::default() },
+            }
+        }
+        match &file.reload_failure {
+            Some(output) => bail!("HAProxy could not reload its configuration: {}", output.trim()),
+            None => Ok(()),
+        }
+    }
+
+    /// `None` if the API has been restarted, and so has forgotten it.
+    async fn reload(&self, id: &str) -> Result<Option<Reload>> {
+        match send(self.request(Method::GET, &format!("reloads/{id}"))).await? {
+            answer if answer.status == StatusCode::NOT_FOUND => Ok(None),
+            answer => answer.json(),
+        }
+    }
+
+    pub async fn leave(&self, name: &str) -> Result<()> {
+        let drained = self.set_state(name, "drain").await;
+        // A draining worker fails its health checks, which this API cannot turn off, and HAProxy
+        // would then cut its requests. A reload leaves those to the old process, which checks nothing.
+        self.delete_from_file(name, true).await.and(drained)
+    }
+
+    pub async fn remove(&self, server: &Server) -> Result<()> {
         // Deleting takes effect only at the next reload, which may be seconds away.
-        self.set_state(name, "maint").await?;
-        let path = format!("configuration/backends/{}/servers/{name}", self.backend);
-        let answer = self.configure(|| self.request(Method::DELETE, &path)).await?;
-        answer.accept(&[StatusCode::NOT_FOUND]).map(drop)
+        if !server.in_maintenance && !server.is_draining {
+            self.set_state(&server.name, "maint").await?;
+        }
+        self.delete_from_file(&server.name, false).await
+    }
+
+    async fn delete_from_file(&self, name: &str, force_reload: bool) -> Result<()> {
+        let path = format!("{}/{name}", self.file_path());
+        let delete =
+            || self.request(Method::DELETE, &path).query(&[("force_reload", force_reload)]);
+        self.configure(delete).await?.accept(&[StatusCode::NOT_FOUND]).map(drop)
     }
 
     /// Does nothing for a server that the running HAProxy does not have.
     async fn set_state(&self, name: &str, state: &str) -> Result<()> {
-        let path = format!("runtime/backends/{}/servers/{name}", self.backend);
+        let path = format!("{}/{name}", self.runtime_path());
         let request = self.request(Method::PUT, &path).json(&json!({ "admin_state": state }));
-        send(request).await?.accept(&[StatusCode::NOT_FOUND]).map(drop)
+        let answer = send(request).await?;
+        // Before 3.2 the API answers 500 for a missing server, as it does for a real failure.
+        if answer.status == StatusCode::INTERNAL_SERVER_ERROR
+            && self.servers().await?.iter().all(|server| server.name != name)
+        {
+            return Ok(());
+        }
+        answer.accept(&[StatusCode::NOT_FOUND]).map(drop)
     }
 
     /// Sends a change with the configuration's current version, again if another writer got there
@@ -107,14 +195,36 @@ impl DataPlane {
         bail!("others keep changing HAProxy's configuration")
     }
 
+    fn runtime_path(&self) -> String {
+        format!("runtime/backends/{}/servers", self.backend)
+    }
+
+    fn file_path(&self) -> String {
+        format!("configuration/backends/{}/servers", self.backend)
+    }
+
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.client.request(method, format!("{}/{path}", self.base))
     }
 }
 
+/// The same options as the Runtime API's client gives, by this API's names. Times are in ms.
+fn settings(server: &NewServer) -> Value {
+    json!({
+        "name": server.name, "address": server.address.ip(), "port": server.address.port(),
+        "check": "enabled", "inter": 1000, "fall": 2, "rise": 1,
+        "on-marked-down": "shutdown-sessions", "pool_max_conn": 64, "pool_purge_delay": 5000,
+    })
+}
+
 async fn send(request: RequestBuilder) -> Result<Answer> {
     let response = request.send().await.context("cannot reach HAProxy's Data Plane API")?;
-    Ok(Answer { status: response.status(), body: response.text().await? })
+    let reload_id = response.headers().get("Reload-ID").and_then(|id| id.to_str().ok());
+    Ok(Answer {
+        status: response.status(),
+        reload_id: reload_id.map(str::to_owned),
+        body: response.text().await?,
+    })
 }
 
 impl Answer {
@@ -127,5 +237,10 @@ impl Answer {
             }
             status => bail!("HAProxy's Data Plane API answered {status}: {}", self.body.trim()),
         }
+    }
+
+    fn json<T: DeserializeOwned>(self) -> Result<T> {
+        serde_json::from_str(&self.accept(&[])?)
+            .context("the answer of HAProxy's Data Plane API is not as in its version 3")
     }
 }

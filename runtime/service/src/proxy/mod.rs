@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use data_plane::DataPlane;
+use data_plane::{DataPlane, FileStatus};
 pub use registration::Registration;
 use runtime_api::{Endpoint, RuntimeApi};
 
@@ -37,6 +37,14 @@ pub(crate) struct Server {
     pub name: String,
     pub address: SocketAddr,
     pub in_maintenance: bool,
+    /// It gets no new requests, because its worker is leaving or an operator said so.
+    pub is_draining: bool,
+}
+
+/// A worker as it asks HAProxy to reach it.
+struct NewServer {
+    name: String,
+    address: SocketAddr,
 }
 
 pub(crate) fn server_name(worker_id: impl Display) -> String {
@@ -86,20 +94,36 @@ impl Proxy {
         Ok(servers)
     }
 
-    /// Adds the server unless it is there, and takes it out of maintenance.
-    async fn enlist(&self, name: &str, address: SocketAddr) -> Result<()> {
+    /// Adds the server unless it is there, and takes it out of maintenance. It is called again and
+    /// again, with the same `file`.
+    async fn register(&self, server: &NewServer, file: &mut FileStatus) -> Result<()> {
+        let listed = self.servers().await?;
+        let is_enabled = listed.iter().any(|it| it.name == server.name && !it.in_maintenance);
         match &self.0 {
-            Api::Runtime(api) => api.enlist(name, address).await,
-            Api::DataPlane(api) => api.enlist(name, address).await,
+            Api::Runtime(_) if is_enabled => Ok(()),
+            Api::Runtime(api) => api.add(server).await,
+            Api::DataPlane(api) => api.register(server, is_enabled, file).await,
         }
     }
 
-    /// Stops new requests to the server at once, and lets those under way finish. While there are
-    /// any, the server may stay listed, in maintenance, for a later call to delete.
-    pub(crate) async fn remove(&self, name: &str) -> Result<()> {
+    /// Stops new requests to a live worker at once, and lets those under way finish. While there
+    /// are any, the server may stay listed, as draining, for [`Self::remove`] to delete.
+    ///
+    /// Maintenance would not do: it marks the server down, and HAProxy then cuts its requests.
+    async fn leave(&self, name: &str) -> Result<()> {
         match &self.0 {
-            Api::Runtime(api) => api.remove(name).await,
-            Api::DataPlane(api) => api.remove(name).await,
+            Api::Runtime(api) => api.leave(name).await,
+            Api::DataPlane(api) => api.leave(name).await,
+        }
+    }
+
+    /// Removes a worker that no longer answers. One that is draining keeps its requests, since it
+    /// closes its port before it has answered the last. The server may stay listed for a while.
+    pub(crate) async fn remove(&self, server: &Server) -> Result<()> {
+        match &self.0 {
+            Api::Runtime(api) if server.is_draining => api.delete_if_idle(&server.name).await,
+            Api::Runtime(api) => api.delete(&server.name).await,
+            Api::DataPlane(api) => api.remove(server).await,
         }
     }
 }

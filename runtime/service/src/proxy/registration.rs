@@ -4,11 +4,10 @@ use std::fmt::Display;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::Result;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Proxy, server_name};
+use super::{FileStatus, NewServer, Proxy, server_name};
 use crate::trouble::Trouble;
 
 /// How long HAProxy can be without this worker after a reload.
@@ -24,9 +23,9 @@ impl Registration {
     /// Registers in the background, and again whenever HAProxy forgets. `address` is where HAProxy
     /// reaches the worker's public API, which should be listening already.
     pub fn start(proxy: Proxy, worker_id: impl Display, address: SocketAddr) -> Self {
-        let name = server_name(worker_id);
+        let server = NewServer { name: server_name(worker_id), address };
         let stop = CancellationToken::new();
-        let task = tokio::spawn(stay_registered(proxy, name, address, stop.clone()));
+        let task = tokio::spawn(stay_registered(proxy, server, stop.clone()));
         Self { stop: stop.drop_guard(), task }
     }
 
@@ -39,22 +38,15 @@ impl Registration {
     }
 }
 
-async fn stay_registered(proxy: Proxy, name: String, address: SocketAddr, stop: CancellationToken) {
+async fn stay_registered(proxy: Proxy, server: NewServer, stop: CancellationToken) {
     let mut trouble = Trouble::new("registering with HAProxy");
+    let mut file = FileStatus::default();
     // A call is never abandoned half way, since it could then land after the removal.
     while !stop.is_cancelled() {
-        trouble.check(register(&proxy, &name, address).await);
+        trouble.check(proxy.register(&server, &mut file).await);
         stop.run_until_cancelled(tokio::time::sleep(CHECK_EVERY)).await;
     }
-    if let Err(error) = proxy.remove(&name).await {
+    if let Err(error) = proxy.leave(&server.name).await {
         tracing::warn!("could not leave HAProxy, so the launcher will have to prune: {error:#}");
     }
-}
-
-async fn register(proxy: &Proxy, name: &str, address: SocketAddr) -> Result<()> {
-    let servers = proxy.servers().await?;
-    if servers.iter().any(|server| server.name == name && !server.in_maintenance) {
-        return Ok(());
-    }
-    proxy.enlist(name, address).await
 }

@@ -6,11 +6,12 @@ use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
 
-use super::{CALL_TIMEOUT, Server};
+use super::{CALL_TIMEOUT, NewServer, Server};
 
 /// `default-server` does not apply to servers added at run time. Without the `pool-` options they
-/// keep no idle connections.
-const SERVER_OPTIONS: &str = "check inter 1s fall 2 rise 1 pool-max-conn 64 pool-purge-delay 5s";
+/// keep no idle connections. Without `on-marked-down`, a frozen worker's clients would wait for minutes.
+const SERVER_OPTIONS: &str = "check inter 1s fall 2 rise 1 on-marked-down shutdown-sessions \
+                              pool-max-conn 64 pool-purge-delay 5s";
 
 #[derive(Clone)]
 pub(super) enum Endpoint {
@@ -35,7 +36,7 @@ impl RuntimeApi {
         Ok(lines.filter_map(parse_server).collect())
     }
 
-    pub async fn enlist(&self, name: &str, address: SocketAddr) -> Result<()> {
+    pub async fn add(&self, NewServer { name, address }: &NewServer) -> Result<()> {
         let server = format!("{}/{name}", self.backend);
         // Not `add server … enabled`, which corrupts the backend's count of servers in HAProxy 2.6.
         let commands = format!(
@@ -45,7 +46,25 @@ impl RuntimeApi {
         self.call(&commands, &["Already exists"]).await.map(drop)
     }
 
-    pub async fn remove(&self, name: &str) -> Result<()> {
+    pub async fn leave(&self, name: &str) -> Result<()> {
+        let server = format!("{}/{name}", self.backend);
+        // A draining worker fails its health checks, and HAProxy would then cut its requests.
+        let commands = format!("set server {server} state drain; disable health {server}");
+        self.call(&commands, &["No such server"]).await?;
+        self.delete_if_idle(name).await
+    }
+
+    pub async fn delete_if_idle(&self, name: &str) -> Result<()> {
+        // 4 selects servers, and -1 all of them. A row starts `pxname,svname,qcur,qmax,scur`.
+        let table = self.call(&format!("show stat {} 4 -1", self.backend), &[]).await?;
+        let is_busy = table.lines().any(|row| {
+            matches!(row.split(',').collect::<Vec<_>>()[..],
+                [_, server, _, _, sessions, ..] if server == name && sessions != "0")
+        });
+        if is_busy { Ok(()) } else { self.delete(name).await }
+    }
+
+    pub async fn delete(&self, name: &str) -> Result<()> {
         let server = format!("{}/{name}", self.backend);
         let commands = format!("set server {server} state maint; del server {server}");
         self.call(&commands, &["No such server", "still has connections"]).await.map(drop)
@@ -86,10 +105,13 @@ async fn exchange(
 /// `None` for the header, and for a server with no IP address, which is not one of ours.
 fn parse_server(row: &str) -> Option<Server> {
     const FORCED_MAINTENANCE: u32 = 1;
+    const FORCED_DRAIN: u32 = 8;
     let columns: Vec<&str> = row.split(' ').collect();
+    let admin_state: u32 = columns.get(6)?.parse().ok()?;
     Some(Server {
         name: (*columns.get(3)?).to_owned(),
         address: SocketAddr::new(columns.get(4)?.parse().ok()?, columns.get(18)?.parse().ok()?),
-        in_maintenance: columns.get(6)?.parse::<u32>().ok()? & FORCED_MAINTENANCE != 0,
+        in_maintenance: admin_state & FORCED_MAINTENANCE != 0,
+        is_draining: admin_state & FORCED_DRAIN != 0,
     })
 }
