@@ -8,7 +8,7 @@ unexport CARGO_TARGET_DIR
 SETUP := scripts/setup.sh
 # What the end-to-end tests run, besides wisk.
 TEST_TOOLS := postgres haproxy pgbouncer openssl curl chromium tests/web/package.json
-TEST_TOOLS += minio java tests/data/requirements.txt
+TEST_TOOLS += psql-16-or-later minio java tests/data/requirements.txt
 
 # Cargo picks a dependency's features from the packages and targets selected, and compiles it again
 # for each new choice. So every host command selects the whole workspace, in the release profile.

@@ -38,19 +38,21 @@ system_program() {
   have "$1" || install_package "$2" "${3:-$2}"
 }
 
-# conda_program PROGRAM PACKAGE: PROGRAM from conda-forge, in an environment of its own.
+# conda_program PROGRAM PACKAGE [OWN_NAME]: PROGRAM from conda-forge, in an environment of its own.
+# OWN_NAME is what the package calls it, if that differs.
 conda_program() {
+  local target=../conda/$1/bin/${3:-$1}
   [ ! -x "$TOOLS/bin/$1" ] || return 0
   # A namesake on the PATH is second best: it may be a wrapper, or much older.
   if ! have micromamba; then
     have "$1" && return
-    ask_user "$1" "conda create -p $TOOLS/conda/$1 -c conda-forge $2 && mkdir -p $TOOLS/bin && ln -s ../conda/$1/bin/$1 $TOOLS/bin/"
+    ask_user "$1" "conda create -p $TOOLS/conda/$1 -c conda-forge '$2' && mkdir -p $TOOLS/bin && ln -s $target $TOOLS/bin/$1"
   fi
   say "Installing $2 from conda-forge"
   rm -rf "$TOOLS/conda/$1"
   micromamba create --quiet --yes --prefix "$TOOLS/conda/$1" --channel conda-forge "$2" >&2
   mkdir -p "$TOOLS/bin"
-  ln -sf "../conda/$1/bin/$1" "$TOOLS/bin/"
+  ln -sf "$target" "$TOOLS/bin/$1"
 }
 
 # python_packages REQUIREMENTS_FILE: into the one virtual environment, $TOOLS/venv.

@@ -39,6 +39,8 @@ for tool in "$@"; do
     time) system_program /usr/bin/time time gnu-time ;;
     ip) system_program ip iproute2 ;;
     minio) conda_program minio minio-server ;;
+    # Debian 12's psql is older than sslrootcert=system.
+    psql-16-or-later) conda_program "$tool" 'postgresql>=16' psql ;;
     nomad) conda_program nomad nomad ;;
     etcd) conda_program etcd etcd ;;
     kube-apiserver) conda_program kube-apiserver kubernetes-server ;;

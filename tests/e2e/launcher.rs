@@ -8,7 +8,7 @@ use wisk_tests::*;
 
 /// A launcher's workers outlive it on purpose. This kills them when it is dropped, so it must be
 /// made before the launcher.
-fn sweeper(cluster: &Cluster) -> Process {
+pub fn sweeper(cluster: &Cluster) -> Process {
     let script = r#"
         sweep() { for file in "$0"/run/*.pid; do flock -ns "$file" true || kill -9 "$(cat "$file")"; done; }
         trap sweep TERM; echo ready now; sleep 3600 & wait"#;

@@ -163,7 +163,7 @@ fn server_line(server: &Value) -> (String, String) {
     for (field, value) in server.as_object().unwrap() {
         rest += &match field.as_str() {
             "name" | "address" | "port" => continue,
-            "check" | "ssl" if value == "enabled" => format!(" {field}"),
+            "check" | "ssl" | "check-ssl" if value == "enabled" => format!(" {field}"),
             "ssl_cafile" => format!(" ca-file {}", text(value)),
             "inter" | "fall" | "rise" | "on-marked-down" | "pool_max_conn" | "pool_purge_delay"
             | "verify" | "verifyhost" => format!(" {} {}", field.replace('_', "-"), text(value)),

@@ -14,6 +14,7 @@
 //! assert_eq!(cluster.sql().value::<i64>("select count(*) from wisk.jobs"), 1);
 //! ```
 
+mod certificates;
 mod client;
 mod cluster;
 mod command;
@@ -31,6 +32,7 @@ mod sql;
 mod up;
 mod wait;
 
+pub use certificates::Certificates;
 pub use client::{Client, Reply};
 pub use cluster::{Cluster, Worker};
 pub use command::{Finish, Output, Run, wisk};

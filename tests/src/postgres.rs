@@ -43,6 +43,11 @@ impl Postgres {
         self.folder.path().join("data")
     }
 
+    /// What it has logged since it last started.
+    pub fn log(&self) -> String {
+        self.server.as_ref().unwrap().stderr()
+    }
+
     /// Stops as a crash would: connections break, and the next start replays the log.
     pub fn stop(&mut self) {
         self.server = None;
@@ -51,7 +56,7 @@ impl Postgres {
     /// Starts again, on the same data and port.
     pub fn resume(&mut self) {
         let mut command = unprivileged("postgres", &self.data_dir());
-        command.args(["-D", ".", "-h", "127.0.0.1", "-k", "", "-c", "fsync=off", "-p"]);
+        command.args(["-D", ".", "-h", "127.0.0.1", "-k", ".", "-c", "fsync=off", "-p"]);
         command.arg(self.port.number.to_string());
         let mut server = Process::spawn_stopped_by(Signal::QUIT, &mut command);
         server.wait_for_log("ready to accept connections");

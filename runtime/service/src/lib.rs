@@ -7,12 +7,14 @@ mod metrics;
 pub mod proxy;
 mod server;
 pub mod store;
+mod tls;
 mod trouble;
 pub mod web;
 pub mod wire;
 mod worker;
 
 pub use server::Server;
+pub use tls::WorkerTls;
 pub use worker::{Collected, WorkerConfig, collect_garbage};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -26,11 +28,6 @@ pub(crate) fn http_client() -> reqwest::ClientBuilder {
 /// The same for a user's client, which may well reach the cluster through a proxy.
 pub fn outside_http_client() -> reqwest::ClientBuilder {
     // reqwest needs a provider even for plain HTTP. This fails only if there is one already.
-    let _ = tls_provider().install_default();
+    let _ = tls::provider().install_default();
     reqwest::Client::builder()
-}
-
-#[allow(deprecated, reason = "the other provider, aws-lc, takes minutes to build")]
-fn tls_provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }

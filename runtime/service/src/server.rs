@@ -45,6 +45,8 @@ impl Server {
         let identity = store.identity().await?;
         let credential =
             peers::credential(config.internal_secret.as_ref().unwrap_or(&identity.secret))?;
+        let tls = config.tls.clone();
+        let acceptor = tls.as_ref().map(|tls| tls.acceptor.clone());
         let host = config.advertise_host.as_deref();
         let (public, address) = bind(config.listen, host).await?;
         let (internal, internal_address) = bind(config.internal_listen, host).await?;
@@ -57,28 +59,39 @@ impl Server {
         let id = hex::encode(rand::random::<[u8; 6]>());
         engine.member.address = peers::address(internal_address, &id);
         engine.member.id.clone_from(&id);
-        engine.network = Some(Arc::new(peers::Peers::new(credential.clone())?));
+        engine.network = Some(Arc::new(peers::Peers::new(credential.clone(), tls.as_ref())?));
         let worker = Worker::new(config, engine, store, address, identity.cluster_id)?;
 
         let router = peers::router(worker.engine.clone(), &id, credential);
-        tokio::spawn(http::serve(internal, router, peers::IDLE, worker.closing.clone()));
+        tokio::spawn(http::serve(
+            internal,
+            acceptor.clone(),
+            router,
+            peers::IDLE,
+            worker.closing.clone(),
+        ));
         let duties = worker.start().await?;
         let router = api::router(worker.clone());
         let public_port = tokio::spawn(http::serve(
             public,
+            acceptor,
             router,
             worker.config.client_timeout,
             worker.closing.clone(),
         ));
-        let registration =
-            worker.config.proxy.clone().map(|proxy| Registration::start(proxy, &id, address));
+        let registration = worker
+            .config
+            .proxy
+            .clone()
+            .map(|proxy| Registration::start(proxy, &id, address, tls.as_ref()));
         tracing::info!(worker = id, %address, %internal_address, "the worker is serving");
         Ok(Self { worker, address, duties, public_port, registration })
     }
 
     /// Where the public API is reached.
-    pub fn address(&self) -> SocketAddr {
-        self.address
+    pub fn url(&self) -> String {
+        let scheme = if self.worker.config.tls.is_some() { "https" } else { "http" };
+        format!("{scheme}://{}", self.address)
     }
 
     /// Resolves only if one of the worker's loops has crashed. Then the process should end, since

@@ -1,6 +1,7 @@
 //! HAProxy as an edge host runs it: with TLS, and edited from other hosts.
 
 mod data_plane_stand_in;
+mod worker_tls;
 
 use std::fs;
 use std::io::{ErrorKind, Read, Write};

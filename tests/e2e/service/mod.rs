@@ -6,6 +6,7 @@ mod database;
 mod drain;
 mod jobs;
 mod leases;
+mod like_psql;
 mod parallelism;
 mod queue;
 mod retention;

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use percent_encoding::percent_decode_str;
+use wisk_service::store::ConnectionSettings;
 
 use crate::exit::Usage;
 use crate::flags::DatabaseFlags;
@@ -28,55 +28,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (url, password) = take_password(&args.database.url()?)?;
+    let settings = ConnectionSettings::parse(&args.database.url()?);
+    let mut settings = settings.map_err(|error| Usage(error.to_string()))?;
     let mut psql = Command::new(programs::postgres("psql", None)?);
     // Every user of the machine can read a process's arguments.
-    psql.envs(password.map(|password| ("PGPASSWORD", password)));
-    Err(psql.args(["--dbname", &url]).args(args.args).exec()).context("cannot run psql")
-}
-
-/// By hand, since Postgres's URLs may have several hosts or none, which no URL parser allows.
-fn take_password(url: &str) -> Result<(String, Option<String>)> {
-    let (scheme, rest) = url.split_once("://").ok_or_else(|| {
-        Usage("the database must be given as postgres://USER:PASSWORD@HOST:PORT/NAME".to_owned())
-    })?;
-    let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let mut password = None;
-    let mut url = format!("{scheme}://{place}");
-    if let Some((credentials, hosts)) = place.rsplit_once('@')
-        && let Some((user, secret)) = credentials.split_once(':')
-    {
-        (url, password) = (format!("{scheme}://{user}@{hosts}"), Some(secret));
-    }
-    let mut separator = '?';
-    for setting in query.split_terminator('&') {
-        match setting.strip_prefix("password=") {
-            Some(secret) => password = Some(secret),
-            None => {
-                url.push(std::mem::replace(&mut separator, '&'));
-                url.push_str(setting);
-            }
-        }
-    }
-    Ok((url, password.map(|secret| percent_decode_str(secret).decode_utf8_lossy().into_owned())))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_password_leaves_the_url_wherever_it_stands() {
-        for (given, url, password) in [
-            ("postgres://u:p%40ss@a:1,b:2/d", "postgres://u@a:1,b:2/d", Some("p@ss")),
-            (
-                "postgres://u@/d?password=x&host=/run&a=b",
-                "postgres://u@/d?host=/run&a=b",
-                Some("x"),
-            ),
-            ("postgres://h:5432/d?user=me@corp", "postgres://h:5432/d?user=me@corp", None),
-        ] {
-            assert_eq!(take_password(given).unwrap(), (url.into(), password.map(Into::into)));
-        }
-    }
+    psql.envs(settings.take("password").map(|password| ("PGPASSWORD", password)));
+    Err(psql.args(["--dbname", &settings.to_pairs()]).args(args.args).exec())
+        .context("cannot run psql")
 }

@@ -1,10 +1,11 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use anyhow::ensure;
 use clap::value_parser;
 use wisk_service::proxy::Proxy;
 use wisk_service::store::Store;
-use wisk_service::{Server, WorkerConfig};
+use wisk_service::{Server, WorkerConfig, WorkerTls};
 
 use crate::exit::Usage;
 use crate::flags::{DatabaseFlags, EngineFlags};
@@ -40,9 +41,56 @@ pub struct Args {
     #[arg(long, env = "WISK_PROXY", value_name = "URL", hide_env_values = true)]
     proxy: Option<String>,
     #[command(flatten)]
+    tls: TlsFlags,
+    #[command(flatten)]
     worker: WorkerFlags,
     #[command(flatten)]
     log: LogFlags,
+}
+
+#[derive(clap::Args)]
+struct TlsFlags {
+    /// Use TLS on both ports, with this certificate chain: a PEM file, or its text
+    #[arg(long, env = "WISK_TLS_CERT", value_name = "PEM", hide_env_values = true, requires_all = ["tls_key", "tls_ca"])]
+    tls_cert: Option<String>,
+    /// The certificate's private key
+    #[arg(
+        long,
+        env = "WISK_TLS_KEY",
+        value_name = "PEM",
+        hide_env_values = true,
+        requires = "tls_cert"
+    )]
+    tls_key: Option<String>,
+    /// The authorities that sign workers' certificates
+    #[arg(
+        long,
+        env = "WISK_TLS_CA",
+        value_name = "PEM",
+        hide_env_values = true,
+        requires = "tls_cert"
+    )]
+    tls_ca: Option<String>,
+    /// The name that every worker's certificate has
+    #[arg(long, env = "WISK_TLS_NAME", value_name = "NAME", default_value = "wisk")]
+    tls_name: String,
+}
+
+impl TlsFlags {
+    /// Fails unless HAProxy and this worker agree on whether to use TLS.
+    fn load(&self, proxy: Option<&Proxy>) -> anyhow::Result<Option<WorkerTls>> {
+        let proxy_uses_tls = proxy.map(Proxy::reaches_workers_by_tls);
+        let (Some(cert), Some(key), Some(ca)) = (&self.tls_cert, &self.tls_key, &self.tls_ca)
+        else {
+            ensure!(proxy_uses_tls != Some(true), "the proxy URL's ca-file needs --tls-cert");
+            return Ok(None);
+        };
+        ensure!(
+            proxy_uses_tls != Some(false),
+            "with --tls-cert, add ca-file=PATH to the proxy URL: the CA's file on HAProxy's host"
+        );
+        WorkerTls::load(cert, key, ca, &self.tls_name).map(Some)
+    }
 }
 
 /// The flags that `wisk up` takes too, and passes on.
@@ -73,13 +121,15 @@ pub struct WorkerFlags {
 pub fn run(args: Args) -> anyhow::Result<()> {
     args.log.start()?;
     let seconds = |count: u32| Duration::from_secs(count.into());
-    let proxy = args.proxy.as_deref().map(Proxy::from_url).transpose();
+    let usage = |error: anyhow::Error| Usage(format!("{error:#}"));
+    let proxy = args.proxy.as_deref().map(Proxy::from_url).transpose().map_err(usage)?;
     let config = WorkerConfig {
         listen: args.listen,
         internal_listen: args.internal_listen,
         advertise_host: args.advertise_host,
         internal_secret: args.internal_secret,
-        proxy: proxy.map_err(|error| Usage(format!("{error:#}")))?,
+        tls: args.tls.load(proxy.as_ref()).map_err(usage)?,
+        proxy,
         drivers: args.worker.drivers,
         lease: seconds(args.worker.lease_secs),
         grace: seconds(args.worker.grace_secs),
@@ -95,7 +145,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             server = Server::start(&store, config, engine) => server?,
             () = signals.next() => return Ok(()),
         };
-        terminal::stdout(|out| writeln!(out, "ready http://{}", server.address()))?;
+        terminal::stdout(|out| writeln!(out, "ready {}", server.url()))?;
         tokio::select! {
             error = server.broken() => return Err(error),
             () = signals.next() => {}

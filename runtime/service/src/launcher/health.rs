@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use reqwest::Client;
 
+use crate::tls::{self, Verifier};
 use crate::wire;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -25,11 +26,14 @@ pub(super) struct Prober(Client);
 
 impl Prober {
     pub fn new() -> Result<Self> {
-        Ok(Self(crate::http_client().tls_certs_only([]).timeout(TIMEOUT).build()?))
+        // A probe sends nothing secret and can only cause a removal, so any certificate will do.
+        let tls = tls::client(Verifier::accept_any())?.with_no_client_auth();
+        Ok(Self(crate::http_client().tls_backend_preconfigured(tls).timeout(TIMEOUT).build()?))
     }
 
-    pub async fn probe(&self, address: SocketAddr) -> Health {
-        let request = self.0.get(format!("http://{address}/healthz"));
+    pub async fn probe(&self, address: SocketAddr, uses_tls: bool) -> Health {
+        let scheme = if uses_tls { "https" } else { "http" };
+        let request = self.0.get(format!("{scheme}://{address}/healthz"));
         match async { request.send().await?.bytes().await }.await {
             Ok(body) => match serde_json::from_slice::<wire::Health>(&body) {
                 Ok(health) => {

@@ -140,7 +140,8 @@ impl Launcher {
     /// or not, so that it goes on without the database.
     async fn prune(&mut self) -> Result<u32> {
         let servers = self.proxy.servers().await?;
-        let healths = join_all(servers.iter().map(|it| self.prober.probe(it.address))).await;
+        let tls = self.proxy.reaches_workers_by_tls();
+        let healths = join_all(servers.iter().map(|it| self.prober.probe(it.address, tls))).await;
         let were_silent = std::mem::take(&mut self.silent_since);
         let mut serving = 0;
         let mut dead = Vec::new();

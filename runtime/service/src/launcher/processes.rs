@@ -34,8 +34,8 @@ pub struct Processes {
 struct Worker {
     daemon: Daemon,
     started: Instant,
-    /// Known once it is ready.
-    address: Option<SocketAddr>,
+    /// Known once it is ready, with whether it uses TLS.
+    address: Option<(SocketAddr, bool)>,
     last_answer: Instant,
     draining: bool,
 }
@@ -153,9 +153,9 @@ impl Worker {
             self.address = ready_address(&self.daemon.log_file());
             self.last_answer = Instant::now();
         }
-        let Some(address) = self.address else { return };
+        let Some((address, uses_tls)) = self.address else { return };
         let silence = self.last_answer.elapsed();
-        match prober.probe(address).await {
+        match prober.probe(address, uses_tls).await {
             Health::Answers { draining, .. } => {
                 self.last_answer = Instant::now();
                 self.draining |= draining;
@@ -176,9 +176,12 @@ impl Worker {
     }
 }
 
-fn ready_address(log: &Path) -> Option<SocketAddr> {
+fn ready_address(log: &Path) -> Option<(SocketAddr, bool)> {
     let mut lines = BufReader::new(File::open(log).ok()?).lines().map_while(Result::ok);
-    lines.find_map(|line| line.strip_prefix("ready http://")?.parse().ok())
+    lines.find_map(|line| {
+        let (scheme, address) = line.strip_prefix("ready ")?.split_once("://")?;
+        Some((address.parse().ok()?, scheme == "https"))
+    })
 }
 
 /// The pause after a crash, which doubles while crashes keep coming.

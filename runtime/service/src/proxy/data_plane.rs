@@ -210,11 +210,19 @@ impl DataPlane {
 
 /// The same options as the Runtime API's client gives, by this API's names. Times are in ms.
 fn settings(server: &NewServer) -> Value {
-    json!({
+    let mut settings = json!({
         "name": server.name, "address": server.address.ip(), "port": server.address.port(),
         "check": "enabled", "inter": 1000, "fall": 2, "rise": 1,
         "on-marked-down": "shutdown-sessions", "pool_max_conn": 64, "pool_purge_delay": 5000,
-    })
+    });
+    if let Some(tls) = &server.tls {
+        settings["ssl"] = "enabled".into();
+        settings["check-ssl"] = "enabled".into();
+        settings["verify"] = "required".into();
+        settings["ssl_cafile"] = tls.ca_file.as_str().into();
+        settings["verifyhost"] = tls.name.as_str().into();
+    }
+    settings
 }
 
 async fn send(request: RequestBuilder) -> Result<Answer> {

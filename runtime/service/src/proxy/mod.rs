@@ -23,7 +23,11 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One backend of one HAProxy.
 #[derive(Clone)]
-pub struct Proxy(Api);
+pub struct Proxy {
+    api: Api,
+    /// The file on HAProxy's host that it checks workers' certificates against, if they use TLS.
+    ca_file: Option<String>,
+}
 
 #[derive(Clone)]
 enum Api {
@@ -45,6 +49,13 @@ pub(crate) struct Server {
 struct NewServer {
     name: String,
     address: SocketAddr,
+    tls: Option<ServerTls>,
+}
+
+struct ServerTls {
+    ca_file: String,
+    /// What the certificate must be for.
+    name: String,
 }
 
 pub(crate) fn server_name(worker_id: impl Display) -> String {
@@ -53,17 +64,21 @@ pub(crate) fn server_name(worker_id: impl Display) -> String {
 
 impl Proxy {
     /// `unix:///PATH` and `tcp://HOST:PORT` name the Runtime API, and
-    /// `http(s)://USER:PASSWORD@HOST:PORT` the Data Plane API. Each may end in `?backend=NAME`.
+    /// `http(s)://USER:PASSWORD@HOST:PORT` the Data Plane API. Each takes the options `backend`
+    /// and `ca-file`.
     ///
     /// No error repeats the URL, because it may hold a password.
     pub fn from_url(url: &str) -> Result<Self> {
         const FORMS: &str = "use unix:///PATH or tcp://HOST:PORT for HAProxy's Runtime API, \
                              or http(s)://USER:PASSWORD@HOST:PORT for its Data Plane API";
         let url = Url::parse(url).with_context(|| format!("the proxy is not a URL; {FORMS}"))?;
-        let mut backend = DEFAULT_BACKEND.to_owned();
+        let (mut backend, mut ca_file) = (DEFAULT_BACKEND.to_owned(), None);
         for (key, value) in url.query_pairs() {
-            ensure!(key == "backend", "the proxy URL has no option `{key}`, only `backend`");
-            backend = value.into_owned();
+            match &*key {
+                "backend" => backend = value.into_owned(),
+                "ca-file" => ca_file = Some(value.into_owned()),
+                _ => bail!("the proxy URL has no option `{key}`, only `backend` and `ca-file`"),
+            }
         }
         // The name goes into commands and paths unquoted. These are the characters HAProxy allows.
         let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
@@ -71,7 +86,13 @@ impl Proxy {
             !backend.is_empty() && backend.chars().all(allowed),
             "`{backend}` is not the name of an HAProxy backend"
         );
-        Ok(Self(match (url.scheme(), url.host_str(), url.port()) {
+        ensure!(
+            ca_file
+                .iter()
+                .all(|file| !file.is_empty() && file.chars().all(|c| allowed(c) || c == '/')),
+            "the proxy URL's ca-file must be a path of letters, digits and `/-_.:`"
+        );
+        let api = match (url.scheme(), url.host_str(), url.port()) {
             ("unix", None, _) => {
                 let path = percent_decode_str(url.path()).decode_utf8()?.into_owned();
                 Api::Runtime(RuntimeApi { endpoint: Endpoint::Unix(path), backend })
@@ -82,11 +103,16 @@ impl Proxy {
             }),
             ("http" | "https", ..) => Api::DataPlane(DataPlane::new(url, backend)?),
             _ => bail!("the proxy URL is not understood; {FORMS}"),
-        }))
+        };
+        Ok(Self { api, ca_file })
+    }
+
+    pub fn reaches_workers_by_tls(&self) -> bool {
+        self.ca_file.is_some()
     }
 
     pub(crate) async fn servers(&self) -> Result<Vec<Server>> {
-        let mut servers = match &self.0 {
+        let mut servers = match &self.api {
             Api::Runtime(api) => api.servers().await?,
             Api::DataPlane(api) => api.servers().await?,
         };
@@ -99,7 +125,7 @@ impl Proxy {
     async fn register(&self, server: &NewServer, file: &mut FileStatus) -> Result<()> {
         let listed = self.servers().await?;
         let is_enabled = listed.iter().any(|it| it.name == server.name && !it.in_maintenance);
-        match &self.0 {
+        match &self.api {
             Api::Runtime(_) if is_enabled => Ok(()),
             Api::Runtime(api) => api.add(server).await,
             Api::DataPlane(api) => api.register(server, is_enabled, file).await,
@@ -111,7 +137,7 @@ impl Proxy {
     ///
     /// Maintenance would not do: it marks the server down, and HAProxy then cuts its requests.
     async fn leave(&self, name: &str) -> Result<()> {
-        match &self.0 {
+        match &self.api {
             Api::Runtime(api) => api.leave(name).await,
             Api::DataPlane(api) => api.leave(name).await,
         }
@@ -120,7 +146,7 @@ impl Proxy {
     /// Removes a worker that no longer answers. One that is draining keeps its requests, since it
     /// closes its port before it has answered the last. The server may stay listed for a while.
     pub(crate) async fn remove(&self, server: &Server) -> Result<()> {
-        match &self.0 {
+        match &self.api {
             Api::Runtime(api) if server.is_draining => api.delete_if_idle(&server.name).await,
             Api::Runtime(api) => api.delete(&server.name).await,
             Api::DataPlane(api) => api.remove(server).await,
@@ -142,6 +168,7 @@ mod tests {
             ("http://admin:hunter2@edge:port", "not a URL"),
             ("http://admin:hunter2@edge?backends=a", "no option `backends`"),
             ("tcp://edge:9999?backend=a;shutdown", "not the name of an HAProxy backend"),
+            ("tcp://edge:9999?ca-file=a%20verify%20none", "ca-file must be a path"),
         ] {
             let message = format!("{:#}", Proxy::from_url(url).err().expect(url));
             assert!(message.contains(cause) && !message.contains("hunter2"), "{url}: {message}");

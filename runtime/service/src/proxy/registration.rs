@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{FileStatus, NewServer, Proxy, server_name};
+use super::{FileStatus, NewServer, Proxy, ServerTls, server_name};
+use crate::WorkerTls;
 use crate::trouble::Trouble;
 
 /// How long HAProxy can be without this worker after a reload.
@@ -22,8 +23,15 @@ pub struct Registration {
 impl Registration {
     /// Registers in the background, and again whenever HAProxy forgets. `address` is where HAProxy
     /// reaches the worker's public API, which should be listening already.
-    pub fn start(proxy: Proxy, worker_id: impl Display, address: SocketAddr) -> Self {
-        let server = NewServer { name: server_name(worker_id), address };
+    pub fn start(
+        proxy: Proxy,
+        worker_id: impl Display,
+        address: SocketAddr,
+        tls: Option<&WorkerTls>,
+    ) -> Self {
+        let tls = proxy.ca_file.clone().zip(tls);
+        let tls = tls.map(|(ca_file, tls)| ServerTls { ca_file, name: tls.name.clone() });
+        let server = NewServer { name: server_name(worker_id), address, tls };
         let stop = CancellationToken::new();
         let task = tokio::spawn(stay_registered(proxy, server, stop.clone()));
         Self { stop: stop.drop_guard(), task }

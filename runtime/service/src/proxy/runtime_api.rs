@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
 
-use super::{CALL_TIMEOUT, NewServer, Server};
+use super::{CALL_TIMEOUT, NewServer, Server, ServerTls};
 
 /// `default-server` does not apply to servers added at run time. Without the `pool-` options they
 /// keep no idle connections. Without `on-marked-down`, a frozen worker's clients would wait for minutes.
@@ -36,11 +36,15 @@ impl RuntimeApi {
         Ok(lines.filter_map(parse_server).collect())
     }
 
-    pub async fn add(&self, NewServer { name, address }: &NewServer) -> Result<()> {
+    pub async fn add(&self, NewServer { name, address, tls }: &NewServer) -> Result<()> {
+        let tls = tls.as_ref().map_or(String::new(), |ServerTls { ca_file, name }| {
+            // For a server added at run time, `ssl` does not imply `check-ssl`.
+            format!(" ssl check-ssl verify required ca-file {ca_file} verifyhost {name}")
+        });
         let server = format!("{}/{name}", self.backend);
         // Not `add server … enabled`, which corrupts the backend's count of servers in HAProxy 2.6.
         let commands = format!(
-            "add server {server} {address} {SERVER_OPTIONS}; \
+            "add server {server} {address} {SERVER_OPTIONS}{tls}; \
              enable health {server}; enable server {server}"
         );
         self.call(&commands, &["Already exists"]).await.map(drop)

@@ -1,64 +1,62 @@
-//! Reads a database URL, with libpq's TLS settings, which the client library leaves to us.
+//! How to reach the database, with libpq's rules for TLS, which the client library leaves to us.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+mod settings;
+
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use percent_encoding::percent_decode_str;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::verify_server_cert_signed_by_trust_anchor;
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use anyhow::{Context, Result, bail, ensure};
 use tokio_postgres::Config;
-use tokio_postgres::config::SslMode;
+use tokio_postgres::config::{self, Host};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-const TLS_SETTINGS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
+use crate::tls::{self, Authorities, Pem, RequiredName, Verifier};
+pub use settings::ConnectionSettings;
 
 pub(super) struct Target {
     pub config: Config,
     pub tls: MakeRustlsConnect,
 }
 
+/// From the weakest to the strongest.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum SslMode {
+    Disable,
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
+}
+
 impl Target {
     /// No error quotes the URL, which may hold a password.
-    pub fn parse(url: &str) -> anyhow::Result<Self> {
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let mut tls = HashMap::new();
-        let mut others = Vec::new();
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            match pair.split_once('=').filter(|(key, _)| TLS_SETTINGS.contains(key)) {
-                Some((key, value)) => {
-                    tls.insert(key, percent_decode_str(value).decode_utf8_lossy().into_owned());
-                }
-                None => others.push(pair),
-            }
-        }
-        let rest = if others.is_empty() {
-            base.to_owned()
-        } else {
-            format!("{base}?{}", others.join("&"))
-        };
-        let mut config: Config = rest.parse().context(
-            "the database URL is not of the form postgres://USER:PASSWORD@HOST:PORT/NAME",
-        )?;
+    pub fn parse(url: &str) -> Result<Self> {
+        let mut settings = ConnectionSettings::parse(url)?;
+        settings.add_environment();
+        settings.drop_empty();
+        let [mode, root, certificate, key] =
+            ["sslmode", "sslrootcert", "sslcert", "sslkey"].map(|key| settings.take(key));
+        let mut config: Config = settings.to_pairs().parse().context(settings::FORM)?;
 
-        match tls.get("sslmode").map(String::as_str) {
-            None => &mut config,
-            Some("disable") => config.ssl_mode(SslMode::Disable),
-            Some("allow" | "prefer") => config.ssl_mode(SslMode::Prefer),
-            Some("require" | "verify-ca" | "verify-full") => config.ssl_mode(SslMode::Require),
-            Some(other) => bail!(
-                "there is no sslmode `{other}`; there are disable, prefer, require, verify-ca and verify-full"
-            ),
-        };
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-            config.password(password);
+        let mut mode = ssl_mode(mode.as_deref(), root.as_deref())?;
+        // Postgres has no TLS on a Unix socket, so libpq ignores the mode there.
+        let is_socket = |host: &Host| matches!(host, Host::Unix(_));
+        if config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(is_socket) {
+            mode = SslMode::Disable;
         }
+        config.ssl_mode(match mode {
+            SslMode::Disable => config::SslMode::Disable,
+            SslMode::Prefer => config::SslMode::Prefer,
+            _ => config::SslMode::Require,
+        });
+        let client = tls::client(verifier(mode, root.as_deref())?)?;
+        let client = match (certificate, key) {
+            _ if mode == SslMode::Disable => client.with_no_client_auth(),
+            (None, None) => client.with_no_client_auth(),
+            (Some(chain), Some(key)) => client
+                .with_client_cert_resolver(tls::identity(&Pem::read(&chain)?, &Pem::read(&key)?)?),
+            _ => bail!("sslcert and sslkey must be given together"),
+        };
+
         if config.get_application_name().is_none() {
             config.application_name("wisk");
         }
@@ -68,109 +66,45 @@ impl Target {
         // A listening connection sends nothing, so only this shows that its server has vanished.
         config.keepalives_idle(Duration::from_secs(15));
         config.keepalives_interval(Duration::from_secs(5)).keepalives_retries(3);
-        Ok(Self { config, tls: connector(&tls)? })
+        Ok(Self { config, tls: MakeRustlsConnect::new(client) })
     }
 }
 
-fn connector(settings: &HashMap<&str, String>) -> anyhow::Result<MakeRustlsConnect> {
-    let setting = |key: &str| settings.get(key).map(String::as_str);
-    let provider = Arc::new(crate::tls_provider());
-    let algorithms = provider.signature_verification_algorithms;
-    let roots = match (setting("sslmode"), setting("sslrootcert")) {
-        (Some("verify-full"), None | Some("system")) | (_, Some("system")) => Some(system_roots()?),
-        (Some("verify-ca"), None) => bail!("sslmode=verify-ca needs sslrootcert=FILE"),
-        (_, Some(file)) => {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(certificates(file)?);
-            Some(roots)
-        }
-        (_, None) => None,
+fn ssl_mode(name: Option<&str>, root: Option<&str>) -> Result<SslMode> {
+    let trusts_system = root == Some("system");
+    let mode = match name {
+        None if trusts_system => SslMode::VerifyFull,
+        Some("disable") => SslMode::Disable,
+        None | Some("allow" | "prefer") => SslMode::Prefer,
+        Some("require") => SslMode::Require,
+        Some("verify-ca") => SslMode::VerifyCa,
+        Some("verify-full") => SslMode::VerifyFull,
+        Some(other) => bail!(
+            "there is no sslmode `{other}`; there are disable, prefer, require, verify-ca and verify-full"
+        ),
     };
     // Anyone can get a certificate from the system's authorities, so only the name means anything.
-    let checks_name =
-        setting("sslmode") == Some("verify-full") || setting("sslrootcert") == Some("system");
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let builder = match roots {
-        Some(roots) if checks_name => builder.with_root_certificates(roots),
-        roots => builder
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(AnyName { roots, algorithms })),
+    ensure!(
+        !trusts_system || mode == SslMode::VerifyFull,
+        "sslrootcert=system needs sslmode=verify-full, not {}; see also PGSSLMODE and PGSSLROOTCERT",
+        name.unwrap_or_default()
+    );
+    Ok(mode)
+}
+
+fn verifier(mode: SslMode, root: Option<&str>) -> Result<Verifier> {
+    // Not under `prefer`, where libpq goes on without TLS if this file is for another server.
+    let default_root = std::env::home_dir()
+        .map(|home| home.join(".postgresql/root.crt"))
+        .filter(|file| mode >= SslMode::Require && file.exists());
+    let authorities = match (mode, root.or(default_root.as_deref().and_then(|it| it.to_str()))) {
+        (SslMode::Disable, _) | (SslMode::Prefer | SslMode::Require, None) => {
+            return Ok(Verifier::accept_any());
+        }
+        (SslMode::VerifyCa, None) => bail!("sslmode=verify-ca needs sslrootcert=FILE"),
+        (SslMode::VerifyFull, None | Some("system")) => Authorities::system()?,
+        (_, Some(file)) => Authorities::listed_in(&Pem::read(file)?)?,
     };
-    Ok(MakeRustlsConnect::new(match (setting("sslcert"), setting("sslkey")) {
-        (None, None) => builder.with_no_client_auth(),
-        (Some(chain), Some(key)) => {
-            let key = PrivateKeyDer::from_pem_file(key)
-                .map_err(|error| anyhow!("cannot read the key in {key}: {error}"))?;
-            builder.with_client_auth_cert(certificates(chain)?, key)?
-        }
-        _ => bail!("sslcert and sslkey must be given together"),
-    }))
-}
-
-fn system_roots() -> anyhow::Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    ensure!(!roots.is_empty(), "this system has no CA certificates; give sslrootcert=FILE");
-    Ok(roots)
-}
-
-fn certificates(file: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found: Vec<_> = CertificateDer::pem_file_iter(file)
-        .and_then(Iterator::collect)
-        .map_err(|error| anyhow!("cannot read the certificates in {file}: {error}"))?;
-    ensure!(!found.is_empty(), "{file} holds no PEM certificate");
-    Ok(found)
-}
-
-/// The modes below `verify-full`: the chain is checked if there are roots, and the name never.
-#[derive(Debug)]
-struct AnyName {
-    roots: Option<RootCertStore>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for AnyName {
-    fn verify_server_cert(
-        &self,
-        leaf: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(roots) = &self.roots {
-            let leaf = ParsedCertificate::try_from(leaf)?;
-            verify_server_cert_signed_by_trust_anchor(
-                &leaf,
-                roots,
-                chain,
-                now,
-                self.algorithms.all,
-            )?;
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+    let name = if mode == SslMode::VerifyFull { RequiredName::Host } else { RequiredName::Any };
+    Ok(Verifier::new(authorities, name))
 }

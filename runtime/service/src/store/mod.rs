@@ -27,6 +27,7 @@ use wisk_engine::Fault;
 
 pub(crate) use cluster::Heartbeat;
 pub use cluster::QueueDepth;
+pub use connect::ConnectionSettings;
 use connect::Target;
 pub(crate) use jobs::{Scope, Submission};
 pub use migrate::SCHEMA_VERSION;

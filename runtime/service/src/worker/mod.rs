@@ -44,6 +44,8 @@ pub struct WorkerConfig {
     pub advertise_host: Option<String>,
     /// The cluster's own, kept in Postgres, if absent.
     pub internal_secret: Option<String>,
+    /// For both ports, and for calls to other workers.
+    pub tls: Option<crate::WorkerTls>,
     pub proxy: Option<Proxy>,
     pub drivers: u32,
     pub lease: Duration,

@@ -13,6 +13,8 @@ use subtle::ConstantTimeEq;
 use tokio::runtime::Handle;
 use wisk_engine::{Engine, Network};
 
+use crate::WorkerTls;
+
 /// How long the port keeps an idle connection. Callers let theirs go in half the time.
 pub const IDLE: Duration = Duration::from_secs(120);
 
@@ -43,20 +45,26 @@ pub fn router(engine: Engine, worker: &str, credential: HeaderValue) -> Router {
 
 pub struct Peers {
     client: reqwest::Client,
+    scheme: &'static str,
     credential: HeaderValue,
     runtime: Handle,
 }
 
 impl Peers {
-    pub fn new(credential: HeaderValue) -> anyhow::Result<Self> {
-        let client = crate::http_client()
-            .tls_certs_only([])
+    pub fn new(credential: HeaderValue, tls: Option<&WorkerTls>) -> anyhow::Result<Self> {
+        let (scheme, client) = match tls {
+            Some(tls) => {
+                ("https", crate::http_client().tls_backend_preconfigured(tls.client.clone()))
+            }
+            None => ("http", crate::http_client().tls_certs_only([])),
+        };
+        let client = client
             .redirect(reqwest::redirect::Policy::none())
             .tcp_nodelay(true)
             .connect_timeout(Duration::from_secs(5))
             .pool_idle_timeout(IDLE / 2)
             .build()?;
-        Ok(Self { client, credential, runtime: Handle::current() })
+        Ok(Self { client, scheme, credential, runtime: Handle::current() })
     }
 }
 
@@ -64,7 +72,7 @@ impl Network for Peers {
     fn call(&self, address: &str, request: Bytes) -> BoxFuture<'static, Result<Bytes, String>> {
         let request = self
             .client
-            .post(format!("http://{address}/v1"))
+            .post(format!("{}://{address}/v1", self.scheme))
             .header(header::AUTHORIZATION, self.credential.clone())
             .body(request);
         Box::pin(async move {
