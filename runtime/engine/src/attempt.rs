@@ -9,6 +9,7 @@ use wisk_data::{Access, Caller, Ledger, Roots};
 
 use crate::blocks::Blocks;
 use crate::engine::Worker;
+use crate::executor::StartedRuns;
 use crate::log::Log;
 use crate::sandbox::{Allowance, Program, Sandbox, Snapshot};
 use crate::stop::Stop;
@@ -34,6 +35,7 @@ pub(crate) struct Attempt {
     /// The latest action's number and snapshot.
     pub snapshot: Mutex<Option<(u32, Arc<Snapshot>)>>,
     pub output_bytes: AtomicU64,
+    pub started: StartedRuns,
     roots: Roots,
 }
 
@@ -59,6 +61,7 @@ impl Attempt {
             limits: worker.limits.clone(),
             snapshot: Mutex::default(),
             output_bytes: AtomicU64::default(),
+            started: StartedRuns::default(),
             spec,
             info,
             program,

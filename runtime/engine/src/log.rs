@@ -8,6 +8,9 @@ use crate::Limits;
 use crate::fault::over_limit;
 use crate::limits::mib;
 
+const PAUSE_NOTICE: &str = "[the log is too long to follow; its end comes when the job ends]\n";
+
+#[derive(Default)]
 pub(crate) struct Log {
     half: usize,
     limit_mb: u64,
@@ -18,13 +21,13 @@ pub(crate) struct Log {
     head: String,
     tail: VecDeque<u8>,
     left_out: u64,
+    has_announced_pause: bool,
 }
 
 impl Log {
     pub fn new(limits: &Limits) -> Self {
         let half = (mib(limits.log_kept_mb) / 2) as usize;
-        let (head, tail) = Default::default();
-        Self { half, limit_mb: limits.log_mb, written: 0, head_room: half, head, tail, left_out: 0 }
+        Self { half, limit_mb: limits.log_mb, head_room: half, ..Self::default() }
     }
 
     pub fn write(&mut self, text: &str) -> Result<(), Fault> {
@@ -47,14 +50,18 @@ impl Log {
         Ok(())
     }
 
-    /// What is sure to be kept and was not yet taken.
+    /// What is sure to be kept and was not yet taken. Once the head is full, a last line says so.
     pub fn take_head(&mut self) -> String {
-        std::mem::take(&mut self.head)
+        let mut text = std::mem::take(&mut self.head);
+        if !self.tail.is_empty() && !std::mem::replace(&mut self.has_announced_pause, true) {
+            text.push_str(PAUSE_NOTICE);
+        }
+        text
     }
 
     /// All that is held, after which a new head begins.
     pub fn take_all(&mut self) -> String {
-        let mut text = self.take_head();
+        let mut text = std::mem::take(&mut self.head);
         let mut tail = Vec::from(std::mem::take(&mut self.tail));
         if self.left_out > 0 {
             let newline = tail.iter().position(|byte| *byte == b'\n');
@@ -76,8 +83,9 @@ mod tests {
     fn a_long_log_keeps_its_head_and_tail_and_counts_the_rest() {
         let mut log = Log::new(&Limits { log_kept_mb: 1, ..Limits::default() });
         (0..200_000).for_each(|line| log.write(&format!("{line:09}\n")).unwrap());
-        let kept = log.take_head() + &log.take_all();
-        let (head, rest) = kept.split_once('[').unwrap();
+        let kept = log.take_head() + &log.take_head() + &log.take_all();
+        let (head, rest) = kept.split_once(&format!("{PAUSE_NOTICE}[")).unwrap();
+        assert!(!head.contains('['));
         let (left_out, tail) = rest.split_once(" bytes of the log are left out]\n").unwrap();
         assert!(head.starts_with("000000000\n") && tail.ends_with("000199999\n"));
         assert!(tail.lines().all(|line| line.len() == 9));

@@ -13,7 +13,7 @@ pub struct Progress {
     pub tasks_total: u64,
     /// Each action that changed, whole.
     pub actions: Vec<ActionReport>,
-    /// Each run of a task that started or ended, once, in its latest state.
+    /// Each run of a task that got a slot or ended, once, in its latest state.
     pub tasks: Vec<TaskReport>,
     /// The next piece of the log: valid UTF-8 with no NUL.
     pub log: String,
@@ -56,9 +56,20 @@ pub struct ActionReport {
     pub state: RunState,
     pub started_ms: u64,
     pub finished_ms: Option<u64>,
+    /// Why it failed, or which tasks a cancel interrupted.
     pub error: Option<Fault>,
     /// Depth first, left parent first, the result stage last.
     pub stages: Vec<StageReport>,
+}
+
+impl ActionReport {
+    /// Gives an end to the action and each stage that lacks one because the driver was lost.
+    pub fn end_by(&mut self, finished_ms: u64) {
+        self.finished_ms.get_or_insert(finished_ms);
+        for stage in self.stages.iter_mut().filter(|stage| stage.started_ms.is_some()) {
+            stage.finished_ms.get_or_insert(finished_ms);
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

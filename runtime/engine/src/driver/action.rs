@@ -118,6 +118,8 @@ impl Runner {
             }
             let signal = self.signals.recv_deadline(next_review);
             if let Err(fault) = self.wait_for_backlog() {
+                self.note_starts();
+                self.journal.lock().note_interruption();
                 self.feed(Event::Abort(fault), None);
                 continue;
             }
@@ -132,6 +134,7 @@ impl Runner {
             }
             if now >= next_tick {
                 next_tick = now + SPECULATE_EVERY;
+                self.note_starts();
                 self.feed(Event::Tick, None);
             }
         }
@@ -195,6 +198,11 @@ impl Runner {
         if let Some(fault) = unfinished.and_then(|action| action.refusal.clone()) {
             self.feed(Event::Abort(fault), None);
         }
+    }
+
+    fn note_starts(&self) {
+        let started = self.fleet.started();
+        self.journal.lock().runs_started(started);
     }
 
     fn note_changes(&mut self) {

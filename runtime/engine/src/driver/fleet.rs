@@ -64,6 +64,11 @@ impl Fleet {
         }
     }
 
+    /// The runs that are known to have started on any worker, each with the time since.
+    pub fn started(&self) -> Vec<(RunId, Duration)> {
+        self.remote.values().flat_map(Executor::started).chain(self.local.started()).collect()
+    }
+
     /// The slots that the job's tasks could run on, whether or not their workers serve it yet.
     pub fn usable_slots(&self) -> u64 {
         let LocalExecutor { worker, attempt } = &self.local;

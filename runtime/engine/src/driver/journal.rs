@@ -1,13 +1,17 @@
 //! Collects an attempt's progress until someone takes it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use wisk_abi::Fault;
+use wisk_abi::{Fault, code};
 
 use crate::plan::{Plan, Rdd, StageIndex};
 use crate::progress::now_ms;
 use crate::scheduler::{Run, RunId};
 use crate::{ActionReport, Figures, OperatorReport, Progress, RunState, StageReport, TaskReport};
+
+/// How many of the tasks that a timeout or a cancel interrupted its error names.
+const MOST_TASKS_NAMED: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Journal {
@@ -19,10 +23,15 @@ pub(super) struct Journal {
     ended_actions: Vec<ActionReport>,
     /// Each counts once for every operator that it shows.
     ended_stages: usize,
+    /// Each has the time of its launch as its start.
+    launched: BTreeMap<RunId, TaskReport>,
+    /// The launched runs that are known to have got a slot. Others are reported only when they end.
     running: BTreeMap<RunId, TaskReport>,
     unreported: BTreeSet<RunId>,
     ended_tasks: Vec<TaskReport>,
     counters: Option<BTreeMap<String, i64>>,
+    /// A line for each of the tasks that had run longest when the attempt was stopped.
+    interrupted: String,
     is_closed: bool,
 }
 
@@ -98,8 +107,47 @@ impl Journal {
             error: None,
             figures: Figures::default(),
         };
-        self.running.insert(run.id, report);
-        self.unreported.insert(run.id);
+        self.launched.insert(run.id, report);
+    }
+
+    /// Each run comes with the time since it started.
+    pub fn runs_started(&mut self, runs: Vec<(RunId, Duration)>) {
+        for (run, age) in runs {
+            let launched = self.launched.get(&run).filter(|_| !self.running.contains_key(&run));
+            let Some(report) = launched.cloned() else { continue };
+            let started_ms = now_ms().saturating_sub(age.as_millis() as u64).max(report.started_ms);
+            self.running.insert(run, TaskReport { started_ms, ..report });
+            self.unreported.insert(run);
+        }
+    }
+
+    /// Call it when the attempt is stopped, before its runs are retired.
+    pub fn note_interruption(&mut self) {
+        let Some((action, _)) = &self.action else { return };
+        let mut tasks: Vec<_> = self.running.values().filter(|task| !task.speculative).collect();
+        tasks.sort_by_key(|task| task.started_ms);
+        let line = |task: &&TaskReport| {
+            let TaskReport { stage, partition, worker, started_ms, .. } = task;
+            let secs = now_ms().saturating_sub(*started_ms) as f64 / 1000.0;
+            format!(
+                "\n  stage {stage}, partition {partition} of `{}` at {} had run for {secs:.1}s \
+                 on worker {worker}",
+                action.name, action.site
+            )
+        };
+        self.interrupted = tasks.iter().take(MOST_TASKS_NAMED).map(line).collect();
+        if let more @ 1.. = tasks.len().saturating_sub(MOST_TASKS_NAMED) {
+            self.interrupted += &format!("\n  and {more} more had started since");
+        }
+    }
+
+    /// Names the tasks that a timeout or a cancel interrupted, after the fault's first line.
+    pub fn with_interrupted_tasks(&self, mut fault: Fault) -> Fault {
+        if [code::TIMEOUT, code::CANCELLED].contains(&fault.code.as_str()) {
+            let line_end = fault.message.find('\n').unwrap_or(fault.message.len());
+            fault.message.insert_str(line_end, &self.interrupted);
+        }
+        fault
     }
 
     pub fn run_retired(&mut self, run: &Run, state: RunState, details: RunDetails) {
@@ -108,11 +156,12 @@ impl Journal {
             action.stages[run.task.stage].figures.add(&figures);
         }
         self.unreported.remove(&run.id);
-        if let Some(report) = self.running.remove(&run.id) {
+        let started_ms = started_ms.or(self.running.remove(&run.id).map(|task| task.started_ms));
+        if let Some(report) = self.launched.remove(&run.id) {
             // Another worker's clock may differ, but the run lay between its launch and now.
             let now = now_ms().max(report.started_ms);
-            let started_ms =
-                started_ms.map_or(report.started_ms, |at| at.clamp(report.started_ms, now));
+            // One that was stopped while it waited for a slot ran for no time.
+            let started_ms = started_ms.map_or(now, |at| at.clamp(report.started_ms, now));
             let ran = Some(figures.run_micros).filter(|micros| *micros > 0);
             let finished_ms = Some(ran.map_or(now, |micros| now.min(started_ms + micros / 1000)));
             self.ended_tasks.push(TaskReport {
@@ -145,10 +194,12 @@ impl Journal {
         }
         action.state = match result {
             Ok(()) => RunState::Succeeded,
-            Err(fault) if fault.code == wisk_abi::code::CANCELLED => RunState::Cancelled,
+            Err(fault) if fault.code == code::CANCELLED => RunState::Cancelled,
             Err(_) => RunState::Failed,
         };
-        action.error = result.clone().err().filter(|_| action.state == RunState::Failed);
+        let says_more = action.state == RunState::Failed || !self.interrupted.is_empty();
+        let error = result.clone().err().filter(|_| says_more);
+        action.error = error.map(|fault| self.with_interrupted_tasks(fault));
         action.finished_ms = now;
         self.ended_stages += action.stages.iter().map(|stage| stage.operators.len()).sum::<usize>();
         self.ended_actions.push(action);

@@ -135,7 +135,9 @@ impl Job {
         let sandbox = attempt.sandbox(0, allowance, [0; 3], Some(self.host.clone()));
         let exit = sandbox.run(driver, Entry::Main)?;
         let rows = exit.role.finish(exit.result.is_ok());
-        exit.result.map(|()| rows)
+        exit.result
+            .map(|()| rows)
+            .map_err(|fault| self.journal.lock().with_interrupted_tasks(fault))
     }
 }
 

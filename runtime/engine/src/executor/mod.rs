@@ -2,15 +2,18 @@
 
 mod fetch;
 mod slots;
+mod started;
 mod task;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use wisk_abi::{CacheKey, Fault, RddId};
 
 pub(crate) use fetch::{Batch, Fetcher};
 pub(crate) use slots::Slots;
+pub(crate) use started::StartedRuns;
 
 use crate::attempt::Attempt;
 use crate::blocks::BlockId;
@@ -26,6 +29,8 @@ pub(crate) trait Executor: Send {
     /// Calls `done` when the task ends. After the returned guard is dropped, it may not.
     fn launch(&self, task: Task, done: Done) -> Launched;
     fn free(&self, blocks: Vec<BlockId>);
+    /// The runs that are known to have started, each with the time since. Some may have ended.
+    fn started(&self) -> Vec<(RunId, Duration)>;
 }
 
 pub(crate) type Done = Box<dyn FnOnce(Report) + Send>;
@@ -106,7 +111,8 @@ impl LocalExecutor {
     pub fn run(&self, task: Task, snapshot: Arc<Snapshot>, stop: Stop, done: Done) {
         let this = self.clone();
         let work = Box::new(move |slot| {
-            let report = contain(|| task::run(&this, &task, &snapshot, stop, slot));
+            let run = || contain(|| task::run(&this, &task, &snapshot, stop, slot));
+            let report = this.attempt.started.during(task.run, run);
             done(report.unwrap_or_else(Report::failed));
         });
         self.worker.slots.submit(&self.attempt.spec, self.attempt.info.memory_bytes, work);
@@ -126,5 +132,9 @@ impl Executor for LocalExecutor {
 
     fn free(&self, blocks: Vec<BlockId>) {
         self.attempt.blocks.free(&blocks);
+    }
+
+    fn started(&self) -> Vec<(RunId, Duration)> {
+        self.attempt.started.ages()
     }
 }

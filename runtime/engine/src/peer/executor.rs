@@ -14,9 +14,11 @@ use super::wire::{End, Free, Launch, Ping};
 use crate::attempt::Attempt;
 use crate::blocks::BlockId;
 use crate::executor::{Done, Executor, Launched, Task};
+use crate::scheduler::RunId;
 use crate::stop::Stop;
 
-/// Pings fetch what long tasks have logged, and find a worker that only this one cannot reach.
+/// Pings fetch which tasks have started and what they have logged, and find a worker that only this
+/// one cannot reach.
 const PING_EVERY: Duration = Duration::from_millis(500);
 
 pub(crate) struct RemoteExecutor {
@@ -29,6 +31,8 @@ struct Link {
     peer: Peer,
     attempt: Arc<Attempt>,
     received: Mutex<Received>,
+    /// When the last ping was answered, and the runs that had started then.
+    started: Mutex<(Instant, Vec<(RunId, Duration)>)>,
     on_loss: Box<dyn Fn(Fault) + Send + Sync>,
 }
 
@@ -40,7 +44,8 @@ impl RemoteExecutor {
         on_loss: impl Fn(Fault) + Send + Sync + 'static,
     ) -> Self {
         let (attempt, on_loss) = (Arc::clone(attempt), Box::new(on_loss));
-        let link = Arc::new(Link { peer, attempt, received: Mutex::default(), on_loss });
+        let started = Mutex::new((Instant::now(), Vec::new()));
+        let link = Arc::new(Link { peer, attempt, received: Mutex::default(), started, on_loss });
         let pinged = Arc::clone(&link);
         let pings = async move {
             let fault = pinged.ping().await;
@@ -70,7 +75,10 @@ impl Link {
             tokio::time::sleep(PING_EVERY).await;
             let ping = Ping(*self.received.lock());
             match tokio::time::timeout(PATIENCE, self.peer.call(ping)).await {
-                Ok(Ok(logged)) => self.relay(logged),
+                Ok(Ok((started, logged))) => {
+                    *self.started.lock() = (Instant::now(), started);
+                    self.relay(logged);
+                }
                 Ok(Err(fault)) => return fault,
                 Err(_) => return self.peer.unreachable("it does not answer"),
             }
@@ -101,5 +109,10 @@ impl Executor for RemoteExecutor {
 
     fn free(&self, blocks: Vec<BlockId>) {
         self.link.peer.tell(Free(blocks));
+    }
+
+    fn started(&self) -> Vec<(RunId, Duration)> {
+        let (answered, runs) = &*self.link.started.lock();
+        runs.iter().map(|(run, age)| (*run, age.saturating_add(answered.elapsed()))).collect()
     }
 }

@@ -73,7 +73,10 @@ async fn answer(worker: &Arc<Worker>, envelope: Envelope) -> Result<Bytes, Fault
             let report = run(worker, &hosted, task).await?;
             reply::<Launch>((report, hosted.logged(received)?))
         }
-        Request::Ping(Ping(received)) => reply::<Ping>(hosted()?.logged(received)?),
+        Request::Ping(Ping(received)) => {
+            let hosted = hosted()?;
+            reply::<Ping>((hosted.attempt.started.ages(), hosted.logged(received)?))
+        }
         Request::Free(Free(blocks)) => {
             let attempt = hosted()?.attempt;
             let free = move || {

@@ -1,5 +1,7 @@
 //! The messages between engines, and their encoding.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -11,11 +13,12 @@ use crate::blocks::BlockId;
 use crate::executor::{Batch, Report, Task};
 use crate::fault::internal;
 use crate::sandbox::Manifest;
+use crate::scheduler::RunId;
 use crate::{AttemptId, JobSpec, Member};
 
 /// The first byte of every message. Workers of different versions do not share a job's tasks.
 /// Change it with any type that these messages hold.
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Envelope {
@@ -50,7 +53,7 @@ macro_rules! messages {
 messages! {
     Enlist -> (),
     Launch -> (Report, Unconfirmed),
-    Ping -> Unconfirmed,
+    Ping -> (Vec<(RunId, Duration)>, Unconfirmed),
     Free -> (),
     End -> Unconfirmed,
     GetModule -> Payload,
@@ -70,6 +73,7 @@ pub(crate) struct Enlist {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Launch(pub Task, pub Received);
 
+/// Answered with the runs that have started, and the time since each did.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Ping(pub Received);
 

@@ -1,0 +1,26 @@
+//! Which of an attempt's tasks on this worker have started, as opposed to waiting for a slot.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::scheduler::RunId;
+
+#[derive(Default)]
+pub(crate) struct StartedRuns(Mutex<BTreeMap<RunId, Instant>>);
+
+impl StartedRuns {
+    /// Lists the run for as long as `work` takes.
+    pub fn during<T>(&self, run: RunId, work: impl FnOnce() -> T) -> T {
+        self.0.lock().insert(run, Instant::now());
+        let result = work();
+        self.0.lock().remove(&run);
+        result
+    }
+
+    /// Each with the time since it started, which means the same on a worker with another clock.
+    pub fn ages(&self) -> Vec<(RunId, Duration)> {
+        self.0.lock().iter().map(|(run, started)| (*run, started.elapsed())).collect()
+    }
+}
