@@ -12,6 +12,7 @@ mod memory;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod path;
+mod preview;
 mod read;
 mod roots;
 mod store;
@@ -28,6 +29,7 @@ use wisk_abi::Fault;
 pub use access::Access;
 pub use commit::UnfinishedCommit;
 pub use files::{Download, Upload};
+pub use preview::Preview;
 pub use roots::{Roots, RootsConfig};
 
 /// What a job's ledger keeps of one save.

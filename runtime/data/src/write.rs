@@ -5,7 +5,7 @@ mod encoder;
 mod names;
 mod part;
 mod partitions;
-mod sample;
+pub(crate) mod sample;
 mod schema;
 mod staged;
 

@@ -7,6 +7,7 @@ mod jobs;
 mod limits;
 mod partitions;
 mod peers;
+mod previews;
 mod recovery;
 mod s3;
 mod values;

@@ -13,7 +13,7 @@ const RECORDS: usize = 100;
 const BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub(super) struct Sample {
+pub(crate) struct Sample {
     pub records: Vec<Value>,
     bytes: usize,
 }

@@ -87,7 +87,7 @@ fn refusal(fault: Fault) -> ApiError {
     ApiError::from_fault(status, fault)
 }
 
-async fn blocking<T: Send + 'static>(
+pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
 ) -> ApiResult<T> {
     spawn_blocking(work).await?.map_err(refusal)

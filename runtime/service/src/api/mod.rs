@@ -7,6 +7,7 @@ mod error;
 mod files;
 mod jobs;
 mod modules;
+mod previews;
 mod records;
 mod spec;
 mod streams;
@@ -47,6 +48,7 @@ fn guarded_routes() -> OpenApiRouter<AppState> {
         .routes(routes!(records::list_outputs))
         .routes(routes!(files::list_root))
         .routes(routes!(files::get_file, files::put_file, files::delete_file))
+        .routes(routes!(previews::get_preview))
         .routes(routes!(cluster::list_workers))
         .routes(routes!(cluster::get_identity))
         .routes(routes!(cluster::get_metrics))
@@ -72,5 +74,8 @@ async fn finish(response: Response) -> Response {
     response
         .headers_mut()
         .insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    // A browser would otherwise keep a tenant's data on disk, and show it again on Back.
+    let no_store = HeaderValue::from_static("no-store");
+    response.headers_mut().entry(header::CACHE_CONTROL).or_insert(no_store);
     response
 }

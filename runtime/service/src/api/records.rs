@@ -2,6 +2,8 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::jobs::JobId;
 use super::{ApiResult, AppState, Caller};
@@ -15,8 +17,12 @@ pub(super) async fn list_actions(
     caller: Caller,
     Path(JobId { id }): Path<JobId>,
 ) -> ApiResult<Json<Actions>> {
-    state.store.job(caller.scope(), id).await?;
-    Ok(Json(Actions { actions: state.store.actions(id).await? }))
+    let job = state.store.job(caller.scope(), id).await?;
+    let mut actions = state.store.actions(id).await?;
+    if let Some(end) = job.finished_at {
+        actions.iter_mut().for_each(|action| action.end_by(end.timestamp_millis().cast_unsigned()));
+    }
+    Ok(Json(Actions { actions }))
 }
 
 /// List a job's tasks
@@ -44,14 +50,22 @@ pub(super) async fn get_quantiles(
     Ok(Json(Quantiles { stages: state.store.quantiles(id).await? }))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Samples {
+    /// With `false`, each `sample` is empty.
+    samples: Option<bool>,
+}
+
 /// List what a job saved, with samples
-#[utoipa::path(get, path = "/v1/jobs/{id}/outputs", tag = "jobs", params(JobId),
+#[utoipa::path(get, path = "/v1/jobs/{id}/outputs", tag = "jobs", params(JobId, Samples),
     responses((status = OK, description = "Each committed save, in order", body = Outputs)))]
 pub(super) async fn list_outputs(
     State(state): State<AppState>,
     caller: Caller,
     Path(JobId { id }): Path<JobId>,
+    Query(Samples { samples }): Query<Samples>,
 ) -> ApiResult<Json<Outputs>> {
     state.store.job(caller.scope(), id).await?;
-    Ok(Json(Outputs { outputs: state.store.outputs(id).await? }))
+    Ok(Json(Outputs { outputs: state.store.outputs(id, samples.unwrap_or(true)).await? }))
 }

@@ -83,9 +83,9 @@ impl Store {
         self.rows(&sql, with).await.map(drop)
     }
 
-    pub(crate) async fn outputs(&self, job: i64) -> StoreResult<Vec<Output>> {
-        let sql =
-            "select path, format, records, bytes, published_at is not null as published, sample
+    pub(crate) async fn outputs(&self, job: i64, with_samples: bool) -> StoreResult<Vec<Output>> {
+        let sql = "select path, format, records, bytes, published_at is not null as published,
+                case when $2 then sample else '[]' end as sample
             from wisk.outputs where job_id = $1 order by ordinal";
         let read = |row: &Row| {
             // One by one, because a record may be nested as deeply as the parser allows.
@@ -102,7 +102,7 @@ impl Store {
                     .collect(),
             })
         };
-        self.rows(sql, params![job]).await?.iter().map(read).collect()
+        self.rows(sql, params![job, with_samples]).await?.iter().map(read).collect()
     }
 
     /// Makes a cleanup due now, unless the job may still run.

@@ -1,0 +1,71 @@
+//! A file's first records for a person to look at, read as a job would read them.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use serde_json::Value;
+use wisk_abi::Fault;
+use wisk_abi::data::{Format, InputFile};
+
+use crate::error::{AtPath, Result};
+use crate::read::Input;
+use crate::write::sample::Sample;
+use crate::{Meter, Roots};
+
+/// No sandbox limits the readers here, and a small file can ask for a great deal.
+const MOST_MEMORY_MB: u64 = 128;
+const PARQUET_SIGNATURE: &[u8] = b"PAR1\x15";
+
+pub struct Preview {
+    /// The rows of a Parquet file as objects, or the lines of any other as strings.
+    pub records: Vec<Value>,
+    /// Whether the file may have more.
+    pub is_cut: bool,
+}
+
+impl Roots {
+    /// Up to 100 records and 1 MiB. Text is decompressed first.
+    pub fn preview(&self, path: &str) -> Result<Preview, Fault> {
+        let stat = self.place(path)?.existing()?;
+        let file = InputFile { path: path.to_owned(), size: stat.size, version: stat.version };
+        let meter: Arc<dyn Meter> = Arc::new(BoundedMeter::default());
+        let input = Input::new(self, &meter, &file)?;
+        let mut signature = Vec::new();
+        input.raw(0..PARQUET_SIGNATURE.len() as u64)?.read_to_end(&mut signature).at(path)?;
+        // A Parquet file without rows has no page where the signature's last byte would be.
+        let is_parquet = signature == PARQUET_SIGNATURE || path.ends_with(".parquet");
+        let format =
+            if is_parquet { Format::Parquet { columns: Vec::new() } } else { Format::Text };
+        let mut sample = Sample::default();
+        sample.add(input, &format)?;
+        Ok(Preview { is_cut: sample.is_full(), records: sample.records })
+    }
+}
+
+#[derive(Default)]
+struct BoundedMeter {
+    reserved: AtomicU64,
+}
+
+impl Meter for BoundedMeter {
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn reserve(&self, bytes: u64) -> Result<()> {
+        let add = |held: u64| held.checked_add(bytes).filter(|sum| *sum <= MOST_MEMORY_MB << 20);
+        self.reserved.fetch_update(Relaxed, Relaxed, add).map(drop).map_err(|_| {
+            let message = format!("a preview of the file needs more than {MOST_MEMORY_MB} MB");
+            Fault::new(wisk_abi::code::OUT_OF_MEMORY, message)
+        })
+    }
+
+    fn release(&self, bytes: u64) {
+        self.reserved.fetch_sub(bytes, Relaxed);
+    }
+
+    fn wrote(&self, _bytes: u64) -> Result<()> {
+        Ok(())
+    }
+}
