@@ -17,7 +17,7 @@ GUEST := --release --locked --target wasm32-wasip1
 GUEST_WORKSPACES := plugins tests/guests bench/everyday
 
 .PHONY: build host plugins modules demo setup test test-host test-guests test-deploy
-.PHONY: lint lint-rust lint-shell lint-js fmt clean test-install test-api fuzz
+.PHONY: lint lint-rust lint-shell lint-js fmt clean test-firefox test-install test-api fuzz
 .PHONY: bench test-bench lint-python chaos
 
 # Leaves target/release/wisk and target/wasm32-wasip1/release/PLUGIN.wasm.
@@ -65,6 +65,11 @@ ALL_DEPLOY_TOOLS = $(foreach list,$(filter DEPLOY_TOOLS.%,$(.VARIABLES)),$($(lis
 test-deploy: setup host modules
 	@$(SETUP) $(or $(DEPLOY_TOOLS.$(ONLY)),$(ALL_DEPLOY_TOOLS))
 	cargo test $(HOST) --test deploy -- --test-threads 1 $(ONLY)
+
+# Outside CI: the web page's main paths in Firefox.
+test-firefox: setup host modules
+	@$(SETUP) firefox
+	WEB_TEST_BROWSER=firefox cargo test $(HOST) --test e2e -- web::the_main_paths
 
 # Outside CI, since it compiles wisk twice more.
 test-install:

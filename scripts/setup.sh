@@ -33,6 +33,7 @@ for tool in "$@"; do
     postgres) postgres ;;
     cargo-fuzz) cargo_fuzz ;;
     haproxy | pgbouncer | shellcheck | openssl | curl | chromium) system_program "$tool" "$tool" ;;
+    firefox) system_program firefox firefox-esr firefox ;;
     wrk) system_program wrk wrk ;;
     java) system_program java default-jre-headless openjdk ;;
     # By its path, since the shell has a `time` of its own.

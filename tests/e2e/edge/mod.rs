@@ -6,21 +6,21 @@ mod worker_tls;
 use std::fs;
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use wisk_tests::*;
 
-#[test]
-fn the_shipped_configuration_serves_a_job_over_tls() {
-    let mut cluster = Cluster::start();
-    let folder = scratch();
-    let pem = folder.path().join("wisk.pem");
+/// Restarts the cluster's HAProxy with deploy/haproxy.cfg, and `rules` added to its frontend.
+/// Returns the certificate, which it makes in `folder`.
+pub fn use_shipped_configuration(cluster: &mut Cluster, folder: &Path, rules: &str) -> PathBuf {
+    let pem = folder.join("wisk.pem");
     let made = Command::new(tool("openssl"))
         .args(["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"])
         .args(["-subj", "/CN=wisk", "-addext", "subjectAltName=IP:127.0.0.1"])
         .args(["-keyout", "wisk.pem.key", "-out", "wisk.pem"])
-        .current_dir(&folder)
+        .current_dir(folder)
         .finish();
     made.success();
     let config = fs::read_to_string(root().join("deploy/haproxy.cfg")).unwrap();
@@ -28,6 +28,7 @@ fn the_shipped_configuration_serves_a_job_over_tls() {
         ("bind :443", "bind \"$WISK_BIND\""),
         ("/var/lib/haproxy/admin.sock", "\"$WISK_ADMIN_SOCKET\""),
         ("/etc/haproxy/wisk.pem", pem.to_str().unwrap()),
+        ("default_backend", &format!("{rules}default_backend")),
     ]
     .iter()
     .fold(config, |config, (shipped, ours)| {
@@ -36,6 +37,13 @@ fn the_shipped_configuration_serves_a_job_over_tls() {
     });
     fs::write(cluster.haproxy.config(), config).unwrap();
     cluster.haproxy.restart();
+    pem
+}
+
+#[test]
+fn the_shipped_configuration_serves_a_job_over_tls() {
+    let (mut cluster, folder) = (Cluster::start(), scratch());
+    let pem = use_shipped_configuration(&mut cluster, folder.path(), "");
     let _worker = cluster.worker(&[]);
 
     let answer = Command::new(tool("curl"))

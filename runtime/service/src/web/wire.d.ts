@@ -95,12 +95,27 @@ export interface Output {
   records: number;
   bytes: number;
   published: boolean;
-  sample: unknown[];
+}
+
+export interface FileEntry {
+  name: string;
+  path: string;
+  kind: "file" | "folder";
+  size: number;
+  modified: string | null;
+}
+
+export interface Preview {
+  file: FileEntry;
+  records: unknown[];
+  truncated: boolean;
+  error: Problem | null;
 }
 
 export interface Module {
   digest: string;
   names: string[];
+  file_name: string | null;
   bytes: number;
   uploaded_at: string;
 }

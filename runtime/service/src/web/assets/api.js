@@ -1,70 +1,33 @@
-// Calls the API, with the token if there is one. Paths are relative, so a proxy may add a prefix.
+// The kinds of call that the page makes to the API.
 
-/** @import { Problem } from "../wire.js" */
+import { h } from "./dom.js";
+import { request } from "./request.js";
 
-const TOKEN = "wisk-token";
+/** @import { Options } from "./request.js" */
+/** @import { Job } from "../wire.js" */
 
-export class ApiError extends Error {
-  /**
-   * @param {number} status 0 if nothing answered.
-   * @param {string} message
-   */
-  constructor(status, message) {
-    super(message);
-    this.status = status;
-  }
+/** Time for the browser to start saving a download, after which the page lets go of its bytes. */
+const DOWNLOAD_START_MILLIS = 60_000;
 
-  /** Whether the same request may work later. */
-  get isPassing() {
-    return this.status === 0 || this.status === 429 || this.status >= 500;
-  }
-}
+/** @type {Map<string, string>} The idempotency key of each submission that has not yet succeeded. */
+const openSubmissions = new Map();
 
 /**
- * @param {string} token
- * @param {boolean} lasting Whether it outlives this tab.
- */
-export function keepToken(token, lasting) {
-  forgetToken();
-  (lasting ? localStorage : sessionStorage).setItem(TOKEN, token);
-}
-
-export function forgetToken() {
-  localStorage.removeItem(TOKEN);
-  sessionStorage.removeItem(TOKEN);
-}
-
-/**
- * Answers with the body's text and its size, or throws an `ApiError`.
  * @param {string} path
- * @param {RequestInit} [options]
+ * @param {Options} [options]
  */
-export async function request(path, options = {}) {
-  const headers = new Headers(options.headers);
-  const token = sessionStorage.getItem(TOKEN) ?? localStorage.getItem(TOKEN);
-  if (token) headers.set("Authorization", `Bearer ${token}`);
-  let response, body;
-  try {
-    response = await fetch(`v1/${path}`, { ...options, headers, cache: "no-store" });
-    body = await response.arrayBuffer();
-  } catch {
-    options.signal?.throwIfAborted();
-    throw new ApiError(0, "the cluster cannot be reached");
-  }
-  const text = new TextDecoder().decode(body);
-  if (response.ok) return { text, bytes: body.byteLength };
-  // HAProxy's own errors are HTML.
-  const isOurs = response.headers.get("Content-Type") === "application/json";
-  /** @type {Problem | undefined} */
-  const problem = isOurs ? JSON.parse(text).error : undefined;
-  throw new ApiError(response.status, problem?.message ?? `no worker answered (${response.status})`);
+export async function getText(path, options) {
+  return (await request(path, options)).text();
 }
 
 /**
- * Parses JSON. An integer too large for a double becomes a string, and keeps its digits.
- * @param {string} text
+ * Makes a request, and parses its JSON. An integer too large for a double becomes a string, and
+ * keeps its digits.
+ * @param {string} path
+ * @param {Options} [options]
  */
-export function parse(text) {
+export async function call(path, options) {
+  const text = await getText(path, options);
   /** @type {(key: string, value: unknown, context?: {source?: string}) => unknown} */
   const exact = (_, value, context) =>
     Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? value) : value;
@@ -74,19 +37,41 @@ export function parse(text) {
 
 /**
  * @param {string} path
- * @param {AbortSignal} [signal]
+ * @param {AbortSignal} signal
  */
-export async function get(path, signal) {
-  return parse((await request(path, { signal })).text);
+export function get(path, signal) {
+  return call(path, { signal });
 }
 
 /**
+ * Makes a job. Until that has succeeded, repeating the same call gives the same job, so that it is
+ * safe when an answer was lost.
  * @param {string} path
- * @param {Blob | object} [body] A module, or JSON.
+ * @param {object} [job]
+ * @returns {Promise<Job>}
  */
-export async function post(path, body) {
-  const isModule = body instanceof Blob;
-  const headers = { "Content-Type": isModule ? "application/wasm" : "application/json" };
-  const options = { method: "POST", headers, body: isModule ? body : JSON.stringify(body) };
-  return parse((await request(path, options)).text);
+export async function createJob(path, job) {
+  const body = JSON.stringify(job);
+  const submission = `${path} ${body}`;
+  // `crypto.randomUUID` is missing from a page that is served without TLS.
+  const key = openSubmissions.get(submission) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  openSubmissions.set(submission, key);
+  const headers = { "Content-Type": "application/json", "Idempotency-Key": key };
+  const created = await call(path, { method: "POST", headers, body });
+  openSubmissions.delete(submission);
+  return created;
+}
+
+/**
+ * Saves an answer as a file. A plain link would not carry the token.
+ * @param {string} path
+ * @param {string} name
+ * @param {Options} [options]
+ */
+export async function download(path, name, options) {
+  // Of a type that no browser would show as a page, or rename.
+  const content = new Blob([await request(path, options)], { type: "application/octet-stream" });
+  const href = URL.createObjectURL(content);
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_START_MILLIS);
 }

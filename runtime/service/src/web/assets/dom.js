@@ -1,7 +1,7 @@
 // Builds and updates elements. A string is always text, never markup.
 
 /** @typedef {Node | string | number | false | null | undefined} Child */
-/** @typedef {Record<string, string | number | boolean | null | undefined | (() => void)>} Attributes */
+/** @typedef {Record<string, string | number | boolean | null | undefined | ((event: MouseEvent) => void)>} Attributes */
 
 /**
  * An element. `onclick` and `style` are set as properties, since the page's policy forbids them as
@@ -106,7 +106,8 @@ function patch(node, wanted) {
   const [element, model] = /** @type {[HTMLElement, HTMLElement]} */ ([node, wanted]);
   for (const name of new Set([...element.getAttributeNames(), ...model.getAttributeNames()])) {
     const value = model.getAttribute(name);
-    if (value === element.getAttribute(name)) continue;
+    // Whether a `details` is open is the user's choice.
+    if (value === element.getAttribute(name) || name === "open") continue;
     if (value === null) element.removeAttribute(name);
     else if (name === "style") element.style.cssText = value;
     else element.setAttribute(name, value);

@@ -1,5 +1,7 @@
 // Quantities as people read them.
 
+import { now } from "./clock.js";
+
 /** @import { Job, Task } from "../wire.js" */
 
 /** @param {number} value */
@@ -37,7 +39,7 @@ export function duration(milliseconds) {
  * @param {{started_ms: number | null, finished_ms: number | null}} run
  */
 export function elapsed(run) {
-  return run.started_ms === null ? 0 : (run.finished_ms ?? Date.now()) - run.started_ms;
+  return run.started_ms === null ? 0 : (run.finished_ms ?? now()) - run.started_ms;
 }
 
 /**
@@ -51,13 +53,13 @@ export function taskTime(task) {
 /** @param {Job} job */
 export function runningTime(job) {
   if (job.started_at === null || job.state === "queued") return "";
-  return duration((job.finished_at ? Date.parse(job.finished_at) : Date.now()) - Date.parse(job.started_at));
+  return duration((job.finished_at ? Date.parse(job.finished_at) : now()) - Date.parse(job.started_at));
 }
 
 /** @param {string} time */
 export function moment(time) {
   const date = new Date(time);
-  const today = date.toDateString() === new Date().toDateString();
+  const today = date.toDateString() === new Date(now()).toDateString();
   return date.toLocaleString(undefined, { dateStyle: today ? undefined : "medium", timeStyle: "medium" });
 }
 

@@ -1,15 +1,22 @@
-// One job: its state and options, and a tab each for its stages, its result and its log.
+// One job: its state and options, and a tab each for its stages, its time, its result and its log.
 
-import { get, post } from "./api.js";
+import { go, href } from "./address.js";
+import { call, createJob, get } from "./api.js";
 import { h, render } from "./dom.js";
+import { filesHref } from "./files.js";
+import { actionButton } from "./form.js";
 import * as format from "./format.js";
-import { poll, showTrouble } from "./live.js";
+import { poll } from "./live.js";
 import { logTab } from "./log.js";
 import { resultTab } from "./result.js";
 import { stagesTab } from "./stages.js";
-import { bar, facts, failure, jobBadge, labels } from "./widgets.js";
+import { timeTab } from "./time.js";
+import { abridged, bar, facts, failure, jobBadge, labels } from "./widgets.js";
 
-/** @import { Job } from "../wire.js" */
+/** @import { Job, Output } from "../wire.js" */
+
+/** The overview links to this many of the last outputs, and the Result tab to all. */
+const MOST_OUTPUTS = 3;
 
 /**
  * @typedef {object} Tab
@@ -18,7 +25,7 @@ import { bar, facts, failure, jobBadge, labels } from "./widgets.js";
  */
 
 /** @type {Record<string, (id: string, signal: AbortSignal) => Tab>} */
-const TABS = { stages: stagesTab, result: resultTab, log: logTab };
+const TABS = { stages: stagesTab, time: timeTab, result: resultTab, log: logTab };
 
 /**
  * @param {string} id
@@ -32,9 +39,11 @@ export function jobPage(id, wanted, signal) {
   poll(signal, 500, async () => {
     /** @type {Job} */
     const job = await get(`jobs/${id}`, signal);
+    /** @type {{outputs: Output[]}} */
+    const { outputs } = await get(`jobs/${id}/outputs?samples=false`, signal);
     const isLive = job.state === "queued" || job.state === "running";
     const error = job.state !== "cancelled" && job.error;
-    render(summary, heading(job, isLive), overview(job), error && failure(error), tabs(job, shown));
+    render(summary, heading(job, isLive), overview(job, outputs), error && failure(error), tabs(job, outputs, shown));
     await tab.update(job);
     return isLive;
   });
@@ -46,25 +55,31 @@ export function jobPage(id, wanted, signal) {
  * @param {boolean} isLive
  */
 function heading(job, isLive) {
-  const cancel = () => post(`jobs/${job.id}/cancel`).catch(showTrouble);
-  const retry = () =>
-    post(`jobs/${job.id}/retry`).then((again) => (location.hash = `#/jobs/${again.id}`), showTrouble);
-  // Keyed apart, so that a press meant for one never lands on the other.
-  const button = isLive
-    ? h("button", { "data-key": "cancel", class: "danger last", onclick: cancel }, "Cancel")
-    : h("button", { "data-key": "retry", class: "last", onclick: retry }, "Run again");
+  const cancel = () => call(`jobs/${job.id}/cancel`, { method: "POST", mayWait: true });
+  const retry = async () => go(href(["jobs", (await createJob(`jobs/${job.id}/retry`)).id]));
   return h(
     "div",
     { class: "heading" },
     h("h1", {}, h("span", { class: "muted" }, `#${job.id} `), job.name || format.digest(job.module)),
     h("span", { role: "status" }, jobBadge(job)),
     h("span", { class: "muted" }, job.waiting),
-    button,
+    // Each has a place of its own, so that a press meant for one never lands on the other.
+    h(
+      "span",
+      { class: "buttons last" },
+      actionButton("Cancel", { class: "danger", disabled: !isLive }, cancel),
+      actionButton("Run again", { disabled: isLive }, retry),
+    ),
   );
 }
 
-/** @param {Job} job */
-function overview(job) {
+/**
+ * @param {Job} job
+ * @param {Output[]} outputs
+ */
+function overview(job, outputs) {
+  const paths = [...new Set(outputs.map(({ path }) => path))];
+  const saved = paths.slice(-MOST_OUTPUTS).map((path) => h("a", { class: "name", href: filesHref(path, job.tenant) }, path));
   const { tasks_done: done, tasks_total: total } = job.progress;
   const counters = Object.entries(job.counters);
   const code = (/** @type {string | null} */ text) => text && h("code", {}, text);
@@ -78,14 +93,15 @@ function overview(job) {
       ["Submitted", format.moment(job.created_at)],
       ["Attempt", job.attempt > 0 && `${job.attempt} of ${job.max_attempts}`],
       ["Driver", code(job.worker)],
-      ["Module", h("code", { title: job.module }, format.digest(job.module))],
+      ["Module", h("code", {}, abridged(job.module, format.digest(job.module).length))],
       ["Seed", code(String(job.seed))],
       ["Tenant", job.tenant !== "default" && job.tenant],
       ["Priority", job.priority],
       ["Memory", job.memory_mb && `${format.number(job.memory_mb)} MB`],
       ["Parallelism", job.parallelism && String(job.parallelism)],
       ["Timeout", job.timeout_secs && format.duration(job.timeout_secs * 1000)],
-      ["Repeats", job.retry_of && h("a", { href: `#/jobs/${job.retry_of}` }, `#${job.retry_of}`)],
+      ["Repeats", job.retry_of && h("a", { href: href(["jobs", job.retry_of]) }, `#${job.retry_of}`)],
+      [paths.length > MOST_OUTPUTS ? "Last saved to" : "Saved to", saved],
       ["Labels", labels(job)],
       ["Arguments", code(format.commandLine(job.args))],
     ]),
@@ -101,18 +117,21 @@ function overview(job) {
 
 /**
  * @param {Job} job
+ * @param {Output[]} outputs
  * @param {string} shown
  */
-function tabs(job, shown) {
+function tabs(job, outputs, shown) {
+  const saved = outputs.length > 0 && format.count(outputs.length, "saved output");
+  const rows = job.result_rows !== null && (job.result_rows > 0 || !saved) && format.count(job.result_rows, "row");
   /** @type {Record<string, string | false>} */
   const sizes = {
-    result: job.result_rows !== null && format.count(job.result_rows, "row"),
+    result: [rows, saved].filter(Boolean).join(", "),
     log: job.log_bytes > 0 && format.bytes(job.log_bytes),
   };
   const links = Object.keys(TABS).map((name) =>
     h(
       "a",
-      { href: `#/jobs/${job.id}/${name}`, "aria-current": name === shown && "page" },
+      { href: href(["jobs", job.id, name]), "aria-current": name === shown && "page" },
       name,
       sizes[name] && h("small", {}, sizes[name]),
     ),

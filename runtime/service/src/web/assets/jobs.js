@@ -1,9 +1,11 @@
 // The list of jobs, filtered and live.
 
+import { go, href, hrefWith, watchQuery } from "./address.js";
 import { get } from "./api.js";
 import { h, render } from "./dom.js";
 import * as format from "./format.js";
 import { poll } from "./live.js";
+import { session } from "./session.js";
 import { bar, empty, jobBadge, labels, table } from "./widgets.js";
 
 /** @import { Column } from "./widgets.js" */
@@ -19,9 +21,9 @@ const COLUMNS = [
     title: "Job",
     kind: "wide",
     cell: (job) => [
-      h("a", { class: "name", href: `#/jobs/${job.id}` }, job.name || format.digest(job.module)),
+      h("a", { class: "name", href: href(["jobs", job.id]) }, job.name || format.digest(job.module)),
       ...labels(job),
-      h("span", { class: "muted mono" }, format.commandLine(job.args)),
+      h("span", { class: "muted mono", title: format.commandLine(job.args) }, format.commandLine(job.args)),
     ],
   },
   { title: "State", cell: jobBadge },
@@ -30,46 +32,23 @@ const COLUMNS = [
   { title: "Ran for", kind: "number", cell: format.runningTime },
 ];
 
+/** @type {Column<Job>} */
+const TENANT_COLUMN = { title: "Tenant", cell: (job) => job.tenant };
+
 /**
- * @param {URLSearchParams} query The API's filters, by their own names.
- * @param {AbortSignal} signal
+ * The address's query holds the API's filters, by their own names.
+ * @param {AbortSignal} pageSignal
  */
-export function jobsPage(query, signal) {
+export function jobsPage(pageSignal) {
   const states = h("div", { class: "segments", role: "group", "aria-label": "State" });
+  const searches = [search("name", "Filter by name", "Part of a name"), search("label", "Filter by label", "Whole label: key or key=value")];
   const list = h("section", { class: "panel" });
-  let refiltered = new AbortController();
-
-  /** @param {Record<string, string>} changes */
-  function filter(changes) {
-    for (const [name, value] of Object.entries(changes)) {
-      if (value) query.set(name, value);
-      else query.delete(name);
-    }
-    history.replaceState(null, "", query.size ? `#/jobs?${query}` : "#/jobs");
-    render(states, ["", ...STATES].map(stateButton));
-    refiltered.abort();
-    refiltered = new AbortController();
-    watch(list, query, AbortSignal.any([signal, refiltered.signal]));
-  }
-
-  /** @param {string} state */
-  function stateButton(state) {
-    const pressed = String(state === (query.get("state") ?? ""));
-    const onclick = () => filter({ state, before: "" });
-    return h("button", { type: "button", "aria-pressed": pressed, onclick }, state || "all");
-  }
-
-  /**
-   * @param {string} name
-   * @param {string} placeholder
-   */
-  function search(name, placeholder) {
-    const input = h("input", { type: "search", placeholder, "aria-label": placeholder, value: query.get(name) });
-    input.oninput = () => filter({ [name]: input.value, before: "" });
-    return input;
-  }
-
-  filter({});
+  watchQuery(pageSignal, (query, signal) => {
+    render(states, ["", ...STATES].map((state) => stateButton(state, query)));
+    for (const input of searches) input.value = query.get(input.name) ?? "";
+    scrollTo(0, 0);
+    watch(list, query, signal);
+  });
   return h(
     "div",
     {},
@@ -77,11 +56,32 @@ export function jobsPage(query, signal) {
       "div",
       { class: "heading" },
       h("h1", {}, "Jobs"),
-      h("a", { class: "button primary last", href: "#/submit" }, "Submit a job"),
+      h("a", { class: "button primary last", href: href(["submit"]) }, "Submit a job"),
     ),
-    h("div", { class: "filters" }, states, search("name", "Filter by name"), search("label", "Filter by label")),
+    h("div", { class: "filters" }, states, searches),
     list,
   );
+}
+
+/**
+ * @param {string} state
+ * @param {URLSearchParams} query
+ */
+function stateButton(state, query) {
+  const pressed = String(state === (query.get("state") ?? ""));
+  const onclick = () => go(hrefWith({ state, before: null }));
+  return h("button", { type: "button", "aria-pressed": pressed, onclick }, state || "all");
+}
+
+/**
+ * @param {string} name
+ * @param {string} label
+ * @param {string} placeholder
+ */
+function search(name, label, placeholder) {
+  const input = h("input", { type: "search", name, placeholder, "aria-label": label, size: 26 });
+  input.oninput = () => go(hrefWith({ [name]: input.value, before: null }), { replace: true });
+  return input;
 }
 
 /**
@@ -90,22 +90,20 @@ export function jobsPage(query, signal) {
  * @param {AbortSignal} signal
  */
 function watch(list, query, signal) {
-  const filters = Object.fromEntries([...query].filter(([name]) => name !== "before"));
-  /** @param {Record<string, string>} position */
-  const page = (position) => `#/jobs?${new URLSearchParams({ ...filters, ...position })}`;
+  const columns = session.identity?.operator ? COLUMNS.toSpliced(2, 0, TENANT_COLUMN) : COLUMNS;
   poll(signal, 1000, async () => {
     /** @type {{jobs: Job[], next: number | null}} */
     const { jobs, next } = await get(`jobs?${new URLSearchParams([...query, ["limit", PAGE]])}`, signal);
     const none = query.size
-      ? empty("No job matches.")
+      ? empty("No job matches.", query.has("label") && " A label matches only whole, as key or key=value.")
       : empty("No job yet. Submit one here, or run ", h("code", {}, "wisk submit ."), " in a job's crate.");
     const pages = [
-      query.has("before") && h("a", { href: page({}) }, "← Newest"),
-      next !== null && h("a", { class: "last", href: page({ before: String(next) }) }, "Older →"),
+      query.has("before") && h("a", { href: hrefWith({ before: null }) }, "← Newest"),
+      next !== null && h("a", { class: "last", href: hrefWith({ before: next }) }, "Older →"),
     ];
     render(
       list,
-      jobs.length ? table("Jobs", COLUMNS, jobs, (job) => ({ "data-key": job.id })) : none,
+      jobs.length ? table("Jobs", columns, jobs, (job) => ({ "data-key": job.id })) : none,
       pages.some(Boolean) && h("footer", {}, pages),
     );
     return true;

@@ -1,7 +1,7 @@
 // Arranges tasks in rows for the timeline: a band for each worker, and in it a lane for each task
 // that ran at the same time as the others.
 
-import { taskTime } from "./format.js";
+import { now } from "./clock.js";
 
 /** @import { Task } from "../wire.js" */
 /** @typedef {{task: Task, start: number, end: number}} Run In milliseconds from the first start. */
@@ -12,13 +12,14 @@ const ROUNDING = 1;
 
 /** @param {Task[]} tasks */
 export function arrange(tasks) {
-  const now = Date.now();
+  const present = now();
   const origin = tasks.reduce((first, task) => Math.min(first, task.started_ms), Infinity);
   const runs = tasks
+    // One that was stopped before it got a slot took up none.
+    .filter((task) => task.state !== "cancelled" || task.finished_ms !== task.started_ms)
     .map((task) => {
-      const end = (task.finished_ms ?? now) - origin;
-      // A task counts as started once it is sent to a worker, where it may wait for a slot.
-      return { task, start: Math.max(task.started_ms - origin, end - taskTime(task)), end };
+      const start = task.started_ms - origin;
+      return { task, start, end: Math.max(start, (task.finished_ms ?? present) - origin) };
     })
     .sort((a, b) => a.start - b.start || a.end - b.end);
   /** @type {Map<string, Run[][]>} */
@@ -27,7 +28,7 @@ export function arrange(tasks) {
   for (const run of runs) {
     const lanes = workers.get(run.task.worker) ?? [];
     workers.set(run.task.worker, lanes);
-    const free = lanes.find((lane) => (lane.at(-1)?.end ?? 0) <= run.start + ROUNDING);
+    const free = lanes.find((lane) => isFreeAt(lane, run.start));
     if (free) free.push(run);
     else lanes.push([run]);
     length = Math.max(length, run.end);
@@ -35,6 +36,16 @@ export function arrange(tasks) {
   /** @type {Band[]} */
   const bands = [...workers].map(([worker, lanes]) => ({ worker, lanes }));
   return { bands: bands.sort((a, b) => a.worker.localeCompare(b.worker)), length };
+}
+
+/**
+ * @param {Run[]} lane
+ * @param {number} time
+ */
+function isFreeAt(lane, time) {
+  const last = lane.at(-1);
+  // A task that still runs keeps its lane, even if the clock here is behind its start.
+  return last?.task.state !== "running" && (last?.end ?? 0) <= time + ROUNDING;
 }
 
 /**

@@ -1,10 +1,14 @@
 // A job's log, which grows while the job runs.
 
-import { request } from "./api.js";
 import { h, text } from "./dom.js";
+import { request } from "./request.js";
 import { empty } from "./widgets.js";
 
 /** @import { Tab } from "./job.js" */
+
+/** A terminal's commands: colours and cursor moves (CSI), and titles and links (OSC). */
+// eslint-disable-next-line no-control-regex
+const ESCAPE_SEQUENCE = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)/g;
 
 /**
  * @param {string} id
@@ -12,19 +16,33 @@ import { empty } from "./widgets.js";
  * @returns {Tab}
  */
 export function logTab(id, signal) {
-  const log = h("pre", { class: "log", tabindex: 0, role: "log", "aria-label": "Log" });
-  const element = h("section", { class: "panel" }, empty("The job has printed nothing."));
+  const log = h("pre", { class: "log", tabindex: 0, role: "log", "aria-label": "Log" }, h("span"));
+  const element = h("section", { class: "panel" });
   let offset = 0;
+  /** The next piece may go on with it, or overwrite it. */
+  let unfinishedLine = "";
   return {
     element,
     async update(job) {
+      if (job.log_bytes === 0) return element.replaceChildren(empty("The job has printed nothing."));
       if (job.log_bytes <= offset) return;
       const piece = await request(`jobs/${id}/logs?offset=${offset}`, { signal });
-      offset += piece.bytes;
+      if (piece.size === 0) return element.replaceChildren(empty("The log is no longer kept: retention has removed it."));
+      const lines = (unfinishedLine + (await piece.text())).split("\n");
+      offset += piece.size;
+      unfinishedLine = lines.pop() ?? "";
       const isAtEnd = log.scrollTop + log.clientHeight >= log.scrollHeight - 8;
       if (!log.isConnected) element.replaceChildren(log);
-      log.append(text(piece.text));
+      log.lastChild?.replaceWith(text(lines.map((line) => `${asShown(line)}\n`).join("")), text(asShown(unfinishedLine)));
       if (isAtEnd) log.scrollTop = log.scrollHeight;
     },
   };
+}
+
+/**
+ * A line without a terminal's commands. Of a line that `\r` draws again, as a progress bar's, the last form.
+ * @param {string} line
+ */
+function asShown(line) {
+  return line.replace(ESCAPE_SEQUENCE, "").split("\r").findLast(Boolean) ?? "";
 }

@@ -1,74 +1,81 @@
-// Shows the page that the address names: #/jobs, #/jobs/ID/TAB, #/workers or #/submit.
+// Shows the page that the address names: #/jobs, #/jobs/ID/TAB, #/files/PATH, #/workers or #/submit.
 
-import { forgetToken, get } from "./api.js";
+import { href, watchPath } from "./address.js";
+import { get } from "./api.js";
+import { setBanner } from "./banner.js";
 import { h, render } from "./dom.js";
+import { filesPage } from "./files.js";
 import { jobPage } from "./job.js";
 import { jobsPage } from "./jobs.js";
-import { UNAUTHORIZED, clearTrouble, poll } from "./live.js";
+import { poll } from "./live.js";
+import { SIGNED_OUT, session, signOut } from "./session.js";
 import { signInPage } from "./sign-in.js";
-import { submitPage } from "./submit.js";
+import { discardDraft, submitPage } from "./submit.js";
 import { workersPage } from "./workers.js";
 
 /** @import { Identity } from "../wire.js" */
 
 const THEME = "wisk-theme";
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
-const identity = /** @type {HTMLElement} */ (document.getElementById("identity"));
+const identityArea = /** @type {HTMLElement} */ (document.getElementById("identity"));
 const themeButton = /** @type {HTMLElement} */ (document.getElementById("theme"));
-let leaving = new AbortController();
-
-/** Stops the page that is shown. Answers the signal that will stop the next. */
-function leave() {
-  leaving.abort();
-  leaving = new AbortController();
-  clearTrouble();
-  return leaving.signal;
-}
+let pageEnd = new AbortController();
+let sessionEnd = new AbortController();
 
 /**
+ * Stops the page that is shown, and shows another.
  * @param {string} title
- * @param {HTMLElement} page
+ * @param {(signal: AbortSignal) => HTMLElement} makePage
  */
-function show(title, page) {
+function show(title, makePage) {
+  pageEnd.abort();
+  pageEnd = new AbortController();
+  setBanner("error", "");
+  const page = makePage(pageEnd.signal);
   document.title = `${title} · wisk`;
   main.replaceChildren(page);
   scrollTo(0, 0);
   /** @type {HTMLElement} */ (page.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
 }
 
-function route() {
-  const signal = leave();
-  const { pathname, searchParams } = new URL(location.hash.slice(1), "wisk://page");
-  const [, name, id, tab] = pathname.split("/");
+/** @param {string[]} path */
+function route([name = "jobs", ...rest]) {
   for (const link of document.querySelectorAll(".top nav a")) {
-    link.ariaCurrent = link.getAttribute("href") === `#/${name || "jobs"}` ? "page" : null;
+    link.ariaCurrent = link.getAttribute("href") === href([name]) ? "page" : null;
   }
-  if (name === "workers") show("Workers", workersPage(signal));
-  else if (name === "submit") show("Submit", submitPage(signal));
-  else if (id && /^\d+$/.test(id)) show(`Job ${id}`, jobPage(id, tab, signal));
-  else show("Jobs", jobsPage(searchParams, signal));
+  const [id, tab] = rest;
+  if (name === "workers") show("Workers", workersPage);
+  else if (name === "submit") show("Submit", submitPage);
+  else if (name === "files") show(rest.at(-1) ?? "Files", (signal) => filesPage(rest, signal));
+  else if (id && /^\d+$/.test(id)) show(`Job ${id}`, (signal) => jobPage(id, tab, signal));
+  else show("Jobs", jobsPage);
 }
 
-function start() {
-  const signal = leave();
+function startSession() {
+  sessionEnd = new AbortController();
+  const { signal } = sessionEnd;
   poll(signal, 0, async () => {
     /** @type {Identity} */
-    const { tenant, operator, open } = await get("identity", signal);
-    const signOut = h("button", { type: "button", class: "quiet", onclick: signIn }, "Sign out");
-    render(identity, !open && [h("span", { class: "muted" }, operator ? "operator" : tenant), signOut]);
-    onhashchange = route;
-    route();
+    const identity = await get("identity", signal);
+    session.identity = identity;
+    const onclick = () => {
+      discardDraft();
+      signOut();
+    };
+    const name = identity.operator ? "operator" : identity.tenant;
+    const button = h("button", { type: "button", class: "quiet", onclick }, "Sign out");
+    render(identityArea, !identity.open && [h("span", { class: "muted", title: name }, name), button]);
+    watchPath(signal, route);
     return false;
   });
 }
 
-function signIn() {
-  leave();
-  forgetToken();
-  render(identity);
-  onhashchange = null;
-  show("Sign in", signInPage(start));
-}
+addEventListener(SIGNED_OUT, (event) => {
+  if (sessionEnd.signal.aborted) return;
+  sessionEnd.abort();
+  render(identityArea);
+  show("Sign in", () => signInPage(/** @type {CustomEvent} */ (event).detail, startSession));
+});
 
 document.documentElement.style.colorScheme = localStorage.getItem(THEME) ?? "";
 themeButton.onclick = () => {
@@ -78,5 +85,4 @@ themeButton.onclick = () => {
   else localStorage.setItem(THEME, theme);
   document.documentElement.style.colorScheme = localStorage.getItem(THEME) ?? "";
 };
-addEventListener(UNAUTHORIZED, signIn);
-start();
+startSession();

@@ -1,30 +1,33 @@
 // Asks for a token.
 
-import { forgetToken, get, keepToken } from "./api.js";
 import { h } from "./dom.js";
-import { onSubmit } from "./live.js";
-import { field } from "./widgets.js";
+import { FieldError, checkboxField, field, onSubmit } from "./form.js";
+import { request } from "./request.js";
+import { keepToken } from "./session.js";
 
-/** @param {() => void} signedIn */
-export function signInPage(signedIn) {
-  const token = h("input", { type: "password", required: true, autofocus: true, pattern: "[ -~]+" });
+/**
+ * @param {string | null} reason Why the last token stopped serving.
+ * @param {() => void} signedIn
+ */
+export function signInPage(reason, signedIn) {
+  const title = "paste the token, which has only ASCII characters";
+  const input = h("input", { type: "password", required: true, autofocus: true, pattern: " *[!-~][ -~]*", title });
   const lasting = h("input", { type: "checkbox" });
   const form = h(
     "form",
     { class: "panel form narrow" },
     h("h1", {}, "Sign in"),
-    field("Token", token, "An operator makes one with: wisk tenant create NAME"),
-    h("label", { class: "check" }, lasting, "Stay signed in on this device"),
+    reason && h("p", { class: "muted" }, reason),
+    field("Token", input, "An operator makes one with: wisk tenant create NAME"),
+    checkboxField("Stay signed in on this device", lasting),
     h("button", { class: "primary" }, "Sign in"),
   );
   return onSubmit(form, async () => {
-    keepToken(token.value.trim(), lasting.checked);
-    try {
-      await get("identity");
-    } catch (error) {
-      forgetToken();
-      throw error;
-    }
+    const token = input.value.trim();
+    await request("identity", { token }).catch((error) => {
+      throw error.status === 401 ? new FieldError(input, error.message) : error;
+    });
+    keepToken(token, lasting.checked);
     signedIn();
   });
 }

@@ -2,17 +2,20 @@
 
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { badge, empty, panel, table } from "./widgets.js";
+import { abridged, badge, empty, facts, panel, table } from "./widgets.js";
 
+/** @import { Attributes } from "./dom.js" */
 /** @import { Column } from "./widgets.js" */
 /** @import { Measure, Stage, StageQuantiles, Task } from "../wire.js" */
 /** @typedef {{key: Measure, title: string, show: (value: number) => string, floor: number}} Row */
 
-const MOST_TASKS = 8;
+/** Of the tasks that went wrong, and again of the slowest. */
+const MOST_TASKS = 6;
+const LONGEST_ERROR = 120;
 /** A maximum this many times the median is skew, unless it is below the row's floor. */
 const SKEW = 3;
-/** @type {Record<string, number>} A task that was merely stopped says least. */
-const URGENCY = { failed: 2, lost: 1, cancelled: -1 };
+/** @type {Record<string, number>} A task that was only repeated has 1. */
+const URGENCY = { failed: 3, lost: 2 };
 
 /** @param {number} micros */
 const time = (micros) => format.duration(micros / 1000);
@@ -35,26 +38,45 @@ const TASK_COLUMNS = [
   { title: "Worker", kind: "mono", cell: (task) => task.worker },
   { title: "Time", kind: "number", cell: (task) => format.duration(format.taskTime(task)) },
   { title: "Records in", kind: "number", cell: (task) => format.number(task.figures.records_in) },
-  { title: "", kind: "wide", cell: (task) => h("span", { class: "problem" }, task.error?.message.split("\n", 1)) },
+  { title: "", kind: "wrap", cell: ({ error }) => error && h("div", { class: "problem" }, abridged(error.message, LONGEST_ERROR)) },
 ];
 
 /**
  * @param {Stage} stage
  * @param {StageQuantiles | undefined} quantiles
  * @param {Task[]} tasks
+ * @param {boolean} areTasksFinal Whether they were loaded after the job ended.
  */
-export function stageDetail(stage, quantiles, tasks) {
+export function stageDetail(stage, quantiles, tasks, areTasksFinal) {
   const title = `Stage ${stage.id}`;
-  if (stage.skipped) return panel(title, "", empty("Skipped: its output already existed, or was not needed."));
+  const lines = stage.operators.map(({ name, site }) => `${name} at ${site}`).join("\n");
+  const operators = h("details", { class: "sites" }, h("summary", {}, "Operators and their source lines"), h("pre", {}, lines));
+  if (stage.skipped) return panel(title, "", empty("Skipped: its output already existed, or was not needed."), operators);
+  /** @type {(task: Task) => Attributes} */
+  const key = (task) => ({ "data-key": `${task.partition}.${task.attempt}` });
   return panel(
     title,
     quantiles && `over ${format.count(quantiles.tasks, "task")} that succeeded`,
-    quantiles ? spread(stage, quantiles) : empty("No task has succeeded."),
+    quantiles ? spread(stage, quantiles) : totals(stage, areTasksFinal),
     tasks.length > 0 && [
       h("h3", {}, "Failed, repeated and slowest tasks"),
-      table("Tasks", TASK_COLUMNS, notable(tasks)),
+      table("Tasks", TASK_COLUMNS, notable(tasks), key),
     ],
+    operators,
   );
+}
+
+/**
+ * What is known of a stage without its tasks.
+ * @param {Stage} stage
+ * @param {boolean} areTasksFinal
+ */
+function totals(stage, areTasksFinal) {
+  if (stage.tasks_done === 0) return empty("No task has succeeded.");
+  return [
+    facts(MEASURES.map(({ key, title, show }) => [title, stage.figures[key] > 0 && show(stage.figures[key])])),
+    empty(areTasksFinal ? "Its tasks are no longer kept: retention has removed them." : "Loading its tasks…"),
+  ];
 }
 
 /**
@@ -96,9 +118,18 @@ function boxPlot([least = 0, lower = 0, median = 0, upper = 0, most = 0], floor)
 /** @param {Task[]} tasks */
 function notable(tasks) {
   /** @param {Task} task */
-  const rank = (task) => URGENCY[task.state] ?? Number(task.attempt > 1);
+  const urgency = (task) => URGENCY[task.state] ?? Number(task.attempt > 1);
   /** @type {(a: Task, b: Task) => number} */
-  const order = (a, b) => rank(b) - rank(a) || format.taskTime(b) - format.taskTime(a);
+  const slowerFirst = (a, b) => format.taskTime(b) - format.taskTime(a);
+  const troubled = first(tasks.filter(urgency), (a, b) => urgency(b) - urgency(a) || slowerFirst(a, b));
+  return [...new Set([...troubled, ...first(tasks, slowerFirst)])];
+}
+
+/**
+ * @param {Task[]} tasks
+ * @param {(a: Task, b: Task) => number} order
+ */
+function first(tasks, order) {
   /** @type {Task[]} */
   let best = [];
   // Not a sort of them all, which would be felt at each refresh of a large stage.

@@ -1,5 +1,6 @@
 // How a job runs: one action's graph, the timeline of all tasks, and one stage in detail.
 
+import { go, hrefWith, watchQuery } from "./address.js";
 import { get } from "./api.js";
 import { h, render } from "./dom.js";
 import * as format from "./format.js";
@@ -29,41 +30,50 @@ export function stagesTab(id, signal) {
   let tasks = [];
   /** @type {StageQuantiles[]} */
   let quantiles = [];
-  /** @type {{action?: number, stage?: number}} Until the user chooses, the view follows the job. */
-  let chosen = {};
+  /** Until the address names an action or a stage, the view follows the job. */
+  let chosen = new URLSearchParams();
+  /** Whether `tasks` and `quantiles` were loaded after the job ended. */
+  let areTasksFinal = false;
   let isWatchingTasks = false;
   let revealed = -1;
 
   const picker = h("select", { "aria-label": "Action" });
   const caption = h("span", { class: "muted" });
   const drawing = h("div", { class: "scroller drawing" });
+  const errors = h("div");
   const detail = h("div");
   const timeline = new Timeline((task) => choose({ action: task.action, stage: task.stage }), signal);
   picker.onchange = () => choose({ action: Number(picker.value) });
 
-  /** @param {typeof chosen} choice */
-  function choose(choice) {
-    chosen = choice;
+  watchQuery(signal, (query) => {
+    chosen = query;
     draw();
-  }
+  });
 
   function draw() {
-    const action = actions.find((action) => action.id === chosen.action) ?? actions.at(-1);
+    if (!job) return;
+    const isChosen = (/** @type {Stage} */ stage) => String(stage.id) === chosen.get("stage");
+    const action =
+      actions.find((action) => action.stages.some(isChosen)) ??
+      actions.find((action) => String(action.id) === chosen.get("action")) ??
+      actions.findLast((action) => action.error && job?.state === "failed") ??
+      actions.at(-1);
+    render(errors, action && actionError(action, job));
     picker.hidden = actions.length < 2;
     timeline.element.hidden = tasks.length === 0;
     if (!action?.stages.length) {
-      const isOver = job?.finished_at;
+      const isOver = job.finished_at;
       render(drawing, empty(isOver ? "No stage ran." : "The stages appear at the job's first action."));
       return render(detail);
     }
     const stages = action.stages.slice(-MOST_STAGES);
-    const stage = action.stages.find((stage) => stage.id === chosen.stage) ?? mostTelling(stages);
+    const stage = action.stages.find(isChosen) ?? mostTelling(stages);
     const cut = stages.length < action.stages.length;
     render(picker, actions.map((action) => h("option", { value: action.id }, describe(action))));
     picker.value = String(action.id);
     render(
       caption,
-      picker.hidden && `${action.name} at ${action.site}`,
+      `${action.name} at ${action.site}`,
       cut && ` (the last ${MOST_STAGES} of ${format.count(action.stages.length, "stage")})`,
     );
     render(drawing, graph(stages, stage.id, (stage) => choose({ action: action.id, stage })));
@@ -71,12 +81,11 @@ export function stagesTab(id, signal) {
     revealed = stage.id;
     render(
       detail,
-      // An error that the job handled shows nowhere else.
-      action.error && !job?.error && failure(action.error),
       stageDetail(
         stage,
         quantiles.find((figures) => figures.stage === stage.id),
         tasks.filter((task) => task.stage === stage.id),
+        areTasksFinal,
       ),
     );
   }
@@ -89,6 +98,7 @@ export function stagesTab(id, signal) {
     for await (const { loaded, isDone, isCut } of loadTasks(id, signal)) {
       if (!isDone && !isFirst) continue;
       tasks = loaded;
+      areTasksFinal = isLast && isDone;
       timeline.show(tasks, isCut ? "the first " : isDone ? "" : "loading… ");
       draw();
     }
@@ -99,6 +109,7 @@ export function stagesTab(id, signal) {
     element: h(
       "div",
       {},
+      errors,
       h("section", { class: "panel" }, h("header", {}, h("h2", {}, "Stages"), picker, caption), drawing),
       timeline.element,
       detail,
@@ -111,6 +122,21 @@ export function stagesTab(id, signal) {
       isWatchingTasks = true;
     },
   };
+}
+
+/** @param {{action: number, stage?: number}} choice */
+function choose({ action, stage }) {
+  go(hrefWith({ action, stage }));
+}
+
+/**
+ * An action's error, unless the job's own says as much. `main` may have handled or replaced it.
+ * @param {Action} action
+ * @param {Job} job
+ */
+function actionError({ id, name, state, error }, job) {
+  if (!error || job.error?.message.includes(error.message)) return null;
+  return failure(error, `Action ${id} (${name}) ${state === "cancelled" ? "was stopped" : "failed"}`);
 }
 
 /**
@@ -146,13 +172,14 @@ function reveal(drawing) {
 }
 
 /**
- * The stage that failed, or else one that runs, or else the slowest.
+ * The stage that failed, or else one that runs or was stopped, or else the slowest.
  * @param {Stage[]} stages
  */
 function mostTelling(stages) {
   return (
     stages.find(({ state }) => state === "failed") ??
     stages.find(({ state }) => state === "running") ??
+    stages.find(({ state, started_ms }) => state === "cancelled" && started_ms !== null) ??
     stages.reduce((slowest, stage) => (format.elapsed(stage) >= format.elapsed(slowest) ? stage : slowest))
   );
 }
@@ -160,5 +187,5 @@ function mostTelling(stages) {
 /** @param {Action} action */
 function describe(action) {
   const outcome = action.state === "succeeded" ? format.duration(format.elapsed(action)) : action.state;
-  return `Action ${action.id}: ${action.name} at ${action.site} (${outcome})`;
+  return `Action ${action.id}: ${action.name} (${outcome})`;
 }

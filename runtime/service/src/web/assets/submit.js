@@ -1,42 +1,67 @@
 // Uploads a module, or picks one, and submits a job.
 
-import { get, post } from "./api.js";
+import { go, href } from "./address.js";
+import { call, createJob, get } from "./api.js";
 import { h, render } from "./dom.js";
+import { FieldError, TransferProgress, blameFile, field, onSubmit } from "./form.js";
 import * as format from "./format.js";
-import { onSubmit, poll } from "./live.js";
-import { field } from "./widgets.js";
+import { poll } from "./live.js";
 
 /** @import { Module } from "../wire.js" */
 
-/** @type {[key: string, title: string, placeholder: string, min: number | null][]} */
+/** @type {[name: string, title: string, placeholder: string, min: number, max: number][]} */
 const NUMBERS = [
-  ["priority", "Priority", "0", null],
-  ["timeout_secs", "Timeout in seconds", "default", 1],
-  ["memory_mb", "Sandbox memory in MB", "default", 1],
-  ["max_attempts", "Attempts", "3", 1],
-  ["seed", "Seed", "random", 0],
+  ["priority", "Priority", "0", -(2 ** 31), 2 ** 31 - 1],
+  ["timeout_secs", "Timeout in seconds", "default", 1, 2 ** 32 - 1],
+  ["memory_mb", "Sandbox memory in MB", "default", 1, 2 ** 32 - 1],
+  ["max_attempts", "Attempts", "3", 1, 100],
+  ["seed", "Seed", "random", 0, Number.MAX_SAFE_INTEGER],
 ];
+
+/** @type {ReturnType<typeof submitForm> | null} It outlasts a visit to another page, and a new sign-in. */
+let draft = null;
+
+export function discardDraft() {
+  draft = null;
+}
 
 /** @param {AbortSignal} signal */
 export function submitPage(signal) {
+  const { form, listModules } = (draft ??= submitForm());
+  poll(signal, 0, async () => {
+    listModules((await get("modules", signal)).modules);
+    return false;
+  });
+  return form;
+}
+
+function submitForm() {
   const file = h("input", { type: "file", accept: ".wasm,application/wasm" });
   const uploaded = h("select", {}, h("option", { value: "" }, "None"));
-  const args = h("textarea", { rows: 3, spellcheck: "false", class: "mono" });
-  const name = h("input", { placeholder: "the module's" });
-  const labels = h("textarea", { rows: 2, spellcheck: "false", class: "mono" });
-  const parallelism = h("input", { placeholder: "default", pattern: "auto|[1-9][0-9]*" });
-  const numbers = NUMBERS.map(([key, title, placeholder, min]) => {
-    return { key, title, input: h("input", { type: "number", placeholder, min, max: Number.MAX_SAFE_INTEGER }) };
+  const args = h("textarea", { name: "args", rows: 3, spellcheck: "false", class: "mono" });
+  const name = h("input", { name: "name", placeholder: "the module's" });
+  const labels = h("textarea", { name: "labels", rows: 2, spellcheck: "false", class: "mono" });
+  const parallelism = h("input", {
+    name: "parallelism",
+    placeholder: "default",
+    pattern: "auto|[1-9][0-9]{0,8}",
+    title: "enter auto, or a whole number from 1 to 999,999,999",
   });
+  const numbers = NUMBERS.map(([name, label, placeholder, min, max]) => {
+    const title = `enter a whole number from ${format.number(min)} to ${format.number(max)}`;
+    return { label, input: h("input", { type: "number", name, placeholder, min, max, title }) };
+  });
+  const progress = new TransferProgress();
   file.onchange = () => (uploaded.value = "");
   uploaded.onchange = () => (file.value = "");
 
-  poll(signal, 0, async () => {
-    /** @type {{modules: Module[]}} */
-    const { modules } = await get("modules", signal);
-    render(uploaded, h("option", { value: "" }, "None"), modules.flatMap(moduleOptions));
-    return false;
-  });
+  /** @param {File} wasm */
+  async function upload(wasm) {
+    const path = `modules?${new URLSearchParams({ file_name: wasm.name })}`;
+    const options = { method: "POST", headers: { "Content-Type": "application/wasm" }, body: wasm };
+    const uploading = progress.during(`Uploading ${wasm.name}`, (onProgress) => call(path, { ...options, onProgress }));
+    return (await uploading.catch(blameFile(file))).digest;
+  }
 
   const form = h(
     "form",
@@ -54,33 +79,40 @@ export function submitPage(signal) {
       "details",
       {},
       h("summary", {}, "More options"),
-      h("div", { class: "pair" }, numbers.map(({ title, input }) => field(title, input))),
+      h("div", { class: "pair" }, numbers.map(({ label, input }) => field(label, input))),
       field("Parallelism", parallelism, "The default number of partitions, or auto for the cluster's slots."),
       field("Labels", labels, "One key=value a line."),
     ),
     h("button", { class: "primary" }, "Submit"),
+    progress.element,
   );
-  return onSubmit(form, async () => {
+  onSubmit(form, async () => {
     const wasm = file.files?.[0];
-    if (!wasm && !uploaded.value) throw new Error("choose a .wasm file, or a module uploaded before");
+    if (!wasm && !uploaded.value) throw new FieldError(file, "choose a .wasm file, or a module uploaded before");
+    const fileName = wasm?.name ?? uploaded.selectedOptions[0]?.dataset.fileName;
     const given = numbers.filter(({ input }) => input.value);
-    const job = await post("jobs", {
-      name: name.value || wasm?.name.replace(/\.wasm$/, ""),
+    const job = await createJob("jobs", {
+      name: name.value || fileName?.replace(/\.wasm$/, ""),
       args: lines(args),
-      labels: Object.fromEntries(lines(labels).map(label)),
+      labels: pairs(labels),
       parallelism: Number(parallelism.value) || parallelism.value || null,
-      ...Object.fromEntries(given.map(({ key, input }) => [key, input.valueAsNumber])),
-      module: wasm ? (await post("modules", wasm)).digest : uploaded.value,
+      ...Object.fromEntries(given.map(({ input }) => [input.name, input.valueAsNumber])),
+      module: wasm ? await upload(wasm) : uploaded.value,
     });
-    location.hash = `#/jobs/${job.id}`;
+    discardDraft();
+    if (form.isConnected) go(href(["jobs", job.id]));
   });
+  /** @param {Module[]} modules */
+  const listModules = (modules) => render(uploaded, h("option", { value: "" }, "None"), modules.flatMap(moduleOptions));
+  return { form, listModules };
 }
 
 /** @param {Module} module */
-function moduleOptions({ digest, names, bytes, uploaded_at }) {
-  const about = `(${format.bytes(bytes)}, ${format.moment(uploaded_at)})`;
-  if (names.length === 0) return [h("option", { value: digest }, `${format.digest(digest)} ${about}`)];
-  return names.map((name) => h("option", { value: name }, `${name} ${about}`));
+function moduleOptions({ digest, names, file_name: fileName, bytes, uploaded_at }) {
+  const about = `(${format.digest(digest)}, ${format.bytes(bytes)}, ${format.moment(uploaded_at)})`;
+  if (names.length > 0) return names.map((name) => h("option", { value: name, "data-key": name }, `${name} ${about}`));
+  const attributes = { value: digest, "data-key": digest, "data-file-name": fileName };
+  return [h("option", attributes, `${fileName ?? "No name"} ${about}`)];
 }
 
 /** @param {HTMLTextAreaElement} area */
@@ -88,9 +120,15 @@ function lines(area) {
   return area.value.split("\n").filter((line) => line !== "");
 }
 
-/** @param {string} line */
-function label(line) {
-  const equals = line.indexOf("=");
-  if (equals < 1) throw new Error(`the label “${line}” is not of the form key=value`);
-  return [line.slice(0, equals), line.slice(equals + 1)];
+/**
+ * The lines of the form key=value, as an object.
+ * @param {HTMLTextAreaElement} area
+ */
+function pairs(area) {
+  const entries = lines(area).map((line) => {
+    const equals = line.indexOf("=");
+    if (equals < 1) throw new FieldError(area, `“${line}” is not of the form key=value`);
+    return [line.slice(0, equals), line.slice(equals + 1)];
+  });
+  return Object.fromEntries(entries);
 }

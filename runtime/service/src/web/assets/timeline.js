@@ -78,7 +78,8 @@ export class Timeline {
   show(tasks, prefix) {
     ({ bands: this.#bands, length: this.#length } = arrange(tasks));
     const about = `${prefix}${format.count(tasks.length, "task")} on ${format.count(this.#bands.length, "worker")}`;
-    this.#caption.textContent = about;
+    const lanes = Math.max(0, ...this.#bands.map((band) => band.lanes.length));
+    this.#caption.textContent = `${about}, at most ${format.number(lanes)} at once on a worker`;
     this.#canvas.ariaLabel = `Timeline of ${about}`;
     this.#draw();
   }
@@ -169,6 +170,7 @@ export class Timeline {
       this.#tip,
       h("strong", {}, `Stage ${task.stage}, partition ${task.partition}${run}`),
       h("span", {}, `${task.state} · ${format.duration(format.taskTime(task))} · ${format.count(task.figures.records_in, "record")} in`),
+      h("span", {}, `on ${task.worker}`),
     );
     const left = Math.min(x + 12, this.#canvas.clientWidth - this.#tip.offsetWidth);
     this.#tip.style.cssText = `left: ${left}px; top: ${y + 16}px`;

@@ -1,5 +1,6 @@
 // Small pieces that several pages show.
 
+import { href } from "./address.js";
 import { h } from "./dom.js";
 
 /** @import { Attributes, Child } from "./dom.js" */
@@ -31,7 +32,7 @@ export function bar(done, total, state) {
  * @typedef {object} Column
  * @property {string} title
  * @property {(item: Item) => Child | Child[]} cell
- * @property {string} [kind] The cells' class: `number`, `wide` or `mono`.
+ * @property {string} [kind] The cells' class: `number`, `mono`, `wrap`, or `wide`, which cuts what does not fit.
  */
 
 /**
@@ -81,13 +82,16 @@ export function facts(pairs) {
   );
 }
 
-/** @param {Problem} problem */
-export function failure(problem) {
+/**
+ * @param {Problem} problem
+ * @param {string} [title]
+ */
+export function failure(problem, title = "Error") {
   const [headline, ...details] = problem.message.split("\n");
   return h(
     "section",
-    { class: "failure", "aria-label": "Error" },
-    h("h2", {}, "Error ", h("code", {}, problem.code)),
+    { class: "failure", "aria-label": title },
+    h("h2", {}, `${title} `, h("code", {}, problem.code)),
     h("p", {}, headline),
     h("pre", {}, details.join("\n")),
   );
@@ -97,15 +101,17 @@ export function failure(problem) {
 export function labels(job) {
   return Object.entries(job.labels).map(([key, value]) => {
     const label = `${key}=${value}`;
-    return h("a", { class: "chip", href: `#/jobs?${new URLSearchParams({ label })}` }, label);
+    return h("a", { class: "chip", href: href(["jobs"], { label }) }, label);
   });
 }
 
 /**
- * @param {string} title
- * @param {HTMLElement} control
- * @param {string} [hint]
+ * Text of which only the start of the first line shows, if there is more, until it is opened.
+ * @param {string} words
+ * @param {number} most In characters.
  */
-export function field(title, control, hint) {
-  return h("label", { class: "field" }, h("span", {}, title), control, hint && h("small", {}, hint));
+export function abridged(words, most) {
+  const [start = ""] = words.slice(0, most).split("\n", 1);
+  if (start === words) return words;
+  return h("details", { class: "abridged" }, h("summary", {}, h("span", {}, `${start}…`)), h("div", {}, words));
 }

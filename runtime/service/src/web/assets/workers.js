@@ -1,6 +1,7 @@
 // The live workers and their load.
 
 import { get } from "./api.js";
+import { now } from "./clock.js";
 import { h, render } from "./dom.js";
 import * as format from "./format.js";
 import { poll } from "./live.js";
@@ -19,7 +20,7 @@ const COLUMNS = [
   { title: "Waiting", kind: "number", cell: (worker) => format.number(worker.waiting_tasks) },
   { title: "In memory", kind: "number", cell: (worker) => format.bytes(worker.block_memory_bytes) },
   { title: "On disk", kind: "number", cell: (worker) => format.bytes(worker.block_disk_bytes) },
-  { title: "Up", kind: "number", cell: (worker) => format.duration(Date.now() - Date.parse(worker.started_at)) },
+  { title: "Up", kind: "number", cell: (worker) => format.duration(now() - Date.parse(worker.started_at)) },
   { title: "Version", cell: (worker) => worker.version },
 ];
 

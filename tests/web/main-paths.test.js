@@ -1,67 +1,25 @@
-// Uses the web page as a person would. tests/e2e/web.rs starts the cluster and sets the variables.
+// The page's main paths, as a person would take them. They also run behind TLS, and in Firefox.
 // The tests run in order, and the later ones look at the jobs of the earlier.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { after, afterEach, test } from "node:test";
-import { chromium } from "playwright-core";
+import { test } from "node:test";
+import { api, button, fillInSubmit, find, inView, jobIs, link, open, page, see } from "./browser.js";
+import { shoot, stage, start, timelineColours, wisk } from "./browser.js";
 
-const { CHROMIUM, MODULES, SCREENSHOTS, WISK = "wisk", WISK_URL } = process.env;
 const MARKUP = "<img src=x onerror=alert(1)>";
-
-const browser = await chromium.launch({
-  executablePath: CHROMIUM,
-  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
-});
-const page = await browser.newPage({ viewport: { width: 1280, height: 900 } });
-page.setDefaultTimeout(90_000);
-
-/** @type {string[]} */
-const faults = [];
-page.on("pageerror", (error) => faults.push(error.message));
-page.on("dialog", (dialog) => faults.push(`a dialog: ${dialog.message()}`));
-page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));
-page.on("request", (request) => request.url().includes(`${WISK_URL}/`) || faults.push(request.url()));
-afterEach(() => assert.deepEqual(faults.splice(0), []));
-after(() => browser.close());
-
-const wisk = (/** @type {string[]} */ ...args) => execFileSync(WISK, args, { encoding: "utf8" }).trim();
-const shoot = (/** @type {string} */ name) => page.screenshot({ path: `${SCREENSHOTS}/${name}.png`, fullPage: true });
-const see = (/** @type {string | RegExp} */ text) => page.getByText(text).first().waitFor();
-const button = (/** @type {string} */ name) => page.getByRole("button", { name, exact: true });
-const link = (/** @type {string | RegExp} */ name) => page.getByRole("link", { name }).first();
-const jobIs = (/** @type {string} */ state) => page.getByRole("status").getByText(state).waitFor();
-const stage = (/** @type {string} */ state) => page.locator(`.stage.${state}`).first();
 
 /**
  * @param {string} name
  * @param {string[]} args
  */
 async function submit(name, ...args) {
-  await link(/^Submit$/).click();
-  await page.getByLabel("Module to upload").setInputFiles(`${MODULES}/showcase.wasm`);
-  await page.getByLabel("Arguments").fill(args.join("\n"));
-  await page.getByLabel("Name").fill(name);
+  await fillInSubmit(name, ...args);
   await button("Submit").click();
 }
 
-/** The colours on the timeline, each with the number of its pixels. */
-function timelineColours() {
-  return page.locator("canvas").evaluate((/** @type {HTMLCanvasElement} */ canvas) => {
-    const pixels = canvas.getContext("2d")?.getImageData(0, 0, canvas.width, canvas.height).data ?? [];
-    /** @type {Record<string, number>} */
-    const colours = {};
-    for (let at = 0; at < pixels.length; at += 4) {
-      const colour = pixels.slice(at, at + 3).join();
-      colours[colour] = (colours[colour] ?? 0) + 1;
-    }
-    return colours;
-  });
-}
-
 test("a submitted job's graph fills in, and its result can be read", async () => {
-  await page.goto(`${WISK_URL}/`);
+  await open("");
   await see("No job yet");
   await submit("sales by region", "gated", "gate");
   await jobIs("running");
@@ -69,14 +27,14 @@ test("a submitted job's graph fills in, and its result can be read", async () =>
   await page.locator(".stage").getByText("cached").waitFor();
   assert.match(await stage("succeeded").innerText(), /parallelize\s+showcase\.rs:\d+/);
 
-  await fetch(`${WISK_URL}/v1/files/gate`, { method: "PUT" });
+  await api("files/gate", { method: "PUT" });
   await jobIs("succeeded");
   await stage("skipped").waitFor();
-  await page.getByLabel("Action").selectOption({ index: 0 });
+  await page.getByLabel("Action", { exact: true }).selectOption({ index: 0 });
   await page.getByRole("button", { name: /^Stage 0/ }).click();
   await page.getByRole("table", { name: "Quantiles" }).getByText("Shuffle write").waitFor();
-  await see(/\d+ tasks on \d workers?/);
-  await page.getByLabel("Action").selectOption({ index: 1 });
+  await find(/\d+ tasks on \d workers?/).waitFor();
+  await page.getByLabel("Action", { exact: true }).selectOption({ index: 1 });
   await shoot("stages");
 
   await link(/^result/i).click();
@@ -94,7 +52,7 @@ test("a running job is cancelled by keyboard, and focus survives the refreshes",
   await submit("never ends", "stuck");
   await stage("succeeded").waitFor();
   await stage("running").waitFor();
-  await see(/tasks on \d workers?/);
+  await find(/tasks on \d workers?/).waitFor();
   await shoot("running");
   await link("Workers").click();
   await see(/[1-4] of 4 slots in use/);
@@ -128,7 +86,7 @@ test("a module that cannot run is refused with the reason", async () => {
   await page.getByLabel("Module to upload").setInputFiles(file);
   await page.getByText("More options").click();
   await button("Submit").click();
-  await page.getByRole("alert").getByText("WebAssembly").waitFor();
+  await inView(page.getByRole("alert").getByText(/^Module to upload: .*WebAssembly/));
   await shoot("submit");
 });
 
@@ -152,7 +110,7 @@ test("the list of jobs is filtered and live, in light and dark", async () => {
   await button("all").click();
   await page.getByLabel("Filter by name").fill("LATE");
   await see("No job matches");
-  wisk("submit", "--detach", "--name=latecomer", "--label=team=a", `${MODULES}/showcase.wasm`, "--", "random");
+  start(["random"], ["--name=latecomer", "--label=team=a"]);
   await link("latecomer").waitFor();
   await page.getByLabel("Filter by name").fill("");
   await link("sales by region").waitFor();
@@ -163,36 +121,27 @@ test("the list of jobs is filtered and live, in light and dark", async () => {
   await button("Switch between light and dark").click();
   await page.reload();
   await link("sales by region").click();
-  await see(/\d+ tasks on \d workers?/);
+  await find(/\d+ tasks on \d workers?/).waitFor();
   assert.notEqual(await background(), light);
   await shoot("dark");
   await button("Switch between light and dark").click();
   assert.equal(await background(), light);
 });
 
-test("the timeline draws and zooms 100,000 tasks", async () => {
-  const id = wisk("submit", "--detach", `${MODULES}/showcase.wasm`, "--", "random");
-  wisk("wait", "--quiet", id);
-  // Only the page is under test, so the job's record is padded with tasks that never ran.
-  const padding = `insert into wisk.tasks
-    select ${id}, 0, 0, n, 1, case n % 9973 when 0 then 'lost' else 'succeeded' end, 'worker-' || n % 8, false,
-      now() + n * interval '1 ms', now() + (n + 10 + n % 7) * interval '1 ms', (10 + n % 7) * 1000, 0, 0, 0, 0, 0, 0, 0
-    from generate_series(100, 100099) n; analyze wisk.tasks`;
-  wisk("psql", "--", "--command", padding);
-  const start = performance.now();
-  await page.goto(`${WISK_URL}/#/jobs/${id}`);
-  await see(/^100,\d{3} tasks on/);
-  const loaded = performance.now();
-  const whole = await timelineColours();
-  await page.locator("canvas").focus();
-  for (let step = 0; step < 10; step++) await page.keyboard.press("+");
-  console.log(`loaded in ${Math.round(loaded - start)} ms; ten zooms in ${Math.round(performance.now() - loaded)} ms`);
-  assert.notDeepEqual(await timelineColours(), whole);
-  await page.keyboard.press("0");
-  assert.deepEqual(await timelineColours(), whole);
-  await page.locator("canvas").hover({ position: { x: 600, y: 100 } });
-  await see(/^Stage 0, partition \d+/);
-  await shoot("large");
+test("a file is uploaded, previewed and downloaded", async () => {
+  const content = `id,note\n1,${MARKUP}\n`;
+  await link(/^Files$/).click();
+  await page.getByLabel("Files to upload").setInputFiles({ name: "a #1 100%.csv", mimeType: "text/csv", buffer: Buffer.from(content) });
+  await page.getByLabel("Subfolder").fill("in?");
+  await button("Upload").click();
+  await see("Uploaded 1 of 1 file");
+  await shoot("files");
+  await link("in?/").click();
+  await link("a #1 100%.csv").click();
+  await see(`1,${MARKUP}`);
+  const [download] = await Promise.all([page.waitForEvent("download"), button("Download").click()]);
+  assert.equal(readFileSync(await download.path(), "utf8"), content);
+  assert.equal(wisk("files", "get", "in?/a #1 100%.csv"), content.trim());
 });
 
 test("once a token exists, the page asks for one and shows only that tenant's jobs", async () => {
@@ -206,7 +155,7 @@ test("once a token exists, the page asks for one and shows only that tenant's jo
   await page.keyboard.press("Enter");
   await see("No job yet");
   await page.reload();
-  await see("acme");
+  await see(/^acme$/);
   await button("Sign out").click();
   await page.reload();
   await page.getByLabel("Token").waitFor();
