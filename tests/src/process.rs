@@ -1,6 +1,7 @@
 //! A child process that cannot outlive its test.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -126,6 +127,16 @@ impl Process {
     /// A memory figure of `/proc/PID/status`, such as `VmRSS` or `VmHWM`, in MiB.
     pub fn memory_mb(&self, field: &str) -> u64 {
         self.status(field).parse::<u64>().unwrap() / 1024
+    }
+
+    /// In MiB. Snapshots are files in memory, which `VmRSS` counts only where a sandbox has read them.
+    pub fn memory_with_snapshots_mb(&self) -> u64 {
+        let open = fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().flatten();
+        let snapshots = open.map(|entry| entry.path()).filter(|path| {
+            path.read_link().is_ok_and(|target| target.to_string_lossy().contains("wisk-snapshot"))
+        });
+        let blocks: u64 = snapshots.filter_map(|path| Some(path.metadata().ok()?.blocks())).sum();
+        self.memory_mb("RssAnon") + self.memory_mb("RssFile") + (blocks >> 11)
     }
 
     pub(crate) fn status(&self, field: &str) -> String {

@@ -11,6 +11,8 @@ use rustix::process::geteuid;
 use wisk_data::{Roots, RootsConfig};
 use wisk_engine::{EngineConfig, Limits, Member, Parallelism};
 
+use crate::job_inputs::InputFlags;
+
 /// The folder of a cluster that `wisk up` runs.
 #[derive(Clone, clap::Args)]
 pub struct StateFlags {
@@ -81,7 +83,7 @@ pub struct EngineFlags {
     /// How many tasks run at once [default: the number of cores]
     #[arg(long, env = "WISK_SLOTS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
     pub slots: Option<u32>,
-    /// The memory that all sandboxes share [default: three quarters of the machine's]
+    /// The memory for sandboxes, snapshots and compiles [default: three quarters of the machine's]
     #[arg(long, env = "WISK_TOTAL_MEMORY", value_name = "MB", value_parser = positive())]
     pub total_memory: Option<u32>,
     /// Memory for shuffled and cached data, beyond which it goes to disk
@@ -144,6 +146,8 @@ pub struct JobFlags {
     /// Seeds the job's random numbers; give an earlier job's to reproduce it [default: random]
     #[arg(long, env = "WISK_SEED", value_name = "N")]
     pub seed: Option<u64>,
+    #[command(flatten)]
+    pub inputs: InputFlags,
 }
 
 fn positive() -> clap::builder::RangedI64ValueParser<u32> {

@@ -1,23 +1,25 @@
 //! What `wisk run` has in place of the service's database.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Context;
 use wisk_data::{Ledger, Manifest, Roots};
-use wisk_engine::{Fault, JobHost};
+use wisk_engine::{Fault, JobHost, code};
 
 use crate::progress::Monitor;
 
-/// A job's module and its saves, for as long as this process lives.
+/// A job's module, attached files and saves, for as long as this process lives.
 pub struct MemoryLedger {
     module: Vec<u8>,
+    files: BTreeMap<String, Vec<u8>>,
     /// Each with whether it is published. Only the driver's thread changes them, in order.
     saves: Mutex<Vec<(Manifest, bool)>>,
 }
 
 impl MemoryLedger {
-    pub fn new(module: Vec<u8>) -> Self {
-        Self { module, saves: Mutex::default() }
+    pub fn new(module: Vec<u8>, files: BTreeMap<String, Vec<u8>>) -> Self {
+        Self { module, files, saves: Mutex::default() }
     }
 
     /// Once the job has ended, publishes what it committed and discards the rest.
@@ -62,5 +64,10 @@ impl Ledger for MemoryLedger {
 impl JobHost for MemoryLedger {
     fn load_module(&self) -> Result<Vec<u8>, Fault> {
         Ok(self.module.clone())
+    }
+
+    fn load_file(&self, name: &str) -> Result<Vec<u8>, Fault> {
+        let unknown = || Fault::new(code::INTERNAL, format!("`{name}` was never attached"));
+        self.files.get(name).cloned().ok_or_else(unknown)
     }
 }

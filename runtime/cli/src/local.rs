@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
-use wisk_engine::{ActionReport, AttemptId, Digest, Engine, JobHandle, JobSpec, Outcome};
+use wisk_engine::{
+    ActionReport, AttemptId, Digest, Engine, JobHandle, JobSpec, Outcome, TenantCeilings,
+};
 
 use crate::flags::{EngineFlags, JobFlags, StateFlags};
 use crate::ledger::MemoryLedger;
@@ -42,6 +44,7 @@ pub struct Ended {
 }
 
 pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
+    let (env, files) = (flags.options.inputs.env()?, flags.options.inputs.read_files()?);
     let module = job_source::load(&job, flags.bin.as_deref())?;
     let started = Instant::now();
     let config = flags.engine.config(&flags.state)?;
@@ -55,16 +58,18 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
     let spec = JobSpec {
         id: AttemptId { job: 0, attempt: 1 },
         tenant: None,
-        tenant_slots: None,
+        ceilings: TenantCeilings::default(),
         staging: staging.clone(),
         module: Digest::of(&module.wasm),
         args: flags.args,
+        env,
+        files: files.keys().cloned().collect(),
         seed,
         parallelism,
         memory_mb: flags.options.memory.map(u64::from),
         timeout: flags.options.timeout.map(|secs| Duration::from_secs(secs.into())),
     };
-    let ledger = Arc::new(MemoryLedger::new(module.wasm));
+    let ledger = Arc::new(MemoryLedger::new(module.wasm, files));
     let mut monitor = Monitor::new(flags.quiet);
     let (outcome, actions) = runtime::block_on(async {
         let signals = StopSignals::listen()?;
@@ -77,7 +82,10 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
         Outcome::Succeeded { rows } => {
             let time = units::duration(started.elapsed().as_millis() as u64);
             monitor.note(&format!("{name} succeeded in {time} (seed {seed})"));
-            Ok(rows)
+            rows.pieces().try_fold(Vec::new(), |mut lines, piece| {
+                lines.extend(piece?.lines.split('\n').map(str::to_owned));
+                Ok(lines)
+            })
         }
         Outcome::Failed(fault) | Outcome::Retry(fault) => {
             Err(anyhow!("{name} failed ({}, seed {seed}): {fault}", fault.code))

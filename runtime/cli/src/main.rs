@@ -5,6 +5,7 @@ mod commands;
 mod exit;
 mod failure_echo;
 mod flags;
+mod job_inputs;
 mod job_source;
 mod ledger;
 mod local;

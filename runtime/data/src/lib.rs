@@ -19,6 +19,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod usage;
 mod write;
 
 use std::sync::Arc;
@@ -31,6 +32,7 @@ pub use commit::UnfinishedCommit;
 pub use files::{Download, Upload};
 pub use preview::Preview;
 pub use roots::{Roots, RootsConfig};
+pub use usage::{TENANT_CEILING, over_file_ceiling};
 
 /// What a job's ledger keeps of one save.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -80,6 +82,10 @@ pub trait Meter: Send + Sync {
     fn release(&self, bytes: u64);
     /// Counts bytes written to files against the job's limit.
     fn wrote(&self, bytes: u64) -> Result<(), Fault>;
+    /// The most that the job's tenant may store in the data root.
+    fn file_ceiling_mb(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// The sandbox that an [`Access`] serves.

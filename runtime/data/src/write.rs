@@ -265,6 +265,15 @@ impl Saves {
                 Err(_) if !lock.is_held().at(&target.path)? => continue,
                 planned => planned?,
             };
+            if let Some(ceiling_mb) = caller.meter.file_ceiling_mb() {
+                let replaced = plan.obstacles.iter().chain(&plan.obsolete);
+                let replaced = replaced.chain(plan.moves.iter().map(|(_, file)| file));
+                let replaced: std::collections::HashSet<_> =
+                    replaced.map(|inner| target.join(inner).key).collect();
+                if saved.bytes > roots.room(&target, ceiling_mb, |key| replaced.contains(key))? {
+                    return Err(crate::over_file_ceiling(ceiling_mb));
+                }
+            }
             manifest.plan = to_json(CommitReference {
                 root: target.root.name.clone(),
                 staging: caller.staging.clone(),

@@ -1,5 +1,6 @@
 //! What one worker keeps for one attempt of a job, whether it drives it or only runs its tasks.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -7,11 +8,16 @@ use parking_lot::Mutex;
 use wisk_abi::{Fault, JobInfo};
 use wisk_data::{Access, Caller, Ledger, Roots};
 
-use crate::blocks::Blocks;
+use crate::attachments::Attachments;
+use crate::blocks::{Blocks, Space};
 use crate::engine::Worker;
 use crate::executor::StartedRuns;
 use crate::log::Log;
-use crate::sandbox::{Allowance, Program, Sandbox, Snapshot};
+use crate::peer::PublishedLocations;
+use crate::resources::JobResources;
+use crate::sandbox::{
+    Allowance, Interrupt, Program, Sandbox, Snapshot, SnapshotFile, SpareMemories,
+};
 use crate::stop::Stop;
 use crate::{JobSpec, Limits};
 
@@ -27,7 +33,11 @@ pub(crate) struct Attempt {
     pub info: JobInfo,
     pub limits: Limits,
     pub program: Arc<Program>,
+    pub attachments: Option<Attachments>,
+    pub resources: Arc<JobResources>,
+    pub spares: Arc<SpareMemories>,
     pub blocks: Blocks,
+    pub shuffle_locations: PublishedLocations,
     /// The parent of every sandbox's own.
     pub stop: Stop,
     /// Beside the driver, the job's log. Elsewhere, what is yet to be sent to it.
@@ -37,38 +47,59 @@ pub(crate) struct Attempt {
     pub output_bytes: AtomicU64,
     pub started: StartedRuns,
     roots: Roots,
+    space: Arc<Space>,
+}
+
+/// What an attempt is made of, besides what its worker has.
+pub(crate) struct AttemptParts {
+    pub spec: JobSpec,
+    pub info: JobInfo,
+    pub program: Arc<Program>,
+    pub resources: Arc<JobResources>,
+    pub stop: Stop,
+    pub log: Arc<Mutex<Log>>,
 }
 
 impl Attempt {
+    /// Calls `load_file` for each attached file.
     pub fn new(
         worker: &Worker,
-        spec: JobSpec,
-        info: JobInfo,
-        program: Arc<Program>,
-        stop: Stop,
-        log: Arc<Mutex<Log>>,
+        parts: AttemptParts,
+        load_file: impl Fn(&str) -> Result<Vec<u8>, Fault>,
     ) -> Result<Arc<Self>, Fault> {
+        let AttemptParts { spec, info, program, resources, stop, log } = parts;
         let roots = match &spec.tenant {
             Some(tenant) => worker.roots.for_tenant(tenant)?,
             None => worker.roots.clone(),
         };
+        let scratch =
+            Space::scratch_for(&worker.space, spec.tenant.as_deref(), spec.ceilings.scratch_mb);
         Ok(Arc::new(Self {
-            blocks: Blocks::new(
-                Arc::clone(&worker.space),
-                &worker.limits,
-                bookkeeping_bytes(&info),
-            ),
+            attachments: Attachments::store(&worker.space.folder, &spec.files, load_file)?,
+            blocks: Blocks::new(scratch, &worker.limits, bookkeeping_bytes(&info)),
             limits: worker.limits.clone(),
+            spares: Arc::clone(&worker.resources.spares),
+            space: Arc::clone(&worker.space),
+            shuffle_locations: PublishedLocations::default(),
             snapshot: Mutex::default(),
             output_bytes: AtomicU64::default(),
             started: StartedRuns::default(),
             spec,
             info,
             program,
+            resources,
             stop,
             log,
             roots,
         }))
+    }
+
+    /// In memory if the worker has that much to spare, and otherwise on disk.
+    pub fn snapshot_file(&self, bytes: u64) -> io::Result<SnapshotFile> {
+        match self.resources.reserve_snapshot(bytes) {
+            Some(reservation) => SnapshotFile::in_memory(Some(reservation)),
+            None => SnapshotFile::on_disk(&self.space.folder),
+        }
     }
 
     /// `number` differs for every sandbox of the attempt, on every worker.
@@ -76,13 +107,14 @@ impl Attempt {
         self: &Arc<Self>,
         number: u64,
         allowance: Arc<Allowance>,
+        interrupt: Arc<Interrupt>,
         random_stream: [u32; 3],
         ledger: Option<Arc<dyn Ledger>>,
     ) -> Sandbox {
         let staging = self.spec.staging.clone();
         let caller = Caller { staging, sandbox: number, ledger, meter: allowance.clone() };
         let access = Access::new(self.roots.clone(), caller);
-        Sandbox { attempt: Arc::clone(self), allowance, access, random_stream }
+        Sandbox { attempt: Arc::clone(self), allowance, interrupt, access, random_stream }
     }
 
     pub fn log(&self, text: &str) -> Result<(), Fault> {

@@ -12,13 +12,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use wisk_abi::Fault;
 use wisk_data::Roots;
 
+use crate::attachments::Attachments;
 use crate::attempt::Attempt;
 use crate::blocks::Space;
-use crate::executor::Slots;
 use crate::limits::mib;
 use crate::module::Programs;
 use crate::peer::{self, Hosted, Members};
-use crate::{AttemptId, JobHandle, JobHost, JobSpec, Limits, Member, Network};
+use crate::resources::Resources;
+use crate::{AttemptId, ClaimCapacity, JobHandle, JobHost, JobSpec, Limits, Member, Network};
 
 /// How long the end of an attempt waits for tasks that were told to stop.
 const STOPPING_TIME: Duration = Duration::from_secs(5);
@@ -26,11 +27,11 @@ const STOPPING_TIME: Duration = Duration::from_secs(5);
 pub struct EngineConfig {
     /// This worker. `wisk run` is `local`, with no address.
     pub member: Member,
-    /// The memory that sandboxes are admitted against. Three quarters of the machine's if absent.
+    /// The memory for sandboxes, snapshots and compiles. Three quarters of the machine's if absent.
     pub memory_mb: Option<u64>,
     /// The block store's memory, beyond which it uses the disk.
     pub block_memory_mb: u64,
-    /// For blocks that overflow. They are unnamed files, so even a crash leaves none behind.
+    /// For attached files, and for the blocks and snapshots that do not fit in memory.
     pub scratch_dir: PathBuf,
     /// For compiled modules. Engines on one machine may share it.
     pub cache_dir: PathBuf,
@@ -46,6 +47,8 @@ pub struct Load {
     pub drivers: u32,
     pub running_tasks: u32,
     pub waiting_tasks: u32,
+    /// The part of the worker's memory that is set aside.
+    pub reserved_bytes: u64,
     pub block_memory_bytes: u64,
     pub block_disk_bytes: u64,
 }
@@ -60,7 +63,7 @@ pub(crate) struct Worker {
     pub limits: Limits,
     pub roots: Roots,
     pub programs: Programs,
-    pub slots: Arc<Slots>,
+    pub resources: Arc<Resources>,
     pub space: Arc<Space>,
     pub network: Option<Arc<dyn Network>>,
     pub members: Arc<Members>,
@@ -76,9 +79,11 @@ impl Engine {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
         let memory = config.memory_mb.map_or_else(|| machine_memory() / 4 * 3, mib);
+        // Whatever is left now is tried again by the next process.
+        let _ = Attachments::remove_abandoned(&config.scratch_dir);
         Ok(Self(Arc::new(Worker {
             programs: Programs::new(config.cache_dir, &limits)?,
-            slots: Slots::new(member.slots, memory, &limits),
+            resources: Resources::new(member.slots, memory, &limits)?,
             space: Arc::new(Space::new(mib(config.block_memory_mb), config.scratch_dir)),
             members: Arc::default(),
             drivers: AtomicU32::new(0),
@@ -95,9 +100,25 @@ impl Engine {
         JobHandle::start(&self.0, spec, host)
     }
 
-    /// The largest `memory_mb` that another driver could have now.
-    pub fn driver_room_mb(&self) -> u64 {
-        self.0.slots.driver_room() >> 20
+    /// What this worker could start now, of at most `most_jobs`, and the job that it keeps room for.
+    pub fn claim_capacity(&self, most_jobs: u32) -> (ClaimCapacity, Option<i64>) {
+        self.0.resources.claim_capacity(most_jobs)
+    }
+
+    /// Takes the id and `memory_mb` of a queued job that was next and did not fit. Until that job
+    /// starts here, or this is called with another, later jobs get only the memory that it can spare.
+    pub fn keep_room_for(&self, job: Option<(i64, Option<u64>)>) {
+        let bytes = |asked_mb| mib(self.0.limits.sandbox_mb(asked_mb));
+        self.0.resources.keep_room_for(job.map(|(id, asked_mb)| (id, bytes(asked_mb))));
+    }
+
+    pub fn total_memory_mb(&self) -> u64 {
+        self.0.resources.total_bytes() >> 20
+    }
+
+    /// Gives the ids of the workers that had a slot free at their last heartbeat.
+    pub fn set_idle_members(&self, ids: Vec<String>) {
+        self.0.members.set_idle(ids);
     }
 
     /// Gives the live workers, with or without this one. What ran or lay on any other counts as lost.
@@ -126,11 +147,12 @@ impl Engine {
     }
 
     pub fn load(&self) -> Load {
-        let (running_tasks, waiting_tasks) = self.0.slots.load();
+        let (running_tasks, waiting_tasks, reserved_bytes) = self.0.resources.load();
         Load {
             drivers: self.0.drivers.load(Relaxed),
             running_tasks,
             waiting_tasks,
+            reserved_bytes,
             block_memory_bytes: self.0.space.memory_used.load(Relaxed),
             block_disk_bytes: self.0.space.disk_used.load(Relaxed),
         }
@@ -151,7 +173,8 @@ impl Worker {
     pub fn end_attempt(&self, id: AttemptId) -> Option<Arc<Attempt>> {
         let attempt = self.attempts.lock().remove(&id)?.attempt;
         attempt.stop.cancel();
-        self.slots.withdraw(id, STOPPING_TIME);
+        attempt.resources.end(STOPPING_TIME);
+        *attempt.snapshot.lock() = None;
         Some(attempt)
     }
 }

@@ -1,33 +1,36 @@
 //! What whoever starts a job gives the engine, and gets back.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use wisk_abi::Fault;
 use wisk_data::Ledger;
 
-use crate::Digest;
+use crate::{Digest, ResultRows};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AttemptId {
     pub job: i64,
     pub attempt: i32,
 }
 
 /// One attempt of a job.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct JobSpec {
     pub id: AttemptId,
     /// Whose data root the job sees and whose share of the slots it takes. With none it sees the
     /// whole root.
     pub tenant: Option<String>,
-    /// The most slots that the tenant may hold on each worker.
-    pub tenant_slots: Option<u32>,
+    pub ceilings: TenantCeilings,
     /// Names the attempt's staged output; see [`wisk_data::Caller::staging`].
     pub staging: String,
     pub module: Digest,
     /// Without the program's name.
     pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// The names of its attached files.
+    pub files: Vec<String>,
     pub seed: u64,
     /// The default number of partitions. Cut down to the operator's ceiling.
     pub parallelism: u32,
@@ -37,21 +40,35 @@ pub struct JobSpec {
     pub timeout: Option<Duration>,
 }
 
+/// What all of a tenant's jobs may take together. `None` is no ceiling.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct TenantCeilings {
+    /// On each worker.
+    pub slots: Option<u32>,
+    /// On each worker.
+    pub scratch_mb: Option<u64>,
+    /// In the data root.
+    pub files_mb: Option<u64>,
+}
+
 /// What an attempt needs from whoever started it. Called on the driver's own thread, so it may block.
 pub trait JobHost: Ledger {
     /// Asked only if the module is not in the cache.
     fn load_module(&self) -> Result<Vec<u8>, Fault>;
+    /// Asked for each of [`JobSpec::files`].
+    fn load_file(&self, name: &str) -> Result<Vec<u8>, Fault>;
 }
 
 /// How an attempt ended.
 #[derive(Debug)]
 pub enum Outcome {
-    /// Each row is one line of valid JSON.
-    Succeeded { rows: Vec<String> },
+    Succeeded {
+        rows: ResultRows,
+    },
     /// Another attempt would fail too.
     Failed(Fault),
     /// The cluster's fault, so another attempt may succeed.
     Retry(Fault),
-    /// By [`JobHandle::stop`](crate::JobHandle::stop).
+    /// By [`JobHandle::stop`](crate::JobHandle::stop), or because the worker had no room after all.
     Stopped,
 }

@@ -2,12 +2,15 @@
 //!
 //! It knows nothing of Postgres, HTTP or HAProxy, so `wisk run` and a cluster's workers share it.
 
+mod admission;
+mod attachments;
 mod attempt;
 mod blocks;
 mod driver;
 mod engine;
 mod executor;
 mod fault;
+mod inputs;
 mod job;
 mod limits;
 mod log;
@@ -16,13 +19,17 @@ mod parallelism;
 mod peer;
 mod plan;
 mod progress;
+mod resources;
 mod sandbox;
 mod scheduler;
 mod stop;
 
-pub use driver::JobHandle;
+pub use admission::ClaimCapacity;
+pub use driver::{JobHandle, ResultPiece, ResultRows};
 pub use engine::{Engine, EngineConfig, Load};
-pub use job::{AttemptId, JobHost, JobSpec, Outcome};
+pub(crate) use inputs::check_file_name;
+pub use inputs::{MOST_ATTACHED_BYTES, check_env, check_files};
+pub use job::{AttemptId, JobHost, JobSpec, Outcome, TenantCeilings};
 pub use limits::Limits;
 pub use module::{COMPILER_ARGUMENT, Digest, check_module, compiler_main};
 pub use parallelism::Parallelism;
@@ -30,4 +37,5 @@ pub use peer::{Member, Network};
 pub use progress::{
     ActionReport, Figures, OperatorReport, Progress, RunState, StageReport, TaskReport,
 };
+pub use sandbox::check_address_space;
 pub use wisk_abi::{Fault, code};

@@ -94,6 +94,12 @@ impl Limits {
         }
     }
 
+    /// The limit of each sandbox of a job that asks for `asked_mb`.
+    pub fn sandbox_mb(&self, asked_mb: Option<u64>) -> u64 {
+        const ALL_THAT_32_BITS_ADDRESS: u64 = 4096;
+        asked_mb.unwrap_or(self.default_memory_mb).min(self.memory_mb).min(ALL_THAT_32_BITS_ADDRESS)
+    }
+
     /// Applies one `name=value`.
     pub fn set(&mut self, setting: &str) -> Result<(), String> {
         let (name, value) = setting

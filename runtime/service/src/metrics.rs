@@ -123,6 +123,11 @@ impl Metrics {
             ("tasks_running", "Tasks in this worker's slots", load.running_tasks.into()),
             ("tasks_waiting", "Tasks that wait for this worker's slots", load.waiting_tasks.into()),
             (
+                "reserved_memory_bytes",
+                "The part of --total-memory that is set aside",
+                load.reserved_bytes as f64,
+            ),
+            (
                 "block_memory_bytes",
                 "Blocks in this worker's memory",
                 load.block_memory_bytes as f64,

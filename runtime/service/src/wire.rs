@@ -86,6 +86,12 @@ pub struct NewJob {
     pub module: String,
     #[serde(default)]
     pub args: Vec<String>,
+    /// Environment variables, for `main` and for tasks.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    /// Files that the job can read by these names, each in Base64.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
     pub name: Option<String>,
     /// Higher goes first. 0 by default.
     pub priority: Option<i32>,
@@ -127,6 +133,11 @@ pub struct Job {
     /// The module's digest.
     pub module: String,
     pub args: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// The size in bytes of each attached file, by its name.
+    #[serde(default)]
+    pub files: BTreeMap<String, u64>,
     pub labels: BTreeMap<String, String>,
     pub priority: i32,
     pub timeout_secs: Option<u32>,

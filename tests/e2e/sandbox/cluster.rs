@@ -1,19 +1,6 @@
 //! Bad jobs beside good ones, on one worker.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-
 use super::*;
-
-/// With its snapshots, which are files in memory that its own figure leaves out.
-fn memory_mb(worker: &Worker) -> u64 {
-    let open = fs::read_dir(format!("/proc/{}/fd", worker.pid())).unwrap().flatten();
-    let snapshots = open.map(|entry| entry.path()).filter(|path| {
-        path.read_link().is_ok_and(|target| target.to_string_lossy().contains("wisk-snapshot"))
-    });
-    let blocks: u64 = snapshots.filter_map(|path| Some(path.metadata().ok()?.blocks())).sum();
-    worker.memory_mb("VmRSS") + (blocks >> 11)
-}
 
 fn upload(client: &Client, wasm: Vec<u8>) -> Value {
     client.upload_bytes(wasm).expect(201).json()["digest"].take()
@@ -44,7 +31,7 @@ fn bad_jobs_fail_alone_and_the_workers_memory_comes_back() {
         assert_eq!(client.result(id), [1024]);
     };
     good_job();
-    let before = memory_mb(&worker);
+    let before = worker.memory_with_snapshots_mb();
 
     let mut jobs = vec![(json!({"module": upload(client, slow)}), json!("compile_timeout"))];
     jobs.push((json!({"module": upload(client, reader)}), Value::Null));
@@ -77,8 +64,10 @@ fn bad_jobs_fail_alone_and_the_workers_memory_comes_back() {
         let job = client.job(*id);
         assert_eq!((&job["error"]["code"], &job["attempt"]), (code, &json!(1)), "{job:#}");
     }
-    wait_until("the worker's memory to come back", || memory_mb(&worker) < before + 150);
-    let (peak, after) = (worker.memory_mb("VmHWM"), memory_mb(&worker));
+    wait_until("the worker's memory to come back", || {
+        worker.memory_with_snapshots_mb() < before + 150
+    });
+    let (peak, after) = (worker.memory_mb("VmHWM"), worker.memory_with_snapshots_mb());
     println!("the worker had {before} MiB before, {peak} at most and {after} after");
     assert_eq!(cluster.sql().value::<i64>("select count(compile_failure) from wisk.modules"), 1);
 }

@@ -37,3 +37,24 @@ fn a_module_may_have_no_atomic_instruction_of_its_own() {
     let wait = "(drop (memory.atomic.wait32 (i32.const 0) (i32.const 0) (i64.const -1)))";
     assert_fault(&run_bytes(&by_hand("", wait, ""), &[]), "invalid_module", &["threads"]);
 }
+
+#[test]
+fn tasks_that_are_paused_again_and_again_lose_nothing() {
+    // Sums a range in registers, which a pause must leave as they were.
+    let fields = "(func $sum (result i64) (local $n i64) (local $sum i64)
+        (loop $next
+            (local.set $n (i64.add (local.get $n) (i64.const 1)))
+            (local.set $sum (i64.add (local.get $sum) (local.get $n)))
+            (br_if $next (i64.lt_u (local.get $n) (i64.const 300000000))))
+        (local.get $sum))";
+    let task = "(call $check (i64.eq (call $sum) (i64.const 45000000150000000)))";
+    let cluster = Cluster::start();
+    let (_worker, client) = (cluster.worker(&["--slots", "1"]), &cluster.client);
+    let upload = |task| client.upload_bytes(by_hand(fields, ACTION, task)).json()["digest"].take();
+    let endless = client.submit_json(&json!({"module": upload("(loop (br 0))")}));
+    let job = json!({"module": upload(task)});
+    for id in [(); 3].map(|()| client.submit_json(&job)) {
+        client.result(id);
+    }
+    assert_eq!(client.cancel(endless)["state"], "cancelled");
+}

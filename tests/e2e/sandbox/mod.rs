@@ -7,6 +7,7 @@ mod copies;
 mod failures;
 mod interrupts;
 mod limits;
+mod machine;
 mod modules;
 mod snapshots;
 

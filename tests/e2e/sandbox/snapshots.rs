@@ -82,3 +82,22 @@ fn a_tasks_writes_to_captured_state_vanish_but_a_counters_do_not() {
 fn a_lineage_ten_thousand_deep_runs() {
     assert_eq!(Run::new("unruly").args(["lineage", "10000"]).finish().rows(), [10_000]);
 }
+
+#[test]
+fn a_seed_gives_the_random_bytes_that_it_did_in_the_first_release() {
+    // Draws 3 bytes, then 70,000, and prints the first four and the last two as letters.
+    let fields = "(memory 3)
+        (func $letters (param $from i32) (param $to i32)
+            (i32.store (local.get $to) (i32.add (i32.const 0x61616161) (i32.and (i32.const 0x0f0f0f0f)
+                (i32.or (i32.load16_u (local.get $from))
+                    (i32.shl (i32.load16_u (local.get $from)) (i32.const 12)))))))";
+    let print = "(drop (call $random_get (i32.const 65536) (i32.const 3)))
+        (drop (call $random_get (i32.const 65539) (i32.const 70000)))
+        (call $letters (i32.const 65536) (i32.const 16)) (call $letters (i32.const 65538) (i32.const 20))
+        (call $letters (i32.const 135537) (i32.const 24)) (i32.store8 (i32.const 28) (i32.const 10))
+        (i32.store (i32.const 0) (i32.const 16)) (i32.store (i32.const 4) (i32.const 13))
+        (drop (call $fd_write (i32.const 1) (i32.const 0) (i32.const 1) (i32.const 8)))";
+    let wasm = by_hand(fields, &format!("{print} {ACTION}"), print);
+    let output = run_bytes(&wasm, &["--seed", "7", "--slots", "1", "--quiet"]);
+    assert_eq!(output.stderr, "gjdkopfjhage\nbnfggpippddk\ngnjcdhmeommn\n");
+}

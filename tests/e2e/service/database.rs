@@ -147,3 +147,61 @@ fn an_unreachable_database_is_reported_without_its_password() {
         assert!(!output.stderr.contains("hunter2"), "{}", output.stderr);
     }
 }
+
+#[test]
+fn a_refused_or_blocked_submission_does_not_fail_those_that_share_its_statement() {
+    let cluster = Cluster::start();
+    let (worker, sql) = (cluster.worker(&[]), cluster.sql());
+    let digest = cluster.client.upload("puppet");
+    sql.execute(&format!(
+        "begin; select wisk.submit('{digest}', '{{sum,5}}', idempotency_key => 'held')"
+    ));
+    thread::scope(|scope| {
+        let blocked = scope.spawn(|| {
+            let request = cluster.client.request(Method::POST, "/v1/jobs");
+            Reply::to(request.header("idempotency-key", "held").json(&json!({"module": digest})))
+        });
+        at_once(24, |index| match index % 3 {
+            0 => drop(refusal(
+                cluster.client.post("/v1/jobs", &json!({"module": "absent"})),
+                404,
+                "module_not_found",
+            )),
+            _ => assert_eq!(cluster.client.run("puppet", &["sum", "5"]), [10]),
+        });
+        sql.execute("commit");
+        assert_eq!(blocked.join().unwrap().expect(201).json()["id"], 1);
+    });
+    assert_eq!(count(&sql, "wisk.jobs"), 17);
+    assert!(!worker.stderr().contains("pooler"), "{}", worker.stderr());
+}
+
+#[test]
+fn statements_are_prepared_unless_a_pooler_is_declared() {
+    for (flags, is_prepared) in [(&[][..], true), (&["--pooler"], false)] {
+        let cluster = Cluster::start();
+        let (_worker, sql) = (cluster.worker(flags), cluster.sql());
+        sql.execute(
+            "create table seen (prepared bigint);
+            create function note() returns trigger language plpgsql as $$ begin
+                insert into seen select count(*) from pg_prepared_statements where name <> ''; return null; end $$;
+            create trigger note after insert on wisk.jobs execute function note()",
+        );
+        cluster.client.run("puppet", &["sum", "5"]);
+        assert_eq!(count(&sql, "seen where prepared > 0"), i64::from(is_prepared));
+    }
+}
+
+#[test]
+fn changed_functions_are_applied_again_and_a_changed_migration_is_refused() {
+    let cluster = Cluster::start();
+    let (sql, migrate) = (cluster.sql(), || cluster.wisk(&["migrate"]).finish());
+    migrate().success();
+    sql.execute(
+        "drop function wisk.report_all; update wisk.migrations set functions_checksum = 'older'",
+    );
+    migrate().success();
+    assert_eq!(count(&sql, "pg_proc where proname in ('report_all', 'submit')"), 2);
+    sql.execute("update wisk.migrations set checksum = 'other' where version = 2");
+    migrate().failure(1, &["migration 2 is not this wisk's"]);
+}

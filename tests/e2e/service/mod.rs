@@ -2,14 +2,18 @@
 
 mod api;
 mod cancel;
+mod ceilings;
 mod database;
 mod drain;
+mod inputs;
 mod jobs;
 mod leases;
 mod like_psql;
+mod memory;
 mod parallelism;
 mod queue;
 mod retention;
+mod stuck;
 mod tenants;
 
 use std::sync::LazyLock;

@@ -159,3 +159,68 @@ fn only_the_current_run_with_no_cancel_pending_may_commit_or_succeed() {
     );
     assert_eq!(count(&sql, "wisk.outputs"), 1);
 }
+
+/// The `kind` of each row of `wisk.submit_and_claim`, with the id of its job.
+fn claim_with(sql: &Sql, capacity: Value) -> Vec<Value> {
+    let mut all = json!({
+        "worker": "0", "drivers": 8, "room_mb": 0, "default_jobs": 0, "total_mb": 8192,
+        "default_mb": 1024, "ceiling_mb": 4096, "fits_passed_over": false,
+    });
+    all.as_object_mut().unwrap().extend(capacity.as_object().unwrap().clone());
+    let query = format!(
+        "select json_build_array(kind, coalesce(document #> '{{job,id}}', document -> 0))
+        from wisk.submit_and_claim('[]', '{all}') where kind <> 'backlog'"
+    );
+    sql.query(&query, &[]).iter().map(|row| row.get(0)).collect()
+}
+
+#[test]
+fn a_claim_reads_a_few_rows_however_many_queued_jobs_do_not_fit() {
+    let postgres = database(1);
+    let sql = postgres.sql();
+    sql.execute(
+        "insert into wisk.jobs (tenant, module, args, labels, priority, max_attempts, seed, memory_mb)
+        select 'default', repeat('0', 64), '{}', '{}', 0, 3, 0, nullif(2000 + n % 999, 2000)
+        from generate_series(1, 50000) n;
+        select wisk.submit('toy', memory_mb => 100); begin",
+    );
+    let rows_read = || -> i64 {
+        sql.value("select seq_tup_read + idx_tup_fetch from pg_stat_xact_user_tables where relname = 'jobs'")
+    };
+    let before = rows_read();
+    let kept = json!(["passed_over", 1]);
+    assert_eq!(claim_with(&sql, json!({})), std::slice::from_ref(&kept));
+    assert_eq!(
+        claim_with(&sql, json!({"passed_over": 1, "room_mb": 99})),
+        std::slice::from_ref(&kept)
+    );
+    let small = json!(["claimed", 50_001]);
+    assert_eq!(claim_with(&sql, json!({"passed_over": 1, "room_mb": 100})), [small, kept]);
+    let fits = json!({"passed_over": 1, "fits_passed_over": true});
+    assert_eq!(claim_with(&sql, fits), [json!(["claimed", 1])]);
+    let read = rows_read() - before;
+    assert!((1..200).contains(&read), "four claims read {read} rows of the table");
+}
+
+#[test]
+fn room_is_kept_for_the_job_with_the_highest_priority_and_only_while_it_is_queued() {
+    let postgres = database(1);
+    let sql = postgres.sql();
+    sql.execute("select wisk.submit('toy'), wisk.submit('toy', priority => 1)");
+    assert_eq!(claim_with(&sql, json!({"passed_over": 1})), [json!(["passed_over", 2])]);
+    sql.execute("select wisk.cancel(2)");
+    assert_eq!(claim_with(&sql, json!({"passed_over": 2})), [json!(["passed_over", 1])]);
+    sql.execute("update wisk.tenants set max_running = 0");
+    assert!(claim_with(&sql, json!({"passed_over": 1})).is_empty());
+}
+
+#[test]
+fn a_worker_of_the_first_release_is_given_no_job_with_variables_or_files() {
+    let postgres = database(1);
+    let sql = postgres.sql();
+    sql.execute(
+        r#"select wisk.submit('toy', env => '{"A": ""}'), wisk.submit('toy', files => '{"a": ""}');
+        select wisk.enqueue('toy', '{}', null, 0, null, null, 3, 1, '{}', null, 'default', null)"#,
+    );
+    assert_eq!(claim(&sql, 0, 9), [3]);
+}

@@ -124,8 +124,6 @@ impl Bench {
     fn play(&self, script: String) -> String {
         let spec = JobSpec {
             id: AttemptId { job: 0, attempt: 1 },
-            tenant: None,
-            tenant_slots: None,
             staging: STAGING.to_owned(),
             module: Digest::of(&self.player.0),
             args: vec![script],
@@ -133,10 +131,14 @@ impl Bench {
             parallelism: 8,
             memory_mb: Some(8),
             timeout: Some(Duration::from_secs(10)),
+            ..JobSpec::default()
         };
         let job = self.engine.start_job(spec, self.player.clone());
         let fault = match futures::executor::block_on(job.finished()) {
-            Outcome::Succeeded { .. } => None,
+            Outcome::Succeeded { rows } => {
+                drop(rows);
+                None
+            }
             Outcome::Failed(fault) => Some(fault),
             other => panic!("a guest passed its fault off as the cluster's: {other:?}"),
         };
@@ -174,6 +176,10 @@ struct Player(Vec<u8>);
 impl JobHost for Player {
     fn load_module(&self) -> Result<Vec<u8>, Fault> {
         Ok(self.0.clone())
+    }
+
+    fn load_file(&self, name: &str) -> Result<Vec<u8>, Fault> {
+        Ok(name.as_bytes().to_vec())
     }
 }
 

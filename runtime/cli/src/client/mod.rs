@@ -19,6 +19,8 @@ use crate::terminal;
 
 /// A connection that says nothing for this long counts as dropped.
 const SILENCE: Duration = Duration::from_secs(60);
+/// What `Retry-After` says.
+const RATE_PAUSE: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// How long to keep trying an address that has not yet served a request.
 const FIRST_PATIENCE: Duration = Duration::from_secs(1);
@@ -178,13 +180,14 @@ impl Client {
         }
     }
 
-    /// Sends the request once. An answer that is not a success is an error.
+    /// Sends the request until it is not past the tenant's rate. An answer that is not a success is an error.
     pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let request = request.build()?;
         // An upload is rightly unanswered for as long as it lasts; TCP's keepalive watches over it.
         let is_upload =
             request.body().is_some_and(|b| b.as_bytes().is_none_or(|b| b.len() > 1 << 16));
         let patience = if is_upload { Duration::MAX } else { SILENCE };
+        let again = request.try_clone();
         let response = self.within(patience, self.http.execute(request)).await?;
         let status = response.status();
         if status.is_success() {
@@ -193,6 +196,13 @@ impl Client {
             return Ok(response);
         }
         let problem = serde_json::from_slice::<ErrorBody>(&self.read(response).await?);
+        // Unlike a full queue, a tenant's rate lets the same request through in a moment.
+        if let Some(again) = again
+            && problem.as_ref().is_ok_and(|body| body.error.code == "too_many_requests")
+        {
+            tokio::time::sleep(RATE_PAUSE).await;
+            return Box::pin(self.send(RequestBuilder::from_parts(self.http.clone(), again))).await;
+        }
         let is_outage = matches!(
             status,
             StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE | StatusCode::GATEWAY_TIMEOUT

@@ -38,6 +38,7 @@ pub fn run(args: Args) -> Result<()> {
         (TARGET, "building jobs", wasi_target()),
         ("C compiler", "building jobs", c_compiler()),
         ("cache folder", "running jobs", flags::make_cache_dir(&cache).map(|()| shown(cache))),
+        ("address space", "running jobs", address_space()),
         ("Postgres", "wisk up", programs::postgres("initdb", None).map(shown)),
         ("HAProxy", "wisk up", programs::haproxy().map(shown)),
         ("psql", "wisk psql", programs::postgres("psql", None).map(shown)),
@@ -72,6 +73,13 @@ fn rust() -> Result<String> {
         "{version} is before {RUST_VERSION}; run `rustup update`"
     );
     Ok(version)
+}
+
+fn address_space() -> Result<String> {
+    // Sixteen drivers, and the tasks and spare memories beside them.
+    const SANDBOXES: u32 = 64;
+    wisk_engine::check_address_space(SANDBOXES).map_err(anyhow::Error::msg)?;
+    Ok(format!("enough for {SANDBOXES} sandboxes"))
 }
 
 fn wasi_target() -> Result<String> {

@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::RequestBuilder;
 use wisk_service::wire::{Job, NewJob};
 
 use crate::client::{Client, ClientFlags, ShowFlags};
 use crate::flags::JobFlags;
+use crate::job_inputs::key_value;
 use crate::runtime::{self, StopSignals};
 use crate::{job_source, terminal};
 
@@ -36,7 +38,7 @@ pub struct Args {
     #[arg(long, env = "WISK_MAX_ATTEMPTS", value_name = "N")]
     max_attempts: Option<u32>,
     /// A label to find the job by; may be repeated
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = key_value)]
     labels: Vec<(String, String)>,
     #[command(flatten)]
     options: JobFlags,
@@ -69,13 +71,9 @@ struct StartFlags {
     client: ClientFlags,
 }
 
-fn label(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').ok_or("it must be like KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
-}
-
 pub fn run(args: Args) -> anyhow::Result<()> {
     let client = args.start.client.connect()?;
+    let (env, files) = (args.options.inputs.env()?, args.options.inputs.read_files()?);
     let path = Path::new(&args.job);
     let is_local = path.is_file()
         || path.join("Cargo.toml").exists()
@@ -91,6 +89,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let job = NewJob {
             module,
             args: args.args,
+            env,
+            files: files
+                .into_iter()
+                .map(|(name, bytes)| (name, BASE64_STANDARD.encode(bytes)))
+                .collect(),
             name: args.name.or(module_name),
             priority: args.priority,
             timeout_secs: args.options.timeout,

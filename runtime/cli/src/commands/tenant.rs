@@ -61,6 +61,18 @@ struct Settings {
     /// The highest priority that counts against other tenants' jobs [at first: 0]
     #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(0..))]
     max_priority: Option<i32>,
+    /// The size of its modules and attached files together, or `none` [at first: none]
+    #[arg(long, value_name = "MB", value_parser = |text: &str| ceiling(text, 0))]
+    max_module_mb: Option<Ceiling>,
+    /// The size of its files in the data root, or `none` [at first: none]
+    #[arg(long, value_name = "MB", value_parser = |text: &str| ceiling(text, 0))]
+    max_file_mb: Option<Ceiling>,
+    /// The scratch space that its jobs may have on each worker, or `none` [at first: none]
+    #[arg(long, value_name = "MB", value_parser = |text: &str| ceiling(text, 0))]
+    max_scratch_mb: Option<Ceiling>,
+    /// The requests a second that it may make to each worker, or `none` [at first: none]
+    #[arg(long, value_name = "N", value_parser = |text: &str| ceiling(text, 1))]
+    max_request_rate: Option<Ceiling>,
     #[command(flatten)]
     database: DatabaseFlags,
 }
@@ -77,8 +89,16 @@ fn ceiling(text: &str, least: i32) -> Result<Ceiling, String> {
 
 impl Settings {
     fn ceilings(&self) -> Ceilings {
-        let Self { max_running, max_slots, max_queued, max_priority, .. } = *self;
-        Ceilings { max_running, max_slots, max_queued, max_priority }
+        Ceilings {
+            max_running: self.max_running,
+            max_slots: self.max_slots,
+            max_queued: self.max_queued,
+            max_priority: self.max_priority,
+            max_module_mb: self.max_module_mb,
+            max_file_mb: self.max_file_mb,
+            max_scratch_mb: self.max_scratch_mb,
+            max_request_rate: self.max_request_rate,
+        }
     }
 }
 
@@ -147,7 +167,18 @@ async fn list(store: &Store, json: bool) -> anyhow::Result<()> {
     }
     let shown = |ceiling: Ceiling| ceiling.map_or("none".to_owned(), |count| count.to_string());
     table::print(
-        &["NAME", "TOKENS", "MAX RUNNING", "MAX SLOTS", "MAX QUEUED", "MAX PRIORITY"],
+        &[
+            "NAME",
+            "TOKENS",
+            "MAX RUNNING",
+            "MAX SLOTS",
+            "MAX QUEUED",
+            "MAX PRIORITY",
+            "MODULE MB",
+            "FILE MB",
+            "SCRATCH MB",
+            "REQUEST RATE",
+        ],
         tenants.into_iter().map(|tenant| {
             vec![
                 tenant.name,
@@ -156,6 +187,10 @@ async fn list(store: &Store, json: bool) -> anyhow::Result<()> {
                 shown(tenant.max_slots),
                 tenant.max_queued.to_string(),
                 tenant.max_priority.to_string(),
+                shown(tenant.max_module_mb),
+                shown(tenant.max_file_mb),
+                shown(tenant.max_scratch_mb),
+                shown(tenant.max_request_rate),
             ]
         }),
     )

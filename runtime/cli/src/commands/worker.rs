@@ -111,8 +111,8 @@ pub struct WorkerFlags {
     /// The size of the pool; two more connections are used besides
     #[arg(long, env = "WISK_DATABASE_CONNECTIONS", value_name = "N", default_value_t = 8, value_parser = value_parser!(u16).range(1..))]
     database_connections: u16,
-    /// Use no LISTEN, which a pooler in transaction mode cannot serve
-    #[arg(long, env = "WISK_POLL_ONLY", value_parser = clap::builder::BoolishValueParser::new())]
+    /// Use no LISTEN and no prepared statements, which a pooler in transaction mode cannot serve
+    #[arg(long, visible_alias = "pooler", env = "WISK_POLL_ONLY", value_parser = clap::builder::BoolishValueParser::new())]
     poll_only: bool,
     #[command(flatten)]
     engine: EngineFlags,

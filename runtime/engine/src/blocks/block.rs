@@ -41,7 +41,9 @@ impl BlockWriter {
         let block = &mut self.0;
         block.charge.add(frame.len() as u64, size_of::<Frame>() as u64)?;
         let position = block.pages.len();
-        block.pages.append(frame).map_err(io("write a block to the worker's scratch folder"))?;
+        block.pages.append(frame).map_err(|error| {
+            error.downcast().unwrap_or_else(io("write a block to the worker's scratch folder"))
+        })?;
         block.index.push(Frame { channel, len: frame.len() as u32, position });
         block.checksum = xxh3_64_with_seed(frame, block.checksum ^ u64::from(channel));
         Ok(())

@@ -43,9 +43,9 @@ pub(crate) struct Blocks {
 
 impl Blocks {
     /// `index_bytes` bounds the memory that says where frames are, which cannot go to disk.
-    pub fn new(space: Arc<Space>, limits: &Limits, index_bytes: u64) -> Self {
+    pub fn new(scratch: Scratch, limits: &Limits, index_bytes: u64) -> Self {
         Self {
-            scratch: Arc::new(Scratch::new(space)),
+            scratch: Arc::new(scratch),
             quotas: Arc::new(Quotas::new(limits, index_bytes)),
             kept: RwLock::default(),
         }

@@ -1,13 +1,18 @@
 //! A run of bytes that only grows, in pages of memory or of a scratch file.
 
+use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use memmap2::MmapMut;
+use parking_lot::Mutex;
+use wisk_abi::Fault;
+use wisk_data::TENANT_CEILING;
 
 use super::disk::{Disk, EXTENT, Extent};
+use crate::limits::mib;
 
 /// The size of all but a run's first few pages: one huge page of memory, or one extent on disk.
 const PAGE: usize = EXTENT;
@@ -17,14 +22,31 @@ const MOST_ON_HEAP: u64 = 512 << 10;
 /// A worker's room for blocks.
 pub(crate) struct Space {
     memory_budget: u64,
-    folder: PathBuf,
+    pub folder: PathBuf,
+    /// By tenant, for as long as it has an attempt here.
+    tenants_disk_used: Mutex<HashMap<Option<String>, Weak<AtomicU64>>>,
     pub memory_used: AtomicU64,
     pub disk_used: AtomicU64,
 }
 
 impl Space {
     pub fn new(memory_budget: u64, folder: PathBuf) -> Self {
-        Self { memory_budget, folder, memory_used: 0.into(), disk_used: 0.into() }
+        let (tenants_disk_used, memory_used, disk_used) = Default::default();
+        Self { memory_budget, folder, tenants_disk_used, memory_used, disk_used }
+    }
+
+    /// `ceiling_mb` bounds the disk of all the tenant's attempts together.
+    pub fn scratch_for(
+        space: &Arc<Self>,
+        tenant: Option<&str>,
+        ceiling_mb: Option<u64>,
+    ) -> Scratch {
+        let mut tenants = space.tenants_disk_used.lock();
+        tenants.retain(|_, used| used.strong_count() > 0);
+        let known = tenants.entry(tenant.map(str::to_owned)).or_default();
+        let tenant_disk_used = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&tenant_disk_used);
+        Scratch { space: Arc::clone(space), disk: Disk::default(), tenant_disk_used, ceiling_mb }
     }
 
     fn take_memory(&self, bytes: usize) -> bool {
@@ -34,9 +56,11 @@ impl Space {
 }
 
 /// An attempt's share of the worker's room.
-pub(super) struct Scratch {
+pub(crate) struct Scratch {
     space: Arc<Space>,
-    pub disk: Disk,
+    pub(super) disk: Disk,
+    tenant_disk_used: Arc<AtomicU64>,
+    ceiling_mb: Option<u64>,
 }
 
 enum Page {
@@ -55,10 +79,6 @@ impl Page {
 }
 
 impl Scratch {
-    pub fn new(space: Arc<Space>) -> Self {
-        Self { space, disk: Disk::default() }
-    }
-
     /// The page that follows `so_far` bytes, when `wanted` more are waiting.
     fn allocate(&self, so_far: u64, wanted: usize) -> io::Result<Page> {
         let is_small = so_far + wanted as u64 <= MOST_ON_HEAP;
@@ -78,7 +98,16 @@ impl Scratch {
     }
 
     fn allocate_on_disk(&self) -> io::Result<Page> {
-        let extent = self.disk.allocate(&self.space.folder)?;
+        let used = self.tenant_disk_used.fetch_add(PAGE as u64, Relaxed) + PAGE as u64;
+        let extent = match self.ceiling_mb.filter(|ceiling| used > mib(*ceiling)) {
+            None => self.disk.allocate(&self.space.folder),
+            Some(ceiling) => Err(io::Error::other(Fault::new(
+                TENANT_CEILING,
+                format!("the tenant's jobs may have {ceiling} MiB of scratch space on each worker"),
+            ))),
+        };
+        let extent =
+            extent.inspect_err(|_| _ = self.tenant_disk_used.fetch_sub(PAGE as u64, Relaxed))?;
         self.space.disk_used.fetch_add(PAGE as u64, Relaxed);
         Ok(Page::Disk(extent))
     }
@@ -93,6 +122,7 @@ impl Scratch {
         }
         let on_disk = (extents.len() * PAGE) as u64;
         self.disk.release(extents);
+        self.tenant_disk_used.fetch_sub(on_disk, Relaxed);
         self.space.disk_used.fetch_sub(on_disk, Relaxed);
     }
 }

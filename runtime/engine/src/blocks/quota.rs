@@ -16,6 +16,8 @@ pub(crate) enum Kind {
     Spill,
     /// What an action returns to the driver.
     Collected,
+    /// The job's result.
+    Rows,
 }
 
 impl Kind {
@@ -27,6 +29,8 @@ impl Kind {
             }
             Self::Cache => (code::CACHE_LIMIT, "cached data", "cache_mb", limits.cache_mb),
             Self::Spill => (code::SPILL_LIMIT, "spilled data", "spill_mb", limits.spill_mb),
+            // The rows are checked as they come. Stored, each has a line break too.
+            Self::Rows => (code::RESULT_BYTES_LIMIT, "result", "result_mb", 2 * limits.result_mb),
             Self::Collected => (
                 code::COLLECT_LIMIT,
                 "data collected to its driver",
@@ -47,7 +51,7 @@ impl Kind {
 
 pub(super) struct Quotas {
     limits: Limits,
-    used: [AtomicU64; 4],
+    used: [AtomicU64; 5],
     index_limit: u64,
     index_used: AtomicU64,
 }

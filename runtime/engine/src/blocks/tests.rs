@@ -11,7 +11,8 @@ use crate::Limits;
 
 fn store(memory_budget: u64, limits: &Limits) -> (Arc<Space>, Blocks) {
     let space = Arc::new(Space::new(memory_budget, std::env::temp_dir()));
-    (Arc::clone(&space), Blocks::new(space, limits, 1 << 20))
+    let blocks = Blocks::new(Space::scratch_for(&space, None, None), limits, 1 << 20);
+    (space, blocks)
 }
 
 fn drain(mut frames: Frames) -> Vec<Vec<u8>> {

@@ -27,6 +27,8 @@ const HELP_AFTER: Duration = Duration::from_millis(3);
 /// every one waits, on every worker, and asking for help only adds to the work.
 const DELAY_PER_NEIGHBOUR: Duration = Duration::from_millis(30);
 const MOST_NEIGHBOURS: u32 = 16;
+/// How long an action on a worker whose slots are taken waits for an idle worker to join.
+const IDLE_WORKER_PATIENCE: Duration = Duration::from_millis(50);
 const SPECULATE_EVERY: Duration = Duration::from_millis(100);
 /// A job waits while this many rows of its progress are not taken, as when the database is down.
 const MOST_BACKLOG: usize = 200_000;
@@ -69,7 +71,8 @@ impl Runner {
         let (sender, signals) = crossbeam_channel::unbounded();
         let mut scheduler = Scheduler::default();
         let slots = local.worker.member.slots;
-        scheduler.handle(Duration::ZERO, Event::Joined { executor: ExecutorId::LOCAL, slots });
+        let joined = Event::Joined { executor: ExecutorId::LOCAL, slots, other_tasks: 0 };
+        scheduler.handle(Duration::ZERO, joined);
         Self {
             fleet: Fleet::new(local, sender.clone()),
             scheduler,
@@ -92,6 +95,9 @@ impl Runner {
             self.receive(signal);
         }
         self.note_changes();
+        if self.note_local_load() >= self.fleet.local.worker.member.slots {
+            self.wait_for_idle_worker();
+        }
         self.action = Some(Action {
             number,
             plan: Arc::clone(plan),
@@ -130,6 +136,7 @@ impl Runner {
             if now >= next_review {
                 next_review = now + POLL;
                 self.note_changes();
+                self.note_local_load();
                 self.enlist_if_due(self.time_in_actions + started.elapsed());
             }
             if now >= next_tick {
@@ -137,6 +144,27 @@ impl Runner {
                 self.note_starts();
                 self.feed(Event::Tick, None);
             }
+        }
+    }
+
+    /// Returns how many tasks other jobs have on this worker.
+    fn note_local_load(&mut self) -> u32 {
+        let tasks = self.fleet.local.attempt.resources.tasks_of_others();
+        self.feed(Event::OtherTasks { executor: ExecutorId::LOCAL, tasks }, None);
+        tasks
+    }
+
+    /// A task stays where it starts, so the first ones would otherwise crowd this worker for good.
+    fn wait_for_idle_worker(&mut self) {
+        if !self.fleet.has_unasked_idle_worker() {
+            return;
+        }
+        self.fleet.enlist();
+        let deadline = Instant::now() + IDLE_WORKER_PATIENCE;
+        while self.fleet.awaits_answer()
+            && let Ok(signal) = self.signals.recv_deadline(deadline)
+        {
+            self.receive(signal);
         }
     }
 
@@ -223,6 +251,9 @@ impl Runner {
                     self.feed(joined, None);
                     self.note_changes();
                 }
+            }
+            Signal::OtherTasks(executor, tasks) => {
+                self.feed(Event::OtherTasks { executor, tasks }, None);
             }
             Signal::Unreachable(executor, fault) => {
                 let job = self.fleet.local.attempt.spec.id.job;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use tokio_util::task::AbortOnDropHandle;
-use wisk_abi::Fault;
+use wisk_abi::{Fault, code};
 
 use super::idle_slots::usable_slots;
 use crate::Member;
@@ -23,7 +23,9 @@ const FAREWELL: Duration = Duration::from_millis(500);
 /// What wakes a driver that waits for an action.
 pub(super) enum Signal {
     Ended(RunId, ExecutorId, Box<Report>),
-    Enlisted(Member, Result<(), Fault>),
+    /// With how many tasks other jobs have there.
+    Enlisted(Member, Result<u32, Fault>),
+    OtherTasks(ExecutorId, u32),
     Unreachable(ExecutorId, Fault),
 }
 
@@ -72,7 +74,7 @@ impl Fleet {
     /// The slots that the job's tasks could run on, whether or not their workers serve it yet.
     pub fn usable_slots(&self) -> u64 {
         let LocalExecutor { worker, attempt } = &self.local;
-        let count = |workers: &[Member]| usable_slots(workers, attempt.spec.tenant_slots);
+        let count = |workers: &[Member]| usable_slots(workers, attempt.spec.ceilings.slots);
         // Without a cluster, the list of live workers is empty.
         count(&worker.members.live()).max(count(std::slice::from_ref(&worker.member)))
     }
@@ -96,6 +98,16 @@ impl Fleet {
         let changes = self.contacts.iter().filter_map(change).collect();
         self.members = Arc::clone(&members);
         changes
+    }
+
+    /// Whether a worker that has never been asked to serve the attempt had a slot free just now.
+    pub fn has_unasked_idle_worker(&self) -> bool {
+        let worker = &self.local.worker;
+        worker.members.any_idle(|id| id != worker.member.id && !self.contacts.contains_key(id))
+    }
+
+    pub fn awaits_answer(&self) -> bool {
+        self.contacts.values().any(|contact| matches!(contact.standing, Standing::Asked { .. }))
     }
 
     /// Asks each live worker that does not yet serve the attempt.
@@ -122,24 +134,35 @@ impl Fleet {
         }
     }
 
-    pub fn enlisted(&mut self, member: Member, reply: Result<(), Fault>) -> Option<Event> {
+    pub fn enlisted(&mut self, member: Member, reply: Result<u32, Fault>) -> Option<Event> {
         let contact = self.contacts.get_mut(&member.id)?;
-        if let Err(fault) = reply {
-            let job = self.local.attempt.spec.id.job;
-            tracing::warn!(job, worker = member.id, %fault, "a worker cannot run the job's tasks");
-            contact.rest();
-            return None;
-        }
+        let other_tasks = match reply {
+            Ok(other_tasks) => other_tasks,
+            Err(fault) => {
+                // A worker whose memory is full is not at fault.
+                if fault.code != code::OUT_OF_MEMORY {
+                    let job = self.local.attempt.spec.id.job;
+                    tracing::warn!(job, worker = member.id, %fault, "a worker cannot run the job's tasks");
+                }
+                contact.rest();
+                return None;
+            }
+        };
         let (executor, signals) = (ExecutorId(self.directory.len() as u32), self.signals.clone());
-        let on_loss = move |fault| _ = signals.send(Signal::Unreachable(executor, fault));
-        let remote = RemoteExecutor::new(contact.peer.clone(), &self.local.attempt, on_loss);
+        let on_change = move |change: Result<u32, Fault>| {
+            _ = signals.send(match change {
+                Ok(tasks) => Signal::OtherTasks(executor, tasks),
+                Err(fault) => Signal::Unreachable(executor, fault),
+            });
+        };
+        let remote = RemoteExecutor::new(contact.peer.clone(), &self.local.attempt, on_change);
         contact.standing = Standing::Serving(executor);
         self.remote.insert(executor, remote);
         // It may have left or begun to drain meanwhile, so the list is looked at again.
         self.members = Arc::default();
         let slots = member.slots;
         Arc::make_mut(&mut self.directory).push(member);
-        Some(Event::Joined { executor, slots })
+        Some(Event::Joined { executor, slots, other_tasks })
     }
 
     pub fn dismiss(&mut self, executor: ExecutorId) {

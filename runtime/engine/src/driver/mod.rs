@@ -18,20 +18,23 @@ use wisk_abi::{Fault, JobInfo, code};
 
 use journal::Journal;
 use role::Driver;
+pub use rows::{ResultPiece, ResultRows};
 
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, AttemptParts};
 use crate::engine::Worker;
 use crate::executor::LocalExecutor;
 use crate::fault::{contain, internal, io};
 use crate::limits::mib;
 use crate::log::Log;
 use crate::peer::Hosted;
-use crate::sandbox::{Allowance, Entry, thread_builder};
+use crate::resources::JobResources;
+use crate::sandbox::{Allowance, Entry};
 use crate::stop::{CancelOnDrop, Stop};
 use crate::{JobHost, JobSpec, Outcome, Progress};
 
-/// All that 32 bits can address.
-const MOST_MEMORY_MB: u64 = 4096;
+/// Tasks may take the room that a claim counted on. If it does not come back within this time, the
+/// job is better off in the queue, where any worker can take it.
+const ADMISSION_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A running attempt. Dropping it stops the attempt.
 pub struct JobHandle {
@@ -46,6 +49,7 @@ struct Job {
     worker: Arc<Worker>,
     host: Arc<dyn JobHost>,
     info: JobInfo,
+    resources: Arc<JobResources>,
     stop: Stop,
     journal: Arc<Mutex<Journal>>,
     log: Arc<Mutex<Log>>,
@@ -54,18 +58,18 @@ struct Job {
 impl JobHandle {
     pub(crate) fn start(worker: &Arc<Worker>, spec: JobSpec, host: Arc<dyn JobHost>) -> Self {
         let limits = &worker.limits;
-        let memory_mb = spec.memory_mb.unwrap_or(limits.default_memory_mb).min(limits.memory_mb);
         let max_partitions = u32::try_from(limits.partitions).unwrap_or(u32::MAX);
         let info = JobInfo {
             seed: spec.seed,
-            memory_bytes: mib(memory_mb.min(MOST_MEMORY_MB)),
+            memory_bytes: mib(limits.sandbox_mb(spec.memory_mb))
+                .min(worker.resources.total_bytes()),
             default_parallelism: spec.parallelism.min(max_partitions),
             max_partitions,
         };
         worker.drivers.fetch_add(1, Relaxed);
-        worker.slots.driver_started(info.memory_bytes);
         let job = Job {
             worker: Arc::clone(worker),
+            resources: worker.resources.add_driver(&spec, info.memory_bytes),
             host,
             info,
             stop: Stop::default(),
@@ -85,7 +89,7 @@ impl JobHandle {
             // Freeing blocks takes time, which nobody need wait for.
             drop(attempt);
         };
-        if let Err(error) = thread_builder("driver", limits).spawn(drive) {
+        if let Err(error) = worker.resources.threads.try_spawn(drive) {
             let sender;
             (sender, outcome) = oneshot::channel();
             let _ = sender.send(Outcome::Retry(io("start the driver's thread")(error)));
@@ -117,38 +121,43 @@ impl JobHandle {
 }
 
 impl Job {
-    fn drive(&self, spec: JobSpec) -> Result<Vec<String>, Fault> {
-        let Self { worker, stop, .. } = self;
-        let program = worker.programs.get(spec.module, stop, || self.host.load_module())?;
+    fn drive(&self, spec: JobSpec) -> Result<ResultRows, Fault> {
+        let Self { worker, resources, stop, .. } = self;
+        resources.wait_for_driver(stop, ADMISSION_PATIENCE)?;
+        let load = || worker.programs.get(spec.module, resources, stop, || self.host.load_module());
+        let program = match worker.programs.recall(spec.module) {
+            Some(program) => program,
+            None => resources.while_driver_blocks(0, stop, load)?,
+        };
         // Compiling has a limit of its own, and only a module's first job would pay for it.
         let default_timeout = Duration::from_secs(worker.limits.default_timeout_secs);
         let longest = Duration::from_secs(worker.limits.timeout_secs);
         stop.start_timeout(spec.timeout.unwrap_or(default_timeout).min(longest));
 
-        let (info, log) = (self.info.clone(), Arc::clone(&self.log));
-        let attempt = Attempt::new(worker, spec, info, program, stop.clone(), log)?;
+        let (info, log, resources) = (self.info.clone(), self.log.clone(), resources.clone());
+        let parts = AttemptParts { spec, info, program, resources, stop: stop.clone(), log };
+        let attempt = Attempt::new(worker, parts, |name| self.host.load_file(name))?;
         worker.host(Hosted { attempt: Arc::clone(&attempt), driver: None });
-        let allowance = Allowance::new(&attempt, stop.clone());
+        let allowance = Allowance::new(&attempt, attempt.info.memory_bytes, stop.clone());
         let local = LocalExecutor { worker: Arc::clone(worker), attempt: Arc::clone(&attempt) };
         let driver = Driver::new(local, Arc::clone(&allowance), Arc::clone(&self.journal));
 
-        let sandbox = attempt.sandbox(0, allowance, [0; 3], Some(self.host.clone()));
+        let sandbox =
+            attempt.sandbox(0, allowance, Arc::default(), [0; 3], Some(self.host.clone()));
         let exit = sandbox.run(driver, Entry::Main)?;
-        let rows = exit.role.finish(exit.result.is_ok());
-        exit.result
-            .map(|()| rows)
-            .map_err(|fault| self.journal.lock().with_interrupted_tasks(fault))
+        let rows = exit.role.finish(exit.result);
+        rows.map_err(|fault| self.journal.lock().with_interrupted_tasks(fault))
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
-        self.worker.slots.driver_ended(self.info.memory_bytes);
+        self.resources.end(Duration::ZERO);
         self.worker.drivers.fetch_sub(1, Relaxed);
     }
 }
 
-fn outcome_of(result: Result<Vec<String>, Fault>) -> Outcome {
+fn outcome_of(result: Result<ResultRows, Fault>) -> Outcome {
     match result {
         Ok(rows) => Outcome::Succeeded { rows },
         Err(fault) if fault.code == code::CANCELLED => Outcome::Stopped,

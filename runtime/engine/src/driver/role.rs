@@ -9,7 +9,7 @@ use wisk_abi::{Action, ActionDone, CacheKey, Fault, JOB_ROWS, Request, StreamId,
 
 use super::action::Runner;
 use super::journal::Journal;
-use super::rows::Rows;
+use super::rows::{ResultRows, Rows};
 use super::tally::Work;
 use crate::attempt::{Attempt, bookkeeping_bytes};
 use crate::blocks::{BlockWriter, Kind};
@@ -81,13 +81,14 @@ impl Driver {
     ) -> Self {
         let attempt = Arc::clone(&local.attempt);
         let runner = Runner::new(local, journal);
-        Self { attempt, allowance, runner, actions_begun: 0, rows: Rows::default() }
+        let rows = Rows::new(attempt.blocks.create(Kind::Rows));
+        Self { attempt, allowance, runner, actions_begun: 0, rows }
     }
 
-    /// Returns the result's rows.
-    pub fn finish(self, has_succeeded: bool) -> Vec<String> {
-        self.runner.fleet.disband(has_succeeded);
-        self.rows.lines
+    /// Takes how `main` ended.
+    pub fn finish(self, exit: Result<(), Fault>) -> Result<ResultRows, Fault> {
+        self.runner.fleet.disband(exit.is_ok());
+        exit.and_then(|()| self.rows.finish())
     }
 
     fn run_action(&mut self, action: Action, call: Call) -> Result<ActionDone, Fault> {
@@ -100,7 +101,9 @@ impl Driver {
         }
         // The last one goes first, so that two large ones are not held at once.
         *self.attempt.snapshot.lock() = None;
-        let snapshot = Arc::new(Snapshot::take(call.image, &self.attempt.limits)?);
+        let snapshot = Arc::new(Snapshot::take(call.image, &self.attempt.limits, |bytes| {
+            self.attempt.snapshot_file(bytes)
+        })?);
 
         let mut results = self.run_plan(&plan, &snapshot)?;
         let mut tries = 1;
@@ -138,7 +141,9 @@ impl Driver {
         let number = self.actions_begun;
         self.actions_begun = number.saturating_add(1);
         *self.attempt.snapshot.lock() = Some((number, Arc::clone(snapshot)));
-        let results = self.runner.run(number, plan);
+        let Attempt { resources, stop, .. } = &*self.attempt;
+        let run = || self.runner.run(number, plan);
+        let results = resources.while_driver_blocks(self.allowance.used_bytes(), stop, run);
         self.runner.tally.retain(|work| work != Work::Result(number));
         results
     }

@@ -1,26 +1,95 @@
 //! The rows of a job's result, checked so that whoever stores or prints them can trust them.
 
+use std::fmt;
+use std::sync::Arc;
+
 use serde::de::IgnoredAny;
 use wisk_abi::{Fault, code};
+use wisk_data::Source;
 
 use crate::Limits;
-use crate::fault::over_limit;
+use crate::blocks::{Block, BlockWriter};
+use crate::fault::{internal, over_limit};
 use crate::limits::mib;
 
 /// Postgres and most clients parse JSON by recursion.
 const DEEPEST_ROW: usize = 512;
 
-#[derive(Default)]
+/// A result is kept, stored and streamed in pieces of about this size.
+const PIECE_BYTES: usize = 256 << 10;
+
+/// A job's result. It lies in the block store, so a large one takes no more of the worker's memory.
+pub struct ResultRows {
+    block: Arc<Block>,
+    count: u64,
+}
+
+/// Some rows of a result. Each is one line of valid JSON, and the last has no line break.
+pub struct ResultPiece {
+    pub first_row: u64,
+    pub lines: String,
+}
+
+impl ResultRows {
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// Whether it is so small that it has at most one piece.
+    pub fn is_one_piece(&self) -> bool {
+        self.block.len() <= PIECE_BYTES as u64 / 2
+    }
+
+    /// Each step may read the disk.
+    pub fn pieces(&self) -> impl Iterator<Item = Result<ResultPiece, Fault>> + Send + use<> {
+        let (mut frames, mut next_row) = (Arc::clone(&self.block).frames(), 0);
+        let mut read = move || {
+            let mut bytes = vec![0; frames.read(&mut [])?];
+            if frames.read(&mut bytes)? == 0 {
+                return Ok(None);
+            }
+            let (first_row, lines) = (next_row, String::from_utf8(bytes).map_err(internal)?);
+            next_row += lines.split('\n').count() as u64;
+            Ok(Some(ResultPiece { first_row, lines }))
+        };
+        std::iter::from_fn(move || read().transpose())
+    }
+}
+
+impl fmt::Debug for ResultRows {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} rows", self.count)
+    }
+}
+
 pub(super) struct Rows {
-    pub lines: Vec<String>,
+    block: BlockWriter,
+    piece: String,
+    count: u64,
     bytes: u64,
 }
 
 impl Rows {
+    pub fn new(block: BlockWriter) -> Self {
+        Self { block, piece: String::new(), count: 0, bytes: 0 }
+    }
+
+    pub fn finish(mut self) -> Result<ResultRows, Fault> {
+        self.end_piece()?;
+        Ok(ResultRows { block: self.block.finish()?, count: self.count })
+    }
+
+    fn end_piece(&mut self) -> Result<(), Fault> {
+        if self.piece.pop().is_none() {
+            return Ok(());
+        }
+        self.block.write(0, std::mem::take(&mut self.piece).as_bytes())
+    }
+
     pub fn push(&mut self, row: &[u8], limits: &Limits) -> Result<(), Fault> {
         const WAY_OUT: &str = "save large data to files";
         self.bytes += row.len() as u64;
-        if self.lines.len() as u64 >= limits.result_rows {
+        if self.count >= limits.result_rows {
             let what = format!("the result has too many rows ({WAY_OUT})");
             return Err(over_limit(
                 code::RESULT_ROWS_LIMIT,
@@ -33,17 +102,23 @@ impl Rows {
             let what = format!("the result is too large ({WAY_OUT})");
             return Err(over_limit(code::RESULT_BYTES_LIMIT, what, "result_mb", limits.result_mb));
         }
-        let row =
-            str::from_utf8(row).ok().filter(|row| serde_json::from_str::<IgnoredAny>(row).is_ok());
-        let row = row.ok_or_else(|| Fault::new(code::ABI_MISUSE, "a result row is not JSON"))?;
-        if depth(row) > DEEPEST_ROW {
-            let message = format!("a result row is nested more than {DEEPEST_ROW} deep");
-            return Err(Fault::new(code::JOB_ERROR, message));
-        }
-        // In valid JSON a raw line break can only be white space.
-        self.lines.push(row.replace(['\n', '\r'], " "));
-        Ok(())
+        self.piece += &one_line(row)?;
+        self.piece.push('\n');
+        self.count += 1;
+        if self.piece.len() >= PIECE_BYTES { self.end_piece() } else { Ok(()) }
     }
+}
+
+fn one_line(row: &[u8]) -> Result<String, Fault> {
+    let row =
+        str::from_utf8(row).ok().filter(|row| serde_json::from_str::<IgnoredAny>(row).is_ok());
+    let row = row.ok_or_else(|| Fault::new(code::ABI_MISUSE, "a result row is not JSON"))?;
+    if depth(row) > DEEPEST_ROW {
+        let message = format!("a result row is nested more than {DEEPEST_ROW} deep");
+        return Err(Fault::new(code::JOB_ERROR, message));
+    }
+    // In valid JSON a raw line break can only be white space.
+    Ok(row.replace(['\n', '\r'], " "))
 }
 
 /// Of valid JSON.
@@ -68,10 +143,7 @@ mod tests {
     use super::*;
 
     fn push(row: &[u8]) -> Result<String, String> {
-        let mut rows = Rows::default();
-        rows.push(row, &Limits::default())
-            .map(|()| rows.lines.remove(0))
-            .map_err(|fault| fault.code)
+        one_line(row).map_err(|fault| fault.code)
     }
 
     #[test]

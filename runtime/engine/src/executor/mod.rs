@@ -1,7 +1,6 @@
 //! Running tasks. The driver sees one interface, whether the slots are its own worker's or another's.
 
 mod fetch;
-mod slots;
 mod started;
 mod task;
 
@@ -12,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use wisk_abi::{CacheKey, Fault, RddId};
 
 pub(crate) use fetch::{Batch, Fetcher};
-pub(crate) use slots::Slots;
 pub(crate) use started::StartedRuns;
 
 use crate::attempt::Attempt;
@@ -110,12 +108,12 @@ pub(crate) struct LocalExecutor {
 impl LocalExecutor {
     pub fn run(&self, task: Task, snapshot: Arc<Snapshot>, stop: Stop, done: Done) {
         let this = self.clone();
-        let work = Box::new(move |slot| {
-            let run = || contain(|| task::run(&this, &task, &snapshot, stop, slot));
+        let work = Box::new(move |grant| {
+            let run = || contain(|| task::run(&this, &task, &snapshot, stop, grant));
             let report = this.attempt.started.during(task.run, run);
             done(report.unwrap_or_else(Report::failed));
         });
-        self.worker.slots.submit(&self.attempt.spec, self.attempt.info.memory_bytes, work);
+        self.attempt.resources.queue_task(work);
     }
 }
 

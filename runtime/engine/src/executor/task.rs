@@ -8,13 +8,13 @@ use serde_json::Value;
 use wisk_abi::{CacheKey, Fault, RESULT_STAGE, Request, ShuffleId, StreamId, TASK_OUTPUT, code};
 use wisk_data::Meter;
 
-use super::slots::Slot;
 use super::{Fetcher, FrameList, LocalExecutor, Report, Task, Update};
 use crate::Figures;
 use crate::attempt::Attempt;
 use crate::blocks::{Block, BlockWriter, Kind};
 use crate::progress::now_ms;
-use crate::sandbox::{Allowance, Call, Entry, Role, Snapshot, Stream, Streams, Turns};
+use crate::resources::Grant;
+use crate::sandbox::{Allowance, Call, Entry, Role, Snapshot, Stream, Streams};
 use crate::scheduler::{Ending, Inputs};
 use crate::stop::Stop;
 
@@ -24,7 +24,6 @@ const ENTRY_OVERHEAD: usize = 64;
 struct TaskRole {
     attempt: Arc<Attempt>,
     allowance: Arc<Allowance>,
-    slot: Arc<Slot>,
     inputs: Inputs,
     fetcher: Arc<Fetcher>,
     /// With the number of reducers.
@@ -41,17 +40,16 @@ pub(super) fn run(
     task: &Task,
     snapshot: &Snapshot,
     stop: Stop,
-    slot: Slot,
+    grant: Grant,
 ) -> Result<Report, Fault> {
     stop.check()?;
     let (started, started_ms) = (Instant::now(), now_ms());
     let attempt = &executor.attempt;
-    let allowance = Allowance::new(attempt, stop);
+    let allowance = Allowance::new(attempt, grant.memory_bytes, stop);
     let fetcher = Fetcher::new(executor, &task.executors, task.executor, &allowance);
     let role = TaskRole {
         attempt: Arc::clone(attempt),
         allowance: Arc::clone(&allowance),
-        slot: Arc::new(slot),
         inputs: task.inputs.clone(),
         fetcher: Arc::clone(&fetcher),
         shuffle: task.shuffle.map(|to| (attempt.blocks.create(Kind::Shuffle), to.reducers)),
@@ -64,7 +62,8 @@ pub(super) fn run(
     let partition = task.partition;
     let shuffle = task.shuffle.map_or(RESULT_STAGE, |shuffle| shuffle.id.0);
     let random_stream = [1, task.rdd.0, partition];
-    let sandbox = attempt.sandbox(task.run.0, Arc::clone(&allowance), random_stream, None);
+    let sandbox =
+        attempt.sandbox(task.run.0, Arc::clone(&allowance), grant.interrupt, random_stream, None);
     let exit = sandbox.run(role, Entry::Task { snapshot, shuffle, partition })?;
 
     let TaskRole { shuffle, result, cached, updates, mut figures, .. } = exit.role;
@@ -106,10 +105,6 @@ impl Role for TaskRole {
             }
             _ => Err(self.misuse(format!("stream {} has no channel {channel} to write", stream.0))),
         }
-    }
-
-    fn turns(&self) -> Option<Arc<dyn Turns>> {
-        Some(self.slot.clone())
     }
 }
 

@@ -17,6 +17,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::{Digest, check, compiler, rewrite};
 use crate::Limits;
 use crate::fault::{internal, io};
+use crate::resources::JobResources;
 use crate::sandbox::{Program, Runtime, Snapshot};
 use crate::stop::{POLL, Stop};
 
@@ -66,6 +67,7 @@ impl Programs {
     pub fn get(
         &self,
         digest: Digest,
+        resources: &JobResources,
         stop: &Stop,
         fetch: impl FnOnce() -> Result<Vec<u8>, Fault>,
     ) -> Result<Arc<Program>, Fault> {
@@ -83,7 +85,7 @@ impl Programs {
             Some(Ok(loaded)) => loaded,
             _ => {
                 let wasm = stored.map_or_else(fetch, Ok)?;
-                self.compile(digest, &wasm, stop)?;
+                self.compile(digest, &wasm, resources, stop)?;
                 self.load(digest, &wasm)?
             }
         };
@@ -99,7 +101,8 @@ impl Programs {
         fs::read(self.path(digest, "wasm")).map_err(io("read a module from the compile cache"))
     }
 
-    fn recall(&self, digest: Digest) -> Option<Arc<Program>> {
+    /// A module that is loaded already.
+    pub fn recall(&self, digest: Digest) -> Option<Arc<Program>> {
         let mut loaded = self.loaded.lock();
         let index = loaded.iter().position(|entry| entry.digest == digest)?;
         let entry = loaded.remove(index)?;
@@ -125,7 +128,13 @@ impl Programs {
         Ok(Loaded { digest, program, bytes: wasm.len() as u64 + memory.data_end() })
     }
 
-    fn compile(&self, digest: Digest, wasm: &[u8], stop: &Stop) -> Result<(), Fault> {
+    fn compile(
+        &self,
+        digest: Digest,
+        wasm: &[u8],
+        resources: &JobResources,
+        stop: &Stop,
+    ) -> Result<(), Fault> {
         if Digest::of(wasm) != digest {
             return Err(internal(format!("the bytes given for module {digest} are not its own")));
         }
@@ -134,8 +143,7 @@ impl Programs {
         const DOING: &str = "write to the compile cache";
         let create = || NamedTempFile::new_in(&self.folder).map_err(io(DOING));
         let (mut source, mut compiled) = (create()?, create()?);
-        let output = compiled.as_file().try_clone().map_err(io(DOING))?;
-        compiler::compile(wasm, output, &self.limits, stop)?;
+        compiler::compile(wasm, compiled.as_file(), &self.limits, resources, stop)?;
         let code = fs::read(compiled.path()).map_err(io(DOING))?;
         compiled.write_all(&seal(digest, &code)).map_err(io(DOING))?;
         source.write_all(wasm).map_err(io(DOING))?;
@@ -205,7 +213,7 @@ fn make_private(folder: &Path) -> Result<(), Fault> {
         .and_then(|()| fs::metadata(folder))
         .map_err(io(&format!("create the compile cache {shown}")))?;
     let is_ours = [0, rustix::process::geteuid().as_raw()].contains(&metadata.uid());
-    if !is_ours || metadata.mode() & 0o002 != 0 {
+    if !is_ours || metadata.mode() & 0o022 != 0 {
         let message = format!(
             "other users can write to the compile cache {shown}; choose another with --cache-dir"
         );

@@ -11,12 +11,14 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use wisk_abi::{Fault, code};
 
 use super::{check, invalid, rewrite};
 use crate::fault::{internal, io, over_limit, storable};
 use crate::limits::mib;
+use crate::resources::JobResources;
 use crate::stop::{POLL, Stop};
 use crate::{Limits, sandbox};
 
@@ -27,6 +29,14 @@ pub const COMPILER_ARGUMENT: &str = "compile-module";
 const CHECK_SECS: u64 = 30;
 const CHECK_BYTES: u64 = 64 << 20;
 const CHECK_COPIES: u64 = 16;
+/// A compile first gets this much, and more for each core and for each copy of the module. Nearly all
+/// modules need less, and reserving `compile_mb` for each would hold up the worker's other jobs.
+const USUAL_BYTES: u64 = 256 << 20;
+const USUAL_BYTES_PER_CORE: u64 = 8 << 20;
+const USUAL_COPIES: u64 = 64;
+/// A child that has had too little processor time to judge it by is given up after this many times
+/// its limit, and no sooner than a minute.
+const STARVED_FACTOR: u64 = 5;
 /// Holds a message for each check that runs, so that a fifth waits.
 static CHECKS: LazyLock<(Sender<()>, Receiver<()>)> = LazyLock::new(|| bounded(4));
 
@@ -57,13 +67,41 @@ pub fn check_module(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
 /// Checks a module, and writes its machine code to `output`.
 pub(super) fn compile(
     wasm: &[u8],
-    output: File,
+    output: &File,
     limits: &Limits,
+    resources: &JobResources,
     stop: &Stop,
 ) -> Result<(), Fault> {
-    let (memory_bytes, secs) = (mib(limits.compile_mb), limits.compile_secs);
-    let order = Order { limits: limits.clone(), memory_bytes, secs, compiles: true };
-    order.run(wasm, output.into(), stop)
+    let compile_with = |wanted: u64| {
+        resources.compile(wanted, stop, |granted| {
+            // Or a very small worker could compile nothing.
+            let memory_bytes = granted.max(wanted.min(USUAL_BYTES));
+            let secs = limits.compile_secs;
+            let order = Order { limits: limits.clone(), memory_bytes, secs, compiles: true };
+            let output = output.try_clone().map_err(io("start the compiler"))?;
+            Ok((order.run(wasm, output.into(), stop), memory_bytes))
+        })
+    };
+    let lacks_memory = |result: &Result<(), Fault>| {
+        result.as_ref().is_err_and(|fault| fault.code == code::COMPILE_MEMORY)
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from) as u64;
+    let usual = USUAL_BYTES + USUAL_BYTES_PER_CORE * cores + USUAL_COPIES * wasm.len() as u64;
+    let most = mib(limits.compile_mb);
+    let (mut result, mut memory_bytes) = compile_with(usual.min(most))?;
+    if lacks_memory(&result) && memory_bytes < most {
+        (result, memory_bytes) = compile_with(most)?;
+    }
+    if lacks_memory(&result) && memory_bytes < most {
+        // It says nothing against the module, which another worker may compile.
+        let message = format!(
+            "compiling the module takes more than the {} MiB that this worker has free of its \
+             `--total-memory`",
+            memory_bytes >> 20
+        );
+        return Err(Fault::new(code::IO, message));
+    }
+    result
 }
 
 /// The child process. `main` calls this first of all if its first argument is [`COMPILER_ARGUMENT`].
@@ -73,15 +111,30 @@ pub fn compiler_main() -> ExitCode {
     let order = serde_json::from_str::<Order>(&std::env::args().nth(2).unwrap_or_default());
     match order.map_err(internal).and_then(|order| order.obey()) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(fault) => {
-            let _ = serde_json::to_writer(std::io::stderr(), &fault);
-            ExitCode::FAILURE
-        }
+        Err(fault) => exit_with(&fault),
     }
+}
+
+fn exit_with(fault: &Fault) -> ! {
+    let _ = serde_json::to_writer(std::io::stderr(), fault);
+    std::process::exit(1)
+}
+
+/// Ends the child once it has both run and computed for `secs`. So neither many cores nor a busy
+/// machine make a module look slower than it is.
+fn enforce_time_limit(secs: u64) {
+    std::thread::sleep(Duration::from_secs(secs));
+    while clock_gettime(ClockId::ProcessCPUTime).tv_sec.cast_unsigned() < secs {
+        std::thread::sleep(POLL);
+    }
+    let what = "compiling the module took too long";
+    exit_with(&over_limit(code::COMPILE_TIMEOUT, what, "compile_secs", secs));
 }
 
 impl Order {
     fn obey(&self) -> Result<(), Fault> {
+        let (secs, timer) = (self.secs, std::thread::Builder::new().stack_size(64 << 10));
+        timer.spawn(move || enforce_time_limit(secs)).map_err(io("start a thread"))?;
         for (resource, limit) in [(Resource::Data, self.memory_bytes), (Resource::Core, 0)] {
             // It fails only where a lower limit already holds.
             let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
@@ -132,9 +185,8 @@ impl Order {
         let started = Instant::now();
         while child.try_wait().map_err(io("wait for the compiler"))?.is_none() {
             stop.check()?;
-            if started.elapsed() > Duration::from_secs(self.secs) {
-                let what = "compiling the module took too long";
-                return Err(over_limit(code::COMPILE_TIMEOUT, what, "compile_secs", self.secs));
+            if started.elapsed() > Duration::from_secs((self.secs * STARVED_FACTOR).max(60)) {
+                return Err(Fault::new(code::IO, "the worker was too busy to compile the module"));
             }
             std::thread::sleep(POLL);
         }

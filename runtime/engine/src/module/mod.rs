@@ -19,7 +19,7 @@ pub use compiler::{COMPILER_ARGUMENT, check_module, compiler_main};
 use crate::fault::storable;
 
 /// A module's SHA-256. Displays and parses as 64 hex digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {

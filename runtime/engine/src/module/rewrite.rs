@@ -14,8 +14,9 @@ use super::{invalid, short_copy};
 
 /// A function with more code than this can be stopped after each of its calls too.
 const LONG_FUNCTION: usize = 8 << 10;
-/// One with more code or locals than this keeps its copies, to stay within wasm's limits.
-const HUGE_FUNCTION: usize = 32 << 10;
+/// One with more code or more locals than these keeps its copies, to stay within wasm's limits.
+const MOST_BYTES_TO_INLINE: usize = 32 << 10;
+const MOST_LOCALS_TO_INLINE: u32 = 32_000;
 /// A copy or fill of a constant length up to this is no longer than other instructions.
 const QUICK_COPY: i32 = 256;
 const UNREACHABLE: u8 = 0x00;
@@ -102,7 +103,7 @@ fn rewritten(body: &FunctionBody, parameters: u32) -> wasmparser::Result<Vec<u8>
     let (groups, mut operators) = (body.get_locals_reader()?, body.get_operators_reader()?);
     let (group_count, first_group) = (groups.get_count(), groups.original_position() - start);
     let locals = groups.into_iter().try_fold(parameters, |sum, group| Ok(sum + group?.0))?;
-    let inlines_copies = bytes.len() <= HUGE_FUNCTION && locals as usize <= HUGE_FUNCTION;
+    let inlines_copies = bytes.len() <= MOST_BYTES_TO_INLINE && locals <= MOST_LOCALS_TO_INLINE;
 
     let mut code = Vec::with_capacity(bytes.len());
     let mut copied = operators.original_position() - start;
@@ -185,5 +186,29 @@ fn constant(expression: &wasmparser::ConstExpr) -> Option<u64> {
     match (operators.read(), operators.read()) {
         (Ok(Operator::I32Const { value }), Ok(Operator::End)) => Some(value.cast_unsigned().into()),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Limits;
+    use crate::sandbox::wasm_engine;
+
+    /// The size of the machine code for a function that repeats `code`.
+    fn compiled_bytes(code: &str, times: usize) -> usize {
+        let text = format!("(module (memory 1) (func (export \"f\") {}))", code.repeat(times));
+        let wasm = super::for_sandboxes(&wat::parse_str(text).unwrap()).unwrap();
+        let engine = wasm_engine(&Limits::default()).unwrap();
+        let module = wasmtime::Module::new(&engine, wasm).unwrap();
+        module.functions().map(|function| function.len).sum()
+    }
+
+    #[test]
+    fn no_poll_is_optimised_away() {
+        // An empty loop is a poll and nothing else, and each but the first reads what was just read.
+        let growth = |code| compiled_bytes(code, 101) - compiled_bytes(code, 1);
+        assert!(growth("(loop)") >= 100 * 2, "{}", growth("(loop)"));
+        // The same read does vanish if it is not atomic, so this test can tell.
+        assert_eq!(growth("(drop (i32.load8_u offset=1 (i32.const -1)))"), 0);
     }
 }

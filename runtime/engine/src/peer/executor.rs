@@ -10,7 +10,7 @@ use wisk_abi::Fault;
 use super::Peer;
 use super::client::PATIENCE;
 use super::relay::{Received, Unconfirmed};
-use super::wire::{End, Free, Launch, Ping};
+use super::wire::{End, Free, Launch, Ping, Pong};
 use crate::attempt::Attempt;
 use crate::blocks::BlockId;
 use crate::executor::{Done, Executor, Launched, Task};
@@ -33,23 +33,24 @@ struct Link {
     received: Mutex<Received>,
     /// When the last ping was answered, and the runs that had started then.
     started: Mutex<(Instant, Vec<(RunId, Duration)>)>,
-    on_loss: Box<dyn Fn(Fault) + Send + Sync>,
+    on_change: Box<dyn Fn(Result<u32, Fault>) + Send + Sync>,
 }
 
 impl RemoteExecutor {
-    /// `peer` has been enlisted. `on_loss` is called in place of a task's `done` if it fails.
+    /// `peer` has been enlisted. `on_change` is given how many tasks other jobs have there, now and
+    /// then. If the worker is lost it is given the fault, and no task's `done` is called.
     pub fn new(
         peer: Peer,
         attempt: &Arc<Attempt>,
-        on_loss: impl Fn(Fault) + Send + Sync + 'static,
+        on_change: impl Fn(Result<u32, Fault>) + Send + Sync + 'static,
     ) -> Self {
-        let (attempt, on_loss) = (Arc::clone(attempt), Box::new(on_loss));
+        let (attempt, on_change) = (Arc::clone(attempt), Box::new(on_change));
         let started = Mutex::new((Instant::now(), Vec::new()));
-        let link = Arc::new(Link { peer, attempt, received: Mutex::default(), started, on_loss });
+        let link = Arc::new(Link { peer, attempt, received: Mutex::default(), started, on_change });
         let pinged = Arc::clone(&link);
         let pings = async move {
             let fault = pinged.ping().await;
-            (pinged.on_loss)(fault);
+            (pinged.on_change)(Err(fault));
         };
         Self { _pings: link.peer.in_background(pings), link }
     }
@@ -71,13 +72,17 @@ impl RemoteExecutor {
 impl Link {
     /// Returns when the worker is lost.
     async fn ping(&self) -> Fault {
+        let mut told = None;
         loop {
             tokio::time::sleep(PING_EVERY).await;
             let ping = Ping(*self.received.lock());
             match tokio::time::timeout(PATIENCE, self.peer.call(ping)).await {
-                Ok(Ok((started, logged))) => {
+                Ok(Ok(Pong { started, other_tasks, logged })) => {
                     *self.started.lock() = (Instant::now(), started);
                     self.relay(logged);
+                    if told.replace(other_tasks) != Some(other_tasks) {
+                        (self.on_change)(Ok(other_tasks));
+                    }
                 }
                 Ok(Err(fault)) => return fault,
                 Err(_) => return self.peer.unreachable("it does not answer"),
@@ -95,16 +100,19 @@ impl Link {
 }
 
 impl Executor for RemoteExecutor {
-    fn launch(&self, task: Task, done: Done) -> Launched {
+    fn launch(&self, mut task: Task, done: Done) -> Launched {
         let link = Arc::clone(&self.link);
-        let launch = Launch(task, *link.received.lock());
-        Box::new(self.link.peer.spawn(launch, move |reply| match reply {
+        let published = link.attempt.shuffle_locations.take_from(&mut task.inputs.shuffles);
+        let (locations, kept) = published.unzip();
+        let launch = Launch { task, locations, received: *link.received.lock() };
+        let call = self.link.peer.spawn(launch, move |reply| match reply {
             Ok((report, logged)) => {
                 link.relay(logged);
                 done(report);
             }
-            Err(fault) => (link.on_loss)(fault),
-        }))
+            Err(fault) => (link.on_change)(Err(fault)),
+        });
+        Box::new((call, kept))
     }
 
     fn free(&self, blocks: Vec<BlockId>) {

@@ -17,6 +17,7 @@ struct Roll {
     live: Arc<Vec<Member>>,
     /// Being absent from `live` says less: the worker may be newer than the list.
     departed: VecDeque<String>,
+    idle: Vec<String>,
 }
 
 impl Members {
@@ -26,11 +27,19 @@ impl Members {
             return;
         }
         let is_live = |id: &String| members.iter().any(|member| member.id == *id);
-        let Roll { live, departed } = &mut *roll;
+        let Roll { live, departed, .. } = &mut *roll;
         departed.extend(live.iter().map(|member| member.id.clone()));
         departed.retain(|id| !is_live(id));
         departed.drain(..departed.len().saturating_sub(DEPARTURES_REMEMBERED));
         *live = Arc::new(members);
+    }
+
+    pub fn set_idle(&self, ids: Vec<String>) {
+        self.0.lock().idle = ids;
+    }
+
+    pub fn any_idle(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        self.0.lock().idle.iter().any(|id| is_wanted(id))
     }
 
     /// The same allocation for as long as nothing changes.

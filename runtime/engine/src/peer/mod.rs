@@ -5,6 +5,7 @@ mod executor;
 mod members;
 mod relay;
 mod server;
+mod shuffle_locations;
 mod wire;
 
 use std::net::SocketAddr;
@@ -17,6 +18,7 @@ pub(crate) use client::{Peer, Pending};
 pub(crate) use executor::RemoteExecutor;
 pub(crate) use members::Members;
 pub(crate) use server::{Hosted, serve};
+pub(crate) use shuffle_locations::PublishedLocations;
 pub(crate) use wire::{Enlist, Fetch, Payload};
 
 /// A worker that runs tasks and serves blocks.

@@ -6,13 +6,16 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use wisk_abi::{Fault, code};
 
+use super::client::PATIENCE;
 use super::relay::{Received, Unconfirmed};
+use super::shuffle_locations::{CachedLocations, Locations};
 use super::wire::{
-    self, End, Envelope, Free, GetChunks, GetManifest, GetModule, Launch, Message, Ping, Request,
+    self, End, Envelope, Free, GetChunks, GetFile, GetLocations, GetManifest, GetModule, Launch,
+    Message, Ping, Pong, Request,
 };
 use super::{Enlist, Fetch, Payload, Peer};
 use crate::AttemptId;
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, AttemptParts};
 use crate::engine::Worker;
 use crate::executor::{Batch, LocalExecutor, Report, Task};
 use crate::fault::internal;
@@ -31,9 +34,20 @@ pub(crate) struct Hosted {
 pub(crate) struct RemoteDriver {
     peer: Peer,
     log: Mutex<Unconfirmed>,
+    locations: CachedLocations,
     /// Held while a snapshot is fetched. The tasks that wait for it hold no thread: two workers
     /// whose threads all waited could not serve each other.
     fetching: Arc<futures::lock::Mutex<()>>,
+}
+
+impl RemoteDriver {
+    async fn locations(&self, number: u64) -> Result<Arc<Locations>, Fault> {
+        let fetch = async {
+            let reply = tokio::time::timeout(PATIENCE, self.peer.call(GetLocations(number))).await;
+            reply.unwrap_or_else(|_| Err(self.peer.unreachable("it does not answer")))
+        };
+        self.locations.get(number, fetch).await
+    }
 }
 
 impl Hosted {
@@ -68,14 +82,20 @@ async fn answer(worker: &Arc<Worker>, envelope: Envelope) -> Result<Bytes, Fault
             let waiting = stop.0.clone();
             blocking::<Enlist>(move || enlist(&worker, request, &waiting)).await
         }
-        Request::Launch(Launch(task, received)) => {
+        Request::Launch(Launch { mut task, locations, received }) => {
             let hosted = hosted()?;
+            if let Some(number) = locations {
+                task.inputs.shuffles = hosted.remote_driver()?.locations(number).await?;
+            }
             let report = run(worker, &hosted, task).await?;
             reply::<Launch>((report, hosted.logged(received)?))
         }
         Request::Ping(Ping(received)) => {
             let hosted = hosted()?;
-            reply::<Ping>((hosted.attempt.started.ages(), hosted.logged(received)?))
+            let (attempt, logged) = (&hosted.attempt, hosted.logged(received)?);
+            let (started, other_tasks) =
+                (attempt.started.ages(), attempt.resources.tasks_of_others());
+            reply::<Ping>(Pong { started, other_tasks, logged })
         }
         Request::Free(Free(blocks)) => {
             let attempt = hosted()?.attempt;
@@ -97,6 +117,21 @@ async fn answer(worker: &Arc<Worker>, envelope: Envelope) -> Result<Bytes, Fault
             let digest = hosted()?.attempt.spec.module;
             let read = move || Ok(Payload::pack(worker.programs.wasm(digest)?, compress));
             blocking::<GetModule>(read).await
+        }
+        Request::GetFile(GetFile { name, compress }) => {
+            let attempt = hosted()?.attempt;
+            let read = move || {
+                let attachments =
+                    attempt.attachments.as_ref().ok_or_else(|| internal("no files"))?;
+                Ok(Payload::pack(attachments.read(&name)?, compress))
+            };
+            blocking::<GetFile>(read).await
+        }
+        Request::GetLocations(GetLocations(number)) => {
+            let locations = hosted()?.attempt.shuffle_locations.get(number);
+            reply::<GetLocations>(
+                locations.ok_or_else(|| Fault::new(code::CANCELLED, "the stage is over"))?,
+            )
         }
         Request::GetManifest(GetManifest { action }) => {
             let snapshot = snapshot_of(&hosted()?.attempt, action)?;
@@ -138,19 +173,28 @@ fn snapshot_of(attempt: &Attempt, action: u32) -> Result<Arc<Snapshot>, Fault> {
 }
 
 /// Answers once the module is compiled, so that no task waits here for what the driver could run.
-fn enlist(worker: &Worker, request: Enlist, stop: &Stop) -> Result<(), Fault> {
+fn enlist(worker: &Worker, request: Enlist, stop: &Stop) -> Result<u32, Fault> {
     let Enlist { spec, info, driver } = request;
     let driver = Peer::new(worker, &driver, spec.id).ok_or_else(|| internal("no network"))?;
-    let fetch = || driver.start(GetModule { compress: driver.is_far() }).wait(stop)?.unpack();
-    let program = worker.programs.get(spec.module, stop, fetch)?;
-    stop.check()?;
     // A driver asks again only after it has given this worker up, with all that it held.
     worker.end_attempt(spec.id);
+    let resources = worker.resources.enlist(&spec, info.memory_bytes).ok_or_else(|| {
+        Fault::new(code::OUT_OF_MEMORY, "the worker has no room for the job's tasks")
+    })?;
+    let compress = driver.is_far();
+    let fetch_module = || driver.start(GetModule { compress }).wait(stop)?.unpack();
+    let program = worker.programs.get(spec.module, &resources, stop, fetch_module)?;
     let log = Arc::new(Mutex::new(Log::new(&worker.limits)));
-    let attempt = Attempt::new(worker, spec, info, program, Stop::default(), log)?;
-    let driver = RemoteDriver { peer: driver, log: Mutex::default(), fetching: Arc::default() };
+    let parts = AttemptParts { spec, info, program, resources, stop: Stop::default(), log };
+    let attempt = Attempt::new(worker, parts, |name| {
+        driver.start(GetFile { name: name.to_owned(), compress }).wait(stop)?.unpack()
+    })?;
+    stop.check()?;
+    let other_tasks = attempt.resources.tasks_of_others();
+    let (log, locations, fetching) = Default::default();
+    let driver = RemoteDriver { peer: driver, log, locations, fetching };
     worker.host(Hosted { attempt, driver: Some(Arc::new(driver)) });
-    Ok(())
+    Ok(other_tasks)
 }
 
 /// If the driver hangs up, this future is dropped and the task stops.
@@ -185,10 +229,13 @@ async fn obtain_snapshot(hosted: &Hosted, action: u32) -> Result<Arc<Snapshot>, 
 fn fetch_snapshot(attempt: &Attempt, driver: &Peer, action: u32) -> Result<Arc<Snapshot>, Fault> {
     let manifest = driver.start(GetManifest { action }).wait(&attempt.stop)?;
     let previous = attempt.snapshot.lock().clone().map(|(_, snapshot)| snapshot);
-    let snapshot = Arc::new(Snapshot::assemble(manifest, previous.as_deref(), |indices| {
-        let request = GetChunks { action, indices: indices.to_vec(), compress: driver.is_far() };
-        driver.start(request).wait(&attempt.stop)?.unpack()
-    })?);
+    let create = |bytes| attempt.snapshot_file(bytes);
+    let snapshot =
+        Arc::new(Snapshot::assemble(manifest, previous.as_deref(), create, |indices| {
+            let request =
+                GetChunks { action, indices: indices.to_vec(), compress: driver.is_far() };
+            driver.start(request).wait(&attempt.stop)?.unpack()
+        })?);
     *attempt.snapshot.lock() = Some((action, Arc::clone(&snapshot)));
     Ok(snapshot)
 }

@@ -1,5 +1,6 @@
 //! The messages between engines, and their encoding.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,6 +10,7 @@ use wisk_abi::{Fault, JobInfo, code};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::relay::{Received, Unconfirmed};
+use super::shuffle_locations::Locations;
 use crate::blocks::BlockId;
 use crate::executor::{Batch, Report, Task};
 use crate::fault::internal;
@@ -51,18 +53,21 @@ macro_rules! messages {
 }
 
 messages! {
-    Enlist -> (),
+    Enlist -> u32,
     Launch -> (Report, Unconfirmed),
-    Ping -> (Vec<(RunId, Duration)>, Unconfirmed),
+    Ping -> Pong,
     Free -> (),
     End -> Unconfirmed,
     GetModule -> Payload,
+    GetFile -> Payload,
+    GetLocations -> Arc<Locations>,
     GetManifest -> Manifest,
     GetChunks -> Payload,
     Fetch -> Option<Batch>,
 }
 
-/// From a driver: get ready to run this attempt's tasks.
+/// From a driver: get ready to run this attempt's tasks. The reply says how many tasks other
+/// jobs have there.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Enlist {
     pub spec: JobSpec,
@@ -71,11 +76,24 @@ pub(crate) struct Enlist {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Launch(pub Task, pub Received);
+pub(crate) struct Launch {
+    pub task: Task,
+    /// Stands for the task's shuffle blocks, if they are many; see [`GetLocations`].
+    pub locations: Option<u64>,
+    pub received: Received,
+}
 
-/// Answered with the runs that have started, and the time since each did.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Ping(pub Received);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Pong {
+    /// The runs that have started, and the time since each did.
+    pub started: Vec<(RunId, Duration)>,
+    /// How many tasks other jobs have there.
+    pub other_tasks: u32,
+    pub logged: Unconfirmed,
+}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Free(pub Vec<BlockId>);
@@ -88,6 +106,15 @@ pub(crate) struct End;
 pub(crate) struct GetModule {
     pub compress: bool,
 }
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GetFile {
+    pub name: String,
+    pub compress: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GetLocations(pub u64);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct GetManifest {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 use wasmtime::{Caller, Linker, WasmBacktrace};
+use wasmtime_wasi::HostMonotonicClock;
 use wisk_abi::{Fault, IMPORT_MODULE, Request, StreamId, code};
 use wisk_data::{Meter, Outcome};
 
@@ -53,7 +54,9 @@ fn call(
     let globals = globals.iter().map(|global| bits_of(global.get(&mut caller))).collect();
 
     let (memory, guest) = Guest::split(&mut caller)?;
-    let image = Image { memory, globals, clock_nanos: guest.monotonic_nanos() };
+    let (clock_nanos, descriptors_in_use) =
+        (guest.wasi.clock.now(), guest.wasi.descriptors_in_use());
+    let image = Image { memory, globals, clock_nanos, descriptors_in_use };
     let reply = guest.perform(request, &memory[body], image);
     guest.reply_with(reply, parsed_bytes)
 }

@@ -16,24 +16,37 @@ use crate::stop::Stop;
 pub(crate) struct Allowance {
     pub stop: Stop,
     attempt: Arc<Attempt>,
+    /// Below the job's own limit only on a worker that is too small for it.
+    limit_bytes: u64,
     guest_bytes: AtomicU64,
     host_bytes: AtomicU64,
     output_bytes: AtomicU64,
 }
 
 impl Allowance {
-    pub fn new(attempt: &Arc<Attempt>, stop: Stop) -> Arc<Self> {
+    pub fn new(attempt: &Arc<Attempt>, limit_bytes: u64, stop: Stop) -> Arc<Self> {
         let [guest_bytes, host_bytes, output_bytes] = Default::default();
-        Arc::new(Self { stop, attempt: Arc::clone(attempt), guest_bytes, host_bytes, output_bytes })
+        Arc::new(Self {
+            stop,
+            attempt: Arc::clone(attempt),
+            limit_bytes,
+            guest_bytes,
+            host_bytes,
+            output_bytes,
+        })
     }
 
     /// Whether the linear memory may have this size.
     pub fn grow_guest(&self, bytes: u64) -> bool {
-        let fits = bytes + self.host_bytes.load(Relaxed) <= self.attempt.info.memory_bytes;
+        let fits = bytes + self.host_bytes.load(Relaxed) <= self.limit_bytes;
         if fits {
             self.guest_bytes.fetch_max(bytes, Relaxed);
         }
         fits
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.guest_bytes.load(Relaxed) + self.host_bytes.load(Relaxed)
     }
 
     pub fn output_bytes(&self) -> u64 {
@@ -41,11 +54,19 @@ impl Allowance {
     }
 
     pub fn exhausted(&self) -> Fault {
-        let message = format!(
-            "out of memory: a sandbox of this job may have {} MiB; \
-             give it more (`memory_mb`, `--memory`), or hold less at once",
-            self.attempt.info.memory_bytes >> 20
-        );
+        let limit_mb = self.limit_bytes >> 20;
+        let asked_mb = self.attempt.limits.sandbox_mb(self.attempt.spec.memory_mb);
+        let message = if limit_mb < asked_mb {
+            format!(
+                "out of memory: the worker could give this sandbox only {limit_mb} of the job's \
+                 {asked_mb} MiB; raise the worker's `--total-memory`, or hold less at once"
+            )
+        } else {
+            format!(
+                "out of memory: a sandbox of this job may have {limit_mb} MiB; \
+                 give it more (`memory_mb`, `--memory`), or hold less at once"
+            )
+        };
         Fault::new(code::OUT_OF_MEMORY, message)
     }
 }
@@ -56,7 +77,7 @@ impl Meter for Allowance {
     }
 
     fn reserve(&self, bytes: u64) -> Result<(), Fault> {
-        let room = self.attempt.info.memory_bytes.saturating_sub(self.guest_bytes.load(Relaxed));
+        let room = self.limit_bytes.saturating_sub(self.guest_bytes.load(Relaxed));
         let within = |used: u64| used.checked_add(bytes).filter(|used| *used <= room);
         match self.host_bytes.fetch_update(Relaxed, Relaxed, within) {
             Ok(_) => Ok(()),
@@ -77,6 +98,10 @@ impl Meter for Allowance {
             return Err(self.stop.raise(over_limit(code::OUTPUT_LIMIT, what, "output_mb", limit)));
         }
         Ok(())
+    }
+
+    fn file_ceiling_mb(&self) -> Option<u64> {
+        self.attempt.spec.ceilings.files_mb
     }
 }
 

@@ -107,7 +107,7 @@ fn of_report(guest: &Guest, code: &str, message: &str) -> Fault {
 
 /// When `main` returns an error, Rust prints it after `Error: ` and exits with 1.
 fn of_exit(guest: &mut Guest, status: u32) -> Fault {
-    let said = guest.console.stderr_tail();
+    let said = guest.wasi.console.lock().stderr_tail();
     let lines = format!("\n{said}");
     let Some((_, error)) = lines.rsplit_once("\nError: ").filter(|_| status == 1) else {
         let what = format!("exited with status {status}");
@@ -128,7 +128,7 @@ fn of_trap(store: &mut Store<Guest>, trap: Trap) -> Fault {
     let is_overflow = trap == Trap::StackOverflow
         || (trap == Trap::MemoryOutOfBounds && has_stack_run_out(store));
     let guest = store.data_mut();
-    let said = guest.console.stderr_tail();
+    let said = guest.wasi.console.lock().stderr_tail();
     if is_overflow {
         let message = "stack overflow: recursion went too deep, or a local variable is too large";
         return Fault::new(code::STACK_OVERFLOW, message);

@@ -12,7 +12,7 @@ pub(super) const WASI_MODULE: &str = "wasi_snapshot_preview1";
 const WISK: &[(&str, &str)] =
     &[("call", "iiii>l"), ("reply", "ii>"), ("read", "iii>l"), ("write", "iiii>l")];
 
-/// What [`wasi`] implements.
+/// What [`wasi`] links.
 const WASI_GRANTED: &[(&str, &str)] = &[
     ("args_get", "ii>i"),
     ("args_sizes_get", "ii>i"),
@@ -20,41 +20,41 @@ const WASI_GRANTED: &[(&str, &str)] = &[
     ("clock_time_get", "ili>i"),
     ("environ_get", "ii>i"),
     ("environ_sizes_get", "ii>i"),
+    ("fd_close", "i>i"),
     ("fd_fdstat_get", "ii>i"),
+    ("fd_filestat_get", "ii>i"),
+    ("fd_pread", "iiili>i"),
+    ("fd_prestat_dir_name", "iii>i"),
+    ("fd_prestat_get", "ii>i"),
     ("fd_read", "iiii>i"),
+    ("fd_readdir", "iiili>i"),
+    ("fd_seek", "ilii>i"),
+    ("fd_tell", "ii>i"),
     ("fd_write", "iiii>i"),
+    ("path_filestat_get", "iiiii>i"),
+    ("path_open", "iiiiillii>i"),
+    ("path_readlink", "iiiiii>i"),
     ("poll_oneoff", "iiii>i"),
     ("proc_exit", "i>"),
     ("random_get", "ii>i"),
     ("sched_yield", ">i"),
 ];
 
-/// The rest of WASI preview 1. A sandbox has no file or socket, so each says "bad descriptor".
+/// The rest of WASI preview 1. A sandbox has no socket and writes no file, so each gives an error.
 const WASI_REFUSED: &[(&str, &str)] = &[
     ("fd_advise", "illi>i"),
     ("fd_allocate", "ill>i"),
-    ("fd_close", "i>i"),
     ("fd_datasync", "i>i"),
     ("fd_fdstat_set_flags", "ii>i"),
     ("fd_fdstat_set_rights", "ill>i"),
-    ("fd_filestat_get", "ii>i"),
     ("fd_filestat_set_size", "il>i"),
     ("fd_filestat_set_times", "illi>i"),
-    ("fd_pread", "iiili>i"),
-    ("fd_prestat_dir_name", "iii>i"),
-    ("fd_prestat_get", "ii>i"),
     ("fd_pwrite", "iiili>i"),
-    ("fd_readdir", "iiili>i"),
     ("fd_renumber", "ii>i"),
-    ("fd_seek", "ilii>i"),
     ("fd_sync", "i>i"),
-    ("fd_tell", "ii>i"),
     ("path_create_directory", "iii>i"),
-    ("path_filestat_get", "iiiii>i"),
     ("path_filestat_set_times", "iiiilli>i"),
     ("path_link", "iiiiiii>i"),
-    ("path_open", "iiiiillii>i"),
-    ("path_readlink", "iiiiii>i"),
     ("path_remove_directory", "iii>i"),
     ("path_rename", "iiiiii>i"),
     ("path_symlink", "iiiii>i"),
@@ -84,8 +84,8 @@ pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
         let parameters =
             parameters.map(|letter| if letter == 'l' { ValType::I64 } else { ValType::I32 });
         let ty = FuncType::new(engine, parameters, [ValType::I32]);
-        linker.func_new(WASI_MODULE, name, ty, |_, _, results| {
-            results.fill(Val::I32(wasi::BAD_DESCRIPTOR.cast_signed()));
+        linker.func_new(WASI_MODULE, name, ty, |caller, _, results| {
+            results.fill(Val::I32(wasi::refusal(caller.data())));
             Ok(())
         })?;
     }

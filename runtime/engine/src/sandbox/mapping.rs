@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
 use wasmtime::unix::StoreExt;
 use wasmtime::{Engine, LinearMemory, MemoryCreator, MemoryType, Module, Store};
 
-use super::memory::Lent;
+use super::memory::InstanceMemory;
 
 /// All that 32 bits can address. With the guards, it spares compiled code its bounds checks.
 pub(super) const CAPACITY: usize = 4 << 30;
@@ -41,7 +42,11 @@ impl Reservation {
         let (flags, whole) = (MapFlags::PRIVATE | MapFlags::NORESERVE, CAPACITY + 2 * GUARD);
         // SAFETY: the kernel chooses the address, so nothing that exists is touched.
         let start =
-            unsafe { mm::mmap_anonymous(std::ptr::null_mut(), whole, ProtFlags::empty(), flags) }?;
+            unsafe { mm::mmap_anonymous(std::ptr::null_mut(), whole, ProtFlags::empty(), flags) }
+                .map_err(|error| match check_address_space(u32::MAX) {
+                Ok(()) => io::Error::from(error),
+                Err(limit) => io::Error::other(format!("{error}; {limit}")),
+            })?;
         let this = Self {
             span: Arc::new(Span {
                 start: start.expose_provenance(),
@@ -125,23 +130,34 @@ impl PollPage {
         Ok(())
     }
 
-    /// Calls `answer` on the guest's thread when it polls while the page is shut. With true the guest
-    /// polls again, and with false it traps. `answer` must not panic, or use the store.
+    /// Calls `answer` in the signal handler when the guest faults on the page. With true the guest
+    /// tries again, and with false it traps. `answer` may use only atomics and the futex.
     pub fn on_fault<T>(
         &self,
         store: &mut Store<T>,
         answer: impl Fn() -> bool + Send + Sync + 'static,
     ) {
-        let span = Arc::clone(&self.0);
-        // A fault on the open page is a stray write.
-        let is_poll =
-            move |address| address == span.at(CAPACITY) && !*span.is_poll_page_open.lock();
-        // SAFETY: `info` is the kernel's, for a fault. The handler may lock and allocate although it is
-        // a signal's: only compiled guest code touches the page, and no host call runs a guest,
-        // so the thread was interrupted with no lock held, as if it had made a call.
+        let page = self.0.at(CAPACITY).addr();
+        // SAFETY: `info` is the kernel's, for a fault. The handler is async-signal-safe: it compares
+        // an address, and its one caller passes an `answer` that keeps to the rule above.
         unsafe {
-            store.set_signal_handler(move |_, info, _| is_poll((*info).si_addr()) && answer());
+            store
+                .set_signal_handler(move |_, info, _| (*info).si_addr().addr() == page && answer());
         }
+    }
+}
+
+/// Says what is wrong if the process may not have the addresses for this many sandboxes.
+pub fn check_address_space(sandboxes: u32) -> Result<(), String> {
+    let needed = u64::from(sandboxes) * (CAPACITY + 2 * GUARD) as u64;
+    match getrlimit(Resource::As).current {
+        Some(limit) if limit < needed => Err(format!(
+            "the process may have {} MiB of addresses (`ulimit -v`, or systemd's LimitAS), and each \
+             sandbox reserves over 4 GiB that it does not use; lift that limit, and bound memory \
+             with `--total-memory` or a cgroup instead",
+            limit >> 20
+        )),
+        _ => Ok(()),
     }
 }
 
@@ -174,14 +190,14 @@ unsafe impl MemoryCreator for Memories {
         if reserved != Some(CAPACITY) || guard > GUARD {
             return Err("wasmtime asked for another reservation than it was told to".to_owned());
         }
-        Ok(Box::new(Lent::prepared(minimum).map_err(|error| error.to_string())?))
+        Ok(Box::new(InstanceMemory::prepared(minimum).map_err(|error| error.to_string())?))
     }
 }
 
 // SAFETY: the memory never moves, is page-aligned, and is followed by inaccessible pages to the end
 // of the guard. A large one is accessible up to the next huge page; those bytes are this sandbox's
 // own too, so all that it costs is a later trap for a guest that strays. So is the poll page.
-unsafe impl LinearMemory for Lent {
+unsafe impl LinearMemory for InstanceMemory {
     fn byte_size(&self) -> usize {
         self.size()
     }

@@ -9,14 +9,15 @@ mod interrupt;
 #[allow(unsafe_code)]
 mod mapping;
 mod memory;
+mod page_map;
 mod runtime;
 mod snapshot;
+mod spares;
 mod streams;
 mod wasi;
 
 use std::any::Any;
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde_json::Value;
 use wasmtime::{Global, Instance, Memory, Store};
@@ -24,13 +25,15 @@ use wisk_abi::{Fault, Request, StreamId, TASK_EXPORT};
 use wisk_data::Access;
 
 pub(crate) use allowance::Allowance;
-use console::Console;
-use interrupt::Watch;
-pub(crate) use interrupt::{Turns, note_rival};
-pub(crate) use memory::drop_spare_memory;
-pub(crate) use runtime::{FEATURES, Program, Runtime, thread_builder, wasm_engine};
-pub(crate) use snapshot::{Image, Manifest, Snapshot};
+use interrupt::Attached;
+pub(crate) use interrupt::Interrupt;
+use mapping::PollPage;
+pub use mapping::check_address_space;
+pub(crate) use runtime::{FEATURES, Program, Runtime, thread_stack_bytes, wasm_engine};
+pub(crate) use snapshot::{Image, Manifest, Snapshot, SnapshotFile};
+pub(crate) use spares::SpareMemories;
 pub(crate) use streams::{Stream, Streams};
+use wasi::Wasi;
 
 use crate::attempt::Attempt;
 use crate::fault::{internal, io};
@@ -44,11 +47,6 @@ pub(crate) trait Role: Any + Send {
 
     /// A frame for a stream that the guest did not open.
     fn write(&mut self, stream: StreamId, channel: u32, frame: &[u8]) -> Result<(), Fault>;
-
-    /// How it shares a slot, if it holds one.
-    fn turns(&self) -> Option<Arc<dyn Turns>> {
-        None
-    }
 }
 
 /// What comes with a request.
@@ -67,6 +65,7 @@ pub(crate) enum Entry<'a> {
 pub(crate) struct Sandbox {
     pub attempt: Arc<Attempt>,
     pub allowance: Arc<Allowance>,
+    pub interrupt: Arc<Interrupt>,
     pub access: Access,
     /// With the job's seed, decides the random bytes.
     pub random_stream: [u32; 3],
@@ -79,11 +78,7 @@ pub(crate) struct Guest {
     memory: Option<Memory>,
     globals: Vec<Global>,
     streams: Streams,
-    console: Console,
-    /// When the monotonic clock read `clock_offset` nanoseconds.
-    started: Instant,
-    clock_offset: u64,
-    random: Option<Box<blake3::OutputReader>>,
+    wasi: Wasi,
     /// What `reply` copies out.
     reply: Vec<u8>,
     /// The last fault that the guest was told of, and may die of.
@@ -101,35 +96,50 @@ pub(crate) struct Exit<R> {
 
 impl Sandbox {
     pub fn run<R: Role>(self, role: R, entry: Entry) -> Result<Exit<R>, Fault> {
-        let program = Arc::clone(&self.attempt.program);
-        let snapshot = match entry {
-            Entry::Main => &program.initial,
-            Entry::Task { snapshot, .. } => snapshot,
+        let attempt = Arc::clone(&self.attempt);
+        let (program, tenant) = (&attempt.program, attempt.spec.tenant.as_deref());
+        let (snapshot, wasi) = match entry {
+            Entry::Main => (&program.initial, Wasi::new(0, 0)),
+            Entry::Task { snapshot, .. } => {
+                (snapshot, Wasi::new(snapshot.clock_now(), snapshot.descriptors_in_use))
+            }
         };
+        if !self.allowance.grow_guest(snapshot.memory_bytes) {
+            return Err(self.allowance.exhausted());
+        }
+        let memory = attempt.spares.take(snapshot, tenant).map_err(io("map a sandbox's memory"))?;
         let guest = Guest {
             role: Box::new(role),
             memory: None,
             globals: Vec::new(),
             streams: Streams::new(&self.allowance, self.attempt.limits.streams),
-            console: Console::default(),
-            started: Instant::now(),
-            clock_offset: if let Entry::Main = entry { 0 } else { snapshot.clock_now() },
-            random: None,
+            wasi,
             reply: Vec::new(),
             last_answered: None,
             was_refused_memory: false,
             input_bytes: 0,
             sandbox: self,
         };
-        let mut store = Store::new(program.instances.module().engine(), guest);
-        store.limiter(|guest| guest);
-
-        let result = restore(&mut store, &program, snapshot).and_then(|(instance, watch)| {
-            let ran = enter(&mut store, instance, &entry);
-            failure::explain(&mut store, ran, watch.stopped_by(), matches!(entry, Entry::Main))
+        let poll_page = memory.poll_page();
+        let ((guest, result), memory) = memory.use_in(|| {
+            let mut store = Store::new(program.instances.module().engine(), guest);
+            store.limiter(|guest| guest);
+            let restored = restore(&mut store, program, snapshot, poll_page);
+            let result = restored.and_then(|(instance, attached)| {
+                let ran = enter(&mut store, instance, &entry);
+                failure::explain(
+                    &mut store,
+                    ran,
+                    attached.stopped_by(),
+                    matches!(entry, Entry::Main),
+                )
+            });
+            (store.into_data(), result)
         });
-        let mut guest = store.into_data();
-        let flushed = guest.console.flush(&guest.sandbox.attempt);
+        if let Some(memory) = memory {
+            attempt.spares.keep(memory, snapshot, tenant);
+        }
+        let flushed = guest.wasi.console.lock().flush(&attempt);
         let role: Box<dyn Any> = guest.role;
         let role = *role.downcast().map_err(|_| internal("a sandbox changed its role"))?;
         Ok(Exit { role, result: result.and(flushed), input_bytes: guest.input_bytes })
@@ -140,14 +150,11 @@ fn restore(
     store: &mut Store<Guest>,
     program: &Program,
     snapshot: &Snapshot,
-) -> Result<(Instance, Watch), Fault> {
-    let allowance = Arc::clone(&store.data().sandbox.allowance);
-    if !allowance.grow_guest(snapshot.memory_bytes) {
-        return Err(allowance.exhausted());
-    }
-    let poll_page = memory::prepare(snapshot).map_err(io("restore a snapshot"))?;
-    let turns = store.data().role.turns();
-    let watch = Watch::start(store, poll_page, allowance.stop.clone(), turns)?;
+    poll_page: PollPage,
+) -> Result<(Instance, Attached), Fault> {
+    let Sandbox { interrupt, allowance, .. } = &store.data().sandbox;
+    let (interrupt, stop) = (Arc::clone(interrupt), allowance.stop.clone());
+    let attached = interrupt.attach(store, poll_page, stop)?;
     let instance = program.instances.instantiate(&mut *store).map_err(|error| {
         failure::of_instantiation(&error).unwrap_or_else(|| io("start a sandbox")(error))
     })?;
@@ -160,7 +167,7 @@ fn restore(
     snapshot.restore(store, memory, &globals)?;
     let guest = store.data_mut();
     (guest.memory, guest.globals) = (Some(memory), globals);
-    Ok((instance, watch))
+    Ok((instance, attached))
 }
 
 fn enter(store: &mut Store<Guest>, instance: Instance, entry: &Entry) -> wasmtime::Result<()> {
@@ -176,14 +183,6 @@ fn enter(store: &mut Store<Guest>, instance: Instance, entry: &Entry) -> wasmtim
 }
 
 impl Guest {
-    fn pause(&self) -> Result<(), Fault> {
-        interrupt::pause(&self.sandbox.allowance.stop, self.role.turns().as_deref())
-    }
-
-    fn monotonic_nanos(&self) -> u64 {
-        self.clock_offset.saturating_add(self.started.elapsed().as_nanos() as u64)
-    }
-
     /// The guest's memory, beside its host's state.
     fn split<'a>(
         caller: &'a mut wasmtime::Caller<Self>,

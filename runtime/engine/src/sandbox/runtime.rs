@@ -51,9 +51,8 @@ pub(crate) fn wasm_engine(limits: &Limits) -> Result<Engine, Fault> {
 }
 
 /// For threads that run guests: one whose stack ended before the guest's limit would abort the process.
-pub(crate) fn thread_builder(name: &str, limits: &Limits) -> std::thread::Builder {
-    let stack = mib(limits.stack_mb) as usize + HOST_STACK;
-    std::thread::Builder::new().name(name.to_owned()).stack_size(stack)
+pub(crate) fn thread_stack_bytes(limits: &Limits) -> usize {
+    mib(limits.stack_mb) as usize + HOST_STACK
 }
 
 pub(crate) struct Runtime {

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
@@ -16,6 +18,7 @@ use super::mapping::Reservation;
 use crate::Limits;
 use crate::fault::{internal, io, over_limit};
 use crate::limits::mib;
+use crate::resources::SnapshotReservation;
 
 /// The unit in which snapshots travel between workers: one WebAssembly page.
 const CHUNK: usize = 64 << 10;
@@ -30,14 +33,34 @@ pub(crate) struct Image<'a> {
     pub memory: &'a [u8],
     pub globals: Vec<u128>,
     pub clock_nanos: u64,
+    pub descriptors_in_use: u32,
+}
+
+/// Where a snapshot's bytes go.
+pub(crate) struct SnapshotFile {
+    file: File,
+    _reservation: Option<SnapshotReservation>,
+}
+
+impl SnapshotFile {
+    pub fn in_memory(reservation: Option<SnapshotReservation>) -> io::Result<Self> {
+        Ok(Self { file: unnamed_file()?, _reservation: reservation })
+    }
+
+    pub fn on_disk(folder: &Path) -> io::Result<Self> {
+        std::fs::create_dir_all(folder)?;
+        Ok(Self { file: tempfile::tempfile_in(folder)?, _reservation: None })
+    }
 }
 
 pub(crate) struct Snapshot {
     /// Unique in this process.
     pub(super) id: u64,
     /// From address 0, since a module may keep its statics below its stack. Zero pages are holes.
-    file: File,
+    storage: SnapshotFile,
     pub(super) memory_bytes: u64,
+    /// Those of the files that the driver had open.
+    pub(super) descriptors_in_use: u32,
     /// The chunks that are not all zeros, in order.
     chunks: Vec<u32>,
     globals: Vec<u128>,
@@ -53,12 +76,16 @@ pub(crate) struct Manifest {
     chunks: Vec<(u32, ChunkHash)>,
     globals: Vec<u128>,
     clock_nanos: u64,
+    descriptors_in_use: u32,
 }
 
 impl Snapshot {
-    pub fn take(image: Image, limits: &Limits) -> Result<Self, Fault> {
-        let mut snapshot =
-            Self::empty(image.memory.len() as u64, image.globals, image.clock_nanos)?;
+    /// `create` is given the most that the file can come to hold: a task that touches a hole fills it.
+    pub fn take(
+        image: Image,
+        limits: &Limits,
+        create: impl FnOnce(u64) -> io::Result<SnapshotFile>,
+    ) -> Result<Self, Fault> {
         let pages = image.memory.chunks(PAGE).enumerate();
         let used: Vec<usize> =
             pages.filter(|(_, page)| **page != [0; PAGE]).map(|(index, _)| index).collect();
@@ -69,6 +96,10 @@ impl Snapshot {
             );
             return Err(over_limit(code::SNAPSHOT_LIMIT, what, "snapshot_mb", limits.snapshot_mb));
         }
+        let file = create(used.last().map_or(0, |last| offset((last * PAGE / CHUNK) as u32 + 1)));
+        let mut snapshot =
+            Self::empty(file, image.memory.len() as u64, image.globals, image.clock_nanos)?;
+        snapshot.descriptors_in_use = image.descriptors_in_use;
         for run in used.chunk_by(|a, b| a + 1 == *b) {
             let start = run[0] * PAGE;
             snapshot.write(start as u64, &image.memory[start..start + run.len() * PAGE])?;
@@ -78,7 +109,7 @@ impl Snapshot {
 
     /// A module's memory before it runs.
     pub fn of_segments(memory_bytes: u64, segments: &[(u64, &[u8])]) -> Result<Self, Fault> {
-        let mut snapshot = Self::empty(memory_bytes, Vec::new(), 0)?;
+        let mut snapshot = Self::empty(SnapshotFile::in_memory(None), memory_bytes, Vec::new(), 0)?;
         segments.iter().try_for_each(|(address, bytes)| snapshot.write(*address, bytes))?;
         snapshot.chunks.sort_unstable();
         Ok(snapshot)
@@ -89,11 +120,14 @@ impl Snapshot {
     pub fn assemble(
         manifest: Manifest,
         previous: Option<&Self>,
+        create: impl FnOnce(u64) -> io::Result<SnapshotFile>,
         mut fetch: impl FnMut(&[u32]) -> Result<Vec<u8>, Fault>,
     ) -> Result<Self, Fault> {
         const CHUNKS_PER_FETCH: usize = 64;
+        let file = create(manifest.chunks.last().map_or(0, |(last, _)| offset(last + 1)));
         let mut snapshot =
-            Self::empty(manifest.memory_bytes, manifest.globals, manifest.clock_nanos)?;
+            Self::empty(file, manifest.memory_bytes, manifest.globals, manifest.clock_nanos)?;
+        snapshot.descriptors_in_use = manifest.descriptors_in_use;
         let known: HashMap<ChunkHash, u32> = match previous {
             Some(old) => old.hashes()?.iter().copied().zip(old.chunks.iter().copied()).collect(),
             None => HashMap::new(),
@@ -126,6 +160,7 @@ impl Snapshot {
             chunks: self.chunks.iter().copied().zip(self.hashes()?.iter().copied()).collect(),
             globals: self.globals.clone(),
             clock_nanos: self.clock_now(),
+            descriptors_in_use: self.descriptors_in_use,
         })
     }
 
@@ -133,7 +168,10 @@ impl Snapshot {
     pub fn read(&self, indices: &[u32]) -> Result<Vec<u8>, Fault> {
         let mut contents = vec![0; indices.len() * CHUNK];
         for (index, chunk) in indices.iter().zip(contents.chunks_mut(CHUNK)) {
-            self.file.read_exact_at(chunk, offset(*index)).map_err(io("read a snapshot"))?;
+            self.storage
+                .file
+                .read_exact_at(chunk, offset(*index))
+                .map_err(io("read a snapshot"))?;
         }
         Ok(contents)
     }
@@ -144,13 +182,13 @@ impl Snapshot {
     }
 
     /// A new memory that shares this one's pages until it writes to them.
-    pub(super) fn map(&self) -> std::io::Result<Reservation> {
+    pub(super) fn map(&self) -> io::Result<Reservation> {
         let used = self.chunks.last().map_or(0, |last| offset(*last) as usize + CHUNK);
-        Reservation::new(&self.file, used)
+        Reservation::new(&self.storage.file, used)
     }
 
-    pub(super) fn read_at(&self, address: usize, bytes: &mut [u8]) -> std::io::Result<()> {
-        self.file.read_exact_at(bytes, address as u64)
+    pub(super) fn read_at(&self, address: usize, bytes: &mut [u8]) -> io::Result<()> {
+        self.storage.file.read_exact_at(bytes, address as u64)
     }
 
     /// Gives a new instance, whose memory has the contents already, the size and the globals.
@@ -178,16 +216,22 @@ impl Snapshot {
         Ok(())
     }
 
-    fn empty(memory_bytes: u64, globals: Vec<u128>, clock_nanos: u64) -> Result<Self, Fault> {
+    fn empty(
+        storage: io::Result<SnapshotFile>,
+        memory_bytes: u64,
+        globals: Vec<u128>,
+        clock_nanos: u64,
+    ) -> Result<Self, Fault> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let file = unnamed_file().map_err(io(WRITING))?;
-        file.set_len(memory_bytes).map_err(io(WRITING))?;
+        let storage = storage.map_err(io(WRITING))?;
+        storage.file.set_len(memory_bytes).map_err(io(WRITING))?;
         let clock = (clock_nanos, Instant::now());
         let id = NEXT_ID.fetch_add(1, Relaxed);
         Ok(Self {
             id,
-            file,
+            storage,
             memory_bytes,
+            descriptors_in_use: 0,
             chunks: Vec::new(),
             globals,
             clock,
@@ -202,7 +246,7 @@ impl Snapshot {
                 self.chunks.push(chunk);
             }
         }
-        self.file.write_all_at(bytes, address).map_err(io(WRITING))
+        self.storage.file.write_all_at(bytes, address).map_err(io(WRITING))
     }
 
     /// Computed only if another worker asks.
@@ -230,12 +274,12 @@ fn offset(chunk: u32) -> u64 {
 }
 
 #[cfg(target_os = "linux")]
-fn unnamed_file() -> std::io::Result<File> {
+fn unnamed_file() -> io::Result<File> {
     Ok(rustix::fs::memfd_create("wisk-snapshot", rustix::fs::MemfdFlags::CLOEXEC)?.into())
 }
 
 #[cfg(not(target_os = "linux"))]
-fn unnamed_file() -> std::io::Result<File> {
+fn unnamed_file() -> io::Result<File> {
     tempfile::tempfile()
 }
 
@@ -244,8 +288,8 @@ mod tests {
     use super::*;
 
     fn snapshot_of(memory: &[u8]) -> Snapshot {
-        let image = Image { memory, globals: vec![7], clock_nanos: 0 };
-        Snapshot::take(image, &Limits::default()).unwrap()
+        let image = Image { memory, globals: vec![7], clock_nanos: 0, descriptors_in_use: 0 };
+        Snapshot::take(image, &Limits::default(), |_| SnapshotFile::in_memory(None)).unwrap()
     }
 
     #[test]
@@ -260,8 +304,10 @@ mod tests {
                 asked.extend_from_slice(indices);
                 original.read(indices)
             };
+            let create = |_| SnapshotFile::on_disk(&std::env::temp_dir());
             let new =
-                Snapshot::assemble(original.manifest().unwrap(), copy.as_ref(), fetch).unwrap();
+                Snapshot::assemble(original.manifest().unwrap(), copy.as_ref(), create, fetch)
+                    .unwrap();
             assert_eq!(asked, expected);
             assert!(new.read(&[0, 1, 2, 3, 4, 5]).unwrap() == memory);
             copy = Some(new);

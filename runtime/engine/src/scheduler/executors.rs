@@ -1,4 +1,4 @@
-//! The executors of an attempt, ordered by how busy it keeps them.
+//! The executors of an attempt, ordered by how busy they are.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -8,26 +8,47 @@ use super::ExecutorId;
 pub(super) struct Executors {
     all: HashMap<ExecutorId, Executor>,
     /// Those that take tasks.
-    by_load: BTreeSet<(u64, ExecutorId)>,
+    by_load: BTreeSet<(Load, ExecutorId)>,
 }
 
 #[derive(Clone, Copy)]
 struct Executor {
     slots: u32,
     runs: u32,
+    /// Those of other jobs, on the same worker.
+    other_tasks: u32,
     draining: bool,
 }
 
+/// In tasks for each slot, as a fraction of 2^32.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Load {
+    /// The job has fewer runs there than there are slots. Every job's tasks count.
+    HasSlot(u64),
+    /// Only the job's own runs count, since they decide how many more may wait there.
+    Full(u64),
+}
+
 impl Executor {
-    fn load(self) -> u64 {
-        (u64::from(self.runs) << 32) / u64::from(self.slots)
+    fn load(self) -> Load {
+        let per_slot = |tasks: u32| (u64::from(tasks) << 32) / u64::from(self.slots);
+        if self.runs < self.slots {
+            Load::HasSlot(per_slot(self.runs.saturating_add(self.other_tasks)))
+        } else {
+            Load::Full(per_slot(self.runs))
+        }
     }
 }
 
 impl Executors {
-    pub fn join(&mut self, id: ExecutorId, slots: u32) {
-        self.all.insert(id, Executor { slots: slots.max(1), runs: 0, draining: false });
-        self.by_load.insert((0, id));
+    pub fn join(&mut self, id: ExecutorId, slots: u32, other_tasks: u32) {
+        let executor = Executor { slots: slots.max(1), runs: 0, other_tasks, draining: false };
+        self.all.insert(id, executor);
+        self.by_load.insert((executor.load(), id));
+    }
+
+    pub fn set_other_tasks(&mut self, id: ExecutorId, tasks: u32) {
+        self.update(id, |executor| executor.other_tasks = tasks);
     }
 
     /// The driver's own worker serves it to the end.
@@ -61,6 +82,11 @@ impl Executors {
         self.all.get(&id).is_some_and(|executor| {
             !executor.draining && executor.runs < executor.slots.saturating_mul(depth)
         })
+    }
+
+    /// Whether some of the job's runs there wait for a slot.
+    pub fn has_waiting_run(&self, id: ExecutorId) -> bool {
+        self.all.get(&id).is_some_and(|executor| executor.runs > executor.slots)
     }
 
     pub fn least_loaded(&self) -> impl Iterator<Item = ExecutorId> {

@@ -54,6 +54,12 @@ pub(crate) enum Event {
     Joined {
         executor: ExecutorId,
         slots: u32,
+        other_tasks: u32,
+    },
+    /// How many tasks other jobs now have on the executor's worker.
+    OtherTasks {
+        executor: ExecutorId,
+        tasks: u32,
     },
     /// It takes no new tasks, and its leaving is no task's fault.
     Draining(ExecutorId),

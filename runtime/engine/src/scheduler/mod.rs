@@ -79,9 +79,17 @@ impl Turn<'_> {
         match (event, action.as_mut()) {
             (Event::Start(plan), _) => return action.insert(Action::new(plan)).start(self),
             (Event::Abort(fault), _) => return Err(fault),
-            (Event::Tick, Some(action)) => return action.speculate(self),
+            (Event::Tick, Some(action)) => {
+                action.move_waiting_runs(self)?;
+                return action.speculate(self);
+            }
             (Event::Tick, None) => {}
-            (Event::Joined { executor, slots }, _) => self.cluster.executors.join(executor, slots),
+            (Event::Joined { executor, slots, other_tasks }, _) => {
+                self.cluster.executors.join(executor, slots, other_tasks);
+            }
+            (Event::OtherTasks { executor, tasks }, _) => {
+                self.cluster.executors.set_other_tasks(executor, tasks);
+            }
             (Event::Draining(executor), _) => self.cluster.executors.drain(executor),
             (Event::Lost(executor), Some(action)) => return action.lose(self, executor),
             (Event::Lost(executor), None) => self.forget(executor),

@@ -1,6 +1,7 @@
 //! Decides whom a request comes from.
 
 use std::net::IpAddr;
+use std::time::Instant;
 
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
@@ -61,7 +62,8 @@ pub(super) async fn authenticate(
         .and_then(|value| value.split_once(' '))
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map(|(_, token)| token.trim());
-    let (own_tenant, operator, open) = match state.store.access(token).await? {
+    let (access, most_rate) = state.store.access(token).await?;
+    let (own_tenant, operator, open) = match access {
         Access::Tenant(tenant) => (tenant, false, false),
         Access::Operator => (DEFAULT_TENANT.to_owned(), true, false),
         Access::Open if state.config.listen.ip().is_loopback() => {
@@ -70,6 +72,13 @@ pub(super) async fn authenticate(
         }
         Access::Open | Access::Denied => return Err(unauthorized(token.is_some())),
     };
+    if let Some(rate) = most_rate
+        && !state.request_rates.allows(&own_tenant, rate, Instant::now())
+    {
+        let message =
+            format!("tenant `{own_tenant}` may make {rate} requests a second to each worker");
+        return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too_many_requests", message));
+    }
     let named = text(headers, TENANT_HEADER);
     let tenant = match named {
         None => own_tenant,

@@ -17,7 +17,9 @@ use super::{ApiError, ApiResult, AppState};
 const BYTES_PER_SECOND: f64 = 1024.0;
 
 /// The MiB that all bodies in memory may take together, so that many uploads cannot exhaust it.
-static BUFFERED: Semaphore = Semaphore::const_new(1024);
+static BUFFERED: Semaphore = Semaphore::const_new(MOST_BUFFERED_MB);
+/// Each is copied about twice more on its way to Postgres. One body alone may be larger.
+const MOST_BUFFERED_MB: usize = 192;
 
 /// A body, with its share of [`BUFFERED`].
 #[derive(Default)]
@@ -35,7 +37,7 @@ impl AsRef<[u8]> for Buffer {
 impl Buffer {
     /// The first MiB is free, so that ordinary requests never wait for uploads.
     fn add(&mut self, chunk: &[u8]) -> ApiResult<()> {
-        while self.shares.len() < (self.bytes.len() + chunk.len()) >> 20 {
+        while self.shares.len() < ((self.bytes.len() + chunk.len()) >> 20).min(MOST_BUFFERED_MB) {
             self.shares.push(BUFFERED.try_acquire().map_err(|_| {
                 let message = "this worker is receiving too many uploads; try again shortly";
                 ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too_many_uploads", message)

@@ -46,7 +46,7 @@ impl ApiError {
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::Unavailable(_) | StoreError::TimedOut => Self::new(
+            StoreError::Unavailable(_) | StoreError::TimedOut | StoreError::Locked(_) => Self::new(
                 StatusCode::SERVICE_UNAVAILABLE,
                 "database_unavailable",
                 "the database cannot be reached; try again shortly",

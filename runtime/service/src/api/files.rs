@@ -6,7 +6,7 @@ use std::io::{self, Read};
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::{Path, Query, Request};
+use axum::extract::{Path, Query, Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use utoipa::{IntoParams, ToSchema};
 use wisk_abi::data::{Entry, EntryKind, code};
-use wisk_data::Download;
+use wisk_data::{Download, TENANT_CEILING, over_file_ceiling};
 use wisk_engine::Fault;
 
-use super::{ApiError, ApiResult, Caller, body};
+use super::{ApiError, ApiResult, AppState, Caller, body};
 
 const CHUNK_BYTES: usize = 1 << 20;
 
@@ -79,7 +79,7 @@ fn refusal(fault: Fault) -> ApiError {
     let status = match fault.code.as_str() {
         code::NOT_FOUND => StatusCode::NOT_FOUND,
         code::INVALID_PATH => StatusCode::BAD_REQUEST,
-        code::FORBIDDEN => StatusCode::FORBIDDEN,
+        code::FORBIDDEN | TENANT_CEILING => StatusCode::FORBIDDEN,
         code::PATH_CONFLICT | code::INPUT_CHANGED => StatusCode::CONFLICT,
         code::DISK_FULL => StatusCode::INSUFFICIENT_STORAGE,
         _ => StatusCode::SERVICE_UNAVAILABLE,
@@ -142,21 +142,38 @@ fn content(Download { size, reader }: Download) -> Response {
     request_body(content = Content, content_type = "application/octet-stream"),
     responses((status = CREATED, description = "The file", body = File)))]
 pub(super) async fn put_file(
+    State(state): State<AppState>,
     caller: Caller,
     Path(path): Path<String>,
     request: Request,
 ) -> ApiResult<(StatusCode, Json<File>)> {
     let roots = caller.roots()?;
-    let mut upload = blocking(move || roots.upload(&path)).await?;
+    let ceiling_mb = state.store.file_ceiling_mb(caller.tenant()).await?;
+    let room = async || {
+        let (roots, path) = (roots.clone(), path.clone());
+        blocking(move || ceiling_mb.map_or(Ok(u64::MAX), |mb| roots.room_at(&path, mb))).await
+    };
+    let check = |size: u64, room: u64| match ceiling_mb {
+        Some(ceiling_mb) if size > room => Err(refusal(over_file_ceiling(ceiling_mb))),
+        _ => Ok(()),
+    };
+    let (room_at_start, mut size) = (room().await?, 0);
+    let (own_roots, own_path) = (roots.clone(), path.clone());
+    let mut upload = blocking(move || own_roots.upload(&own_path)).await?;
     let (mut pieces, mut chunk) = (request.into_body().into_data_stream(), Vec::new());
     while let Some(piece) = pieces.next().await {
-        chunk.extend_from_slice(&piece.map_err(body::interrupted)?);
+        let piece = piece.map_err(body::interrupted)?;
+        size += piece.len() as u64;
+        check(size, room_at_start)?;
+        chunk.extend_from_slice(&piece);
         if chunk.len() >= CHUNK_BYTES {
             (upload, chunk) =
                 blocking(move || upload.write(&chunk).map(|()| (upload, chunk))).await?;
             chunk.clear();
         }
     }
+    // Other uploads and saves may have ended meanwhile.
+    check(size, room().await?)?;
     let entry = blocking(move || upload.write(&chunk).and_then(|()| upload.finish())).await?;
     Ok((StatusCode::CREATED, Json(entry.into())))
 }

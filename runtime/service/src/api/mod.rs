@@ -8,6 +8,7 @@ mod files;
 mod jobs;
 mod modules;
 mod previews;
+mod rate;
 mod records;
 mod spec;
 mod streams;
@@ -27,6 +28,7 @@ use utoipa_axum::routes;
 use crate::worker::Worker;
 use auth::Caller;
 use error::{ApiError, ApiResult};
+pub(crate) use rate::RequestRates;
 
 type AppState = Arc<Worker>;
 

@@ -1,20 +1,26 @@
 //! The two routes that make a job.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use axum::Json;
 use axum::extract::{Path, Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use wisk_engine::Parallelism;
+use bytes::Bytes;
+use serde_json::value::RawValue;
+use wisk_engine::{MOST_ATTACHED_BYTES, Parallelism, check_env, check_files};
 
 use super::jobs::{JobId, Wait, ended_job, wait_for_end};
 use super::modules::{self, Wasm};
 use super::{ApiError, ApiResult, AppState, Caller, body};
 use crate::store::Submission;
 use crate::wire::{Job, NewJob};
+use crate::worker::Ended;
 
+/// Without attached files, and with them in Base64, which may have line breaks.
 const JSON_LIMIT_MB: u64 = 2;
+const JSON_WITH_FILES_LIMIT_MB: u64 = JSON_LIMIT_MB + (MOST_ATTACHED_BYTES >> 20) * 3 / 2;
 
 /// Submit a job
 ///
@@ -26,6 +32,7 @@ const JSON_LIMIT_MB: u64 = 2;
         ("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the same job"),
         ("arg" = Option<Vec<String>>, Query, description = "With a module as the body, as for all below"),
         ("label" = Option<Vec<String>>, Query, description = "`key=value`"),
+        ("env" = Option<Vec<String>>, Query, description = "`KEY=VALUE`"),
         ("name" = Option<String>, Query),
         ("priority" = Option<i32>, Query),
         ("timeout_secs" = Option<u32>, Query),
@@ -45,6 +52,8 @@ pub(super) async fn submit_job(
 ) -> ApiResult<Response> {
     options.retain(|(key, _)| key != "wait");
     let idempotency_key = idempotency_key(request.headers())?;
+    // Kept until the job is stored, since it counts against the memory for bodies.
+    let mut json = Bytes::new();
     let job = if is_module(request.headers()) {
         let job = from_query(options)?;
         NewJob { module: modules::receive(&state, &caller, request).await?.to_string(), ..job }
@@ -55,15 +64,18 @@ pub(super) async fn submit_job(
         )));
     } else {
         let what = "a body without `Content-Type: application/wasm`";
-        from_json(&body::read(request, JSON_LIMIT_MB, "request_too_large", what).await?)?
+        json = body::read(request, JSON_WITH_FILES_LIMIT_MB, "request_too_large", what).await?;
+        from_json(&json, what)?
     };
     let tenant = caller.tenant().to_owned();
-    submit(state, Submission { tenant, job, idempotency_key, retry_of: None }, wait).await
+    let added = add(&state, Submission { tenant, job, idempotency_key, retry_of: None }).await?;
+    drop(json);
+    answer(&state, added, wait).await
 }
 
 /// Run a job again
 ///
-/// Makes a new job with the same module, options and seed. 409 unless the first has ended.
+/// Makes a new job with the same module, files, options and seed. 409 unless the first has ended.
 #[utoipa::path(post, path = "/v1/jobs/{id}/retry", tag = "jobs",
     params(JobId, Wait, ("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the same job")),
     responses((status = CREATED, description = "The new job", body = Job)))]
@@ -78,6 +90,8 @@ pub(super) async fn retry_job(
     let job = NewJob {
         module: first.module,
         args: first.args,
+        env: first.env,
+        files: BTreeMap::new(),
         name: first.name,
         priority: Some(first.priority),
         timeout_secs: first.timeout_secs,
@@ -88,19 +102,18 @@ pub(super) async fn retry_job(
         labels: first.labels,
     };
     let idempotency_key = idempotency_key(&headers)?;
-    submit(
-        state,
-        Submission { tenant: first.tenant, job, idempotency_key, retry_of: Some(id) },
-        wait,
-    )
-    .await
+    let submission = Submission { tenant: first.tenant, job, idempotency_key, retry_of: Some(id) };
+    answer(&state, add(&state, submission).await?, wait).await
 }
 
-async fn submit(state: AppState, submission: Submission, wait: Wait) -> ApiResult<Response> {
+async fn add(state: &AppState, submission: Submission) -> ApiResult<(Job, Ended)> {
     let job = &submission.job;
     if job.args.iter().any(|argument| argument.contains('\0')) {
         return Err(ApiError::invalid("an argument may not hold a NUL, which would end it early"));
     }
+    check_env(&job.env).map_err(ApiError::invalid)?;
+    // Postgres decodes them, and so finds their sizes.
+    check_files(job.files.keys().map(|name| (name.as_str(), 0))).map_err(ApiError::invalid)?;
     for (option, asked, ceiling) in [
         ("memory_mb", job.memory_mb, state.limits.memory_mb),
         ("timeout_secs", job.timeout_secs, state.limits.timeout_secs),
@@ -111,10 +124,12 @@ async fn submit(state: AppState, submission: Submission, wait: Wait) -> ApiResul
             return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "above_ceiling", message));
         }
     }
-    // In a task of its own, which goes on even if the client hangs up.
-    let (job, ended) = tokio::spawn(state.clone().submit(submission)).await??;
+    Ok(state.submit(submission).await?)
+}
+
+async fn answer(state: &AppState, (job, ended): (Job, Ended), wait: Wait) -> ApiResult<Response> {
     // The job exists, so the client must get its id even if the database goes away during the wait.
-    let job = wait_for_end(&state, job.clone(), ended, wait.time()).await.unwrap_or(job);
+    let job = wait_for_end(state, job.clone(), ended, wait.time()).await.unwrap_or(job);
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/v1/jobs/{}", job.id))], Json(job))
         .into_response())
 }
@@ -130,11 +145,23 @@ fn is_module(headers: &HeaderMap) -> bool {
     kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/wasm"))
 }
 
-fn from_json(body: &[u8]) -> ApiResult<NewJob> {
+fn from_json(body: &[u8], what: &str) -> ApiResult<NewJob> {
     if body.starts_with(b"\0asm") {
         return Err(ApiError::invalid(
             "the body is a module, so send `Content-Type: application/wasm`",
         ));
+    }
+    #[derive(serde::Deserialize)]
+    struct Files<'a> {
+        #[serde(borrow)]
+        files: &'a RawValue,
+    }
+    let files_bytes = || serde_json::from_slice::<Files>(body).map_or(0, |it| it.files.get().len());
+    let limit = (JSON_LIMIT_MB << 20) as usize;
+    if body.len() > limit && body.len() - files_bytes() > limit {
+        let message =
+            format!("{what} is larger than the limit of {JSON_LIMIT_MB} MiB, not counting `files`");
+        return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message));
     }
     serde_json::from_slice(body).map_err(|error| {
         let status = if error.is_data() {
@@ -161,6 +188,11 @@ fn from_query(options: Vec<(String, String)>) -> ApiResult<NewJob> {
                 let (key, value) = value.split_once('=').unwrap_or((&value, ""));
                 job.labels.insert(key.to_owned(), value.to_owned());
             }
+            "env" => {
+                let unnamed = || ApiError::invalid("`env` must be like `KEY=VALUE`");
+                let (key, value) = value.split_once('=').ok_or_else(unnamed)?;
+                job.env.insert(key.to_owned(), value.to_owned());
+            }
             "priority" => job.priority = number(&key, &value)?,
             "timeout_secs" => job.timeout_secs = number(&key, &value)?,
             "memory_mb" => job.memory_mb = number(&key, &value)?,
@@ -169,7 +201,7 @@ fn from_query(options: Vec<(String, String)>) -> ApiResult<NewJob> {
             "seed" => job.seed = number(&key, &value)?,
             _ => {
                 return Err(ApiError::invalid(format!(
-                    "there is no option `{key}`; there are arg, name, label, priority, timeout_secs, \
+                    "there is no option `{key}`; there are arg, env, name, label, priority, timeout_secs, \
                      memory_mb, parallelism, max_attempts, seed and wait"
                 )));
             }

@@ -25,7 +25,8 @@ pub(crate) struct Heartbeat<'a> {
     pub waiting_tasks: u32,
     pub block_memory_bytes: u64,
     pub block_disk_bytes: u64,
-    pub room_mb: i64,
+    pub room_mb: u32,
+    pub total_memory_mb: u64,
     pub default_memory_mb: u64,
     /// In seconds.
     pub lease: String,
@@ -35,6 +36,8 @@ pub(crate) struct Heartbeat<'a> {
 pub(crate) struct Peer {
     pub member: Member,
     pub overdue: bool,
+    /// Whether it had a slot free at its last heartbeat.
+    pub is_idle: bool,
 }
 
 pub(crate) struct Reaped {
@@ -71,7 +74,8 @@ impl Store {
     }
 
     pub(crate) async fn peers(&self) -> StoreResult<Vec<Peer>> {
-        let sql = "select id, internal_address, slots, draining, heartbeat_at + lease < now()
+        let sql = "select id, internal_address, slots, draining, heartbeat_at + lease < now(),
+                not draining and greatest(running_tasks + waiting_tasks, running_drivers) < slots
             from wisk.workers order by id";
         let rows = self.rows(sql, &[]).await?;
         let peers = rows.iter().map(|row| Peer {
@@ -82,6 +86,7 @@ impl Store {
                 draining: row.get(3),
             },
             overdue: row.get(4),
+            is_idle: row.get(5),
         });
         Ok(peers.collect())
     }

@@ -1,4 +1,4 @@
-//! Submitting, finding, cancelling and deleting jobs.
+//! Finding, cancelling and deleting jobs.
 
 use std::collections::BTreeMap;
 
@@ -8,8 +8,8 @@ use tokio_postgres::Row;
 use wisk_engine::Parallelism;
 
 use super::sql::{json_column, params, storable, storable_json};
-use super::{Claim, PATIENT, Room, Store, StoreError, StoreResult};
-use crate::wire::{Job, JobFilter, JobProgress, JobState, Jobs, NewJob, Problem};
+use super::{PATIENT, Store, StoreError, StoreResult};
+use crate::wire::{Job, JobFilter, JobProgress, JobState, Jobs, Problem};
 
 /// The columns of a row `j` that [`read_listed_job`] needs.
 const JOB: &str = "to_json(j) as document,
@@ -18,13 +18,6 @@ const JOB: &str = "to_json(j) as document,
 /// Whose jobs a caller sees: one tenant's, or with `None` everyone's.
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a>(pub Option<&'a str>);
-
-pub(crate) struct Submission {
-    pub tenant: String,
-    pub job: NewJob,
-    pub idempotency_key: Option<String>,
-    pub retry_of: Option<i64>,
-}
 
 /// A row of `wisk.jobs`. It travels as JSON, since Postgres takes longer to plan its many columns.
 #[derive(Deserialize)]
@@ -43,6 +36,8 @@ pub(super) struct StoredJob {
     name: Option<String>,
     module: String,
     args: Vec<String>,
+    env: Option<BTreeMap<String, String>>,
+    files: Option<BTreeMap<String, u64>>,
     labels: BTreeMap<String, String>,
     priority: i32,
     timeout_secs: Option<u32>,
@@ -76,6 +71,8 @@ impl From<StoredJob> for Job {
             name: row.name,
             module: row.module,
             args: row.args,
+            env: row.env.unwrap_or_default(),
+            files: row.files.unwrap_or_default(),
             labels: row.labels,
             priority: row.priority,
             timeout_secs: row.timeout_secs,
@@ -104,44 +101,6 @@ fn read_listed_job(row: &Row) -> StoreResult<Job> {
 }
 
 impl Store {
-    /// Queues a job and, in the same commit, claims whatever is next if there is `room`. On an idle
-    /// cluster that is the job itself.
-    pub(crate) async fn submit(
-        &self,
-        submission: &Submission,
-        room: &Room,
-    ) -> StoreResult<(Job, Option<Claim>)> {
-        let Submission { tenant, job, idempotency_key, retry_of } = submission;
-        let sql = "select to_json(
-                wisk.enqueue($7, $8, $9, $10, $11, $12, $13, $14, $15::jsonb, $16, $17, $18, $19)) as document
-            union all
-            select to_json(wisk.claim($1, $2, $3, $4, $5, $6))";
-        let with = params![
-            room.worker,
-            room.drivers.min(1),
-            room.memory_mb,
-            room.default_memory_mb,
-            room.memory_ceiling_mb,
-            room.default_parallelism,
-            job.module,
-            job.args,
-            job.name.as_deref().map(storable),
-            job.priority,
-            job.timeout_secs.map(i64::from),
-            job.memory_mb.map(i64::from),
-            job.max_attempts.map(i64::from),
-            job.seed.map(u64::cast_signed),
-            storable_json(&job.labels),
-            *idempotency_key,
-            *tenant,
-            *retry_of,
-            job.parallelism.map(|parallelism| parallelism.to_string()),
-        ];
-        let rows = self.rows(sql, with).await?;
-        let claim = rows.get(1).map(Claim::read).transpose()?;
-        Ok((read_job(&rows[0])?, claim))
-    }
-
     pub(crate) async fn job(&self, scope: Scope<'_>, id: i64) -> StoreResult<Job> {
         let sql = format!("select {JOB} from wisk.jobs j where id = $1");
         let job =
@@ -178,6 +137,14 @@ impl Store {
         let jobs = rows.iter().take(limit).map(read_listed_job).collect::<StoreResult<Vec<_>>>()?;
         let next = jobs.last().filter(|_| rows.len() > limit).map(|job| job.id);
         Ok(Jobs { jobs, next })
+    }
+
+    pub(crate) async fn attached_file(&self, job: i64, name: &str) -> StoreResult<Vec<u8>> {
+        let sql = "select content from wisk.job_files where job_id = $1 and name = $2";
+        let row = self.rows_within(PATIENT, sql, params![job, name]).await?.pop();
+        let gone =
+            || StoreError::refused(404, "not_found", format!("the attached file `{name}` is gone"));
+        row.map(|row| row.get(0)).ok_or_else(gone)
     }
 
     pub(crate) async fn cancel(&self, id: i64) -> StoreResult<()> {

@@ -1,7 +1,9 @@
-//! Applies the numbered SQL files.
+//! Applies the numbered SQL files, each once, and then the current functions if they have changed.
 
 use anyhow::ensure;
+use sha2::{Digest, Sha256};
 use tokio::time::timeout;
+use tokio_postgres::Transaction;
 
 use super::{PROMPT, Store, StoreError};
 
@@ -11,7 +13,16 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0003_queue.sql"),
     include_str!("../../migrations/0004_views.sql"),
     include_str!("../../migrations/0005_parallelism.sql"),
+    include_str!("../../migrations/0006_worker.sql"),
 ];
+
+/// Each replaces what an earlier version or a migration defined, so it may be edited.
+const FUNCTIONS: &str = concat!(
+    include_str!("functions/submit.sql"),
+    include_str!("functions/claim.sql"),
+    include_str!("functions/report.sql"),
+    include_str!("functions/statements.sql"),
+);
 
 /// The number of the last migration that this program knows.
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
@@ -61,7 +72,52 @@ impl Store {
             let record = format!("insert into wisk.migrations values ({version})");
             transaction.batch_execute(&record).await?;
         }
+        if found <= SCHEMA_VERSION {
+            check_migrations(&transaction).await?;
+            apply_functions(&transaction).await?;
+        }
         transaction.commit().await?;
         Ok(found)
     }
+}
+
+/// Records the checksums that are missing, and refuses one that differs.
+async fn check_migrations(transaction: &Transaction<'_>) -> Result<(), StoreError> {
+    let recorded = "select version, checksum from wisk.migrations order by version";
+    for (row, sql) in transaction.query_typed(recorded, &[]).await?.iter().zip(MIGRATIONS) {
+        let (version, own): (i32, _) = (row.get(0), checksum(sql));
+        match row.get::<_, Option<&str>>(1) {
+            Some(recorded) if recorded == own => {}
+            Some(_) => {
+                return Err(StoreError::Failed(format!(
+                    "its migration {version} is not this wisk's; one of them is from a build that was never released"
+                )));
+            }
+            None => {
+                let record = format!(
+                    "update wisk.migrations set checksum = '{own}' where version = {version}"
+                );
+                transaction.batch_execute(&record).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn apply_functions(transaction: &Transaction<'_>) -> Result<(), StoreError> {
+    let (own, latest) = (checksum(FUNCTIONS), format!("version = {SCHEMA_VERSION}"));
+    let current =
+        format!("select from wisk.migrations where {latest} and functions_checksum = '{own}'");
+    if transaction.query_typed(&current, &[]).await?.is_empty() {
+        transaction.batch_execute(FUNCTIONS).await?;
+        let record =
+            format!("update wisk.migrations set functions_checksum = '{own}' where {latest}");
+        transaction.batch_execute(&record).await?;
+    }
+    Ok(())
+}
+
+/// The same whichever line ends a checkout has.
+fn checksum(sql: &str) -> String {
+    hex::encode(Sha256::digest(sql.replace('\r', "")))
 }

@@ -1,6 +1,6 @@
 //! Everything that wisk keeps in Postgres.
 //!
-//! Each operation is one unnamed statement outside any transaction, so it works behind a pooler in
+//! Each operation is one statement outside any transaction, so it works behind a pooler in
 //! transaction mode.
 
 mod cluster;
@@ -10,14 +10,18 @@ mod migrate;
 mod modules;
 mod news;
 mod outputs;
+mod prepared;
 mod queue;
 mod records;
+mod reports;
 mod retention;
+mod retry;
 mod sql;
 mod tenants;
 
 use std::error::Error;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
@@ -29,11 +33,12 @@ pub(crate) use cluster::Heartbeat;
 pub use cluster::QueueDepth;
 pub use connect::ConnectionSettings;
 use connect::Target;
-pub(crate) use jobs::{Scope, Submission};
+pub(crate) use jobs::Scope;
 pub use migrate::SCHEMA_VERSION;
 pub(crate) use news::News;
 pub(crate) use outputs::Cleanup;
-pub(crate) use queue::{Claim, Ending, Report, Room};
+pub(crate) use queue::{Capacity, Claim, Claimed, Submission};
+pub(crate) use reports::{Ending, Report};
 pub use retention::{Keep, Removed, Retention};
 use sql::Params;
 pub(crate) use tenants::Access;
@@ -53,6 +58,9 @@ pub enum StoreError {
     /// Likewise.
     #[error("the database does not answer")]
     TimedOut,
+    /// Try again. The statement took no effect.
+    #[error("the database is busy: {0}")]
+    Locked(String),
     /// Tell the user. The status is HTTP's.
     #[error("{fault}")]
     Refused { status: u16, fault: Fault },
@@ -65,7 +73,7 @@ pub type StoreResult<T> = Result<T, StoreError>;
 
 impl StoreError {
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::TimedOut)
+        matches!(self, Self::Unavailable(_) | Self::TimedOut | Self::Locked(_))
     }
 
     fn refused(status: u16, code: &str, message: impl Into<String>) -> Self {
@@ -86,10 +94,10 @@ impl From<tokio_postgres::Error> for StoreError {
             }
             // A value that Postgres cannot hold, such as text with a NUL.
             ("22", _) => Self::refused(422, "invalid_request", message),
-            // Connections, deadlocks, resources, shutdowns, the disk, a held lock, a standby.
-            ("08" | "40" | "53" | "57" | "58", _) | ("55", "P03") | ("25", "006") => {
-                Self::Unavailable(message)
-            }
+            // A held lock, or a deadlock.
+            ("55", "P03") | ("40", "P01") => Self::Locked(message),
+            // Connections, rollbacks, resources, shutdowns and timeouts, the disk, a standby.
+            ("08" | "40" | "53" | "57" | "58", _) | ("25", "006") => Self::Unavailable(message),
             _ => Self::Failed(message),
         }
     }
@@ -109,6 +117,7 @@ impl From<PoolError> for StoreError {
 pub struct Store {
     pool: Pool,
     target: Arc<Target>,
+    prepares: Arc<AtomicBool>,
 }
 
 impl Store {
@@ -132,7 +141,11 @@ impl Store {
     fn pooled(target: Arc<Target>, size: usize) -> Self {
         let manager = Manager::new(target.config.clone(), target.tls.clone());
         let pool = Pool::builder(manager).max_size(size).build();
-        Self { pool: pool.expect("only timeouts can fail the build, and none is set"), target }
+        Self {
+            pool: pool.expect("only timeouts can fail the build, and none is set"),
+            target,
+            prepares: Arc::default(),
+        }
     }
 
     async fn rows_within(
@@ -141,15 +154,23 @@ impl Store {
         sql: &str,
         with: Params<'_>,
     ) -> StoreResult<Vec<Row>> {
+        let with: Vec<_> = with.iter().map(|param| param.typed()).collect();
+        self.on_connection(time, async |client| client.query_typed(sql, &with).await).await
+    }
+
+    async fn on_connection(
+        &self,
+        time: Duration,
+        query: impl AsyncFnOnce(&Object) -> Result<Vec<Row>, tokio_postgres::Error>,
+    ) -> StoreResult<Vec<Row>> {
         let start = Instant::now();
         let client = timeout_at(start + time.min(PROMPT), self.pool.get()).await;
         let client = client.map_err(|_| StoreError::TimedOut)??;
-        let with: Vec<_> = with.iter().map(|param| param.typed()).collect();
-        let rows = match timeout_at(start + time, client.query_typed(sql, &with)).await {
+        let rows = match timeout_at(start + time, query(&client)).await {
             Ok(rows) => rows.map_err(StoreError::from),
             Err(_) => Err(StoreError::TimedOut),
         };
-        if rows.as_ref().is_err_and(StoreError::is_transient) {
+        if matches!(rows, Err(StoreError::Unavailable(_) | StoreError::TimedOut)) {
             // It may be hung, or lead to a server that is no longer the primary.
             drop(Object::take(client));
         }

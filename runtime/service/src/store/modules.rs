@@ -2,12 +2,15 @@
 
 use wisk_engine::Digest;
 
+use super::queue::LASTING_TIMEOUTS;
 use super::sql::{documents, params};
 use super::{PATIENT, Store, StoreError, StoreResult};
 use crate::wire::Module;
 
 const SELECT: &str = "select json_build_object(
-        'digest', digest, 'bytes', bytes, 'uploaded_at', uploaded_at, 'compile_error', compile_failure -> 'error',
+        'digest', digest, 'bytes', bytes, 'uploaded_at', uploaded_at,
+        'compile_error', case when compile_failure #>> '{error,code}' <> 'compile_timeout'
+            or (compile_failure -> 'times')::integer >= $2 then compile_failure -> 'error' end,
         'names', array(select name from wisk.module_names n where (n.tenant, n.digest) = (m.tenant, m.digest) order by name)
     ) as document from wisk.modules m where tenant = $1";
 
@@ -48,14 +51,22 @@ impl Store {
     }
 
     pub(crate) async fn modules(&self, tenant: &str) -> StoreResult<Vec<Module>> {
-        documents(self.rows(&format!("{SELECT} order by uploaded_at desc"), params![tenant]).await?)
+        documents(
+            self.rows(
+                &format!("{SELECT} order by uploaded_at desc"),
+                params![tenant, LASTING_TIMEOUTS],
+            )
+            .await?,
+        )
     }
 
     /// By digest or name.
     pub(crate) async fn module(&self, tenant: &str, reference: &str) -> StoreResult<Module> {
         let digest: String =
             self.one("select wisk.find_module($1, $2)", params![tenant, reference]).await?.get(0);
-        let rows = self.rows(&format!("{SELECT} and digest = $2"), params![tenant, digest]).await?;
+        let rows = self
+            .rows(&format!("{SELECT} and digest = $3"), params![tenant, LASTING_TIMEOUTS, digest])
+            .await?;
         documents(rows)?.pop().ok_or_else(deleted)
     }
 

@@ -1,29 +1,54 @@
-//! A run, from its claim to its end.
+//! Adding jobs to the queue and claiming them, and what a worker owns.
 
 use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_postgres::Row;
-use wisk_engine::{AttemptId, Fault, Limits, Progress, code};
+use wisk_engine::{AttemptId, Fault, Limits, TenantCeilings, code};
 
 use super::jobs::{StoredJob, read_job};
-use super::sql::{json_column, params, storable, storable_json};
+use super::prepared::Prepared;
+use super::sql::{json_column, params, storable_json};
 use super::{PATIENT, Store, StoreResult};
-use crate::wire::Job;
+use crate::wire::{Job, NewJob};
 
-/// A result is stored, and streamed, in pieces of about this size.
-const CHUNK_BYTES: usize = 256 << 10;
+/// How often a module must have timed out before its jobs fail at once. One worker may be slow.
+pub(super) const LASTING_TIMEOUTS: i32 = 3;
 
-/// What a worker can take on.
-pub(crate) struct Room {
-    pub worker: String,
-    pub drivers: i32,
-    pub memory_mb: i64,
-    pub default_memory_mb: i64,
-    pub memory_ceiling_mb: i64,
+pub(crate) struct Submission {
+    pub tenant: String,
+    pub job: NewJob,
+    pub idempotency_key: Option<String>,
+    /// The new job gets that one's attached files.
+    pub retry_of: Option<i64>,
+}
+
+/// What a worker can take on. `wisk.submit_and_claim` explains the fields.
+#[derive(Serialize)]
+pub(crate) struct Capacity<'a> {
+    pub worker: &'a str,
+    pub drivers: usize,
+    pub room_mb: u32,
+    pub default_jobs: u32,
+    pub total_mb: u64,
+    pub default_mb: u64,
+    pub ceiling_mb: u64,
     /// `None` for `auto`.
-    pub default_parallelism: Option<i32>,
+    pub default_parallelism: Option<u32>,
+    pub passed_over: Option<i64>,
+    pub fits_passed_over: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Claimed {
+    /// One for each submission, in order.
+    pub submitted: Vec<Job>,
+    pub claims: Vec<Claim>,
+    /// The id and `memory_mb` of the job to keep room for.
+    pub passed_over: Option<(i64, Option<u64>)>,
+    /// Whether any job is still queued.
+    pub has_backlog: bool,
 }
 
 /// A job that this worker now owns.
@@ -31,132 +56,82 @@ pub(crate) struct Claim {
     pub job: Job,
     /// Its `attempt` is the job's `run`, which never repeats.
     pub run: AttemptId,
-    pub tenant_slots: Option<u32>,
-    compile_failure: Option<CompileFailure>,
+    pub ceilings: TenantCeilings,
+    pub compile_failure: Option<CompileFailure>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct CompileFailure {
+pub(crate) struct CompileFailure {
     error: Fault,
     compile_secs: u64,
     compile_mb: u64,
     version: String,
+    /// Postgres counts them.
+    #[serde(default)]
+    times: i32,
+}
+
+impl Submission {
+    /// As `wisk.add_job` takes it.
+    fn request(&self) -> Value {
+        let mut request = json!(self.job);
+        request["tenant"] = json!(self.tenant);
+        request["idempotency_key"] = json!(self.idempotency_key);
+        request["retry_of"] = json!(self.retry_of);
+        request["seed"] = json!(self.job.seed.map(u64::cast_signed));
+        request
+    }
+
+    /// Whether it would hold up the others in a batch.
+    pub fn is_large(&self) -> bool {
+        let NewJob { args, env, files, .. } = &self.job;
+        let text: usize = args.iter().chain(env.values()).map(|text| text.len() + 8).sum();
+        !files.is_empty() || self.retry_of.is_some() || text > 16 << 10
+    }
 }
 
 impl Claim {
-    pub(super) fn read(row: &Row) -> StoreResult<Self> {
+    fn read(row: &Row) -> StoreResult<Self> {
         #[derive(Deserialize)]
-        struct Claimed {
+        struct Described {
             job: StoredJob,
-            tenant_slots: Option<u32>,
+            slots: Option<u32>,
+            scratch_mb: Option<u64>,
+            files_mb: Option<u64>,
             compile_failure: Value,
         }
-        let Claimed { job, tenant_slots, compile_failure } = json_column(row, "document")?;
+        let Described { job, slots, scratch_mb, files_mb, compile_failure } =
+            json_column(row, "document")?;
         let (attempt, job) = (job.run, Job::from(job));
         Ok(Self {
             run: AttemptId { job: job.id, attempt },
             job,
-            tenant_slots,
+            ceilings: TenantCeilings { slots, scratch_mb, files_mb },
             compile_failure: serde_json::from_value(compile_failure).ok(),
         })
     }
-
-    /// How compiling failed before, unless higher limits or another compiler might now succeed.
-    pub fn known_failure(&self, limits: &Limits) -> Option<&Fault> {
-        let failure = self.compile_failure.as_ref()?;
-        (failure.version == crate::VERSION
-            && limits.compile_secs <= failure.compile_secs
-            && limits.compile_mb <= failure.compile_mb)
-            .then_some(&failure.error)
-    }
 }
 
-pub(crate) enum Ending {
-    Succeeded(Vec<String>),
-    Failed(Fault),
-    /// Another attempt follows, if the job has one left.
-    Lost(Fault),
-    /// The job is queued again, and the attempt does not count.
-    HandedBack,
-}
-
-/// One write about a run. Storing it twice is harmless.
-pub(crate) struct Report {
-    run: AttemptId,
-    serial: i64,
-    totals: String,
-    action_ids: Vec<i64>,
-    actions: Vec<String>,
-    tasks: String,
-    log: String,
-    ending: Option<String>,
-    first_rows: Vec<i64>,
-    chunks: Vec<String>,
-}
-
-impl Report {
-    /// `serial` counts the run's reports from 1. With 0 the progress is ignored.
-    pub fn new(run: AttemptId, serial: i64, progress: &Progress) -> Self {
-        let figures = || progress.tasks.iter().map(|task| &task.figures);
-        let totals = json!({
-            "tasks_done": progress.tasks_done,
-            "tasks_total": progress.tasks_total,
-            "counters": progress.counters,
-            "task_secs": figures().map(|figures| figures.run_micros as f64 / 1e6).sum::<f64>(),
-            "input_bytes": figures().map(|figures| figures.input_bytes).sum::<u64>(),
-            "output_bytes": figures().map(|figures| figures.output_bytes).sum::<u64>(),
-        });
-        Self {
-            run,
-            serial,
-            totals: storable_json(&totals),
-            action_ids: progress.actions.iter().map(|action| action.id.into()).collect(),
-            actions: progress.actions.iter().map(storable_json).collect(),
-            tasks: storable_json(&progress.tasks),
-            log: storable(&progress.log),
-            ending: None,
-            first_rows: Vec::new(),
-            chunks: Vec::new(),
-        }
+impl CompileFailure {
+    /// `None` for a fault that is not the module's.
+    pub(super) fn of(error: &Fault, limits: &Limits) -> Option<Self> {
+        let codes = [code::COMPILE_TIMEOUT, code::COMPILE_MEMORY, code::INVALID_MODULE];
+        codes.contains(&error.code.as_str()).then(|| Self {
+            error: error.clone(),
+            compile_secs: limits.compile_secs,
+            compile_mb: limits.compile_mb,
+            version: crate::VERSION.to_owned(),
+            times: 1,
+        })
     }
 
-    /// Makes it the run's last. `clean` says that the run may have staged output.
-    pub fn ending(mut self, ending: Ending, clean: bool, limits: &Limits) -> Self {
-        let mut end = match ending {
-            Ending::Succeeded(rows) => {
-                self.add_rows(&rows);
-                json!({"kind": "succeeded", "rows": rows.len()})
-            }
-            Ending::Failed(error) => {
-                let compile_codes =
-                    [code::COMPILE_TIMEOUT, code::COMPILE_MEMORY, code::INVALID_MODULE];
-                let failure =
-                    compile_codes.contains(&error.code.as_str()).then(|| CompileFailure {
-                        error: error.clone(),
-                        compile_secs: limits.compile_secs,
-                        compile_mb: limits.compile_mb,
-                        version: crate::VERSION.to_owned(),
-                    });
-                json!({"kind": "failed", "error": error, "compile_failure": failure})
-            }
-            Ending::Lost(error) => json!({"kind": "lost", "error": error}),
-            Ending::HandedBack => json!({"kind": "handed_back"}),
-        };
-        end["clean"] = clean.into();
-        self.ending = Some(storable_json(&end));
-        self
-    }
-
-    fn add_rows(&mut self, rows: &[String]) {
-        for (position, row) in (0..).zip(rows) {
-            match self.chunks.last_mut().filter(|chunk| chunk.len() < CHUNK_BYTES) {
-                Some(chunk) => chunk.extend(["\n", row]),
-                None => {
-                    self.first_rows.push(position);
-                    self.chunks.push(row.clone());
-                }
-            }
-        }
+    /// The error, unless higher limits, another compiler or another worker might now succeed.
+    pub fn lasting_error(&self, limits: &Limits) -> Option<&Fault> {
+        (self.version == crate::VERSION
+            && limits.compile_secs <= self.compile_secs
+            && limits.compile_mb <= self.compile_mb
+            && (self.error.code != code::COMPILE_TIMEOUT || self.times >= LASTING_TIMEOUTS))
+            .then_some(&self.error)
     }
 }
 
@@ -172,40 +147,38 @@ pub(crate) struct Standing {
 }
 
 impl Store {
-    pub(crate) async fn claim(&self, room: &Room) -> StoreResult<Vec<Claim>> {
-        let sql = "select to_json(wisk.claim($1, $2, $3, $4, $5, $6)) as document";
-        let with = params![
-            room.worker,
-            room.drivers,
-            room.memory_mb,
-            room.default_memory_mb,
-            room.memory_ceiling_mb,
-            room.default_parallelism,
-        ];
-        self.rows(sql, with).await?.iter().map(Claim::read).collect()
+    /// Queues one job.
+    pub(crate) async fn submit(&self, submission: &Submission) -> StoreResult<Job> {
+        let sql = "select to_json(job) as document from wisk.add_job($1::jsonb)";
+        let request = storable_json(&submission.request());
+        read_job(&self.rows_within(PATIENT, sql, params![request]).await?[0])
     }
 
-    /// Returns the job as it now is, or nothing if the run is over, in which case nothing changed.
-    pub(crate) async fn report(&self, report: &Report) -> StoreResult<Option<Job>> {
-        let sql = "select to_json(
-            wisk.report($1, $2, $3, $4::jsonb, $5, $6, $7::jsonb, $8, $9::jsonb, $10, $11)) as document";
-        let with = params![
-            report.run.job,
-            report.run.attempt,
-            report.serial,
-            report.totals,
-            report.action_ids,
-            report.actions,
-            report.tasks,
-            report.log,
-            report.ending,
-            report.first_rows,
-            report.chunks,
-        ];
-        let texts = report.actions.iter().chain(&report.chunks).chain([&report.tasks, &report.log]);
-        let is_large = texts.map(String::len).sum::<usize>() > CHUNK_BYTES;
-        let time = if is_large { PATIENT } else { super::PROMPT };
-        self.rows_within(time, sql, with).await?.first().map(read_job).transpose()
+    /// Adds jobs and, in the same commit, claims whatever is next and fits. On an idle cluster that is
+    /// those jobs themselves. One submission that is refused fails them all.
+    pub(crate) async fn submit_and_claim(
+        &self,
+        submissions: &[Submission],
+        capacity: &Capacity<'_>,
+    ) -> StoreResult<Claimed> {
+        let sql = "select * from wisk.submit_and_claim($1::jsonb, $2::jsonb)";
+        let requests: Vec<_> = submissions.iter().map(Submission::request).collect();
+        let with = params![storable_json(&requests), storable_json(capacity)];
+        let mut claimed = Claimed::default();
+        for row in self.prepared(Prepared { name: "claim", sql }, with).await? {
+            match row.get("kind") {
+                "submitted" => claimed.submitted.push(read_job(&row)?),
+                "started" => {
+                    let claim = Claim::read(&row)?;
+                    claimed.submitted.push(claim.job.clone());
+                    claimed.claims.push(claim);
+                }
+                "claimed" => claimed.claims.push(Claim::read(&row)?),
+                "passed_over" => claimed.passed_over = json_column(&row, "document")?,
+                _ => claimed.has_backlog = true,
+            }
+        }
+        Ok(claimed)
     }
 
     pub(crate) async fn standing(&self, worker: &str, jobs: Vec<i64>) -> StoreResult<Standing> {

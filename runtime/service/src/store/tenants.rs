@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::sql::{documents, params};
+use super::prepared::Prepared;
+use super::sql::{documents, params, storable_json};
 use super::{Store, StoreError, StoreResult};
 
 /// Exists from the start, and owns everything on a cluster with no token.
@@ -35,12 +36,24 @@ impl<'a> Holder<'a> {
 }
 
 /// Changes to a tenant's ceilings. `None` leaves one as it is, and `Some(None)` lifts it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize)]
 pub struct Ceilings {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_running: Option<Option<i32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_slots: Option<Option<i32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_queued: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_priority: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_module_mb: Option<Option<i32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_file_mb: Option<Option<i32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_scratch_mb: Option<Option<i32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_request_rate: Option<Option<i32>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,6 +63,10 @@ pub struct Tenant {
     pub max_slots: Option<i32>,
     pub max_queued: i32,
     pub max_priority: i32,
+    pub max_module_mb: Option<i32>,
+    pub max_file_mb: Option<i32>,
+    pub max_scratch_mb: Option<i32>,
+    pub max_request_rate: Option<i32>,
     /// Those that are not revoked.
     pub tokens: i64,
 }
@@ -59,16 +76,27 @@ fn no_tenant(name: &str) -> StoreError {
 }
 
 impl Store {
-    pub(crate) async fn access(&self, token: Option<&str>) -> StoreResult<Access> {
-        if let Some(token) = token {
-            let sql = "select tenant from wisk.tokens where sha256 = $1 and revoked_at is null";
-            if let Some(row) = self.optional(sql, params![&Sha256::digest(token)[..]]).await? {
-                return Ok(row
-                    .get::<_, Option<String>>(0)
-                    .map_or(Access::Operator, Access::Tenant));
-            }
-        }
-        Ok(if self.has_tokens().await? { Access::Denied } else { Access::Open })
+    /// With the most requests a second, if the tenant has such a ceiling.
+    pub(crate) async fn access(&self, token: Option<&str>) -> StoreResult<(Access, Option<u32>)> {
+        let sql = "select k.id is not null as is_valid, k.tenant, exists (select from wisk.tokens) as is_closed,
+                (select max_request_rate from wisk.tenants where name = coalesce(k.tenant, 'default')) as rate
+            from (select) request left join wisk.tokens k on sha256 = $1 and revoked_at is null";
+        let hash = token.map(Sha256::digest);
+        let hash = hash.as_ref().map(|hash| &hash[..]);
+        let rows = self.prepared(Prepared { name: "access", sql }, params![hash]).await?;
+        let row = rows.first().ok_or_else(|| StoreError::Failed("no row".to_owned()))?;
+        let rate = row.get::<_, Option<i32>>("rate").map(i32::cast_unsigned);
+        Ok(match (row.get("is_valid"), row.get("tenant"), row.get("is_closed")) {
+            (true, Some(tenant), _) => (Access::Tenant(tenant), rate),
+            (true, None, _) => (Access::Operator, None),
+            (false, _, true) => (Access::Denied, None),
+            (false, _, false) => (Access::Open, rate),
+        })
+    }
+
+    pub(crate) async fn file_ceiling_mb(&self, tenant: &str) -> StoreResult<Option<u64>> {
+        let sql = "select max_file_mb::bigint from wisk.tenants where name = $1";
+        Ok(self.one(sql, params![tenant]).await?.get::<_, Option<i64>>(0).map(i64::cast_unsigned))
     }
 
     pub async fn has_tokens(&self) -> StoreResult<bool> {
@@ -103,21 +131,13 @@ impl Store {
     }
 
     pub async fn set_ceilings(&self, name: &str, ceilings: Ceilings) -> StoreResult<()> {
-        let Ceilings { max_running, max_slots, max_queued, max_priority } = ceilings;
-        let sql = "update wisk.tenants set
-                max_running = case when $2 then $3 else max_running end,
-                max_slots = case when $4 then $5 else max_slots end,
-                max_queued = coalesce($6, max_queued), max_priority = coalesce($7, max_priority)
-            where name = $1 returning name";
-        let with = params![
-            name,
-            max_running.is_some(),
-            max_running.flatten(),
-            max_slots.is_some(),
-            max_slots.flatten(),
-            max_queued,
-            max_priority,
-        ];
+        let columns = "max_running, max_slots, max_queued, max_priority, \
+            max_module_mb, max_file_mb, max_scratch_mb, max_request_rate";
+        let sql = &format!(
+            "update wisk.tenants t set ({columns}) = (select {columns} from jsonb_populate_record(t, $2::jsonb))
+            where name = $1 returning name"
+        );
+        let with = params![name, storable_json(&ceilings)];
         self.optional(sql, with).await?.map(drop).ok_or_else(|| no_tenant(name))
     }
 

@@ -94,8 +94,9 @@ impl Lease {
             waiting_tasks: load.waiting_tasks,
             block_memory_bytes: load.block_memory_bytes,
             block_disk_bytes: load.block_disk_bytes,
-            room_mb: worker.room(0).memory_mb,
-            default_memory_mb: worker.limits.default_memory_mb.min(worker.limits.memory_mb),
+            room_mb: worker.capacity(0).room_mb,
+            total_memory_mb: worker.engine.total_memory_mb(),
+            default_memory_mb: worker.limits.sandbox_mb(None),
             lease: worker.config.lease.as_secs_f64().to_string(),
         };
         self.store.heartbeat(&beat, HEARTBEAT_TIMEOUT).await?;
@@ -103,8 +104,11 @@ impl Lease {
         // An overdue worker keeps its place until it is reaped, since an outage makes all overdue.
         // But it gains none: it may be left from a cluster that died whole.
         let is_known = |member: &Member| self.members.iter().any(|known| known.id == member.id);
-        let peers = self.store.peers().await?.into_iter();
+        let peers = self.store.peers().await?;
+        let idle = peers.iter().filter(|peer| peer.is_idle && !peer.overdue);
+        worker.engine.set_idle_members(idle.map(|peer| peer.member.id.clone()).collect());
         let members: Vec<_> = peers
+            .into_iter()
             .filter(|peer| !peer.overdue || is_known(&peer.member))
             .map(|peer| peer.member)
             .collect();

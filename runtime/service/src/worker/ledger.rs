@@ -1,4 +1,4 @@
-//! What a driver's thread needs from Postgres: its module, and the ledger of its output.
+//! What a driver's thread needs from Postgres: its module and files, and the ledger of its output.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -7,7 +7,6 @@ use tokio_util::sync::CancellationToken;
 use wisk_data::{Ledger, Manifest};
 use wisk_engine::{AttemptId, Fault, JobHost, code};
 
-use super::persist;
 use crate::store::{Store, StoreError, StoreResult};
 use crate::wire::Job;
 
@@ -44,7 +43,8 @@ impl RunHost {
     where
         F: Future<Output = StoreResult<T>>,
     {
-        let answer = self.runtime.block_on(self.stop.run_until_cancelled(persist(operation)));
+        let answer =
+            self.runtime.block_on(self.stop.run_until_cancelled(self.store.retry(operation)));
         answer.ok_or_else(stopped)?.map_err(|error| match error {
             StoreError::Refused { fault, .. } => fault,
             other => Fault::new(code::INTERNAL, other.to_string()),
@@ -59,6 +59,10 @@ fn stopped() -> Fault {
 impl JobHost for RunHost {
     fn load_module(&self) -> Result<Vec<u8>, Fault> {
         self.ask(|| self.store.module_content(&self.tenant, &self.module))
+    }
+
+    fn load_file(&self, name: &str) -> Result<Vec<u8>, Fault> {
+        self.ask(|| self.store.attached_file(self.run.job, name))
     }
 }
 

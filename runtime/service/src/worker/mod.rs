@@ -1,5 +1,6 @@
 //! A worker's duties: claiming jobs, seeing each run through, and keeping its place in the cluster.
 
+mod batch;
 mod claims;
 mod commits;
 mod lease;
@@ -25,10 +26,14 @@ use tokio_util::sync::CancellationToken;
 use wisk_data::Roots;
 use wisk_engine::{AttemptId, Engine, EngineConfig, Limits, Member};
 
+use crate::api::RequestRates;
 use crate::metrics::Metrics;
 use crate::proxy::Proxy;
-use crate::store::{News, Store, StoreResult};
+use crate::store::{News, Report, Store, StoreResult, Submission};
 use crate::trouble::Trouble;
+use crate::wire::Job;
+use batch::Batch;
+use claims::Submitted;
 use news::Outbox;
 pub use upkeep::{Collected, collect_garbage};
 pub(crate) use waiters::Ended;
@@ -54,7 +59,7 @@ pub struct WorkerConfig {
     pub client_timeout: Duration,
     /// Besides one for the lease and one for LISTEN.
     pub database_connections: usize,
-    /// Uses neither LISTEN nor NOTIFY.
+    /// Uses no LISTEN, NOTIFY or prepared statement, as behind a pooler.
     pub poll_only: bool,
 }
 
@@ -68,6 +73,7 @@ pub struct Worker {
     pub(crate) metrics: Metrics,
     pub(crate) engine: Engine,
     pub(crate) waiters: Waiters,
+    pub(crate) request_rates: RequestRates,
     /// Set when the worker stops taking work.
     pub(crate) draining: CancellationToken,
     /// Set when the work is done or handed back, so that waiting requests should be answered.
@@ -81,6 +87,10 @@ pub struct Worker {
     /// What stops each run.
     runs: Mutex<HashMap<AttemptId, CancellationToken>>,
     outbox: Outbox,
+    submissions: Batch<Submission, Submitted>,
+    /// Each with its job's id.
+    endings: Batch<(i64, Arc<Report>), Option<Job>>,
+    run_ended: Notify,
     wake_claims: Notify,
     wake_watch: Notify,
     wake_lease: Notify,
@@ -114,6 +124,10 @@ impl Worker {
             cluster_id,
             runs: Mutex::default(),
             outbox: Outbox::default(),
+            request_rates: RequestRates::default(),
+            submissions: Batch::new(),
+            endings: Batch::new(),
+            run_ended: Notify::new(),
             wake_claims: Notify::new(),
             wake_watch: Notify::new(),
             wake_lease: Notify::new(),
@@ -129,11 +143,13 @@ impl Worker {
         duties.spawn(self.clone().join().await?.keep());
         commits::publish_legacy_outputs(&self.store, &self.roots).await?;
         duties.spawn(self.clone().claim_jobs());
+        duties.spawn(self.clone().store_endings());
         duties.spawn(commits::finish_stalled_commits(self.roots.clone(), self.config.lease));
         duties.spawn(self.clone().watch());
         duties.spawn(self.clone().reap());
         duties.spawn(self.clone().keep_up());
         if !self.config.poll_only {
+            self.store.prepare_statements();
             duties.spawn(self.clone().listen());
             duties.spawn(self.clone().send_news());
         }
@@ -190,25 +206,6 @@ fn staging(cluster_id: &str, run: AttemptId) -> String {
 fn staged_run(cluster_id: &str, staging: &str) -> Option<AttemptId> {
     let (job, run) = staging.strip_prefix(cluster_id)?.strip_prefix('-')?.split_once('-')?;
     Some(AttemptId { job: job.parse().ok()?, attempt: run.parse().ok()? })
-}
-
-/// Repeats an idempotent operation for as long as the database is away.
-async fn persist<T, F>(operation: impl Fn() -> F) -> StoreResult<T>
-where
-    F: Future<Output = StoreResult<T>>,
-{
-    let mut logged = false;
-    loop {
-        match operation().await {
-            Err(error) if error.is_transient() => {
-                if !std::mem::replace(&mut logged, true) {
-                    tracing::warn!(%error, "waiting for the database");
-                }
-                sleep(POLL).await;
-            }
-            outcome => return outcome,
-        }
-    }
 }
 
 /// Logs a loop's failures, except an outage, which the lease's loop reports for all.

@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::task::JoinHandle;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
-use wisk_engine::{AttemptId, Fault, JobHandle, JobSpec, Outcome, Parallelism, Progress, code};
+use wisk_engine::{
+    AttemptId, Fault, JobHandle, JobSpec, Outcome, Parallelism, Progress, ResultRows, code,
+};
 
 use super::ledger::RunHost;
-use super::{POLL, Worker, persist, staging};
-use crate::store::{Claim, Ending, News, Report};
+use super::{POLL, Worker, staging};
+use crate::store::{Claim, Ending, News, Report, StoreError, StoreResult};
 use crate::wire::Job;
 
 struct Run {
@@ -20,25 +22,31 @@ struct Run {
     id: AttemptId,
     stop: CancellationToken,
     reports: i64,
+    has_stored_pieces: bool,
+}
+
+/// A driver that has been started.
+struct Started {
+    handle: JobHandle,
+    host: Arc<RunHost>,
 }
 
 impl Worker {
-    pub(super) fn start_run(
-        self: &Arc<Self>,
-        claim: Claim,
-        permit: OwnedSemaphorePermit,
-    ) -> JoinHandle<()> {
-        let run =
-            Run { worker: self.clone(), id: claim.run, stop: self.halt.child_token(), reports: 0 };
+    /// The engine counts the job's memory by the time that this returns.
+    pub(super) fn start_run(self: &Arc<Self>, claim: Claim, permit: OwnedSemaphorePermit) {
+        let (worker, stop) = (self.clone(), self.halt.child_token());
+        let run = Run { worker, id: claim.run, stop, reports: 0, has_stored_pieces: false };
         self.runs.lock().insert(run.id, run.stop.clone());
-        let job = &claim.job;
+        let (job, worker) = (&claim.job, self.clone());
         let span =
             tracing::info_span!("run", job = job.id, attempt = job.attempt, tenant = job.tenant);
+        let (started, failed_before) = (run.start(&claim), claim.compile_failure.is_some());
         let work = async move {
-            run.see_through(claim).await;
+            run.see_through(started, failed_before).await;
             drop(permit);
+            worker.run_ended.notify_one();
         };
-        tokio::spawn(work.instrument(span))
+        tokio::spawn(work.instrument(span));
     }
 
     /// Passes on the state in which a run left its job.
@@ -50,26 +58,77 @@ impl Worker {
             self.tell(News::Queue);
         }
     }
+
+    /// Stores the small endings that have gathered, in one commit. Whichever is left unanswered is
+    /// then stored alone by its run, which also deals with any error.
+    pub(super) async fn store_endings(self: Arc<Self>) {
+        loop {
+            self.endings.filled().await;
+            let (reports, answers) = self.endings.take();
+            let all: Vec<_> = reports.iter().map(|(_, report)| &**report).collect();
+            let mut stored = self.store.report_all(&all).await.unwrap_or_default();
+            for ((job, _), answer) in reports.iter().zip(answers) {
+                let _ = stored.remove(job).map(|job| answer.send(job));
+            }
+        }
+    }
 }
 
 impl Run {
-    async fn see_through(mut self, claim: Claim) {
-        tracing::debug!("the job started");
-        let started = Instant::now();
-        let (last, ending, clean) = match claim.known_failure(&self.worker.limits) {
-            Some(fault) => {
-                (self.report(&Progress::default()), Ending::Failed(fault.clone()), false)
-            }
-            None => self.execute(&claim.job, claim.tenant_slots).await,
+    fn start(&self, claim: &Claim) -> Result<Started, Fault> {
+        let (worker, job) = (&self.worker, &claim.job);
+        let failure = claim.compile_failure.as_ref();
+        if let Some(fault) = failure.and_then(|failure| failure.lasting_error(&worker.limits)) {
+            return Err(fault.clone());
+        }
+        let spec = JobSpec {
+            id: self.id,
+            tenant: Some(job.tenant.clone()),
+            ceilings: claim.ceilings,
+            staging: staging(&worker.cluster_id, self.id),
+            module: job.module.parse().map_err(|cause| Fault::new(code::INTERNAL, cause))?,
+            args: job.args.clone(),
+            env: job.env.clone(),
+            files: job.files.keys().cloned().collect(),
+            seed: job.seed,
+            // The claim has made it a number.
+            parallelism: job.parallelism.and_then(Parallelism::partitions).unwrap_or(1),
+            memory_mb: job.memory_mb.map(u64::from),
+            timeout: job.timeout_secs.map(|secs| Duration::from_secs(secs.into())),
         };
-        let Some(job) = self.store_end(last, ending, clean).await else {
+        let host = Arc::new(RunHost::new(worker.store.clone(), self.id, job, self.stop.clone()));
+        Ok(Started { handle: worker.engine.start_job(spec, host.clone()), host })
+    }
+
+    async fn see_through(
+        mut self,
+        started: Result<Started, Fault>,
+        failed_to_compile_before: bool,
+    ) {
+        tracing::debug!("the job started");
+        let began = Instant::now();
+        let (last, ending, clean) = match started {
+            Ok(started) => self.execute(started).await,
+            Err(fault) => (Report::empty(self.id), Ending::Failed(fault), false),
+        };
+        let mut last = last.ending(ending, clean, &self.worker.limits);
+        if failed_to_compile_before {
+            last.clear_compile_failure();
+        }
+        let stored = self.store_end(last, clean).await;
+        if self.has_stored_pieces
+            && let Err(error) = self.worker.store.discard_result_pieces(self.id).await
+        {
+            tracing::warn!(%error, "part of a result is left until its job is deleted");
+        }
+        let Some(job) = stored else {
             return tracing::warn!(
                 "the run was already over in the database, so its end was ignored"
             );
         };
         let error = job.error.as_ref().map(|error| &error.code);
-        tracing::info!(state = %job.state, error, millis = started.elapsed().as_millis() as u64, "the run ended");
-        self.worker.metrics.run_ended(&job, started.elapsed());
+        tracing::info!(state = %job.state, error, millis = began.elapsed().as_millis() as u64, "the run ended");
+        self.worker.metrics.run_ended(&job, began.elapsed());
         self.worker.spread(job);
         if clean {
             self.worker.wake_upkeep.notify_one();
@@ -77,31 +136,7 @@ impl Run {
     }
 
     /// Returns the last progress, the ending, and whether output may have been staged.
-    async fn execute(&mut self, job: &Job, tenant_slots: Option<u32>) -> (Report, Ending, bool) {
-        let module = match job.module.parse() {
-            Ok(digest) => digest,
-            Err(cause) => {
-                let ending = Ending::Failed(Fault::new(code::INTERNAL, cause));
-                return (self.report(&Progress::default()), ending, false);
-            }
-        };
-        let spec = JobSpec {
-            id: self.id,
-            tenant: Some(job.tenant.clone()),
-            tenant_slots,
-            staging: staging(&self.worker.cluster_id, self.id),
-            module,
-            args: job.args.clone(),
-            seed: job.seed,
-            // The claim has made it a number.
-            parallelism: job.parallelism.and_then(Parallelism::partitions).unwrap_or(1),
-            memory_mb: job.memory_mb.map(u64::from),
-            timeout: job.timeout_secs.map(|secs| Duration::from_secs(secs.into())),
-        };
-        let host =
-            Arc::new(RunHost::new(self.worker.store.clone(), self.id, job, self.stop.clone()));
-        let handle = self.worker.engine.start_job(spec, host.clone());
-
+    async fn execute(&mut self, Started { handle, host }: Started) -> (Report, Ending, bool) {
         let stop = self.stop.clone();
         let stop_when_asked = async {
             stop.cancelled().await;
@@ -113,9 +148,17 @@ impl Run {
             never = stop_when_asked => never,
             outcome = self.follow(&handle) => outcome,
         };
+        // Its memory is free already.
+        self.worker.run_ended.notify_one();
+        let mut reports = self.reports_of(&handle.take_progress());
+        let last = reports.pop().unwrap_or_else(|| Report::empty(self.id));
+        self.store_progress(reports).await;
         // Postgres knows whether a stop means a cancel, a hand-back or nothing at all.
         let ending = match outcome {
-            Outcome::Succeeded { rows } => Ending::Succeeded(rows),
+            Outcome::Succeeded { rows } => self
+                .store_result(rows)
+                .await
+                .unwrap_or_else(|error| Ending::Failed(not_stored("result", &error))),
             Outcome::Failed(fault) if !stop.is_cancelled() => Ending::Failed(fault),
             Outcome::Retry(fault)
                 if !stop.is_cancelled() && !self.worker.draining.is_cancelled() =>
@@ -124,7 +167,7 @@ impl Run {
             }
             _ => Ending::HandedBack,
         };
-        (self.report(&handle.take_progress()), ending, host.was_asked_about_output())
+        (last, ending, host.was_asked_about_output())
     }
 
     /// Writes progress until the end. A short job gets there before the first write.
@@ -134,44 +177,84 @@ impl Run {
                 return outcome;
             }
             let progress = handle.take_progress();
-            if progress.is_empty() {
-                continue;
+            if !progress.is_empty() {
+                let reports = self.reports_of(&progress);
+                self.store_progress(reports).await;
             }
-            let report = self.report(&progress);
-            match persist(|| self.worker.store.report(&report)).await {
+        }
+    }
+
+    fn reports_of(&mut self, progress: &Progress) -> Vec<Report> {
+        self.worker.metrics.tasks_changed(&progress.tasks);
+        let reports = Report::split(self.id, self.reports, progress);
+        self.reports += reports.len() as i64;
+        reports
+    }
+
+    async fn store_progress(&self, reports: Vec<Report>) {
+        let store = &self.worker.store;
+        for report in reports {
+            match store.retry(|| store.report(&report)).await {
                 Ok(Some(job)) if !job.cancel_requested => {}
-                Ok(_) => self.stop.cancel(),
+                Ok(Some(_)) => self.stop.cancel(),
+                Ok(None) => return self.stop.cancel(),
+                // The rest would most likely take as long to fail.
                 Err(error) => {
-                    tracing::error!(%error, "some of the job's progress could not be stored")
+                    return tracing::error!(%error, "some of the job's progress could not be stored");
                 }
             }
         }
     }
 
-    fn report(&mut self, progress: &Progress) -> Report {
-        self.worker.metrics.tasks_changed(&progress.tasks);
-        self.reports += 1;
-        Report::new(self.id, self.reports, progress)
+    /// Stores a large result piece by piece. A small one goes with the ending.
+    async fn store_result(&mut self, rows: ResultRows) -> StoreResult<Ending> {
+        let (store, id, count) = (&self.worker.store, self.id, rows.count());
+        let unreadable = |error: &dyn ToString| StoreError::Failed(error.to_string());
+        if id.attempt > 1 {
+            store.discard_result_pieces(id).await?;
+        }
+        let mut pieces = rows.pieces();
+        if rows.is_one_piece() {
+            let only_piece = pieces.next().transpose().map_err(|fault| unreadable(&fault))?;
+            return Ok(Ending::Succeeded { rows: count, only_piece });
+        }
+        self.has_stored_pieces = true;
+        loop {
+            let next;
+            let read = spawn_blocking(move || (pieces.next(), pieces)).await;
+            (next, pieces) = read.map_err(|error| unreadable(&error))?;
+            let Some(piece) = next.transpose().map_err(|fault| unreadable(&fault))? else {
+                return Ok(Ending::Succeeded { rows: count, only_piece: None });
+            };
+            let stored = store.retry(|| store.store_result_piece(id, &piece));
+            if self.stop.run_until_cancelled(stored).await.transpose()? != Some(true) {
+                return Ok(Ending::HandedBack);
+            }
+        }
     }
 
-    async fn store_end(&self, last: Report, ending: Ending, clean: bool) -> Option<Job> {
-        let Worker { store, limits, .. } = &*self.worker;
-        let report = last.ending(ending, clean, limits);
-        let error = match persist(|| store.report(&report)).await {
+    async fn store_end(&self, report: Report, clean: bool) -> Option<Job> {
+        let (Worker { store, limits, endings, .. }, report) = (&*self.worker, Arc::new(report));
+        if report.is_small()
+            && let Some(job) = endings.ask((self.id.job, Arc::clone(&report))).await
+        {
+            return job;
+        }
+        let error = match store.retry(|| store.report(&report)).await {
             Ok(job) => return job,
             Err(error) => error,
         };
         // Whatever Postgres objects to, the job must not be left running.
-        tracing::error!(%error, "the job's end could not be stored");
-        let fault =
-            Fault::new(code::INTERNAL, format!("the job's end could not be stored: {error}"));
-        let bare = Report::new(self.id, 0, &Progress::default()).ending(
-            Ending::Failed(fault),
-            clean,
-            limits,
-        );
-        persist(|| store.report(&bare)).await.ok().flatten()
+        let bare =
+            Report::empty(self.id).ending(Ending::Failed(not_stored("end", &error)), clean, limits);
+        store.retry(|| store.report(&bare)).await.ok().flatten()
     }
+}
+
+fn not_stored(what: &str, error: &StoreError) -> Fault {
+    let message = format!("the job's {what} could not be stored: {error}");
+    tracing::error!("{message}");
+    Fault::new(code::INTERNAL, message)
 }
 
 impl Drop for Run {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wisk_engine::{AttemptId, Progress};
+use wisk_engine::AttemptId;
 
 use super::{POLL, Worker, check, doze};
 use crate::store::{Ending, Report, StoreResult};
@@ -54,11 +54,7 @@ impl Worker {
         for (&run, _) in unknown_since.iter().filter(|(_, since)| since.elapsed() > CLAIM_IN_FLIGHT)
         {
             tracing::warn!(job = run.job, "handing back a job whose claim was never answered");
-            let report = Report::new(run, 0, &Progress::default()).ending(
-                Ending::HandedBack,
-                false,
-                &self.limits,
-            );
+            let report = Report::empty(run).ending(Ending::HandedBack, false, &self.limits);
             if let Some(job) = self.store.report(&report).await? {
                 self.spread(job);
             }

@@ -131,7 +131,7 @@ impl Action {
     }
 
     /// Returns the tasks that may now need queueing: the run's own, and those that waited for it.
-    fn retire(&mut self, turn: &mut Turn, id: RunId, state: RunState) -> Vec<TaskId> {
+    pub(super) fn retire(&mut self, turn: &mut Turn, id: RunId, state: RunState) -> Vec<TaskId> {
         let Some(Running { run, computes, mut waiters, .. }) = self.runs.remove(&id) else {
             return Vec::new();
         };

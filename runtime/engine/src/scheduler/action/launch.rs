@@ -13,6 +13,9 @@ use crate::scheduler::{ExecutorId, Inputs, Instruction, Run, RunId, TaskId, Turn
 const WORK_AHEAD: Duration = Duration::from_millis(4);
 const MOST_TASKS_PER_SLOT: u32 = 16;
 
+/// A run that was sent ahead and has waited this long goes to an executor with a free slot.
+const LONG_WAIT: Duration = Duration::from_millis(50);
+
 /// Once half of its stage is done, a run is a straggler after this many times their mean time…
 const STRAGGLER_FACTOR: u32 = 3;
 /// …and no sooner than this.
@@ -68,6 +71,35 @@ impl Action {
             task => task,
         };
         Some((executor, task?))
+    }
+
+    /// Short tasks are sent ahead. If the next ones turn out long, they must not queue on one
+    /// executor while another is idle.
+    pub fn move_waiting_runs(&mut self, turn: &mut Turn) -> Result<(), Fault> {
+        // An executor starts its runs in order, so those that wait are the latest.
+        for id in self.runs.keys().rev().copied().collect::<Vec<_>>() {
+            let executors = &turn.cluster.executors;
+            let Some(idle) =
+                executors.least_loaded().next().filter(|it| executors.has_room(*it, 1))
+            else {
+                break;
+            };
+            let Running { run, started, computes, .. } = &self.runs[&id];
+            if executors.has_waiting_run(run.executor)
+                && turn.now.saturating_sub(*started) >= LONG_WAIT
+                && computes.is_empty()
+                && self.stages[run.task.stage].state == RunState::Running
+                && self.tasks.get(&run.task).is_some_and(|task| task.runs.len() == 1)
+            {
+                let task = run.task;
+                let (inputs, computes) = self.inputs(turn, task)?;
+                if computes.is_empty() {
+                    self.retire(turn, id, RunState::Cancelled);
+                    self.launch(turn, idle, task, inputs, computes);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Gives stragglers a copy on another executor that has an idle slot.

@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use wisk_abi::{Narrow, RddId, code};
 
 use self::simulation::{Simulation, Weather};
-use super::{Event, ExecutorId, Instruction, Scheduler};
+use super::{Ending, Event, ExecutorId, Instruction, Run, Scheduler};
 use crate::plan::tests::{Lineage, narrow, three_stage_join};
 
 fn random_lineage(random: &mut StdRng) -> Lineage {
@@ -171,7 +171,7 @@ fn a_task_that_kills_its_host_does_not_tour_the_cluster() {
     let mut scheduler = Scheduler::default();
     let mut handle = |event| scheduler.handle(Duration::ZERO, event);
     for executor in (0..100).map(ExecutorId) {
-        handle(Event::Joined { executor, slots: 1 });
+        handle(Event::Joined { executor, slots: 1, other_tasks: 0 });
     }
     let mut instructions = handle(Event::Start(Arc::new(lineage.plan(source))));
     let mut killed = 0;
@@ -192,11 +192,58 @@ fn a_task_that_kills_its_host_does_not_tour_the_cluster() {
 #[test]
 fn independent_stages_start_at_once() {
     let mut scheduler = Scheduler::default();
-    scheduler.handle(Duration::ZERO, Event::Joined { executor: ExecutorId::LOCAL, slots: 16 });
+    scheduler.handle(
+        Duration::ZERO,
+        Event::Joined { executor: ExecutorId::LOCAL, slots: 16, other_tasks: 0 },
+    );
     let instructions = scheduler.handle(Duration::ZERO, Event::Start(Arc::new(three_stage_join())));
     let stage = |instruction: &Instruction| match instruction {
         Instruction::Launch(run, _) => Some(run.task.stage),
         _ => None,
     };
     assert_eq!(instructions.iter().filter_map(stage).collect::<Vec<_>>(), [0, 0, 0, 1, 1, 1, 1]);
+}
+
+fn launches(instructions: &[Instruction]) -> Vec<Run> {
+    let run = |instruction: &Instruction| match instruction {
+        Instruction::Launch(run, _) => Some(*run),
+        _ => None,
+    };
+    instructions.iter().filter_map(run).collect()
+}
+
+#[test]
+fn tasks_go_first_where_other_jobs_have_the_fewest() {
+    let mut lineage = Lineage::default();
+    let source = lineage.source(5);
+    let mut scheduler = Scheduler::default();
+    for (executor, other_tasks) in [(0, 6), (1, 0), (2, 1)] {
+        let joined = Event::Joined { executor: ExecutorId(executor), slots: 2, other_tasks };
+        scheduler.handle(Duration::ZERO, joined);
+    }
+    let started = scheduler.handle(Duration::ZERO, Event::Start(Arc::new(lineage.plan(source))));
+    let executors: Vec<_> = launches(&started).iter().map(|run| run.executor.0).collect();
+    assert_eq!(executors, [1, 1, 2, 2, 0]);
+}
+
+#[test]
+fn long_tasks_that_were_sent_ahead_move_to_an_idle_executor() {
+    let mut lineage = Lineage::default();
+    let source = lineage.source(9);
+    let mut scheduler = Scheduler::default();
+    let mut handle =
+        |millis, event| launches(&scheduler.handle(Duration::from_millis(millis), event));
+    let executor = ExecutorId::LOCAL;
+    handle(0, Event::Joined { executor, slots: 1, other_tasks: 0 });
+    let run = handle(0, Event::Start(Arc::new(lineage.plan(source))))[0].id;
+    let took = Duration::from_micros(10);
+    let ending = Ending::Succeeded { shuffle: None, cached: Vec::new(), took };
+    assert_eq!(handle(1, Event::Ended { run, executor, ending }).len(), 8);
+
+    assert!(
+        handle(2, Event::Joined { executor: ExecutorId(1), slots: 2, other_tasks: 0 }).is_empty()
+    );
+    let moved: Vec<_> =
+        handle(100, Event::Tick).iter().map(|run| (run.executor.0, run.task.partition)).collect();
+    assert_eq!(moved, [(1, 8), (1, 7)]);
 }

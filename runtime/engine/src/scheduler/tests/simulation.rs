@@ -201,7 +201,7 @@ impl Simulation {
         let executor = ExecutorId(self.executors_joined);
         self.executors_joined += 1;
         self.stores.insert(executor, HashMap::new());
-        self.tell(Event::Joined { executor, slots }, None);
+        self.tell(Event::Joined { executor, slots, other_tasks: 0 }, None);
     }
 
     /// Returns how many blocks it held.

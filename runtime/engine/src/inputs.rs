@@ -1,0 +1,48 @@
+//! The limits on a job's variables and attached files. `wisk.submit` has the same.
+
+use std::collections::BTreeMap;
+
+const MOST_VARIABLES: usize = 1000;
+const MOST_VARIABLE_BYTES: usize = 128 << 10;
+const MOST_FILES: usize = 100;
+/// Of a job's attached files together.
+pub const MOST_ATTACHED_BYTES: u64 = 32 << 20;
+
+pub fn check_env(env: &BTreeMap<String, String>) -> Result<(), String> {
+    let bytes: usize = env.iter().map(|(name, value)| name.len() + value.len()).sum();
+    if env.len() > MOST_VARIABLES || bytes > MOST_VARIABLE_BYTES {
+        return Err("a job may have 1,000 variables, of 128 KiB in all".to_owned());
+    }
+    if env.keys().any(|name| name.is_empty() || name.contains(['=', '\0'])) {
+        return Err("a variable's name may not be empty, or hold `=` or a NUL".to_owned());
+    }
+    match env.iter().find(|(_, value)| value.contains('\0')) {
+        Some((name, _)) => {
+            Err(format!("the variable `{name}` holds a NUL, which would end it early"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Takes each file's name and size.
+pub fn check_files<'a>(files: impl IntoIterator<Item = (&'a str, u64)>) -> Result<(), String> {
+    let (names, sizes): (Vec<&str>, Vec<u64>) = files.into_iter().unzip();
+    if names.len() > MOST_FILES
+        || sizes.into_iter().fold(0, u64::saturating_add) > MOST_ATTACHED_BYTES
+    {
+        return Err("a job may have 100 attached files, of 32 MiB in all; \
+            put larger data in the data root"
+            .to_owned());
+    }
+    names.into_iter().try_for_each(check_file_name)
+}
+
+pub(crate) fn check_file_name(name: &str) -> Result<(), String> {
+    if ["", ".", ".."].contains(&name) || name.len() > 255 || name.contains(['/', '\0']) {
+        let shown: String = name.chars().take(100).collect();
+        return Err(format!(
+            "{shown:?} cannot name an attached file: give a base name of at most 255 bytes, with no `/`"
+        ));
+    }
+    Ok(())
+}

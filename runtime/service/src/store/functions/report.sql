@@ -1,0 +1,109 @@
+-- What a run stores: its progress, its result and its end.
+
+create or replace function wisk.report(
+    reported bigint, fence integer, serial bigint, totals jsonb, action_ids bigint[], actions text[],
+    tasks jsonb, log text, ending jsonb, first_rows bigint[], chunks text[]
+) returns setof wisk.jobs language plpgsql set lock_timeout = '2s' as $$
+declare
+    job wisk.jobs;
+begin
+    select * into job from wisk.jobs where id = reported for no key update;
+    if not found or job.state <> 'running' or job.run <> fence then
+        return;
+    end if;
+
+    if serial > job.reports then
+        job.reports := serial;
+        job.tasks_done := totals -> 'tasks_done';
+        job.tasks_total := totals -> 'tasks_total';
+        job.counters := coalesce(nullif(totals -> 'counters', 'null'), job.counters);
+        job.task_secs := job.task_secs + (totals -> 'task_secs')::double precision;
+        job.input_bytes := job.input_bytes + (totals -> 'input_bytes')::bigint;
+        job.output_bytes := job.output_bytes + (totals -> 'output_bytes')::bigint;
+        if cardinality(actions) > 0 then
+            insert into wisk.action_reports select job.id, id, report::json from unnest(action_ids, actions) a (id, report)
+            on conflict (job_id, id) do update set report = excluded.report;
+        end if;
+        if tasks <> '[]' then
+            perform wisk.store_tasks(job.id, tasks);
+        end if;
+        if log <> '' then
+            job.log_bytes := wisk.append_log(job, log);
+        end if;
+    end if;
+
+    if ending is null then
+        return query update wisk.jobs set
+            reports = job.reports, tasks_done = job.tasks_done, tasks_total = job.tasks_total,
+            counters = job.counters, log_bytes = job.log_bytes, task_secs = job.task_secs,
+            input_bytes = job.input_bytes, output_bytes = job.output_bytes
+        where id = job.id returning *;
+        return;
+    end if;
+
+    if ending ->> 'kind' = 'succeeded' and not job.cancel_requested then
+        if job.run > 1 and ending -> 'stored_in_pieces' is null then
+            delete from wisk.result_chunks where job_id = job.id;
+        end if;
+        insert into wisk.result_chunks select job.id, * from unnest(first_rows, chunks);
+        job.result_rows := ending -> 'rows';
+    end if;
+    if ending ->> 'compile_failure' is not null then
+        update wisk.modules set compile_failure = (ending -> 'compile_failure')
+            || jsonb_build_object('times', coalesce((compile_failure -> 'times')::integer, 0) + 1)
+        where tenant = job.tenant and digest = job.module;
+    elsif ending -> 'clears_compile_failure' is not null then
+        update wisk.modules set compile_failure = null where tenant = job.tenant and digest = job.module;
+    end if;
+    return next wisk.end_run(
+        job, ending ->> 'kind', ending -> 'error', case when (ending -> 'clean')::boolean then interval '0' end);
+end $$;
+comment on function wisk.report is
+    'Internal: stores a run''s progress and, with an ending, its result and end. Returns nothing if the run is over.';
+
+create or replace function wisk.report_all(reports json) returns table (id bigint, job json) language plpgsql as $$
+declare
+    r record;
+begin
+    for r in select * from json_to_recordset(reports) as (
+        job bigint, run integer, serial bigint, totals jsonb, action_ids bigint[], actions text[], tasks jsonb,
+        log text, ending jsonb, first_rows bigint[], chunks text[])
+    loop
+        -- One job that someone has locked must not hold up the others.
+        perform from wisk.jobs j where j.id = r.job for no key update skip locked;
+        continue when not found;
+        id := r.job;
+        select to_json(stored) into job from wisk.report(
+            r.job, r.run, r.serial, r.totals, r.action_ids, r.actions, r.tasks, r.log, r.ending, r.first_rows, r.chunks
+        ) stored;
+        return next;
+    end loop;
+end $$;
+comment on function wisk.report_all is
+    'Internal: wisk.report for several runs in one commit. It leaves out a job that is locked or gone.';
+
+create or replace function wisk.store_result_piece(reported bigint, fence integer, piece_row bigint, piece text)
+returns boolean language plpgsql set lock_timeout = '2s' as $$
+begin
+    perform from wisk.jobs where id = reported and state = 'running' and run = fence and not cancel_requested for share;
+    if not found then
+        return false;
+    end if;
+    insert into wisk.result_chunks values (reported, piece_row, piece) on conflict do nothing;
+    return true;
+end $$;
+comment on function wisk.store_result_piece is 'Internal: returns false if the run is over or is to be cancelled.';
+
+create or replace function wisk.discard_result_pieces(reported bigint, fence integer)
+returns boolean language plpgsql set lock_timeout = '2s' as $$
+begin
+    perform from wisk.jobs where id = reported and state <> 'succeeded' and run = fence for share;
+    if not found then
+        return false;
+    end if;
+    delete from wisk.result_chunks where job_id = reported
+        and first_row = any(array(select first_row from wisk.result_chunks where job_id = reported limit 4));
+    return found;
+end $$;
+comment on function wisk.discard_result_pieces is
+    'Internal: removes a few pieces of a result that was never finished, and says whether it found any.';

@@ -1,0 +1,211 @@
+//! What a run stores: its progress, its result and its end. Each statement is small, so that it
+//! passes a strict `statement_timeout`.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use wisk_engine::{AttemptId, Fault, Limits, Progress, ResultPiece, TaskReport};
+
+use super::jobs::{StoredJob, read_job};
+use super::prepared::Prepared;
+use super::queue::CompileFailure;
+use super::sql::{params, storable, storable_json};
+use super::{PATIENT, PROMPT, Store, StoreError, StoreResult};
+use crate::wire::Job;
+
+/// The most in one report, unless a single action or row is larger.
+const REPORT_BYTES: usize = 256 << 10;
+const REPORT_TASKS: usize = 500;
+/// The largest report that shares a statement with others.
+const SMALL_BYTES: usize = 32 << 10;
+
+pub(crate) enum Ending {
+    /// A result of one piece comes with the ending. A larger one has been stored before it.
+    Succeeded {
+        rows: u64,
+        only_piece: Option<ResultPiece>,
+    },
+    Failed(Fault),
+    /// Another attempt follows, if the job has one left.
+    Lost(Fault),
+    /// The job is queued again, and the attempt does not count.
+    HandedBack,
+}
+
+/// One write about a run. Storing it twice is harmless.
+#[derive(Serialize)]
+pub(crate) struct Report {
+    job: i64,
+    run: i32,
+    /// Counts the run's reports from 1. With 0 the progress is ignored.
+    serial: i64,
+    totals: Value,
+    action_ids: Vec<i64>,
+    actions: Vec<String>,
+    tasks: Box<RawValue>,
+    log: String,
+    ending: Option<Value>,
+    first_rows: Vec<i64>,
+    chunks: Vec<String>,
+}
+
+impl Report {
+    /// With no progress.
+    pub fn empty(run: AttemptId) -> Self {
+        Self::of_tasks(run, 0, &Progress::default(), &[])
+    }
+
+    /// At least one report, numbered on from `last_serial`.
+    pub fn split(run: AttemptId, last_serial: i64, progress: &Progress) -> Vec<Self> {
+        let mut actions = progress.actions.iter().map(|it| (it.id, storable_json(it))).peekable();
+        let mut tasks = progress.tasks.chunks(REPORT_TASKS).peekable();
+        let (mut log, mut reports) = (progress.log.as_str(), Vec::new());
+        for serial in last_serial + 1.. {
+            let mut report =
+                Self::of_tasks(run, serial, progress, tasks.next().unwrap_or_default());
+            let mut action_bytes = 0;
+            while let Some((id, action)) = actions.next_if(|_| action_bytes < REPORT_BYTES) {
+                action_bytes += action.len();
+                report.action_ids.push(id.into());
+                report.actions.push(action);
+            }
+            let piece;
+            (piece, log) = log.split_at(log.floor_char_boundary(REPORT_BYTES));
+            report.log = storable(piece);
+            reports.push(report);
+            if actions.peek().is_none() && tasks.peek().is_none() && log.is_empty() {
+                break;
+            }
+        }
+        reports
+    }
+
+    fn of_tasks(run: AttemptId, serial: i64, progress: &Progress, tasks: &[TaskReport]) -> Self {
+        let figures = || tasks.iter().map(|task| &task.figures);
+        let totals = json!({
+            "tasks_done": progress.tasks_done,
+            "tasks_total": progress.tasks_total,
+            "counters": progress.counters,
+            "task_secs": figures().map(|figures| figures.run_micros as f64 / 1e6).sum::<f64>(),
+            "input_bytes": figures().map(|figures| figures.input_bytes).sum::<u64>(),
+            "output_bytes": figures().map(|figures| figures.output_bytes).sum::<u64>(),
+        });
+        Self {
+            job: run.job,
+            run: run.attempt,
+            serial,
+            totals,
+            action_ids: Vec::new(),
+            actions: Vec::new(),
+            tasks: RawValue::from_string(storable_json(&tasks))
+                .expect("it was just written as JSON"),
+            log: String::new(),
+            ending: None,
+            first_rows: Vec::new(),
+            chunks: Vec::new(),
+        }
+    }
+
+    /// Makes it the run's last. `clean` says that the run may have staged output.
+    pub fn ending(mut self, ending: Ending, clean: bool, limits: &Limits) -> Self {
+        let mut end = match ending {
+            Ending::Succeeded { rows, only_piece: Some(piece) } => {
+                (self.first_rows, self.chunks) = (vec![0], vec![piece.lines]);
+                json!({"kind": "succeeded", "rows": rows})
+            }
+            Ending::Succeeded { rows, only_piece: None } => {
+                json!({"kind": "succeeded", "rows": rows, "stored_in_pieces": true})
+            }
+            Ending::Failed(error) => {
+                let failure = CompileFailure::of(&error, limits);
+                json!({"kind": "failed", "error": error, "compile_failure": failure})
+            }
+            Ending::Lost(error) => json!({"kind": "lost", "error": error}),
+            Ending::HandedBack => json!({"kind": "handed_back"}),
+        };
+        end["clean"] = clean.into();
+        self.ending = Some(end);
+        self
+    }
+
+    /// If this ending is a success, the module's earlier failures to compile are forgotten.
+    pub fn clear_compile_failure(&mut self) {
+        if let Some(end) = self.ending.as_mut().filter(|end| end["kind"] == "succeeded") {
+            end["clears_compile_failure"] = true.into();
+        }
+    }
+
+    pub fn is_small(&self) -> bool {
+        self.bytes() <= SMALL_BYTES
+    }
+
+    fn bytes(&self) -> usize {
+        let texts = self.actions.iter().chain(&self.chunks).chain([&self.log]);
+        texts.map(String::len).sum::<usize>() + self.tasks.get().len()
+    }
+}
+
+impl Store {
+    /// Returns the job as it now is, or nothing if the run is over, in which case nothing changed.
+    pub(crate) async fn report(&self, report: &Report) -> StoreResult<Option<Job>> {
+        let sql = "select to_json(
+            wisk.report($1, $2, $3, $4::jsonb, $5, $6, $7::jsonb, $8, $9::jsonb, $10, $11)) as document";
+        let with = params![
+            report.job,
+            report.run,
+            report.serial,
+            storable_json(&report.totals),
+            report.action_ids,
+            report.actions,
+            report.tasks.get(),
+            report.log,
+            report.ending.as_ref().map(storable_json),
+            report.first_rows,
+            report.chunks,
+        ];
+        let time = if report.bytes() > REPORT_BYTES { PATIENT } else { PROMPT };
+        self.rows_within(time, sql, with).await?.first().map(read_job).transpose()
+    }
+
+    /// The same for several runs in one commit, by job id. A report that is left out was not stored.
+    pub(crate) async fn report_all(
+        &self,
+        reports: &[&Report],
+    ) -> StoreResult<HashMap<i64, Option<Job>>> {
+        let query = Prepared { name: "report", sql: "select * from wisk.report_all($1::json)" };
+        let read = |row: tokio_postgres::Row| {
+            let job: Option<tokio_postgres::types::Json<StoredJob>> =
+                row.try_get(1).map_err(|error| StoreError::Failed(format!("{error:?}")))?;
+            Ok((row.get(0), job.map(|job| Job::from(job.0))))
+        };
+        self.prepared(query, params![storable_json(&reports)])
+            .await?
+            .into_iter()
+            .map(read)
+            .collect()
+    }
+
+    /// Returns false if the run is over, or is to be cancelled.
+    pub(crate) async fn store_result_piece(
+        &self,
+        run: AttemptId,
+        piece: &ResultPiece,
+    ) -> StoreResult<bool> {
+        let sql = "select wisk.store_result_piece($1, $2, $3, $4)";
+        let with = params![run.job, run.attempt, piece.first_row.cast_signed(), piece.lines];
+        let time = if piece.lines.len() > 2 * REPORT_BYTES { PATIENT } else { PROMPT };
+        Ok(self.rows_within(time, sql, with).await?[0].get(0))
+    }
+
+    /// Removes what any run stored of a result, unless the job has succeeded or has a later run.
+    pub(crate) async fn discard_result_pieces(&self, run: AttemptId) -> StoreResult<()> {
+        let discard = async || {
+            let sql = "select wisk.discard_result_pieces($1, $2)";
+            Ok(self.one(sql, params![run.job, run.attempt]).await?.get::<_, bool>(0))
+        };
+        while self.retry(discard).await? {}
+        Ok(())
+    }
+}
