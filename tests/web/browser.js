@@ -3,6 +3,8 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { mkdtempSync, readFileSync, readdirSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { after, afterEach } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chromium, firefox } from "playwright-core";
@@ -11,9 +13,10 @@ import { chromium, firefox } from "playwright-core";
 /** @import { Job } from "../../runtime/service/src/web/wire.js" */
 
 const { BROWSER_PROGRAM: executablePath = "", MODULES, PAGE_URL = "", SCREENSHOTS, WISK = "wisk", WISK_URL } = process.env;
-const PATIENCE = 90_000;
+const PATIENCE = 60_000;
 export const SHOWCASE = `${MODULES}/showcase.wasm`;
 
+const downloadsPath = mkdtempSync(`${tmpdir()}/wisk-downloads-`);
 const browser = await (executablePath.includes("firefox") ? launchFirefox() : launchChromium());
 // Behind TLS the certificate is the test's own.
 export const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, ignoreHTTPSErrors: true });
@@ -33,27 +36,31 @@ afterEach(async () => {
   await page.unrouteAll({ behavior: "ignoreErrors" });
   assert.deepEqual(faults.splice(0), []);
 });
-after(() => browser.close());
+after(async () => {
+  await browser.close();
+  rmSync(downloadsPath, { recursive: true, force: true });
+});
 
 function launchChromium() {
   const quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"];
-  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic", ...quiet] });
+  return chromium.launch({ executablePath, downloadsPath, args: ["--disable-gpu", "--disable-quic", ...quiet] });
 }
 
 /** The system's own Firefox, through WebDriver BiDi. */
 function launchFirefox() {
   const firefoxUserPrefs = {
     "app.update.enabled": false,
+    "browser.download.alwaysOpenPanel": false,
     "network.captive-portal-service.enabled": false,
     "network.connectivity-service.enabled": false,
     // Only the cluster's address is needed, and it is a number.
     "network.dns.disabled": true,
   };
-  return firefox.launch({ channel: "moz-firefox", executablePath, firefoxUserPrefs });
+  const wrapper = `${import.meta.dirname}/firefox.sh`;
+  return firefox.launch({ channel: "moz-firefox", executablePath: wrapper, downloadsPath, firefoxUserPrefs });
 }
 
 export const wisk = (/** @type {string[]} */ ...args) => execFileSync(WISK, args, { encoding: "utf8" }).trim();
-export const shoot = (/** @type {string} */ name) => page.screenshot({ path: `${SCREENSHOTS}/${name}.png`, fullPage: true });
 export const find = (/** @type {string | RegExp} */ text) => page.getByText(text).first();
 export const button = (/** @type {string} */ name) => page.getByRole("button", { name, exact: true });
 export const link = (/** @type {string | RegExp} */ name) => page.getByRole("link", { name }).first();
@@ -62,6 +69,14 @@ export const jobIs = (/** @type {string} */ state) => page.getByRole("status").g
 export const stage = (/** @type {string} */ state) => page.locator(`.stage.${state}`).first();
 /** Waits until a text is shown inside the window. */
 export const see = (/** @type {string | RegExp} */ text) => inView(find(text));
+
+/** @param {string} name */
+export async function shoot(name) {
+  const earlier = faults.length;
+  await page.screenshot({ path: `${SCREENSHOTS}/${name}.png`, fullPage: true });
+  // In Firefox, Playwright tries to add a style sheet for a screenshot, and the page's policy refuses it.
+  faults.length = earlier;
+}
 
 /**
  * Waits until an element lies wholly inside the window, with nothing over it.
@@ -96,6 +111,26 @@ export async function until(what, holds) {
   for (const end = Date.now() + PATIENCE; !(await holds()); await sleep(100)) {
     assert.ok(Date.now() < end, `timed out waiting for ${what}`);
   }
+}
+
+/**
+ * Presses a button, and waits until the browser has saved a file with this content.
+ * It watches the folder, since Playwright reports no download of a blob in Firefox.
+ * @param {string} name
+ * @param {string} content
+ */
+export async function download(name, content) {
+  await button(name).click();
+  /** @param {string} file */
+  function hasContent(file) {
+    try {
+      return readFileSync(`${downloadsPath}/${file}`, "utf8").trim() === content.trim();
+    } catch {
+      // The browser has given the unfinished file its final name.
+      return false;
+    }
+  }
+  await until(`a download of ${content.slice(0, 100)}`, async () => readdirSync(downloadsPath).some(hasContent));
 }
 
 /**

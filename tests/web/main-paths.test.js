@@ -2,9 +2,8 @@
 // The tests run in order, and the later ones look at the jobs of the earlier.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { api, button, fillInSubmit, find, inView, jobIs, link, open, page, see } from "./browser.js";
+import { api, button, download, fillInSubmit, find, inView, jobIs, link, open, page, see } from "./browser.js";
 import { shoot, stage, start, timelineColours, wisk } from "./browser.js";
 
 const MARKUP = "<img src=x onerror=alert(1)>";
@@ -41,8 +40,7 @@ test("a submitted job's graph fills in, and its result can be read", async () =>
   await page.getByRole("table", { name: "Result" }).getByRole("row", { name: "north 5997000" }).waitFor();
   await page.getByRole("table", { name: "gate-out" }).getByText("south 5999000").waitFor();
   await shoot("result");
-  const [download] = await Promise.all([page.waitForEvent("download"), button("Download JSON Lines").click()]);
-  assert.equal(readFileSync(await download.path(), "utf8").trim(), wisk("result", "1"));
+  await download("Download JSON Lines", wisk("result", "1"));
   await link(/^log/i).click();
   await see("done");
   assert.equal(await page.getByRole("log").innerText(), "3 regions have orders\ndone\n");
@@ -139,8 +137,7 @@ test("a file is uploaded, previewed and downloaded", async () => {
   await link("in?/").click();
   await link("a #1 100%.csv").click();
   await see(`1,${MARKUP}`);
-  const [download] = await Promise.all([page.waitForEvent("download"), button("Download").click()]);
-  assert.equal(readFileSync(await download.path(), "utf8"), content);
+  await download("Download", content);
   assert.equal(wisk("files", "get", "in?/a #1 100%.csv"), content.trim());
 });
 
