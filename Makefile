@@ -101,7 +101,7 @@ chaos: setup host modules
 # Outside CI: the properties of tests/properties, under libFuzzer. They are safe Rust, so it needs
 # no sanitizer and no nightly.
 FUZZ_SECS := 120
-FUZZ_TARGETS := abi plans splits paths
+FUZZ_TARGETS := abi attached plans readers splits paths
 fuzz:
 	@$(SETUP) rust cargo-fuzz
 	for target in $(FUZZ_TARGETS); do \

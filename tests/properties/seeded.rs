@@ -4,12 +4,19 @@ use std::collections::BTreeMap;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
-use wisk_properties::{abi, be_the_compiler_if_asked, paths, plans, splits};
+use wisk_properties::{abi, attached, be_the_compiler_if_asked, paths, plans, readers, splits};
 
 fn main() {
     be_the_compiler_if_asked();
     check("abi", abi, 3000, &["succeeded", "abi_misuse", "job_error"]);
     check("plans", plans, 1000, &["succeeded", "abi_misuse"]);
+    check("attached", attached, 1000, &["succeeded", "read"]);
+    check(
+        "readers",
+        readers,
+        1500,
+        &["read csv", "read jsonl", "read parquet", "bad_record", "bad_file"],
+    );
     check("paths", paths, 300, &["succeeded", "invalid_path", "not_found"]);
     check("splits", splits, 300, &["succeeded", "record_limit", "bad_file"]);
 }

@@ -49,7 +49,7 @@ impl Attachments {
         let _lock = lock(&parent)?;
         for entry in fs::read_dir(&parent)? {
             let path = entry?.path();
-            if File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
+            if path.is_dir() && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok()) {
                 fs::remove_dir_all(path)?;
             }
         }

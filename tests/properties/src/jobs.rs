@@ -12,6 +12,7 @@ use wisk_engine::{
     Outcome, compiler_main,
 };
 
+use crate::attached::file_calls;
 use crate::files::{describe, folder, open};
 use crate::requests::{
     action, bytes, cache_key, encode, list, one_in, or_wild, release, request, small,
@@ -19,8 +20,10 @@ use crate::requests::{
 use crate::script::{Function, SPARE, Script, Step};
 
 const STAGING: &str = "script";
+/// The name and the content of files that no job may see.
+pub(crate) const OUTSIDE: &str = "OUT-OF-REACH";
 
-static BENCH: LazyLock<Bench> = LazyLock::new(Bench::new);
+pub(crate) static BENCH: LazyLock<Bench> = LazyLock::new(Bench::new);
 
 /// The engine compiles by starting its own program again, so `main` calls this first.
 pub fn be_the_compiler_if_asked() {
@@ -36,7 +39,7 @@ pub fn abi(case: &[u8]) -> Result<String> {
     let task = list(u, 10, |u| step(u, &mut script, true))?;
     let action = action(u)?;
     driver.insert(driver.len() / 2, script.call(&encode(u, &action)?, &[]));
-    Ok(BENCH.play(script.into_argument(&driver, &task)))
+    Ok(BENCH.play(script.into_argument(&driver, &task), &[]).0)
 }
 
 /// No series of lineages, sound or not, harms the host or stalls the job. Says how it ended.
@@ -52,7 +55,7 @@ pub fn plans(case: &[u8]) -> Result<String> {
         let request = if one_in(u, 5)? { release(u)? } else { action(u)? };
         Ok(script.call(&encode(u, &request)?, &[]))
     })?;
-    let ending = BENCH.play(script.into_argument(&driver, &task));
+    let (ending, _) = BENCH.play(script.into_argument(&driver, &task), &[]);
     assert_ne!(ending, code::TIMEOUT, "an action never ended");
     Ok(ending)
 }
@@ -93,7 +96,7 @@ fn step(u: &mut Unstructured, script: &mut Script, is_task: bool) -> Result<Step
     Ok((function, arguments))
 }
 
-struct Bench {
+pub(crate) struct Bench {
     engine: Engine,
     roots: Roots,
     player: Arc<Player>,
@@ -104,6 +107,12 @@ impl Bench {
     fn new() -> Self {
         let (root, state) = (folder("jobs/data"), folder("jobs/state"));
         std::fs::write(root.join("in.csv"), "a,\"b\r\nc\"\r\n1,2\n3").unwrap();
+        for beside in [&state, &state.join("attached")] {
+            std::fs::create_dir_all(beside).unwrap();
+            ["secret", OUTSIDE]
+                .iter()
+                .for_each(|name| std::fs::write(beside.join(name), OUTSIDE).unwrap());
+        }
         let roots = open(&root, Vec::new());
         let member =
             Member { id: "local".into(), address: String::new(), slots: 1, draining: false };
@@ -117,16 +126,22 @@ impl Bench {
             limits: Limits { partitions: 16, counters: 4, streams: 6, ..Limits::default() },
             network: None,
         });
-        let player = Arc::new(Player(wat::parse_str(include_str!("player.wat")).unwrap()));
+        let (imports, calls) = file_calls();
+        let text = include_str!("player.wat")
+            .replace("(; file imports ;)", &imports)
+            .replace("(; file calls ;)", &calls);
+        let player = Arc::new(Player(wat::parse_str(text).unwrap()));
         Self { engine: engine.unwrap(), file: describe(&roots, "in.csv"), roots, player }
     }
 
-    fn play(&self, script: String) -> String {
+    /// Returns how the job ended, and its log.
+    pub fn play(&self, script: String, files: &[&str]) -> (String, String) {
         let spec = JobSpec {
             id: AttemptId { job: 0, attempt: 1 },
             staging: STAGING.to_owned(),
             module: Digest::of(&self.player.0),
             args: vec![script],
+            files: files.iter().map(|name| (*name).to_owned()).collect(),
             seed: 1,
             parallelism: 8,
             memory_mb: Some(8),
@@ -153,14 +168,20 @@ impl Bench {
         }
         self.roots.discard_staged(STAGING).unwrap();
         self.wait_until_freed();
-        faults.into_iter().next().map_or_else(|| "succeeded".to_owned(), |fault| fault.code)
+        let ending =
+            faults.into_iter().next().map_or_else(|| "succeeded".to_owned(), |fault| fault.code);
+        (ending, progress.log)
     }
 
     fn wait_until_freed(&self) {
         let start = Instant::now();
         loop {
             let load = self.engine.load();
-            if load.block_memory_bytes + load.block_disk_bytes + u64::from(load.running_tasks) == 0
+            if load.block_memory_bytes
+                + load.block_disk_bytes
+                + load.reserved_bytes
+                + u64::from(load.running_tasks)
+                == 0
             {
                 return;
             }
@@ -179,7 +200,7 @@ impl JobHost for Player {
     }
 
     fn load_file(&self, name: &str) -> Result<Vec<u8>, Fault> {
-        Ok(name.as_bytes().to_vec())
+        Ok(format!("content of {name}").into())
     }
 }
 

@@ -9,7 +9,9 @@
   (import "wasi_snapshot_preview1" "poll_oneoff" (func $poll (param i32 i32 i32 i32) (result i32)))
   (import "wasi_snapshot_preview1" "random_get" (func $random_get (param i32 i32) (result i32)))
   (import "wasi_snapshot_preview1" "clock_time_get" (func $clock (param i32 i64 i32) (result i32)))
+  (; file imports ;)
   (memory 5)
+  (; file calls ;)
 
   (func $digit (param $at i32) (result i32)
     (i32.add
@@ -40,11 +42,11 @@
       (local.set $d (i32.load offset=16 (local.get $step)))
       (i32.load (local.get $step))
       (local.set $step (i32.add (local.get $step) (i32.const 20)))
-      block $end (param i32) block $grow (param i32) block $clock (param i32)
+      block $end (param i32) block $file (param i32) block $grow (param i32) block $clock (param i32)
       block $random (param i32) block $poll (param i32) block $print (param i32)
       block $args (param i32) block $write (param i32) block $read (param i32)
       block $reply (param i32) block $call (param i32)
-        br_table $end $call $reply $read $write $args $print $poll $random $clock $grow $end
+        br_table $end $call $reply $read $write $args $print $poll $random $clock $grow $file $end
       end $call
         (local.set $status (call $call (local.get $a) (local.get $b) (local.get $c) (local.get $d)))
         br $next
@@ -76,5 +78,8 @@
         br $next
       end $grow
         (drop (memory.grow (local.get $a)))
+        br $next
+      end $file
+        (call_indirect (param i32) (local.get $b) (local.get $a))
         br $next
       end $end)))

@@ -19,6 +19,8 @@ pub enum Function {
     RandomGet,
     ClockTimeGet,
     MemoryGrow,
+    /// Takes a function's place in `attached.rs`, and the address of its arguments.
+    FileCall,
 }
 
 pub type Step = (Function, [u32; 4]);
