@@ -107,7 +107,7 @@ fuzz:
 	for target in $(FUZZ_TARGETS); do \
 	  RUSTC_WRAPPER=$(CURDIR)/fuzz/instrument-wisk-only.sh CARGO_TARGET_DIR=$(CURDIR)/target/fuzz \
 	  cargo fuzz run --sanitizer none --codegen-units 16 $$target -- \
-	    -max_total_time=$(FUZZ_SECS) -timeout=60 -rss_limit_mb=1024 -len_control=0 -max_len=2000 || exit; \
+	    -max_total_time=$(FUZZ_SECS) -timeout=60 -rss_limit_mb=1024 -len_control=0 -max_len=2000 -close_fd_mask=2 || exit; \
 	done
 
 # Each language has a lint-LANGUAGE target, named here.

@@ -123,7 +123,11 @@ fn a_tenant_is_held_to_its_ceilings() {
     cluster.wisk(&["tenant", "set", "capped", "--max-running", "none"]).finish().success();
     queued.into_iter().for_each(|id| assert_eq!(capped.result(id), ["in time"]));
     let listed = cluster.wisk(&["tenant", "list", "--json"]).finish().rows();
-    let expected = json!({"name": "capped", "max_running": null, "max_slots": 1, "max_queued": 2, "max_priority": 0, "tokens": 1});
+    let expected = json!({
+        "name": "capped", "max_running": null, "max_slots": 1, "max_queued": 2, "max_priority": 0,
+        "max_module_mb": null, "max_file_mb": null, "max_scratch_mb": null, "max_request_rate": null,
+        "tokens": 1,
+    });
     assert_eq!(listed[0]["tenants"][0], expected);
     cluster.wisk(&["tenant", "create", "capped"]).finish().failure(1, &["exists"]);
     cluster.wisk(&["tenant", "create", "../up"]).finish().failure(1, &["lower-case"]);

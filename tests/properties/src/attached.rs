@@ -11,9 +11,9 @@ use crate::script::{Function, SPARE, Script, Step};
 pub(crate) const FILES: [&str; 2] = ["a", "b.txt"];
 
 /// Each with a letter for each parameter: a descriptor, a path and its length, a list of vectors and
-/// its length, a buffer, a number, or a 64-bit number.
+/// its length, a buffer, flags, a number, or a 64-bit number.
 const READS: &[(&str, &str)] = &[
-    ("path_open", "dnpLnllnb"),
+    ("path_open", "dfpLfllfb"),
     ("fd_read", "dvLb"),
     ("fd_pread", "dvLlb"),
     ("fd_readdir", "dbnlb"),
@@ -101,7 +101,9 @@ fn steps(u: &mut Unstructured, script: &mut Script) -> Result<Vec<Step>> {
                 'p' => arguments.extend(script.place(&path(u)?)),
                 'v' => arguments.extend([vector, 1]),
                 'b' => arguments.push(SPARE + 8 * u.int_in_range(0..=24)?),
-                'n' | 'l' => arguments.push(*u.choose(&[0, 0, 0, 1, 2, 200, u32::MAX])?),
+                'f' => arguments.push(if one_in(u, 6)? { small(u, 15)? } else { 0 }),
+                // As rights, 2 is to read and 64 to write.
+                'n' | 'l' => arguments.push(*u.choose(&[2, 2, 2, 0, 1, 64, 200, u32::MAX])?),
                 _ => {}
             }
         }

@@ -111,6 +111,9 @@ async fn add(state: &AppState, submission: Submission) -> ApiResult<(Job, Ended)
     if job.args.iter().any(|argument| argument.contains('\0')) {
         return Err(ApiError::invalid("an argument may not hold a NUL, which would end it early"));
     }
+    if job.module.contains('\0') {
+        return Err(ApiError::invalid("`module` may not hold a NUL"));
+    }
     check_env(&job.env).map_err(ApiError::invalid)?;
     // Postgres decodes them, and so finds their sizes.
     check_files(job.files.keys().map(|name| (name.as_str(), 0))).map_err(ApiError::invalid)?;

@@ -69,6 +69,8 @@ fn a_small_job_starts_beside_a_large_one_whatever_that_ones_driver_holds() {
     for (used, large_tasks) in [(10, 2), (1200, 1)] {
         let mut worker = Worker::new(2, 4096);
         assert_eq!(worker.begin(1, terms("a", 1300), used, 8).len(), large_tasks);
+        let on_disk = worker.tell(Event::SnapshotWanted { key: JobKey(1), bytes: used * MIB });
+        assert_eq!(on_disk == [Decision::Refuse], used > 1000);
         worker.now += TIME_SLICE;
         assert_eq!(worker.begin(2, terms("a", 512), 10, 1).last(), Some(&start(9, 512)));
     }
