@@ -60,10 +60,21 @@ class Cluster:
     def bare_jobs_per_second(self, seconds: int) -> float:
         """What pgbench gets from the cluster's own Postgres, with as many clients."""
         self._psql("-c", "drop table if exists bare_jobs", "-f", HERE / "service/queue-table.sql")
+        return self._pgbench("queue-turn.sql", CLIENTS, seconds)
+
+    def claim_seconds(self, seconds: int) -> float:
+        """The mean time of a claim that has no room, with its round trip."""
+        return 1 / self._pgbench("claim.sql", 1, seconds)
+
+    def queue(self, plugin: str, count: int) -> None:
+        submit = f"wisk.submit('{self._digest(plugin)}')"
+        self._psql("-c", f"select count({submit}) from generate_series(1, {count})")
+
+    def _pgbench(self, script: str, clients: int, seconds: int) -> float:
         url = urlsplit((self._state / "database-url").read_text().strip())
         load: Words = [
-            *("pgbench", "--no-vacuum", "--protocol=prepared", "--client", CLIENTS),
-            *("--time", seconds, "--file", HERE / "service/queue-turn.sql"),
+            *("pgbench", "--no-vacuum", "--protocol=prepared", "--client", clients),
+            *("--time", seconds, "--file", HERE / "service" / script),
             url.geturl().replace(f":{url.password}@", "@"),
         ]
         return _figure(r"tps = ([\d.]+)", output(load, {"PGPASSWORD": url.password or ""}))
@@ -100,12 +111,12 @@ class Cluster:
 
 
 @contextmanager
-def start(paths: Paths) -> Iterator[Cluster]:
+def start(paths: Paths, flags: Words = ()) -> Iterator[Cluster]:
     """A new database, HAProxy, and a worker of one slot for each core."""
     state = Path(mkdtemp(dir=paths.scratch))
     command: Words = [
         *(paths.wisk, "up", "--workers", CORES, "--slots", 1, "--port", 0),
-        *("--state", state, "--log", "warn"),
+        *("--state", state, "--log", "warn", *flags),
     ]
     with child(command, paths, stop=signal.SIGTERM) as process:
         cluster = Cluster(paths, state, read_line(process, 120).split()[1])

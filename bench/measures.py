@@ -27,6 +27,7 @@ SANDBOX_MB, BLOCKS_MB = 1024, 512
 ALLOWED_MB = (CORES + 1) * SANDBOX_MB + BLOCKS_MB
 SMALL_WARM_UPS, SMALL_RUNS = 200, 100
 SMALL_JOBS_PER_SECOND = 20
+BACKLOG = 100_000
 ONE_TASK = Job(EMPTY, ("1",))
 
 Starting = AbstractContextManager[Engine]
@@ -78,6 +79,18 @@ class Bench:
                 self._run("cluster", service, job)
                 service.jobs_per_second(job, 1)
                 self._record("rate", job.plugin, [service.jobs_per_second(job, self.load_seconds)])
+
+    def backlog(self) -> None:
+        """The workers take no jobs, so the queue stays as it is."""
+        with (
+            self._step("claim-backlog", SMALL),
+            cluster.start(self.paths, ["--drivers", 0]) as service,
+        ):
+            self._record("claim", SMALL, [service.claim_seconds(1) for _ in range(self.runs)])
+            service.queue(SMALL, BACKLOG)
+            self._record(
+                "claim-backlog", SMALL, [service.claim_seconds(1) for _ in range(self.runs)]
+            )
 
     def sandbox(self) -> None:
         for plugin in self.workloads:
@@ -268,6 +281,7 @@ MEASURES: dict[str, Callable[[Bench], None]] = {
     "tasks": Bench.tasks,
     "latency": Bench.latency,
     "throughput": Bench.throughput,
+    "backlog": Bench.backlog,
     "sandbox": Bench.sandbox,
     "workers": Bench.workers,
     "first-run": Bench.first_run,

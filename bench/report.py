@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Iterable
 
 from .jobs import EMPTY, SMALL, WORKLOADS, empty_tasks
-from .measures import ALLOWED_MB
+from .measures import ALLOWED_MB, BACKLOG
 from .queries import QUERIES
 from .results import Results
 
@@ -36,6 +36,7 @@ def _bars(results: Results) -> str:
     speed, everyday = each("spark", "wisk"), each("spark", "wisk", QUERIES)
     duckdb, tenfold = each("wisk", "duckdb", QUERIES), each("tenfold", "wisk", QUERIES)
     peaks = {p: peak / ALLOWED_MB for p in WORKLOADS if (peak := results.median("tenfold-peak", p))}
+    busy = {"": median / 0.03} if (median := results.median("busy", SMALL)) else {}
     tasks = f"{empty_tasks(results.scale):,} empty tasks"
     rows = [
         _bar("Everyday speed against Spark SQL, geometric mean", mean(everyday), min, 4, everyday),
@@ -46,7 +47,7 @@ def _bars(results: Results) -> str:
         _bar("Speed against Spark's RDD API, worst", speed, min, 3),
         _bar("Time in the sandbox against native, worst", each("one-core", "native"), max, 1.5),
         _bar("Peak memory against Spark's, worst", each("wisk-least", "spark-least"), max, 1 / 3),
-        _bar(f"Rate of {tasks} against Spark's", one("spark", "wisk", EMPTY), min, 5),
+        _bar(f"Rate of {tasks} against Spark's", one("spark", "wisk", EMPTY), min, 15),
         _bar(
             f"Time of `{SMALL}` by HTTP against Spark's", one("cluster", "spark", SMALL), max, 1 / 3
         ),
@@ -55,7 +56,14 @@ def _bars(results: Results) -> str:
         ),
         _bar("Time for ten times the input, worst", each("tenfold", "wisk"), max, 12),
         _bar("Peak memory for ten times the input against its limit, worst", peaks, max, 1),
-        _bar("Small jobs a second against pgbench", one("rate", "pgbench", SMALL), min, 1 / 4),
+        _bar("Small jobs a second against pgbench", one("rate", "pgbench", SMALL), min, 0.3),
+        _bar(
+            f"Time of a claim with {BACKLOG:,} queued jobs against none",
+            one("claim-backlog", "claim", SMALL),
+            max,
+            2,
+        ),
+        _bar("Time of a small job beside a large one against 30 ms", busy, max, 1),
     ]
     return _table(["Measure", "Result", "Bar", "Verdict"], rows)
 

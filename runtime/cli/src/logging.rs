@@ -27,7 +27,8 @@ pub struct LogFlags {
 impl LogFlags {
     /// Call it once, first of all.
     pub fn start(&self) -> anyhow::Result<()> {
-        let filter = EnvFilter::try_new(&self.log)
+        // These log each connection that an outage breaks, and wisk logs the outage once.
+        let filter = EnvFilter::try_new(format!("deadpool=error,tokio_postgres=warn,{}", self.log))
             .map_err(|error| Usage(format!("--log {}: {error}", self.log)))?;
         let logger = tracing_subscriber::fmt()
             .with_env_filter(filter)

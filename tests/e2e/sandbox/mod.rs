@@ -61,7 +61,7 @@ fn by_hand(fields: &str, main: &str, task: &str) -> Vec<u8> {
 
 /// Small, but one function of it keeps Cranelift busy for a long time.
 fn slow_to_compile() -> Vec<u8> {
-    by_hand("", &["loop ", "end "].map(|word| word.repeat(100_000)).concat(), "")
+    by_hand("", &["loop ", "end "].map(|word| word.repeat(300_000)).concat(), "")
 }
 
 fn run_bytes(wasm: &[u8], flags: &[&str]) -> Output {

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::*;
 
-/// What docs/operating.md allows for the program itself.
+/// What docs/memory.md allows for the program itself.
 const PROGRAM_MB: u64 = 256;
 
 fn fill(client: &Client, memory_mb: u32, args: &str) -> Value {

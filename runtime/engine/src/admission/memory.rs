@@ -101,7 +101,8 @@ impl Admission {
     /// A snapshot can go to disk instead, so it takes nothing that anyone waits for.
     pub(super) fn may_keep_snapshot(&self, key: JobKey, bytes: u64) -> bool {
         let all = self.footprint(|_| true);
-        let bytes = if bytes > SMALL_DRIVER_BYTES { bytes + self.kept_for_small_jobs() } else { bytes };
+        let bytes =
+            if bytes > SMALL_DRIVER_BYTES { bytes + self.kept_for_small_jobs() } else { bytes };
         self.jobs.iter().any(|job| job.key == key && job.is_active())
             && bytes <= self.free_bytes()
             && all.pinned + bytes + all.largest_task <= self.config.total_bytes

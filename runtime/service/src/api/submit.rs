@@ -112,7 +112,7 @@ async fn add(state: &AppState, submission: Submission) -> ApiResult<(Job, Ended)
         return Err(ApiError::invalid("an argument may not hold a NUL, which would end it early"));
     }
     if job.module.contains('\0') {
-        return Err(ApiError::invalid("`module` may not hold a NUL"));
+        return Err(ApiError::invalid("`module` may not hold a NUL (0x00)"));
     }
     check_env(&job.env).map_err(ApiError::invalid)?;
     // Postgres decodes them, and so finds their sizes.

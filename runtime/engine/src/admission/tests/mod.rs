@@ -91,7 +91,7 @@ fn later_jobs_leave_room_for_one_that_was_passed_over() {
     worker.tell(Event::PassedOver(Some(4096 * MIB)));
     let mut later = 0;
     for job in 0..11 {
-        assert_eq!(fits(&worker), false, "after {job}");
+        assert!(!fits(&worker), "after {job}");
         worker.tell(Event::JobEnded(JobKey(job)));
         if !fits(&worker) && worker.largest() >= 1024 {
             later += 1;
@@ -147,6 +147,22 @@ fn submitting_more_jobs_wins_a_tenant_nothing() {
         tenants[job as usize]
     });
     assert_eq!(order[..], ["many", "one"].repeat(4));
+}
+
+#[test]
+fn the_manuals_sizing_examples_hold() {
+    let tasks_of_one =
+        |total, limit| Worker::new(64, total).begin(1, terms("a", limit), 16, 64).len();
+    assert_eq!(
+        [(6144, 1024), (6144, 4096), (9400, 1024)].map(|(total, limit)| tasks_of_one(total, limit)),
+        [4, 1, 8]
+    );
+    for (limit, jobs) in [(1024, 5), (256, 16)] {
+        let mut worker = Worker::new(64, 6144);
+        let started: usize =
+            (0..jobs).map(|job| worker.begin(job, terms("a", limit), 16, 1).len()).sum();
+        assert_eq!(started as u64, jobs);
+    }
 }
 
 #[test]
