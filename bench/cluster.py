@@ -26,9 +26,10 @@ class Cluster:
         self._digests: dict[str, str] = {}
         self._thread = threading.local()
 
-    def __call__(self, job: Job, timeout: float | None = None) -> Run:
+    def __call__(self, job: Job, timeout: float | None = None, profile: bool = False) -> Run:
         """Times a job from the start of its submission to the last byte of its result."""
-        body = json.dumps({"module": self._digest(job.plugin), "args": job.args}).encode()
+        options = {"module": self._digest(job.plugin), "args": job.args, "profile": profile}
+        body = json.dumps(options).encode()
         start = time.perf_counter()
         state = json.loads(self._request("/v1/jobs?wait=300", body))
         while state["state"] in ("queued", "running"):

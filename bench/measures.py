@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from http.client import HTTPException
 from tempfile import mkdtemp
 
@@ -104,6 +105,25 @@ class Bench:
             # Timed afresh, here and in `memory`, because a machine's speed drifts.
             self._time("no-cluster", plugin, self._wisk())
             self._time("cluster", plugin, cluster.start(self.paths))
+
+    def profile(self) -> None:
+        """Runs with and without the flag take turns, because a machine's speed drifts."""
+        for plugin in self.workloads:
+            self.results.forget("unprofiled", plugin)
+            with self._step("profiled", plugin), cluster.start(self.paths) as service:
+                ways: dict[str, Engine] = {
+                    "unprofiled": service,
+                    "profiled": partial(service, profile=True),
+                }
+                job = self._job(plugin)
+                for series, engine in ways.items():
+                    self._warm_up(series, engine, plugin)
+                rounds = [
+                    {series: self._run(series, engine, job) for series, engine in ways.items()}
+                    for _ in range(self.runs)
+                ]
+                for series in ways:
+                    self._record(series, plugin, [runs[series].seconds for runs in rounds])
 
     def first_run(self) -> None:
         self._time("wisk", SMALL, self._wisk())
@@ -284,6 +304,7 @@ MEASURES: dict[str, Callable[[Bench], None]] = {
     "backlog": Bench.backlog,
     "sandbox": Bench.sandbox,
     "workers": Bench.workers,
+    "profile": Bench.profile,
     "first-run": Bench.first_run,
     "busy": Bench.busy,
     "memory": Bench.memory,

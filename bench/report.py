@@ -54,6 +54,7 @@ def _bars(results: Results) -> str:
         _bar(
             "Time on two workers against `wisk run`, worst", each("cluster", "no-cluster"), max, 1.4
         ),
+        _bar("Time with `--profile`, worst", each("profiled", "unprofiled"), max, 1.1),
         _bar("Time for ten times the input, worst", each("tenfold", "wisk"), max, 12),
         _bar("Peak memory for ten times the input against its limit, worst", peaks, max, 1),
         _bar("Small jobs a second against pgbench", one("rate", "pgbench", SMALL), min, 0.3),
@@ -121,6 +122,7 @@ def _times(results: Results) -> str:
             "Spark (× `wisk run`)": beside("spark", "wisk"),
             "DuckDB (× `wisk run`)": beside("duckdb", "wisk"),
             "Two workers (× `wisk run` just before)": beside("cluster", "no-cluster"),
+            "Two workers with `--profile` (× without)": beside("profiled", "unprofiled"),
             "Ten times the input (× `wisk run`)": beside("tenfold", "wisk"),
             "Native, one core": lambda plugin: _duration(results.median("native", plugin)),
             "Sandbox, one core (× native)": beside("one-core", "native"),
