@@ -6,6 +6,7 @@ mod edge;
 mod fleet;
 mod harness;
 mod launcher;
+mod profile;
 mod rdd;
 mod readme;
 mod releases;

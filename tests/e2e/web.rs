@@ -58,6 +58,11 @@ fn stages_and_tasks_are_shown_as_they_ran() {
 }
 
 #[test]
+fn a_profile_is_a_flame_graph_and_opens_in_speedscope() {
+    browse_new_cluster("profile");
+}
+
+#[test]
 fn forms_uploads_and_outages_are_explained() {
     browse_new_cluster("requests");
 }

@@ -17,7 +17,7 @@ const PATIENCE = 60_000;
 export const SHOWCASE = `${MODULES}/showcase.wasm`;
 
 const downloadsPath = mkdtempSync(`${tmpdir()}/wisk-downloads-`);
-const browser = await (executablePath.includes("firefox") ? launchFirefox() : launchChromium());
+export const browser = await (executablePath.includes("firefox") ? launchFirefox() : launchChromium());
 // Behind TLS the certificate is the test's own.
 export const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, ignoreHTTPSErrors: true });
 context.setDefaultTimeout(PATIENCE);

@@ -101,7 +101,7 @@ test("a double click on Run again makes one job, however soon the next page come
   assert.deepEqual(await button("Run again").boundingBox(), place, "Cancel never takes its place");
 });
 
-test("an upload shows its progress", async () => {
+test("an upload shows its progress, and the module is then listed by its file's name", async () => {
   await open("/submit");
   await fillInSubmit("", "random");
   const network = await context.newCDPSession(page);
@@ -114,6 +114,15 @@ test("an upload shows its progress", async () => {
   await limit(-1);
   await jobIs("succeeded");
   await network.detach();
+  await link(/^Submit$/).click();
+  await page.getByRole("option", { name: /^showcase\.wasm \(/ }).waitFor({ state: "attached" });
+  await page.getByLabel("Or one uploaded before").selectOption({ index: 1 });
+  await page.getByLabel("Arguments").fill("random");
+  await find("More options").click();
+  await page.getByLabel("Environment variables").fill("MODE=a=b");
+  await button("Submit").click();
+  await inView(page.getByRole("heading", { name: /^#\d+ showcase$/ }));
+  await see("MODE=a=b");
 });
 
 test("a module that was rebuilt after it was chosen is not taken for an outage", async (t) => {

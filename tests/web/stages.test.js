@@ -58,7 +58,7 @@ test("after a cancel, likewise", async () => {
   await until("it to be known to run", async () => (await runningTasks(id)).some((task) => task.partition === 17));
   await open(`/jobs/${id}`);
   await button("Cancel").click();
-  await see(/stage 0, partition 17 .* had run for/);
+  await inView(page.getByRole("region", { name: "Stopped" }).getByText(/stage 0, partition 17 .* had run for/));
   await scrollTo(table("Tasks").getByRole("row", { name: /^17 1 cancelled/ }));
 });
 

@@ -146,6 +146,9 @@ pub struct JobFlags {
     /// Seeds the job's random numbers; give an earlier job's to reproduce it [default: random]
     #[arg(long, env = "WISK_SEED", value_name = "N")]
     pub seed: Option<u64>,
+    /// Samples the job's tasks, and prints the functions that took the most time
+    #[arg(long)]
+    pub profile: bool,
     #[command(flatten)]
     pub inputs: InputFlags,
 }

@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
 use wisk_engine::{
-    ActionReport, AttemptId, Digest, Engine, JobHandle, JobSpec, Outcome, TenantCeilings,
+    ActionReport, AttemptId, Digest, Engine, JobHandle, JobSpec, Outcome, StackTime, TenantCeilings,
 };
+use wisk_service::speedscope::ProfileFile;
 
 use crate::flags::{EngineFlags, JobFlags, StateFlags};
 use crate::ledger::MemoryLedger;
 use crate::progress::Monitor;
 use crate::runtime::{self, StopSignals};
-use crate::{job_source, units};
+use crate::{job_source, terminal, top_functions, units};
 
 const REFRESH: Duration = Duration::from_millis(100);
 
@@ -40,6 +41,8 @@ pub struct LocalFlags {
 /// A job that has ended, well or not.
 pub struct Ended {
     pub actions: Vec<ActionReport>,
+    /// Empty without `--profile`.
+    pub profile: ProfileFile,
     pub rows: anyhow::Result<Vec<String>>,
 }
 
@@ -65,19 +68,24 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
         env,
         files: files.keys().cloned().collect(),
         seed,
+        profile: flags.options.profile,
         parallelism,
         memory_mb: flags.options.memory.map(u64::from),
         timeout: flags.options.timeout.map(|secs| Duration::from_secs(secs.into())),
     };
     let ledger = Arc::new(MemoryLedger::new(module.wasm, files));
     let mut monitor = Monitor::new(flags.quiet);
-    let (outcome, actions) = runtime::block_on(async {
+    let (outcome, actions, stacks) = runtime::block_on(async {
         let signals = StopSignals::listen()?;
         watch(engine.start_job(spec, ledger.clone()), signals, &mut monitor).await
     })?;
 
     ledger.clean_up(&roots, &staging, &mut monitor)?;
     let name = module.name;
+    let profile = ProfileFile::new(name.clone(), stacks);
+    if flags.options.profile {
+        terminal::note(&top_functions::describe(&profile));
+    }
     let rows = match outcome {
         Outcome::Succeeded { rows } => {
             let time = units::duration(started.elapsed().as_millis() as u64);
@@ -92,16 +100,17 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
         }
         Outcome::Stopped => Err(anyhow!("{name} was cancelled")),
     };
-    Ok(Ended { actions, rows })
+    Ok(Ended { actions, profile, rows })
 }
 
 async fn watch(
     job: JobHandle,
     mut signals: StopSignals,
     monitor: &mut Monitor,
-) -> anyhow::Result<(Outcome, Vec<ActionReport>)> {
+) -> anyhow::Result<(Outcome, Vec<ActionReport>, Vec<StackTime>)> {
     let mut actions = BTreeMap::new();
     let mut counters = BTreeMap::new();
+    let mut stacks = BTreeMap::new();
     let mut stopping = false;
     loop {
         let mut outcome = tokio::select! {
@@ -124,10 +133,11 @@ async fn watch(
         }
         monitor.actions(&progress.actions);
         actions.extend(progress.actions.into_iter().map(|action| (action.id, action)));
+        stacks.extend(progress.stacks.into_iter().map(|stack| (stack.id, stack)));
         counters = progress.counters.unwrap_or(counters);
         if let Some(outcome) = outcome {
             monitor.finish(&counters);
-            return Ok((outcome, actions.into_values().collect()));
+            return Ok((outcome, actions.into_values().collect(), stacks.into_values().collect()));
         }
     }
 }

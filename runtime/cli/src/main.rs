@@ -18,6 +18,7 @@ mod rows;
 mod runtime;
 mod table;
 mod terminal;
+mod top_functions;
 mod units;
 
 use std::process::ExitCode;

@@ -14,9 +14,10 @@ use crate::engine::Worker;
 use crate::executor::StartedRuns;
 use crate::log::Log;
 use crate::peer::PublishedLocations;
+use crate::profile::Profile;
 use crate::resources::JobResources;
 use crate::sandbox::{
-    Allowance, Interrupt, Program, Sandbox, Snapshot, SnapshotFile, SpareMemories,
+    Allowance, Interrupt, Profiler, Program, Sandbox, Snapshot, SnapshotFile, SpareMemories,
 };
 use crate::stop::Stop;
 use crate::{JobSpec, Limits};
@@ -46,6 +47,7 @@ pub(crate) struct Attempt {
     pub snapshot: Mutex<Option<(u32, Arc<Snapshot>)>>,
     pub output_bytes: AtomicU64,
     pub started: StartedRuns,
+    pub profiler: Option<Arc<Profiler>>,
     roots: Roots,
     space: Arc<Space>,
 }
@@ -58,6 +60,8 @@ pub(crate) struct AttemptParts {
     pub resources: Arc<JobResources>,
     pub stop: Stop,
     pub log: Arc<Mutex<Log>>,
+    /// Stays empty unless the job is profiled.
+    pub profile: Arc<Mutex<Profile>>,
 }
 
 impl Attempt {
@@ -67,7 +71,7 @@ impl Attempt {
         parts: AttemptParts,
         load_file: impl Fn(&str) -> Result<Vec<u8>, Fault>,
     ) -> Result<Arc<Self>, Fault> {
-        let AttemptParts { spec, info, program, resources, stop, log } = parts;
+        let AttemptParts { spec, info, program, resources, stop, log, profile } = parts;
         let roots = match &spec.tenant {
             Some(tenant) => worker.roots.for_tenant(tenant)?,
             None => worker.roots.clone(),
@@ -84,6 +88,7 @@ impl Attempt {
             snapshot: Mutex::default(),
             output_bytes: AtomicU64::default(),
             started: StartedRuns::default(),
+            profiler: spec.profile.then(|| Profiler::start(&program, profile)).transpose()?,
             spec,
             info,
             program,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use wisk_abi::Fault;
 use wisk_data::Ledger;
 
+use crate::module::Variant;
 use crate::{Digest, ResultRows};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -38,6 +39,14 @@ pub struct JobSpec {
     pub memory_mb: Option<u64>,
     /// Cut down to the operator's ceiling.
     pub timeout: Option<Duration>,
+    /// Whether its tasks are sampled.
+    pub profile: bool,
+}
+
+impl JobSpec {
+    pub(crate) fn variant(&self) -> Variant {
+        Variant { digest: self.module, is_profiled: self.profile }
+    }
 }
 
 /// What all of a tenant's jobs may take together. `None` is no ceiling.

@@ -18,6 +18,7 @@ mod module;
 mod parallelism;
 mod peer;
 mod plan;
+mod profile;
 mod progress;
 mod resources;
 mod sandbox;
@@ -34,8 +35,10 @@ pub use limits::Limits;
 pub use module::{COMPILER_ARGUMENT, Digest, check_module, compiler_main};
 pub use parallelism::Parallelism;
 pub use peer::{Member, Network};
+pub use profile::StackTime;
 pub use progress::{
     ActionReport, Figures, OperatorReport, Progress, RunState, StageReport, TaskReport,
 };
 pub use sandbox::check_address_space;
+pub use sandbox::is_library_function;
 pub use wisk_abi::{Fault, code};

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use wisk_abi::Fault;
 
+use crate::StackTime;
+
 /// What changed since the last time of asking.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
@@ -19,6 +21,8 @@ pub struct Progress {
     pub log: String,
     /// All the totals, if any changed.
     pub counters: Option<BTreeMap<String, i64>>,
+    /// In a job that is profiled, each stack whose total has grown.
+    pub stacks: Vec<StackTime>,
 }
 
 impl Progress {
@@ -28,6 +32,7 @@ impl Progress {
             && self.tasks.is_empty()
             && self.log.is_empty()
             && self.counters.is_none()
+            && self.stacks.is_empty()
     }
 }
 

@@ -6,6 +6,7 @@ pub mod launcher;
 mod metrics;
 pub mod proxy;
 mod server;
+pub mod speedscope;
 pub mod store;
 mod tls;
 mod trouble;

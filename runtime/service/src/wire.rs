@@ -112,6 +112,9 @@ pub struct NewJob {
     pub seed: Option<u64>,
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
+    /// Samples the job's tasks, for `/profile`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub profile: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -147,6 +150,9 @@ pub struct Job {
     pub parallelism: Option<Parallelism>,
     pub max_attempts: u32,
     pub seed: u64,
+    /// Whether its tasks are sampled.
+    #[serde(default)]
+    pub profile: bool,
     /// The job that this one repeats.
     pub retry_of: Option<i64>,
     pub counters: BTreeMap<String, i64>,
@@ -260,6 +266,8 @@ pub struct Module {
     /// Its SHA-256, as 64 hex digits.
     pub digest: String,
     pub names: Vec<String>,
+    /// The file that it was last uploaded from, if the client said.
+    pub file_name: Option<String>,
     pub bytes: i64,
     pub uploaded_at: DateTime<Utc>,
     /// Why it could not be compiled. Its jobs fail with this at once.

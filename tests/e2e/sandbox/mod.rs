@@ -9,6 +9,7 @@ mod interrupts;
 mod limits;
 mod machine;
 mod modules;
+mod profiled;
 mod snapshots;
 
 use std::fmt::Write;

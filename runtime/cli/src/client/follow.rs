@@ -4,12 +4,13 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::bail;
+use wisk_service::speedscope::ProfileFile;
 use wisk_service::wire::{Actions, Job, JobState};
 
 use super::Client;
 use crate::progress::Monitor;
 use crate::rows::RowFlags;
-use crate::units;
+use crate::{terminal, top_functions, units};
 
 const REFRESH: Duration = Duration::from_millis(250);
 /// Short enough for any proxy on the way.
@@ -32,6 +33,10 @@ impl Client {
 
     pub async fn actions(&self, id: i64) -> anyhow::Result<Actions> {
         self.json(self.get(&format!("jobs/{id}/actions"))).await
+    }
+
+    pub async fn profile(&self, id: i64) -> anyhow::Result<ProfileFile> {
+        self.json(self.get(&format!("jobs/{id}/profile"))).await
     }
 
     /// Answers the job once it has stopped.
@@ -116,6 +121,9 @@ impl Client {
             })
             .await?;
         monitor.finish(&job.counters);
+        if job.profile {
+            terminal::note(&top_functions::describe(&self.profile(job.id).await?));
+        }
         if let (JobState::Succeeded, Some(time)) = (job.state, units::running_time(&job)) {
             monitor.note(&format!("job {} succeeded in {time} (seed {})", job.id, job.seed));
         }

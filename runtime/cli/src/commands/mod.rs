@@ -11,6 +11,7 @@ mod launcher;
 mod migrate;
 mod modules;
 mod new;
+mod profile;
 mod psql;
 mod run;
 mod scale;
@@ -40,6 +41,7 @@ pub enum Command {
     Logs(job::LogsArgs),
     Result(job::ResultArgs),
     Explain(explain::Args),
+    Profile(profile::Args),
     Cancel(job::CancelArgs),
     Retry(submit::RetryArgs),
     Modules(modules::Args),
@@ -74,6 +76,7 @@ impl Command {
             Self::Logs(args) => job::logs(args),
             Self::Result(args) => job::result(args),
             Self::Explain(args) => explain::run(args),
+            Self::Profile(args) => profile::run(args),
             Self::Cancel(args) => job::cancel(args),
             Self::Retry(args) => submit::retry(args),
             Self::Modules(args) => modules::run(args),

@@ -25,6 +25,9 @@ pub struct Args {
     /// Writes the job's actions and stages to this file as JSON, also when it fails
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Writes the profile to this file, which speedscope opens
+    #[arg(long, value_name = "FILE", requires = "profile")]
+    save_profile: Option<PathBuf>,
     #[command(flatten)]
     rows: RowFlags,
     #[command(flatten)]
@@ -33,14 +36,27 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     // Opened first, so that a wrong path does not cost a whole run.
-    let report = args.report.map(|path| {
-        File::create(&path).with_context(|| format!("cannot write the report {}", path.display()))
-    });
-    let report = report.transpose()?;
+    let report = args.report.map(|path| JsonFile::create("report", path)).transpose()?;
+    let profile = args.save_profile.map(|path| JsonFile::create("profile", path)).transpose()?;
     let ended = local::run(args.job, args.local)?;
-    if let Some(mut file) = report {
-        let json = serde_json::to_string(&Actions { actions: ended.actions })?;
-        file.write_all(format!("{json}\n").as_bytes()).context("cannot write the report")?;
-    }
+    report.map(|file| file.write(&Actions { actions: ended.actions })).transpose()?;
+    profile.map(|file| file.write(&ended.profile)).transpose()?;
     args.rows.print(&ended.rows?)
+}
+
+struct JsonFile {
+    file: File,
+    failure: String,
+}
+
+impl JsonFile {
+    fn create(what: &str, path: PathBuf) -> anyhow::Result<Self> {
+        let failure = format!("cannot write the {what} {}", path.display());
+        Ok(Self { file: File::create(path).context(failure.clone())?, failure })
+    }
+
+    fn write(mut self, value: &impl serde::Serialize) -> anyhow::Result<()> {
+        let json = serde_json::to_string(value)?;
+        self.file.write_all(format!("{json}\n").as_bytes()).context(self.failure)
+    }
 }

@@ -101,6 +101,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             parallelism: args.options.parallelism,
             max_attempts: args.max_attempts,
             seed: args.options.seed,
+            profile: args.options.profile,
             labels: args.labels.into_iter().collect(),
         };
         args.start.start(&client, client.post("jobs").json(&job)).await

@@ -273,6 +273,7 @@ impl Runner {
         let task = Task {
             run: run.id,
             action: action.number,
+            stage: action.first_stage.saturating_add(run.task.stage as u32),
             rdd: action.plan.last_rdd(run.task.stage).id,
             partition: run.task.partition,
             shuffle: action.plan.stages[run.task.stage].shuffle,

@@ -222,7 +222,7 @@ impl Journal {
         self.is_closed
     }
 
-    /// All but the log.
+    /// All but the log and the profile.
     pub fn take(&mut self) -> Progress {
         let mut actions = std::mem::take(&mut self.ended_actions);
         self.ended_stages = 0;
@@ -238,8 +238,8 @@ impl Journal {
             tasks_total: self.tasks_total,
             actions,
             tasks,
-            log: String::new(),
             counters: self.counters.take(),
+            ..Progress::default()
         }
     }
 }

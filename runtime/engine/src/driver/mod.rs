@@ -27,6 +27,7 @@ use crate::fault::{contain, internal, io};
 use crate::limits::mib;
 use crate::log::Log;
 use crate::peer::Hosted;
+use crate::profile::Profile;
 use crate::resources::JobResources;
 use crate::sandbox::{Allowance, Entry};
 use crate::stop::{CancelOnDrop, Stop};
@@ -41,6 +42,7 @@ pub struct JobHandle {
     stop: CancelOnDrop,
     journal: Arc<Mutex<Journal>>,
     log: Arc<Mutex<Log>>,
+    profile: Arc<Mutex<Profile>>,
     outcome: futures::lock::Mutex<oneshot::Receiver<Outcome>>,
 }
 
@@ -53,6 +55,7 @@ struct Job {
     stop: Stop,
     journal: Arc<Mutex<Journal>>,
     log: Arc<Mutex<Log>>,
+    profile: Arc<Mutex<Profile>>,
 }
 
 impl JobHandle {
@@ -75,10 +78,12 @@ impl JobHandle {
             stop: Stop::default(),
             journal: Arc::default(),
             log: Arc::new(Mutex::new(Log::new(limits))),
+            profile: Arc::default(),
         };
 
         let (sender, mut outcome) = oneshot::channel();
         let (stop, journal, log) = (job.stop.clone(), job.journal.clone(), job.log.clone());
+        let profile = Arc::clone(&job.profile);
         let drive = move || {
             let id = spec.id;
             let result = contain(|| job.drive(spec));
@@ -94,7 +99,7 @@ impl JobHandle {
             (sender, outcome) = oneshot::channel();
             let _ = sender.send(Outcome::Retry(io("start the driver's thread")(error)));
         }
-        Self { stop: CancelOnDrop(stop), journal, log, outcome: outcome.into() }
+        Self { stop: CancelOnDrop(stop), journal, log, profile, outcome: outcome.into() }
     }
 
     /// Resolves once the driver and its tasks here have stopped and the other workers have been told.
@@ -115,6 +120,7 @@ impl JobHandle {
         let mut log = self.log.lock();
         Progress {
             log: if journal.is_closed() { log.take_all() } else { log.take_head() },
+            stacks: self.profile.lock().take_changed(),
             ..journal.take()
         }
     }
@@ -124,8 +130,9 @@ impl Job {
     fn drive(&self, spec: JobSpec) -> Result<ResultRows, Fault> {
         let Self { worker, resources, stop, .. } = self;
         resources.wait_for_driver(stop, ADMISSION_PATIENCE)?;
-        let load = || worker.programs.get(spec.module, resources, stop, || self.host.load_module());
-        let program = match worker.programs.recall(spec.module) {
+        let load =
+            || worker.programs.get(spec.variant(), resources, stop, || self.host.load_module());
+        let program = match worker.programs.recall(spec.variant()) {
             Some(program) => program,
             None => resources.while_driver_blocks(0, stop, load)?,
         };
@@ -135,7 +142,15 @@ impl Job {
         stop.start_timeout(spec.timeout.unwrap_or(default_timeout).min(longest));
 
         let (info, log, resources) = (self.info.clone(), self.log.clone(), resources.clone());
-        let parts = AttemptParts { spec, info, program, resources, stop: stop.clone(), log };
+        let parts = AttemptParts {
+            spec,
+            info,
+            program,
+            resources,
+            stop: stop.clone(),
+            log,
+            profile: self.profile.clone(),
+        };
         let attempt = Attempt::new(worker, parts, |name| self.host.load_file(name))?;
         worker.host(Hosted { attempt: Arc::clone(&attempt), driver: None });
         let allowance = Allowance::new(&attempt, attempt.info.memory_bytes, stop.clone());

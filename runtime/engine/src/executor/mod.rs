@@ -42,6 +42,8 @@ pub(crate) struct Task {
     pub run: RunId,
     /// The number of the action, and so of its snapshot.
     pub action: u32,
+    /// Its id among all of the attempt's stages.
+    pub stage: u32,
     pub rdd: RddId,
     pub partition: u32,
     /// What it writes, unless it belongs to the result stage.

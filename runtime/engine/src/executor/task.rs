@@ -64,7 +64,8 @@ pub(super) fn run(
     let random_stream = [1, task.rdd.0, partition];
     let sandbox =
         attempt.sandbox(task.run.0, Arc::clone(&allowance), grant.interrupt, random_stream, None);
-    let exit = sandbox.run(role, Entry::Task { snapshot, shuffle, partition })?;
+    let exit =
+        sandbox.run(role, Entry::Task { snapshot, stage: task.stage, shuffle, partition })?;
 
     let TaskRole { shuffle, result, cached, updates, mut figures, .. } = exit.role;
     let took = started.elapsed();

@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 use wisk_abi::{Fault, code};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Digest, check, compiler, rewrite};
+use super::{Digest, Variant, check, compiler, rewrite};
 use crate::Limits;
 use crate::fault::{internal, io};
 use crate::resources::JobResources;
@@ -27,7 +27,7 @@ const BYTES_KEPT_IN_MEMORY: u64 = 256 << 20;
 const KEPT_ON_DISK: u64 = 4 << 30;
 /// …unless they are so new that another process may be at work on them.
 const SPARED: Duration = Duration::from_secs(3600);
-/// Changes whenever [`rewrite::for_sandboxes`] does, or what a module is checked for.
+/// Changes whenever a rewrite does, or what a module is checked for.
 const REWRITE_VERSION: u32 = 5;
 
 pub(crate) struct Programs {
@@ -41,7 +41,7 @@ pub(crate) struct Programs {
 
 #[derive(Clone)]
 struct Loaded {
-    digest: Digest,
+    variant: Variant,
     program: Arc<Program>,
     /// The most memory that it can come to hold: reading a gap in its data fills that gap for good.
     bytes: u64,
@@ -66,27 +66,28 @@ impl Programs {
     /// Calls `fetch` only for a module that the cache lacks.
     pub fn get(
         &self,
-        digest: Digest,
+        variant: Variant,
         resources: &JobResources,
         stop: &Stop,
         fetch: impl FnOnce() -> Result<Vec<u8>, Fault>,
     ) -> Result<Arc<Program>, Fault> {
-        if let Some(program) = self.recall(digest) {
+        let digest = variant.digest;
+        if let Some(program) = self.recall(variant) {
             return Ok(program);
         }
         let _lock = self.lock(digest, stop)?;
-        if let Some(program) = self.recall(digest) {
+        if let Some(program) = self.recall(variant) {
             return Ok(program);
         }
 
         // Whatever is missing, damaged or stale is made again.
         let stored = self.wasm(digest).ok().filter(|wasm| Digest::of(wasm) == digest);
-        let new = match stored.as_deref().map(|wasm| self.load(digest, wasm)) {
+        let new = match stored.as_deref().map(|wasm| self.load(variant, wasm)) {
             Some(Ok(loaded)) => loaded,
             _ => {
                 let wasm = stored.map_or_else(fetch, Ok)?;
-                self.compile(digest, &wasm, resources, stop)?;
-                self.load(digest, &wasm)?
+                self.compile(variant, &wasm, resources, stop)?;
+                self.load(variant, &wasm)?
             }
         };
         let (mut loaded, mut room) = (self.loaded.lock(), BYTES_KEPT_IN_MEMORY);
@@ -102,17 +103,18 @@ impl Programs {
     }
 
     /// A module that is loaded already.
-    pub fn recall(&self, digest: Digest) -> Option<Arc<Program>> {
+    pub fn recall(&self, variant: Variant) -> Option<Arc<Program>> {
         let mut loaded = self.loaded.lock();
-        let index = loaded.iter().position(|entry| entry.digest == digest)?;
+        let index = loaded.iter().position(|entry| entry.variant == variant)?;
         let entry = loaded.remove(index)?;
         loaded.push_front(entry.clone());
         Some(entry.program)
     }
 
-    fn load(&self, digest: Digest, wasm: &[u8]) -> Result<Loaded, Fault> {
+    fn load(&self, variant: Variant, wasm: &[u8]) -> Result<Loaded, Fault> {
+        let digest = variant.digest;
         check::check_size(wasm, &self.limits)?;
-        let compiled = self.compiled_path(digest);
+        let compiled = self.compiled_path(variant);
         let sealed = fs::read(&compiled).map_err(io("read from the compile cache"))?;
         // wasmtime would run damaged machine code as it is.
         if sealed.split_last_chunk().is_none_or(|(code, found)| *found != seal(digest, code)) {
@@ -125,16 +127,17 @@ impl Programs {
             let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
         }
         let program = Arc::new(self.runtime.load(&compiled, initial)?);
-        Ok(Loaded { digest, program, bytes: wasm.len() as u64 + memory.data_end() })
+        Ok(Loaded { variant, program, bytes: wasm.len() as u64 + memory.data_end() })
     }
 
     fn compile(
         &self,
-        digest: Digest,
+        variant: Variant,
         wasm: &[u8],
         resources: &JobResources,
         stop: &Stop,
     ) -> Result<(), Fault> {
+        let Variant { digest, is_profiled } = variant;
         if Digest::of(wasm) != digest {
             return Err(internal(format!("the bytes given for module {digest} are not its own")));
         }
@@ -143,11 +146,11 @@ impl Programs {
         const DOING: &str = "write to the compile cache";
         let create = || NamedTempFile::new_in(&self.folder).map_err(io(DOING));
         let (mut source, mut compiled) = (create()?, create()?);
-        compiler::compile(wasm, compiled.as_file(), &self.limits, resources, stop)?;
+        compiler::compile(wasm, is_profiled, compiled.as_file(), &self.limits, resources, stop)?;
         let code = fs::read(compiled.path()).map_err(io(DOING))?;
         compiled.write_all(&seal(digest, &code)).map_err(io(DOING))?;
         source.write_all(wasm).map_err(io(DOING))?;
-        compiled.persist(self.compiled_path(digest)).map_err(io(DOING))?;
+        compiled.persist(self.compiled_path(variant)).map_err(io(DOING))?;
         source.persist(self.path(digest, "wasm")).map_err(io(DOING))?;
         Ok(())
     }
@@ -191,8 +194,9 @@ impl Programs {
         Ok(())
     }
 
-    fn compiled_path(&self, digest: Digest) -> PathBuf {
-        self.path(digest, &format!("{:016x}.cwasm", self.engine_version))
+    fn compiled_path(&self, variant: Variant) -> PathBuf {
+        let mark = if variant.is_profiled { ".profiled" } else { "" };
+        self.path(variant.digest, &format!("{:016x}{mark}.cwasm", self.engine_version))
     }
 
     fn path(&self, digest: Digest, ending: &str) -> PathBuf {

@@ -15,7 +15,7 @@ use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use wisk_abi::{Fault, code};
 
-use super::{check, invalid, rewrite};
+use super::{check, invalid, rewrite, sample_points};
 use crate::fault::{internal, io, over_limit, storable};
 use crate::limits::mib;
 use crate::resources::JobResources;
@@ -48,12 +48,19 @@ struct Order {
     secs: u64,
     /// Whether to go on after the check, and write machine code to stdout.
     compiles: bool,
+    is_profiled: bool,
 }
 
 /// Says why a module cannot run, without compiling it. Blocks, usually for milliseconds.
 pub fn check_module(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
     let memory_bytes = CHECK_BYTES + CHECK_COPIES * wasm.len() as u64;
-    let order = Order { limits: limits.clone(), memory_bytes, secs: CHECK_SECS, compiles: false };
+    let order = Order {
+        limits: limits.clone(),
+        memory_bytes,
+        secs: CHECK_SECS,
+        compiles: false,
+        is_profiled: false,
+    };
     CHECKS.0.send(()).map_err(internal)?;
     let checked = order.run(wasm, Stdio::null(), &Stop::default());
     CHECKS.1.recv().map_err(internal)?;
@@ -67,6 +74,7 @@ pub fn check_module(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
 /// Checks a module, and writes its machine code to `output`.
 pub(super) fn compile(
     wasm: &[u8],
+    is_profiled: bool,
     output: &File,
     limits: &Limits,
     resources: &JobResources,
@@ -77,7 +85,8 @@ pub(super) fn compile(
             // Or a very small worker could compile nothing.
             let memory_bytes = granted.max(wanted.min(USUAL_BYTES));
             let secs = limits.compile_secs;
-            let order = Order { limits: limits.clone(), memory_bytes, secs, compiles: true };
+            let order =
+                Order { limits: limits.clone(), memory_bytes, secs, compiles: true, is_profiled };
             let output = output.try_clone().map_err(io("start the compiler"))?;
             Ok((order.run(wasm, output.into(), stop), memory_bytes))
         })
@@ -101,7 +110,17 @@ pub(super) fn compile(
         );
         return Err(Fault::new(code::IO, message));
     }
-    result
+    result.map_err(|fault| if is_profiled { of_profiled_variant(fault) } else { fault })
+}
+
+/// The usual codes would mark the module as one that no job can run.
+fn of_profiled_variant(fault: Fault) -> Fault {
+    match fault.code.as_str() {
+        code::COMPILE_MEMORY | code::COMPILE_TIMEOUT | code::INVALID_MODULE => {
+            Fault::new("profile_failed", format!("the module cannot be profiled: {fault}"))
+        }
+        _ => fault,
+    }
 }
 
 /// The child process. `main` calls this first of all if its first argument is [`COMPILER_ARGUMENT`].
@@ -150,6 +169,8 @@ impl Order {
         if !self.compiles {
             return Ok(());
         }
+        let rewritten =
+            if self.is_profiled { sample_points::add_to(rewritten)? } else { rewritten };
         let engine = sandbox::wasm_engine(&self.limits)?;
         let compiled = engine.precompile_module(&rewritten).map_err(invalid)?;
         let mut stdout = std::io::stdout();

@@ -4,6 +4,7 @@ mod cache;
 mod check;
 mod compiler;
 mod rewrite;
+mod sample_points;
 mod short_copy;
 
 use std::fmt;
@@ -42,6 +43,14 @@ impl FromStr for Digest {
         hex::decode_to_slice(text, &mut bytes).map_err(|_| "a digest is 64 hex digits")?;
         Ok(Self(bytes))
     }
+}
+
+/// One of the two ways in which a module is compiled.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Variant {
+    pub digest: Digest,
+    /// With [`sample_points`].
+    pub is_profiled: bool,
 }
 
 fn invalid(why: impl fmt::Display) -> Fault {

@@ -9,7 +9,7 @@ use wisk_abi::Fault;
 
 use super::Peer;
 use super::client::PATIENCE;
-use super::relay::{Received, Unconfirmed};
+use super::relay::{Received, Relayed};
 use super::wire::{End, Free, Launch, Ping, Pong};
 use crate::attempt::Attempt;
 use crate::blocks::BlockId;
@@ -62,8 +62,8 @@ impl RemoteExecutor {
         let replies: Vec<_> = executors.iter().map(|it| it.link.peer.start(End)).collect();
         for (executor, reply) in executors.iter().zip(replies) {
             let left = patience.saturating_sub(since.elapsed());
-            if let Ok(logged) = reply.wait_for(left, &Stop::default()) {
-                executor.link.relay(logged);
+            if let Ok(relayed) = reply.wait_for(left, &Stop::default()) {
+                executor.link.relay(relayed);
             }
         }
     }
@@ -77,9 +77,9 @@ impl Link {
             tokio::time::sleep(PING_EVERY).await;
             let ping = Ping(*self.received.lock());
             match tokio::time::timeout(PATIENCE, self.peer.call(ping)).await {
-                Ok(Ok(Pong { started, other_tasks, logged })) => {
+                Ok(Ok(Pong { started, other_tasks, relayed })) => {
                     *self.started.lock() = (Instant::now(), started);
-                    self.relay(logged);
+                    self.relay(relayed);
                     if told.replace(other_tasks) != Some(other_tasks) {
                         (self.on_change)(Ok(other_tasks));
                     }
@@ -90,10 +90,13 @@ impl Link {
         }
     }
 
-    fn relay(&self, logged: Unconfirmed) {
+    fn relay(&self, Relayed { log, stacks }: Relayed) {
+        if let Some(profiler) = &self.attempt.profiler {
+            profiler.profile.lock().merge(stacks);
+        }
         // Held while writing, so that no later piece gets in first.
         let mut received = self.received.lock();
-        if let Err(fault) = self.attempt.log(&received.accept(logged)) {
+        if let Err(fault) = self.attempt.log(&received.accept(log)) {
             self.attempt.stop.raise(fault);
         }
     }
@@ -106,8 +109,8 @@ impl Executor for RemoteExecutor {
         let (locations, kept) = published.unzip();
         let launch = Launch { task, locations, received: *link.received.lock() };
         let call = self.link.peer.spawn(launch, move |reply| match reply {
-            Ok((report, logged)) => {
-                link.relay(logged);
+            Ok((report, relayed)) => {
+                link.relay(relayed);
                 done(report);
             }
             Err(fault) => (link.on_change)(Err(fault)),

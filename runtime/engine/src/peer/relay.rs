@@ -1,4 +1,4 @@
-//! Carries what tasks log to their driver, once and in order.
+//! Carries what tasks log to their driver, once and in order, and the samples of their profile.
 //!
 //! Text rides on replies, which may overtake each other or be abandoned. So each reply repeats
 //! every piece that the driver has not yet confirmed.
@@ -6,6 +6,16 @@
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
+
+use crate::StackTime;
+
+/// What rides on a reply.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Relayed {
+    pub log: Unconfirmed,
+    /// Sent only once, since a profile can do without the few that are lost.
+    pub stacks: Vec<StackTime>,
+}
 
 /// The pieces of a worker's log from number `first` on.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use wisk_abi::{Fault, code};
 
 use super::client::PATIENCE;
-use super::relay::{Received, Unconfirmed};
+use super::relay::{Received, Relayed, Unconfirmed};
 use super::shuffle_locations::{CachedLocations, Locations};
 use super::wire::{
     self, End, Envelope, Free, GetChunks, GetFile, GetLocations, GetManifest, GetModule, Launch,
@@ -55,12 +55,13 @@ impl Hosted {
         self.driver.as_deref().ok_or_else(|| over(self.attempt.spec.id))
     }
 
-    /// What tasks have logged that the driver may lack.
-    fn logged(&self, received: Received) -> Result<Unconfirmed, Fault> {
+    /// What tasks have logged and sampled that the driver may lack.
+    fn relayed(&self, received: Received) -> Result<Relayed, Fault> {
         let mut log = self.remote_driver()?.log.lock();
         log.confirm(received);
         log.push(self.attempt.log.lock().take_all());
-        Ok(log.clone())
+        let stacks = self.attempt.profiler.as_ref().map(|it| it.profile.lock().take_all());
+        Ok(Relayed { log: log.clone(), stacks: stacks.unwrap_or_default() })
     }
 }
 
@@ -88,14 +89,14 @@ async fn answer(worker: &Arc<Worker>, envelope: Envelope) -> Result<Bytes, Fault
                 task.inputs.shuffles = hosted.remote_driver()?.locations(number).await?;
             }
             let report = run(worker, &hosted, task).await?;
-            reply::<Launch>((report, hosted.logged(received)?))
+            reply::<Launch>((report, hosted.relayed(received)?))
         }
         Request::Ping(Ping(received)) => {
             let hosted = hosted()?;
-            let (attempt, logged) = (&hosted.attempt, hosted.logged(received)?);
+            let (attempt, relayed) = (&hosted.attempt, hosted.relayed(received)?);
             let (started, other_tasks) =
                 (attempt.started.ages(), attempt.resources.tasks_of_others());
-            reply::<Ping>(Pong { started, other_tasks, logged })
+            reply::<Ping>(Pong { started, other_tasks, relayed })
         }
         Request::Free(Free(blocks)) => {
             let attempt = hosted()?.attempt;
@@ -109,7 +110,7 @@ async fn answer(worker: &Arc<Worker>, envelope: Envelope) -> Result<Bytes, Fault
             let hosted = hosted()?;
             let end = move || {
                 worker.end_attempt(id);
-                hosted.logged(Received::default())
+                hosted.relayed(Received::default())
             };
             blocking::<End>(end).await
         }
@@ -183,9 +184,17 @@ fn enlist(worker: &Worker, request: Enlist, stop: &Stop) -> Result<u32, Fault> {
     })?;
     let compress = driver.is_far();
     let fetch_module = || driver.start(GetModule { compress }).wait(stop)?.unpack();
-    let program = worker.programs.get(spec.module, &resources, stop, fetch_module)?;
+    let program = worker.programs.get(spec.variant(), &resources, stop, fetch_module)?;
     let log = Arc::new(Mutex::new(Log::new(&worker.limits)));
-    let parts = AttemptParts { spec, info, program, resources, stop: Stop::default(), log };
+    let parts = AttemptParts {
+        spec,
+        info,
+        program,
+        resources,
+        stop: Stop::default(),
+        log,
+        profile: Arc::default(),
+    };
     let attempt = Attempt::new(worker, parts, |name| {
         driver.start(GetFile { name: name.to_owned(), compress }).wait(stop)?.unpack()
     })?;

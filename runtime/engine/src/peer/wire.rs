@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use wisk_abi::{Fault, JobInfo, code};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::relay::{Received, Unconfirmed};
+use super::relay::{Received, Relayed};
 use super::shuffle_locations::Locations;
 use crate::blocks::BlockId;
 use crate::executor::{Batch, Report, Task};
@@ -20,7 +20,7 @@ use crate::{AttemptId, JobSpec, Member};
 
 /// The first byte of every message. Workers of different versions do not share a job's tasks.
 /// Change it with any type that these messages hold.
-const VERSION: u8 = 3;
+const VERSION: u8 = 4;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Envelope {
@@ -54,10 +54,10 @@ macro_rules! messages {
 
 messages! {
     Enlist -> u32,
-    Launch -> (Report, Unconfirmed),
+    Launch -> (Report, Relayed),
     Ping -> Pong,
     Free -> (),
-    End -> Unconfirmed,
+    End -> Relayed,
     GetModule -> Payload,
     GetFile -> Payload,
     GetLocations -> Arc<Locations>,
@@ -92,7 +92,7 @@ pub(crate) struct Pong {
     pub started: Vec<(RunId, Duration)>,
     /// How many tasks other jobs have there.
     pub other_tasks: u32,
-    pub logged: Unconfirmed,
+    pub relayed: Relayed,
 }
 
 #[derive(Serialize, Deserialize)]

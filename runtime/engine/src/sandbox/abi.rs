@@ -57,7 +57,11 @@ fn call(
     let (clock_nanos, descriptors_in_use) =
         (guest.wasi.clock.now(), guest.wasi.descriptors_in_use());
     let image = Image { memory, globals, clock_nanos, descriptors_in_use };
+    guest.sampler.iter_mut().for_each(|sampler| sampler.note_request(&request));
     let reply = guest.perform(request, &memory[body], image);
+    if let (Some(sampler), Ok(reply)) = (&mut guest.sampler, &reply) {
+        sampler.note_reply(reply, &mut guest.streams);
+    }
     guest.reply_with(reply, parsed_bytes)
 }
 
@@ -75,6 +79,7 @@ fn read(mut caller: Caller<Guest>, stream: u32, buffer: u32, len: u32) -> wasmti
     let (memory, guest) = Guest::split(&mut caller)?;
     let buffer = guest.span(memory, buffer, len)?;
     let buffer = &mut memory[buffer];
+    guest.note_use_of(StreamId(stream));
     let stop = &guest.sandbox.allowance.stop;
     let result = match guest.streams.get(StreamId(stream)) {
         Some(Stream::Input(file)) => file.read(buffer).inspect(|&read| {
@@ -95,6 +100,7 @@ fn write(
 ) -> wasmtime::Result<i64> {
     let (memory, guest) = Guest::split(&mut caller)?;
     let frame = &memory[guest.span(memory, frame, len)?];
+    guest.note_use_of(StreamId(stream));
     let stop = &guest.sandbox.allowance.stop;
     let result = match guest.streams.get(StreamId(stream)) {
         _ if frame.is_empty() => Err(stop.misuse("a frame is empty")),
@@ -108,6 +114,12 @@ fn write(
 impl Guest {
     fn span(&self, memory: &[u8], pointer: u32, len: u32) -> Result<Range<usize>, Fault> {
         span(memory, pointer, len).ok_or_else(|| self.misuse("a pointer lies outside its memory"))
+    }
+
+    fn note_use_of(&mut self, stream: StreamId) {
+        if let Some(sampler) = &mut self.sampler {
+            sampler.note_use_of(stream, self.streams.get(stream).as_deref());
+        }
     }
 
     fn misuse(&self, what: impl std::fmt::Display) -> Fault {

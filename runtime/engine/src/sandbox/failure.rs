@@ -8,7 +8,7 @@ use crate::fault::{internal, storable};
 
 const LONGEST_MESSAGE: usize = 16 << 10;
 const MOST_FRAMES: usize = 16;
-const LONGEST_FRAME: usize = 240;
+pub(super) const LONGEST_FRAME: usize = 240;
 
 /// Codes that only the host may give, since the service acts on them.
 const RESERVED: &[&str] = &[
@@ -43,6 +43,10 @@ const STARTING: &[&str] = &["__rust_begin_short_backtrace", "std::rt::lang_start
 
 /// The empty name stands for the rest of a path, after a `<…>` or a `{{closure}}`.
 const PLUMBING: &[&str] = &["", "alloc", "core", "std", "wisk_sdk"];
+
+/// What the standard library and the SDK bring with them.
+const BUNDLED: &[&str] =
+    &["__rustc", "compiler_builtins", "dlmalloc", "hashbrown", "memchr", "serde", "serde_core"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("exit with status {0}")]
@@ -173,9 +177,6 @@ pub(super) fn describe_backtrace(backtrace: &WasmBacktrace) -> String {
 
 /// `names` go from the innermost call outwards.
 fn describe<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    // A short name can demangle to a megabyte.
-    let cut = |name: &str| storable(name, 4096);
-    let demangle = |name: &str| cut(&format!("{:#}", rustc_demangle::demangle(&cut(name))));
     let mut names: Vec<String> = names.map(demangle).collect();
     let is_in = |markers: &[&str], name: &str| markers.iter().any(|marker| name.contains(marker));
     let start = names.iter().rposition(|name| is_in(PANICKING, name)).map_or(0, |last| last + 1);
@@ -188,11 +189,27 @@ fn describe<'a>(names: impl Iterator<Item = &'a str>) -> String {
     if lines.is_empty() { lines } else { format!("\nbacktrace:{lines}") }
 }
 
+pub(super) fn demangle(name: &str) -> String {
+    // A short name can demangle to a megabyte.
+    let cut = |name: &str| storable(name, 4096);
+    cut(&format!("{:#}", rustc_demangle::demangle(&cut(name))))
+}
+
+/// Whether a demangled name is that of a function of the SDK, or of Rust's or C's standard library.
+pub fn is_library_function(name: &str) -> bool {
+    crates_in(name).all(|first| PLUMBING.contains(&first) || BUNDLED.contains(&first))
+}
+
 /// Whether every path in a function's name begins in a crate that jobs only use.
 fn is_plumbing(name: &str) -> bool {
+    name == TASK_EXPORT
+        || (name.contains("::") && crates_in(name).all(|first| PLUMBING.contains(&first)))
+}
+
+/// The start of each path in a function's name.
+fn crates_in(name: &str) -> impl Iterator<Item = &str> {
     let paths = name.split(|letter: char| !(letter.is_alphanumeric() || "_:".contains(letter)));
-    let mut crates = paths.filter_map(|path| path.split_once("::")).map(|(first, _)| first);
-    name == TASK_EXPORT || (name.contains("::") && crates.all(|first| PLUMBING.contains(&first)))
+    paths.filter_map(|path| path.split_once("::")).map(|(first, _)| first)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@
 use wasmtime::{Engine, FuncType, Linker, Val, ValType};
 use wisk_abi::IMPORT_MODULE;
 
-use super::{Guest, abi, wasi};
+use super::{Guest, abi, sampler, wasi};
 
 pub(super) const WASI_MODULE: &str = "wasi_snapshot_preview1";
 
@@ -79,6 +79,7 @@ pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     let mut linker = Linker::new(engine);
     abi::link(&mut linker)?;
     wasi::link(&mut linker)?;
+    sampler::link(&mut linker)?;
     for (name, signature) in WASI_REFUSED {
         let parameters = signature.chars().take_while(|letter| *letter != '>');
         let parameters =

@@ -4,14 +4,14 @@
 //! of a loop. To interrupt it, another thread shuts that page, and the read faults. The signal handler
 //! decides nothing: it reads one word, and sleeps on that word while the guest is paused.
 //!
-//! So no other host code can run at a poll. Whatever needs the guest's stack, such as a profiler,
-//! must compile the module with wasmtime's epochs, whose callback is an ordinary call. Epochs are not
-//! used otherwise, since their branch and call make Cranelift move a loop's values to the stack.
+//! So no other host code can run at a poll, and the profiler adds calls of its own. wasmtime's epochs
+//! are not used, since their branch and call make Cranelift move a loop's values to the stack.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use wasmtime::Store;
@@ -41,6 +41,8 @@ pub(crate) struct Interrupt {
     has_trapped: AtomicBool,
     /// Held while `word` changes. The handler never takes it.
     guest: Mutex<Option<(PollPage, Stop)>>,
+    /// The length of the pauses that have ended, and the start of one that has not.
+    pauses: Mutex<(Duration, Option<Instant>)>,
 }
 
 /// The guest can be interrupted until this is dropped.
@@ -122,7 +124,14 @@ impl Interrupt {
         self.word.load(SeqCst) & STATE
     }
 
+    pub(super) fn time_paused(&self) -> Duration {
+        let (ended, began) = *self.pauses.lock();
+        ended + began.map(|began| began.elapsed()).unwrap_or_default()
+    }
+
     fn set_state(&self, state: u32) {
+        let so_far = self.time_paused();
+        *self.pauses.lock() = (so_far, (state == PAUSED).then(Instant::now));
         let next_count = (self.word.load(SeqCst) | STATE).wrapping_add(1);
         if self.word.swap(next_count | state, SeqCst) & STATE == PAUSED {
             atomic_wait::wake_all(&self.word);

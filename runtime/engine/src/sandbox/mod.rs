@@ -11,6 +11,8 @@ mod mapping;
 mod memory;
 mod page_map;
 mod runtime;
+mod sample_clock;
+mod sampler;
 mod snapshot;
 mod spares;
 mod streams;
@@ -25,11 +27,15 @@ use wisk_abi::{Fault, Request, StreamId, TASK_EXPORT};
 use wisk_data::Access;
 
 pub(crate) use allowance::Allowance;
+pub use failure::is_library_function;
 use interrupt::Attached;
 pub(crate) use interrupt::Interrupt;
 use mapping::PollPage;
 pub use mapping::check_address_space;
 pub(crate) use runtime::{FEATURES, Program, Runtime, thread_stack_bytes, wasm_engine};
+pub(crate) use sample_clock::MOST_TICKS;
+use sampler::Sampler;
+pub(crate) use sampler::{CLOCK_IMPORT, PROFILER_MODULE, Profiler, SAMPLE_IMPORT, SamplePoint};
 pub(crate) use snapshot::{Image, Manifest, Snapshot, SnapshotFile};
 pub(crate) use spares::SpareMemories;
 pub(crate) use streams::{Stream, Streams};
@@ -59,7 +65,7 @@ pub(crate) struct Call<'a> {
 
 pub(crate) enum Entry<'a> {
     Main,
-    Task { snapshot: &'a Snapshot, shuffle: u32, partition: u32 },
+    Task { snapshot: &'a Snapshot, stage: u32, shuffle: u32, partition: u32 },
 }
 
 pub(crate) struct Sandbox {
@@ -79,6 +85,8 @@ pub(crate) struct Guest {
     globals: Vec<Global>,
     streams: Streams,
     wasi: Wasi,
+    /// Only a task of a job that is profiled has one.
+    sampler: Option<Sampler>,
     /// What `reply` copies out.
     reply: Vec<u8>,
     /// The last fault that the guest was told of, and may die of.
@@ -104,6 +112,12 @@ impl Sandbox {
                 (snapshot, Wasi::new(snapshot.clock_now(), snapshot.descriptors_in_use))
             }
         };
+        let sampler = match (&attempt.profiler, &entry) {
+            (Some(profiler), &Entry::Task { stage, shuffle, .. }) => {
+                Some(Sampler::new(profiler, &self.interrupt, stage, shuffle))
+            }
+            _ => None,
+        };
         if !self.allowance.grow_guest(snapshot.memory_bytes) {
             return Err(self.allowance.exhausted());
         }
@@ -114,6 +128,7 @@ impl Sandbox {
             globals: Vec::new(),
             streams: Streams::new(&self.allowance, self.attempt.limits.streams),
             wasi,
+            sampler,
             reply: Vec::new(),
             last_answered: None,
             was_refused_memory: false,
@@ -122,11 +137,14 @@ impl Sandbox {
         };
         let poll_page = memory.poll_page();
         let ((guest, result), memory) = memory.use_in(|| {
-            let mut store = Store::new(program.instances.module().engine(), guest);
+            let mut store = Store::new(program.engine(), guest);
             store.limiter(|guest| guest);
             let restored = restore(&mut store, program, snapshot, poll_page);
             let result = restored.and_then(|(instance, attached)| {
                 let ran = enter(&mut store, instance, &entry);
+                if let (Some(sampler), Err(error)) = (&mut store.data_mut().sampler, &ran) {
+                    sampler.note_error(error);
+                }
                 failure::explain(
                     &mut store,
                     ran,
@@ -140,6 +158,7 @@ impl Sandbox {
             attempt.spares.keep(memory, snapshot, tenant);
         }
         let flushed = guest.wasi.console.lock().flush(&attempt);
+        guest.sampler.into_iter().for_each(Sampler::finish);
         let role: Box<dyn Any> = guest.role;
         let role = *role.downcast().map_err(|_| internal("a sandbox changed its role"))?;
         Ok(Exit { role, result: result.and(flushed), input_bytes: guest.input_bytes })
@@ -155,7 +174,7 @@ fn restore(
     let Sandbox { interrupt, allowance, .. } = &store.data().sandbox;
     let (interrupt, stop) = (Arc::clone(interrupt), allowance.stop.clone());
     let attached = interrupt.attach(store, poll_page, stop)?;
-    let instance = program.instances.instantiate(&mut *store).map_err(|error| {
+    let instance = program.instantiate(store).map_err(|error| {
         failure::of_instantiation(&error).unwrap_or_else(|| io("start a sandbox")(error))
     })?;
     let mut export = |index| instance.get_module_export(&mut *store, index);

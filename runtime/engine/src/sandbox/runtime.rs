@@ -5,10 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use wasmparser::WasmFeatures;
-use wasmtime::{Config, Engine, InstancePre, Linker, ModuleExport};
+use wasmtime::{
+    Config, Engine, Extern, Instance, InstancePre, Linker, Module, ModuleExport, Store,
+};
 use wisk_abi::Fault;
 
 use super::mapping::{self, Memories};
+use super::sampler::PROFILER_MODULE;
 use super::{Guest, Snapshot, imports};
 use crate::Limits;
 use crate::fault::{internal, io};
@@ -32,6 +35,10 @@ pub(crate) fn wasm_engine(limits: &Limits) -> Result<Engine, Fault> {
         .wasm_features(WasmFeatures::all(), false)
         // Atomic reads are for the polls that a rewrite adds. A module may have none of its own.
         .wasm_features(FEATURES.union(WasmFeatures::THREADS), true)
+        // These are for the profiler's clock, and no module's own either.
+        .wasm_features(WasmFeatures::MULTI_MEMORY | WasmFeatures::CUSTOM_PAGE_SIZES, true)
+        .shared_memory(true)
+        .wasm_branch_hinting(true)
         .relaxed_simd_deterministic(true)
         // A poll's fault has to arrive as a signal, on the guest's own thread.
         .macos_use_mach_ports(false)
@@ -61,11 +68,42 @@ pub(crate) struct Runtime {
 
 /// A compiled module.
 pub(crate) struct Program {
-    pub(super) instances: InstancePre<Guest>,
+    linked: Linked,
     pub(super) memory: ModuleExport,
     /// The mutable ones. In a Rust module the first is the stack pointer.
     pub(super) globals: Vec<ModuleExport>,
     pub(super) initial: Snapshot,
+}
+
+enum Linked {
+    Fully(InstancePre<Guest>),
+    /// A module with sample points imports the clock of whichever attempt runs it.
+    ButForClock(Module, Linker<Guest>),
+}
+
+impl Program {
+    pub(super) fn engine(&self) -> &Engine {
+        match &self.linked {
+            Linked::Fully(instances) => instances.module().engine(),
+            Linked::ButForClock(module, _) => module.engine(),
+        }
+    }
+
+    pub(super) fn instantiate(&self, store: &mut Store<Guest>) -> wasmtime::Result<Instance> {
+        let (module, linker) = match &self.linked {
+            Linked::Fully(instances) => return instances.instantiate(store),
+            Linked::ButForClock(module, linker) => (module, linker),
+        };
+        let profiler = store.data().sandbox.attempt.profiler.as_ref();
+        let clock = profiler.map(|profiler| Extern::from(profiler.clock.memory.clone()));
+        let imports: Vec<Extern> = module
+            .imports()
+            .filter_map(|import| {
+                linker.get_by_import(&mut *store, &import).or_else(|| clock.clone())
+            })
+            .collect();
+        Instance::new(store, module, &imports)
+    }
 }
 
 impl Runtime {
@@ -89,7 +127,11 @@ impl Runtime {
         Ok(Program {
             memory: memory.ok_or_else(|| internal("a module was not instrumented"))?,
             globals: named("__wizer_global_").collect(),
-            instances: self.linker.instantiate_pre(&module).map_err(internal)?,
+            linked: if module.imports().any(|import| import.module() == PROFILER_MODULE) {
+                Linked::ButForClock(module.clone(), self.linker.clone())
+            } else {
+                Linked::Fully(self.linker.instantiate_pre(&module).map_err(internal)?)
+            },
             initial,
         })
     }

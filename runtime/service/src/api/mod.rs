@@ -47,6 +47,7 @@ fn guarded_routes() -> OpenApiRouter<AppState> {
         .routes(routes!(records::list_actions))
         .routes(routes!(records::list_tasks))
         .routes(routes!(records::get_quantiles))
+        .routes(routes!(records::get_profile))
         .routes(routes!(records::list_outputs))
         .routes(routes!(files::list_root))
         .routes(routes!(files::get_file, files::put_file, files::delete_file))

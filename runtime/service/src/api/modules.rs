@@ -22,6 +22,9 @@ pub(super) struct Naming {
     /// A name to submit it by, taken from any module that had it.
     #[param(pattern = "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
     name: Option<String>,
+    /// The file that it comes from, for people to know it by. No job can be submitted by this.
+    #[param(max_length = 255)]
+    file_name: Option<String>,
 }
 
 /// Upload a module
@@ -31,7 +34,7 @@ pub(super) struct Naming {
 pub(super) async fn upload_module(
     State(state): State<AppState>,
     caller: Caller,
-    Query(Naming { name }): Query<Naming>,
+    Query(Naming { name, file_name }): Query<Naming>,
     request: Request,
 ) -> ApiResult<(StatusCode, Json<Module>)> {
     if !name.as_deref().is_none_or(is_name) {
@@ -39,7 +42,13 @@ pub(super) async fn upload_module(
             "a module's name has up to 63 letters, digits, `.`, `-` and `_`, and starts with a letter or a digit",
         ));
     }
+    if file_name.as_ref().is_some_and(|file_name| file_name.chars().count() > 255) {
+        return Err(ApiError::invalid("`file_name` may have 255 characters"));
+    }
     let digest = receive(&state, &caller, request).await?;
+    if let Some(file_name) = file_name {
+        state.store.set_module_file_name(caller.tenant(), digest, &file_name).await?;
+    }
     if let Some(name) = name {
         state.store.name_module(caller.tenant(), digest, &name).await?;
     }

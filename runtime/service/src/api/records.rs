@@ -2,11 +2,13 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::jobs::JobId;
-use super::{ApiResult, AppState, Caller};
+use super::{ApiError, ApiResult, AppState, Caller};
+use crate::speedscope::ProfileFile;
 use crate::wire::{Actions, Outputs, Quantiles, TaskFilter, Tasks};
 
 /// List a job's actions, with their stages
@@ -48,6 +50,31 @@ pub(super) async fn get_quantiles(
 ) -> ApiResult<Json<Quantiles>> {
     state.store.job(caller.scope(), id).await?;
     Ok(Json(Quantiles { stages: state.store.quantiles(id).await? }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct ProfileFilter {
+    /// Only this stage.
+    stage: Option<u32>,
+}
+
+/// Get a job's profile
+///
+/// 409 unless the job was submitted with `profile`.
+#[utoipa::path(get, path = "/v1/jobs/{id}/profile", tag = "jobs", params(JobId, ProfileFilter),
+    responses((status = OK, description = "The latest attempt's, in speedscope's format", body = ProfileFile)))]
+pub(super) async fn get_profile(
+    State(state): State<AppState>,
+    caller: Caller,
+    Path(JobId { id }): Path<JobId>,
+    Query(ProfileFilter { stage }): Query<ProfileFilter>,
+) -> ApiResult<Json<ProfileFile>> {
+    if !state.store.job(caller.scope(), id).await?.profile {
+        let message = format!("job {id} has no profile; submit it again with `--profile`");
+        return Err(ApiError::new(StatusCode::CONFLICT, "not_profiled", message));
+    }
+    Ok(Json(ProfileFile::new(format!("job {id}"), state.store.stacks(id, stage).await?)))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -40,6 +40,7 @@ const JSON_WITH_FILES_LIMIT_MB: u64 = JSON_LIMIT_MB + (MOST_ATTACHED_BYTES >> 20
         ("parallelism" = Option<String>, Query, description = "A number, or `auto`"),
         ("max_attempts" = Option<u32>, Query),
         ("seed" = Option<u64>, Query),
+        ("profile" = Option<bool>, Query),
     ),
     request_body(content((NewJob = "application/json"), (Wasm = "application/wasm"))),
     responses((status = CREATED, description = "The job", body = Job)))]
@@ -100,6 +101,7 @@ pub(super) async fn retry_job(
         max_attempts: Some(first.max_attempts),
         seed: Some(first.seed),
         labels: first.labels,
+        profile: first.profile,
     };
     let idempotency_key = idempotency_key(&headers)?;
     let submission = Submission { tenant: first.tenant, job, idempotency_key, retry_of: Some(id) };
@@ -177,7 +179,7 @@ fn from_json(body: &[u8], what: &str) -> ApiResult<NewJob> {
 }
 
 fn from_query(options: Vec<(String, String)>) -> ApiResult<NewJob> {
-    fn number<T: FromStr<Err: std::fmt::Display>>(key: &str, text: &str) -> ApiResult<Option<T>> {
+    fn parsed<T: FromStr<Err: std::fmt::Display>>(key: &str, text: &str) -> ApiResult<Option<T>> {
         text.parse()
             .map(Some)
             .map_err(|error| ApiError::invalid(format!("`{key}={text}`: {error}")))
@@ -196,16 +198,17 @@ fn from_query(options: Vec<(String, String)>) -> ApiResult<NewJob> {
                 let (key, value) = value.split_once('=').ok_or_else(unnamed)?;
                 job.env.insert(key.to_owned(), value.to_owned());
             }
-            "priority" => job.priority = number(&key, &value)?,
-            "timeout_secs" => job.timeout_secs = number(&key, &value)?,
-            "memory_mb" => job.memory_mb = number(&key, &value)?,
-            "parallelism" => job.parallelism = number(&key, &value)?,
-            "max_attempts" => job.max_attempts = number(&key, &value)?,
-            "seed" => job.seed = number(&key, &value)?,
+            "priority" => job.priority = parsed(&key, &value)?,
+            "timeout_secs" => job.timeout_secs = parsed(&key, &value)?,
+            "memory_mb" => job.memory_mb = parsed(&key, &value)?,
+            "parallelism" => job.parallelism = parsed(&key, &value)?,
+            "max_attempts" => job.max_attempts = parsed(&key, &value)?,
+            "seed" => job.seed = parsed(&key, &value)?,
+            "profile" => job.profile = parsed(&key, &value)? == Some(true),
             _ => {
                 return Err(ApiError::invalid(format!(
                     "there is no option `{key}`; there are arg, env, name, label, priority, timeout_secs, \
-                     memory_mb, parallelism, max_attempts, seed and wait"
+                     memory_mb, parallelism, max_attempts, seed, profile and wait"
                 )));
             }
         }

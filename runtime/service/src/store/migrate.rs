@@ -14,6 +14,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0004_views.sql"),
     include_str!("../../migrations/0005_parallelism.sql"),
     include_str!("../../migrations/0006_worker.sql"),
+    include_str!("../../migrations/0007_profiles.sql"),
 ];
 
 /// Each replaces what an earlier version or a migration defined, so it may be edited.

@@ -11,6 +11,7 @@ mod modules;
 mod news;
 mod outputs;
 mod prepared;
+mod profiles;
 mod queue;
 mod records;
 mod reports;

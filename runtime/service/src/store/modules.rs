@@ -3,12 +3,12 @@
 use wisk_engine::Digest;
 
 use super::queue::LASTING_TIMEOUTS;
-use super::sql::{documents, params};
+use super::sql::{documents, params, storable};
 use super::{PATIENT, Store, StoreError, StoreResult};
 use crate::wire::Module;
 
 const SELECT: &str = "select json_build_object(
-        'digest', digest, 'bytes', bytes, 'uploaded_at', uploaded_at,
+        'digest', digest, 'file_name', file_name, 'bytes', bytes, 'uploaded_at', uploaded_at,
         'compile_error', case when compile_failure #>> '{error,code}' <> 'compile_timeout'
             or (compile_failure -> 'times')::integer >= $2 then compile_failure -> 'error' end,
         'names', array(select name from wisk.module_names n where (n.tenant, n.digest) = (m.tenant, m.digest) order by name)
@@ -36,6 +36,17 @@ impl Store {
                 on conflict do nothing returning tenant, digest)
             insert into wisk.module_contents select tenant, digest, $3 from added";
         self.rows_within(PATIENT, sql, params![tenant, digest.to_string(), wasm]).await.map(drop)
+    }
+
+    pub(crate) async fn set_module_file_name(
+        &self,
+        tenant: &str,
+        digest: Digest,
+        file_name: &str,
+    ) -> StoreResult<()> {
+        let sql = "update wisk.modules set file_name = $3
+            where tenant = $1 and digest = $2 and file_name is distinct from $3";
+        self.rows(sql, params![tenant, digest.to_string(), storable(file_name)]).await.map(drop)
     }
 
     /// Takes the name from any module that had it.

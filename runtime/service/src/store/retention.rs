@@ -79,6 +79,8 @@ impl Store {
                 select * from batch where id not in (select id from jobs)
             ), tasks as (
                 delete from wisk.tasks where job_id = any(array(select id from kept where age >= $4::interval)) returning 1
+            ), profiles as (
+                delete from wisk.profiles where job_id = any(array(select id from kept where age >= $4::interval))
             ), logs as (
                 delete from wisk.logs where job_id = any(array(select id from kept where age >= $5::interval)) returning 1
             )

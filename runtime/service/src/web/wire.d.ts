@@ -28,6 +28,9 @@ export interface Job {
   memory_mb: number | null;
   parallelism: number | "auto" | null;
   seed: number | string;
+  profile: boolean;
+  env: Record<string, string>;
+  files: Record<string, number>;
   retry_of: number | null;
   counters: Record<string, number | string>;
   result_rows: number | null;
@@ -110,6 +113,23 @@ export interface Preview {
   records: unknown[];
   truncated: boolean;
   error: Problem | null;
+}
+
+export interface Frame {
+  name: string;
+  origin: "job" | "library" | "host";
+}
+
+export interface StageProfile {
+  stage: number;
+  endValue: number;
+  samples: number[][];
+  weights: number[];
+}
+
+export interface Profile {
+  shared: { frames: Frame[] };
+  profiles: StageProfile[];
 }
 
 export interface Module {

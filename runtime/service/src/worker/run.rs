@@ -91,6 +91,7 @@ impl Run {
             env: job.env.clone(),
             files: job.files.keys().cloned().collect(),
             seed: job.seed,
+            profile: job.profile,
             // The claim has made it a number.
             parallelism: job.parallelism.and_then(Parallelism::partitions).unwrap_or(1),
             memory_mb: job.memory_mb.map(u64::from),
@@ -150,7 +151,8 @@ impl Run {
         };
         // Its memory is free already.
         self.worker.run_ended.notify_one();
-        let mut reports = self.reports_of(&handle.take_progress());
+        let progress = self.take_progress(&handle).await;
+        let mut reports = self.reports_of(&progress);
         let last = reports.pop().unwrap_or_else(|| Report::empty(self.id));
         self.store_progress(reports).await;
         // Postgres knows whether a stop means a cancel, a hand-back or nothing at all.
@@ -176,12 +178,24 @@ impl Run {
             if let Ok(outcome) = timeout(POLL, handle.finished()).await {
                 return outcome;
             }
-            let progress = handle.take_progress();
+            let progress = self.take_progress(handle).await;
             if !progress.is_empty() {
                 let reports = self.reports_of(&progress);
                 self.store_progress(reports).await;
             }
         }
+    }
+
+    /// Stores the profile's part itself, and returns the rest.
+    async fn take_progress(&self, handle: &JobHandle) -> Progress {
+        let (store, mut progress) = (&self.worker.store, handle.take_progress());
+        let stacks = std::mem::take(&mut progress.stacks);
+        if !stacks.is_empty()
+            && let Err(error) = store.retry(|| store.store_stacks(self.id, &stacks)).await
+        {
+            tracing::error!(%error, "some of the job's profile could not be stored");
+        }
+        progress
     }
 
     fn reports_of(&mut self, progress: &Progress) -> Vec<Report> {

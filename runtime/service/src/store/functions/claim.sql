@@ -52,7 +52,7 @@ begin
         for head in
             select id, priority, wisk.size_of(memory_mb, default_mb, ceiling_mb) as size_mb from wisk.jobs
             where state = 'queued' and tenant = turn.name and run_after <= now()
-                and not (only_plain and num_nonnulls(env, files) > 0)
+                and not (only_plain and (profile or num_nonnulls(env, files) > 0))
             order by priority desc, id
         loop
             is_blocked := head.size_mb > room_mb and not (fits_kept and head.id = kept.id);
@@ -89,7 +89,7 @@ begin
             where wisk.size_of(memory_mb, default_mb, ceiling_mb) <= room_mb order by priority desc, id
         loop
             select id into picked from wisk.jobs where id = head.id and state = 'queued' and run_after <= now()
-                and not (only_plain and num_nonnulls(env, files) > 0)
+                and not (only_plain and (profile or num_nonnulls(env, files) > 0))
             for update skip locked;
             if found then
                 return;

@@ -55,8 +55,17 @@ begin
     elsif ending -> 'clears_compile_failure' is not null then
         update wisk.modules set compile_failure = null where tenant = job.tenant and digest = job.module;
     end if;
-    return next wisk.end_run(
+    job := wisk.end_run(
         job, ending ->> 'kind', ending -> 'error', case when (ending -> 'clean')::boolean then interval '0' end);
+    if job.state = 'cancelled' then
+        -- After its first line, the last action's error names the tasks that the cancel interrupted.
+        update wisk.jobs j set error_message = concat(j.error_message, (
+            select substring(a.report #>> '{error,message}' from E'\n.*') from (
+                select r.report from wisk.action_reports r where r.job_id = reported order by r.id desc limit 1
+            ) a where a.report ->> 'state' = 'cancelled'))
+        where j.id = reported returning * into job;
+    end if;
+    return next job;
 end $$;
 comment on function wisk.report is
     'Internal: stores a run''s progress and, with an ending, its result and end. Returns nothing if the run is over.';

@@ -91,7 +91,7 @@ begin
     select * into r from jsonb_to_record(request) as (
         tenant text, module text, args text[], name text, priority integer, timeout_secs bigint, memory_mb bigint,
         max_attempts bigint, seed bigint, labels jsonb, idempotency_key text, retry_of bigint, parallelism text,
-        env jsonb, files jsonb);
+        env jsonb, files jsonb, profile boolean);
     partitions := substring(r.parallelism from '^[0-9]{1,10}$');
     fault := case
         when array_ndims(r.args) > 1 then '`args` must be a flat list'
@@ -139,14 +139,14 @@ begin
         end if;
         insert into wisk.jobs (
             tenant, name, module, args, labels, priority, timeout_secs, memory_mb, max_attempts, seed,
-            idempotency_key, retry_of, parallelism, auto_parallelism, env, files,
+            idempotency_key, retry_of, parallelism, auto_parallelism, env, files, profile,
             state, attempt, run, worker, started_at
         ) values (
             r.tenant, r.name, wisk.find_module(r.tenant, r.module), coalesce(r.args, '{}'), coalesce(r.labels, '{}'),
             coalesce(r.priority, 0), r.timeout_secs, r.memory_mb, coalesce(r.max_attempts, 3),
             -- Small enough to survive a JSON parser that knows only doubles.
             coalesce(r.seed, (random() * 2 ^ 52)::bigint), r.idempotency_key, r.retry_of,
-            partitions, r.parallelism is not distinct from 'auto', nullif(r.env, '{}'), sizes,
+            partitions, r.parallelism is not distinct from 'auto', nullif(r.env, '{}'), sizes, r.profile is true,
             case when claimer is null then 'queued' else 'running' end, num_nonnulls(claimer), num_nonnulls(claimer),
             claimer, case when claimer is not null then clock_timestamp() end
         ) on conflict do nothing returning * into job;
@@ -175,7 +175,7 @@ declare
 begin
     for earlier in
         select oid::regprocedure as signature, pronargs from pg_proc
-        where pronamespace = 'wisk'::regnamespace and proname = 'submit' and proargnames[pronargs] <> 'files'
+        where pronamespace = 'wisk'::regnamespace and proname = 'submit' and proargnames[pronargs] <> 'profile'
     loop
         execute format('comment on function %s is %L', earlier.signature,
             'Internal: an earlier wisk.submit, for the views and functions that were bound to it.');
@@ -190,14 +190,14 @@ create or replace function wisk.submit(
     timeout_secs bigint default null, memory_mb bigint default null, max_attempts integer default 3,
     seed bigint default null, labels jsonb default '{}', idempotency_key text default null,
     tenant text default 'default', parallelism anycompatible default null::text,
-    env jsonb default null, files jsonb default null
+    env jsonb default null, files jsonb default null, profile boolean default false
 ) returns bigint language sql as $$
     select pg_notify('wisk', 'queue');
     select (job).id from wisk.add_job(jsonb_build_object(
         'module', digest, 'args', args, 'name', name, 'priority', priority, 'timeout_secs', timeout_secs,
         'memory_mb', memory_mb, 'max_attempts', max_attempts, 'seed', seed, 'labels', labels,
         'idempotency_key', idempotency_key, 'tenant', tenant, 'parallelism', parallelism::text,
-        'env', env, 'files', files));
+        'env', env, 'files', files, 'profile', profile));
 $$;
 comment on function wisk.submit is
     'Queues a job once the caller''s transaction commits, and returns its id. Takes a module''s digest or name.';

@@ -42,8 +42,9 @@ export function jobPage(id, wanted, signal) {
     /** @type {{outputs: Output[]}} */
     const { outputs } = await get(`jobs/${id}/outputs?samples=false`, signal);
     const isLive = job.state === "queued" || job.state === "running";
-    const error = job.state !== "cancelled" && job.error;
-    render(summary, heading(job, isLive), overview(job, outputs), error && failure(error), tabs(job, outputs, shown));
+    // A cancel is worth a word only if it interrupted tasks, which its further lines name.
+    const error = (job.state !== "cancelled" || job.error?.message.includes("\n")) && job.error;
+    render(summary, heading(job, isLive), overview(job, outputs), error && failure(error, job.state === "cancelled" ? "Stopped" : "Error"), tabs(job, outputs, shown));
     await tab.update(job);
     return isLive;
   });
@@ -102,6 +103,8 @@ function overview(job, outputs) {
       ["Timeout", job.timeout_secs && format.duration(job.timeout_secs * 1000)],
       ["Repeats", job.retry_of && h("a", { href: href(["jobs", job.retry_of]) }, `#${job.retry_of}`)],
       [paths.length > MOST_OUTPUTS ? "Last saved to" : "Saved to", saved],
+      ["Variables", code(format.commandLine(Object.entries(job.env).map((pair) => pair.join("="))))],
+      ["Attached files", code(format.commandLine(Object.keys(job.files)))],
       ["Labels", labels(job)],
       ["Arguments", code(format.commandLine(job.args))],
     ]),
@@ -126,6 +129,7 @@ function tabs(job, outputs, shown) {
   /** @type {Record<string, string | false>} */
   const sizes = {
     result: [rows, saved].filter(Boolean).join(", "),
+    time: job.profile && "with profile",
     log: job.log_bytes > 0 && format.bytes(job.log_bytes),
   };
   const links = Object.keys(TABS).map((name) =>

@@ -134,9 +134,9 @@ function choose({ action, stage }) {
  * @param {Action} action
  * @param {Job} job
  */
-function actionError({ id, name, state, error }, job) {
+function actionError({ id, name, error }, job) {
   if (!error || job.error?.message.includes(error.message)) return null;
-  return failure(error, `Action ${id} (${name}) ${state === "cancelled" ? "was stopped" : "failed"}`);
+  return failure(error, `Action ${id} (${name}) failed`);
 }
 
 /**

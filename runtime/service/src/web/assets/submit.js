@@ -3,7 +3,7 @@
 import { go, href } from "./address.js";
 import { call, createJob, get } from "./api.js";
 import { h, render } from "./dom.js";
-import { FieldError, TransferProgress, blameFile, field, onSubmit } from "./form.js";
+import { FieldError, TransferProgress, blameFile, checkboxField, field, onSubmit } from "./form.js";
 import * as format from "./format.js";
 import { poll } from "./live.js";
 
@@ -41,6 +41,8 @@ function submitForm() {
   const args = h("textarea", { name: "args", rows: 3, spellcheck: "false", class: "mono" });
   const name = h("input", { name: "name", placeholder: "the module's" });
   const labels = h("textarea", { name: "labels", rows: 2, spellcheck: "false", class: "mono" });
+  const env = h("textarea", { name: "env", rows: 2, spellcheck: "false", class: "mono" });
+  const profile = h("input", { type: "checkbox" });
   const parallelism = h("input", {
     name: "parallelism",
     placeholder: "default",
@@ -75,12 +77,14 @@ function submitForm() {
     ),
     field("Arguments", args, "One a line. Paths are relative to the data root."),
     field("Name", name),
+    checkboxField("Profile the tasks", profile),
     h(
       "details",
       {},
       h("summary", {}, "More options"),
       h("div", { class: "pair" }, numbers.map(({ label, input }) => field(label, input))),
       field("Parallelism", parallelism, "The default number of partitions, or auto for the cluster's slots."),
+      field("Environment variables", env, "One KEY=VALUE a line."),
       field("Labels", labels, "One key=value a line."),
     ),
     h("button", { class: "primary" }, "Submit"),
@@ -95,6 +99,8 @@ function submitForm() {
       name: name.value || fileName?.replace(/\.wasm$/, ""),
       args: lines(args),
       labels: pairs(labels),
+      env: pairs(env),
+      profile: profile.checked,
       parallelism: Number(parallelism.value) || parallelism.value || null,
       ...Object.fromEntries(given.map(({ input }) => [input.name, input.valueAsNumber])),
       module: wasm ? await upload(wasm) : uploaded.value,
