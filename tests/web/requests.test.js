@@ -1,7 +1,7 @@
 // Forms, uploads and outages.
 
 import assert from "node:assert/strict";
-import { copyFileSync, mkdtempSync, rmSync, utimesSync } from "node:fs";
+import { copyFileSync, mkdtempSync, rmSync, truncateSync, utimesSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
@@ -188,6 +188,9 @@ test("a file is replaced only on request, and one that has no preview says why",
   await see(/There is no preview: .*Excel workbook/);
   await open("/files/notes.gz");
   await see(/^second$/);
+  truncateSync(`${process.env.WISK_DATA}/sheet.xlsx`, 2 ** 31 + 1);
+  await open("/files/sheet.xlsx");
+  await see("too large for the page; use wisk files get");
   await open("/files/absent");
   await see("`absent` does not exist");
   await open("/files/../jobs");
