@@ -117,7 +117,7 @@ begin
     end if;
     if r.retry_of is not null then
         -- The lock keeps its files until they are copied.
-        select files into sizes from wisk.jobs where id = r.retry_of for key share;
+        select files, coalesce(r.env, env) into sizes, r.env from wisk.jobs where id = r.retry_of for key share;
         if not found then
             perform wisk.refuse(404, 'not_found', format('there is no job %s', r.retry_of));
         end if;
