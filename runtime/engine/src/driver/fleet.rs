@@ -122,7 +122,7 @@ impl Fleet {
                 continue;
             }
             let Some(peer) = Peer::new(worker, member, attempt.spec.id) else { return };
-            let (spec, info) = (attempt.spec.clone(), attempt.info.clone());
+            let (spec, info) = (Box::new(attempt.spec.clone()), attempt.info.clone());
             let (signals, asked) = (self.signals.clone(), member.clone());
             let call =
                 peer.spawn(Enlist { spec, info, driver: worker.member.clone() }, move |reply| {

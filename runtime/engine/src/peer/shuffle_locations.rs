@@ -18,7 +18,13 @@ const MOST_CACHED: usize = 16;
 
 /// Beside the driver: the lists that running tasks name by a number.
 #[derive(Default)]
-pub(crate) struct PublishedLocations(Mutex<(u64, Vec<(u64, Weak<Locations>)>)>);
+pub(crate) struct PublishedLocations(Mutex<Published>);
+
+#[derive(Default)]
+struct Published {
+    last: u64,
+    lists: Vec<(u64, Weak<Locations>)>,
+}
 
 impl PublishedLocations {
     /// Takes a long list out of a task, and returns it with its number. The number holds for as long
@@ -28,7 +34,7 @@ impl PublishedLocations {
             return None;
         }
         let locations = std::mem::take(task);
-        let (last, lists) = &mut *self.0.lock();
+        let Published { last, lists } = &mut *self.0.lock();
         let known = lists.iter().find(|(_, list)| list.as_ptr() == Arc::as_ptr(&locations));
         let number = known.map(|(number, _)| *number).unwrap_or_else(|| {
             *last += 1;
@@ -40,7 +46,7 @@ impl PublishedLocations {
     }
 
     pub(super) fn get(&self, wanted: u64) -> Option<Arc<Locations>> {
-        self.0.lock().1.iter().find(|(number, _)| *number == wanted)?.1.upgrade()
+        self.0.lock().lists.iter().find(|(number, _)| *number == wanted)?.1.upgrade()
     }
 }
 

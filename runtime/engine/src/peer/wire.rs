@@ -70,7 +70,7 @@ messages! {
 /// jobs have there.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Enlist {
-    pub spec: JobSpec,
+    pub spec: Box<JobSpec>,
     pub info: JobInfo,
     pub driver: Member,
 }

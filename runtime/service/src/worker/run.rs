@@ -68,7 +68,9 @@ impl Worker {
             let all: Vec<_> = reports.iter().map(|(_, report)| &**report).collect();
             let mut stored = self.store.report_all(&all).await.unwrap_or_default();
             for ((job, _), answer) in reports.iter().zip(answers) {
-                let _ = stored.remove(job).map(|job| answer.send(job));
+                if let Some(job) = stored.remove(job) {
+                    drop(answer.send(job));
+                }
             }
         }
     }
