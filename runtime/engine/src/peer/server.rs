@@ -187,7 +187,7 @@ fn enlist(worker: &Worker, request: Enlist, stop: &Stop) -> Result<u32, Fault> {
     let program = worker.programs.get(spec.variant(), &resources, stop, fetch_module)?;
     let log = Arc::new(Mutex::new(Log::new(&worker.limits)));
     let parts = AttemptParts {
-        spec,
+        spec: *spec,
         info,
         program,
         resources,
