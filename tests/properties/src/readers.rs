@@ -30,8 +30,11 @@ struct Sale {
     tags: Option<Vec<Option<String>>>,
 }
 
-/// The data root, and a sound file of each format.
-static SAMPLES: LazyLock<(PathBuf, [(&str, Vec<u8>); 3])> = LazyLock::new(|| {
+/// A format, and a sound file of it.
+type Sample = (&'static str, Vec<u8>);
+
+/// With the data root.
+static SAMPLES: LazyLock<(PathBuf, [Sample; 3])> = LazyLock::new(|| {
     let root = folder("readers");
     set_data_root(&root).unwrap();
     fs::write(root.join("sound.jsonl"), JSON_LINES.repeat(20)).unwrap();
