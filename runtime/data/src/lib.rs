@@ -8,6 +8,8 @@ mod commit;
 mod error;
 mod files;
 mod find;
+#[cfg(feature = "hdfs")]
+pub mod hadoop;
 mod memory;
 #[cfg(feature = "parquet")]
 mod parquet;

@@ -3,6 +3,10 @@
 //! A *key* is a normalized path from the store's top. Folders appear when a file is put in them.
 
 mod directory;
+#[cfg(feature = "hdfs")]
+mod hdfs;
+#[cfg(any(feature = "hdfs", feature = "s3"))]
+mod request;
 #[cfg(feature = "s3")]
 mod s3;
 
@@ -134,6 +138,10 @@ pub(crate) fn open(location: &str) -> Result<Arc<dyn Store>, String> {
         Some(("s3", rest)) => Ok(Arc::new(s3::S3::open(rest)?)),
         #[cfg(not(feature = "s3"))]
         Some(("s3", _)) => Err(crate::error::needs_feature("s3").message),
-        Some(_) => Err("it must be a directory or s3://BUCKET/PREFIX".to_owned()),
+        #[cfg(feature = "hdfs")]
+        Some(("hdfs", rest)) => Ok(Arc::new(hdfs::Hdfs::open(rest)?)),
+        Some(_) => {
+            Err("it must be a directory, s3://BUCKET/PREFIX or hdfs://NAMENODE/PATH".to_owned())
+        }
     }
 }

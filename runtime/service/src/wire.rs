@@ -314,6 +314,9 @@ pub struct Health {
     pub status: String,
     /// Whether the last heartbeat reached Postgres.
     pub database: bool,
+    /// The YARN container that the launcher started this worker in, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
 }
 
 /// Whom the request's token stands for.

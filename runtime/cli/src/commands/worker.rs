@@ -1,4 +1,5 @@
-use std::net::SocketAddr;
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -25,11 +26,11 @@ jobs back at once. Give secrets through their WISK_* variables, which other user
 pub struct Args {
     #[command(flatten)]
     database: DatabaseFlags,
-    /// The address of the public API; port 0 takes a free one
-    #[arg(long, env = "WISK_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:0")]
+    /// The address of the public API, as HOST:PORT; port 0 takes a free one
+    #[arg(long, env = "WISK_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = address)]
     listen: SocketAddr,
     /// The address for other workers' tasks and blocks
-    #[arg(long, env = "WISK_INTERNAL_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:0")]
+    #[arg(long, env = "WISK_INTERNAL_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = address)]
     internal_listen: SocketAddr,
     /// Where other machines reach this one [default: the address it listens on; for 0.0.0.0, its host name]
     #[arg(long, env = "WISK_ADVERTISE_HOST", value_name = "HOST")]
@@ -116,6 +117,12 @@ pub struct WorkerFlags {
     poll_only: bool,
     #[command(flatten)]
     engine: EngineFlags,
+}
+
+/// For a name with several addresses, IPv4 is preferred.
+fn address(host_and_port: &str) -> io::Result<SocketAddr> {
+    let found = host_and_port.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
+    found.ok_or_else(|| io::Error::other("that host has no address"))
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {

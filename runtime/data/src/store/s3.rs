@@ -1,4 +1,4 @@
-//! A store under an S3 prefix. Requests run on a runtime of their own, so any thread may wait.
+//! A store under an S3 prefix.
 
 mod client;
 mod download;
@@ -7,17 +7,15 @@ mod upload;
 use std::collections::HashSet;
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::{Error as PathError, Path};
 use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use tokio::runtime::Runtime;
-use tokio::task::AbortHandle;
 
 use self::client::Client;
+use super::request::{self, Request};
 use super::{Backend, Bucket, Kind, NewFile, RECORD, Stat, Store};
 use crate::error::changed;
 use crate::memory::unmetered;
@@ -26,11 +24,6 @@ use crate::{Meter, path};
 
 const PARALLEL_REQUESTS: usize = 16;
 
-static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    builder.thread_name("wisk-s3").enable_all().build()
-});
-
 #[derive(Clone)]
 pub(super) struct S3 {
     client: Arc<Client>,
@@ -38,31 +31,6 @@ pub(super) struct S3 {
     address: String,
     runtime: &'static Runtime,
     meter: Arc<dyn Meter>,
-}
-
-/// A request in flight. Dropping it abandons the request.
-struct Request<T> {
-    answer: mpsc::Receiver<Result<T, Error>>,
-    task: AbortHandle,
-    meter: Arc<dyn Meter>,
-}
-
-impl<T> Request<T> {
-    fn wait(self) -> io::Result<T> {
-        loop {
-            match self.answer.recv_timeout(Duration::from_millis(50)) {
-                Ok(answer) => return answer.map_err(io_error),
-                Err(RecvTimeoutError::Timeout) => self.meter.check().map_err(io::Error::other)?,
-                Err(lost) => return Err(io::Error::other(lost)),
-            }
-        }
-    }
-}
-
-impl<T> Drop for Request<T> {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
 }
 
 /// Jobs see these messages, and S3's refusals quote the key id and the signed headers, so their
@@ -116,7 +84,7 @@ impl S3 {
             client: Arc::new(Client::from_env(bucket)?),
             address: format!("s3://{}", path::join(bucket, &prefix)),
             prefix,
-            runtime: RUNTIME.as_ref().map_err(|error| error.to_string())?,
+            runtime: request::runtime()?,
             meter: unmetered(),
         })
     }
@@ -130,10 +98,8 @@ impl S3 {
         &self,
         request: impl FnOnce(Arc<Client>) -> F,
     ) -> Request<T> {
-        let (sender, answer) = mpsc::channel();
         let request = request(self.client.clone());
-        let task = self.runtime.spawn(async move { sender.send(request.await).is_ok() });
-        Request { answer, task: task.abort_handle(), meter: Arc::clone(&self.meter) }
+        Request::start(self.runtime, &self.meter, async { request.await.map_err(io_error) })
     }
 }
 

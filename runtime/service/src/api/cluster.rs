@@ -39,6 +39,7 @@ pub(super) async fn get_health(State(state): State<AppState>) -> (StatusCode, Js
         id: state.member.id.clone(),
         status: status.to_owned(),
         database: state.database_answers(),
+        container: std::env::var(crate::launcher::CONTAINER_VARIABLE).ok(),
     };
     (code, Json(health))
 }

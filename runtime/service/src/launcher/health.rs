@@ -15,6 +15,7 @@ pub(super) enum Health {
     Answers {
         id: String,
         draining: bool,
+        container: Option<String>,
     },
     /// Nothing listens there, or something that is not a worker.
     Gone,
@@ -36,8 +37,8 @@ impl Prober {
         let request = self.0.get(format!("{scheme}://{address}/healthz"));
         match async { request.send().await?.bytes().await }.await {
             Ok(body) => match serde_json::from_slice::<wire::Health>(&body) {
-                Ok(health) => {
-                    Health::Answers { draining: health.status == "draining", id: health.id }
+                Ok(wire::Health { id, status, container, .. }) => {
+                    Health::Answers { id, draining: status == "draining", container }
                 }
                 Err(_) => Health::Gone,
             },

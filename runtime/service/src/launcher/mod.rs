@@ -1,24 +1,28 @@
 //! Keeps the wanted number of workers behind HAProxy: prunes the dead from its list, and has a
 //! cluster manager start or drain the difference.
 
+mod backoff;
 mod daemon;
 mod demand;
 mod health;
 mod nomad;
 mod processes;
+mod yarn;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::{BoxFuture, join_all};
 
 pub use daemon::Daemon;
 pub use demand::Autoscale;
 use demand::Demand;
 use health::{Health, Prober};
-pub use nomad::{Nomad, NomadJob};
+pub use nomad::{Nomad, NomadJob, NomadTls};
 pub use processes::Processes;
+pub use yarn::{Yarn, YarnService};
 
 use crate::proxy::{Proxy, server_name};
 use crate::store::Store;
@@ -28,12 +32,14 @@ use crate::trouble::Trouble;
 pub const PAUSE: Duration = Duration::from_millis(500);
 /// How many workers there are if nobody has said.
 pub const DEFAULT_WORKERS: u32 = 2;
+/// Tells a worker which YARN container it runs in. It names that in `/healthz`.
+pub(crate) const CONTAINER_VARIABLE: &str = "WISK_CONTAINER";
 /// The leader's. It outlasts a turn in which health checks time out.
 const LEASE: Duration = Duration::from_secs(8);
 /// A worker that says nothing for this long is treated as dead. If it wakes, it registers again.
 const SILENCE: Duration = Duration::from_secs(15);
 
-/// Something that runs workers: this machine, Nomad, or whatever can be told a count.
+/// Something that runs workers: this machine, Nomad, YARN, or whatever can be told a count.
 pub trait Manager: Send {
     /// Moves toward `count.wanted` workers, without waiting for them. It is called every turn, and
     /// must recognise what an earlier launcher left running. Returns a report, with the last output,
@@ -41,11 +47,18 @@ pub trait Manager: Send {
     fn scale(&mut self, count: Count) -> BoxFuture<'_, Result<Vec<String>>>;
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Count {
     pub wanted: u32,
-    /// The workers that answer behind HAProxy, whoever started them.
-    pub serving: u32,
+    pub serving: Serving,
+}
+
+/// The workers that answer behind HAProxy, whoever started them.
+#[derive(Clone, Debug, Default)]
+pub struct Serving {
+    pub workers: u32,
+    /// Of those that run on YARN.
+    pub containers: HashSet<String>,
 }
 
 /// How a manager starts a worker.
@@ -54,8 +67,23 @@ pub struct WorkerCommand {
     pub program: String,
     /// What follows `wisk worker`.
     pub args: Vec<String>,
-    /// Where secrets go, since every user of a machine can read arguments.
-    pub env: Vec<(&'static str, String)>,
+    /// Environment variables that anyone may see.
+    pub env: Vec<(String, String)>,
+    /// Environment variables that must stay off command lines and out of the manager's listings.
+    pub secrets: Vec<(String, String)>,
+}
+
+/// The settings that share out the memory that a manager reserves for one worker.
+fn memory_settings(memory_mb: u32) -> [(&'static str, String); 2] {
+    // The rest is for the worker itself.
+    [
+        ("WISK_TOTAL_MEMORY", (memory_mb / 4 * 3).to_string()),
+        ("WISK_BLOCK_MEMORY", (memory_mb / 8).to_string()),
+    ]
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// What a launcher needs to keep a count.
@@ -120,10 +148,11 @@ impl Launcher {
 
     /// One round of looking and acting. Trouble is logged, and left for the next.
     pub async fn turn(&mut self) -> Turn {
-        let serving = self.prune().await;
-        let serving = self.trouble.check(serving).unwrap_or(0);
+        let found = self.prune().await;
+        let found = self.trouble.check(found).unwrap_or_default();
+        let serving = found.workers;
         let Some(scaler) = &mut self.scaler else { return Turn { serving, failures: Vec::new() } };
-        let failures = scaler.scale(serving).await;
+        let failures = scaler.scale(found).await;
         Turn { serving, failures: scaler.trouble.check(failures).unwrap_or_default() }
     }
 
@@ -138,17 +167,20 @@ impl Launcher {
 
     /// Removes the dead from HAProxy, and counts those that serve. Every launcher does this, leader
     /// or not, so that it goes on without the database.
-    async fn prune(&mut self) -> Result<u32> {
+    async fn prune(&mut self) -> Result<Serving> {
         let servers = self.proxy.servers().await?;
         let tls = self.proxy.reaches_workers_by_tls();
         let healths = join_all(servers.iter().map(|it| self.prober.probe(it.address, tls))).await;
         let were_silent = std::mem::take(&mut self.silent_since);
-        let mut serving = 0;
+        let mut serving = Serving::default();
         let mut dead = Vec::new();
         for (server, health) in servers.into_iter().zip(healths) {
             match health {
-                Health::Answers { id, draining } if server_name(&id) == server.name => {
-                    serving += u32::from(!draining && !server.in_maintenance);
+                Health::Answers { id, draining, container } if server_name(&id) == server.name => {
+                    if !draining && !server.in_maintenance {
+                        serving.workers += 1;
+                        serving.containers.extend(container);
+                    }
                 }
                 // Another worker has the address now, or nothing has.
                 Health::Answers { .. } | Health::Gone => dead.push(server),
@@ -173,8 +205,8 @@ impl Launcher {
 
 impl Scaler {
     /// While the database is away nothing is started or stopped: a new worker would need it.
-    async fn scale(&mut self, serving: u32) -> Result<Vec<String>> {
-        let wanted = self.decide(serving).await?;
+    async fn scale(&mut self, serving: Serving) -> Result<Vec<String>> {
+        let wanted = self.decide(serving.workers).await?;
         if wanted != std::mem::replace(&mut self.wanted, wanted) {
             match wanted {
                 Some(wanted) => tracing::info!("keeping {wanted} workers"),

@@ -13,13 +13,12 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, join_all};
 use rustix::process::Signal;
 
+use super::backoff::Backoff;
 use super::health::{Health, Prober};
 use super::{Count, Daemon, Manager, SILENCE, WorkerCommand};
 
 /// A worker that fails sooner than this has crashed at its start.
 const YOUTH: Duration = Duration::from_secs(10);
-const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// A worker that was told to drain is killed after this long without an answer.
 const HUNG: Duration = Duration::from_secs(120);
 
@@ -78,7 +77,7 @@ impl Processes {
         let starting = active.iter().filter(|(_, worker)| worker.address.is_none()).count();
         // Others' workers count too, or a launcher that takes over on another host would double
         // them. Ours count even when HAProxy has forgotten them.
-        let present = active.len().max(count.serving as usize + starting);
+        let present = active.len().max(count.serving.workers as usize + starting);
         active.sort_by_key(|(_, worker)| worker.started);
         for (number, worker) in active.into_iter().skip(count.wanted as usize) {
             tracing::info!("draining {}", name(*number));
@@ -120,7 +119,8 @@ impl Processes {
     fn start_one(&mut self) -> Result<()> {
         for number in (1..).filter(|number| !self.workers.contains_key(number)) {
             let mut command = Command::new(&self.command.program);
-            command.arg("worker").args(&self.command.args).envs(self.command.env.iter().cloned());
+            command.arg("worker").args(&self.command.args);
+            command.envs(self.command.env.iter().chain(&self.command.secrets).cloned());
             if let Some(daemon) = Daemon::start(&self.folder, &name(number), &mut command)? {
                 tracing::info!(log = %daemon.log_file().display(), "started {}", name(number));
                 self.workers.insert(number, Worker::new(daemon));
@@ -182,43 +182,4 @@ fn ready_address(log: &Path) -> Option<(SocketAddr, bool)> {
         let (scheme, address) = line.strip_prefix("ready ")?.split_once("://")?;
         Some((address.parse().ok()?, scheme == "https"))
     })
-}
-
-/// The pause after a crash, which doubles while crashes keep coming.
-#[derive(Default)]
-struct Backoff {
-    pause: Duration,
-    until: Option<Instant>,
-}
-
-impl Backoff {
-    fn fail(&mut self, now: Instant) -> Duration {
-        let is_repeat = self.until.is_some_and(|until| now < until + LONGEST_BACKOFF);
-        self.pause = if is_repeat { (self.pause * 2).min(LONGEST_BACKOFF) } else { FIRST_BACKOFF };
-        self.until = Some(now + self.pause);
-        self.pause
-    }
-
-    fn is_over(&self, now: Instant) -> bool {
-        self.until.is_none_or(|until| now >= until)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_pause_doubles_up_to_a_bound_and_a_calm_spell_resets_it() {
-        let (mut backoff, mut now) = (Backoff::default(), Instant::now());
-        assert!(backoff.is_over(now));
-        for seconds in [1, 2, 4, 8, 16, 30, 30] {
-            let pause = backoff.fail(now);
-            assert_eq!(pause.as_secs(), seconds);
-            assert!(!backoff.is_over(now + pause / 2));
-            now += pause;
-            assert!(backoff.is_over(now));
-        }
-        assert_eq!(backoff.fail(now + LONGEST_BACKOFF), FIRST_BACKOFF);
-    }
 }

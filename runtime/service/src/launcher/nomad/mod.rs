@@ -1,20 +1,22 @@
 //! Nomad as the cluster manager: the workers are one job, whose count the launcher sets. Nomad
 //! places them, and restarts them with a back-off of its own.
 
+mod tls;
+
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use reqwest::{Certificate, Client, Method, RequestBuilder, Response, StatusCode};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::{Count, Manager, WorkerCommand};
+pub use self::tls::NomadTls;
+use super::{Count, Manager, WorkerCommand, memory_settings};
 
 /// The name of both the task and its group.
 const TASK: &str = "worker";
@@ -24,13 +26,14 @@ const SECOND: u64 = 1_000_000_000;
 pub struct NomadJob {
     pub address: Url,
     pub token: Option<String>,
-    /// The authority that signed Nomad's certificate, if the system does not know it.
-    pub ca_file: Option<PathBuf>,
+    pub tls: NomadTls,
     pub namespace: String,
     pub name: String,
     /// For each worker.
     pub cpu_mhz: u32,
     pub memory_mb: u32,
+    /// Whether secrets go in a Nomad variable, for which the token needs more rights, or in the job.
+    pub uses_variable: bool,
 }
 
 pub struct Nomad {
@@ -38,8 +41,8 @@ pub struct Nomad {
     job: NomadJob,
     /// The job's task group, with no count.
     group: Value,
-    /// Of `group`. Kept in the job's metadata, it shows whether that is the job we would submit.
-    fingerprint: String,
+    /// The items of the task's variable.
+    secrets: Option<Value>,
     /// How often each allocation had restarted when last seen.
     restarts: HashMap<String, u64>,
 }
@@ -69,51 +72,78 @@ struct TaskEvent {
 }
 
 impl Nomad {
-    pub fn new(job: NomadJob, command: &WorkerCommand) -> Result<Self> {
+    pub fn new(mut job: NomadJob, command: &WorkerCommand) -> Result<Self> {
         ensure!(
             matches!(job.address.scheme(), "http" | "https"),
             "Nomad's address must start with http:// or https://"
         );
-        let mut client = crate::http_client().timeout(Duration::from_secs(5));
-        if let Some(file) = &job.ca_file {
-            let pem =
-                std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-            client = client.tls_certs_only(Certificate::from_pem_bundle(&pem)?);
-        }
+        let client = crate::http_client().timeout(Duration::from_secs(5));
+        let client = job.tls.configure(client, &mut job.address)?.build()?;
         let group = task_group(&job, command);
-        let fingerprint = hex::encode(Sha256::digest(group.to_string()));
-        Ok(Self { client: client.build()?, job, group, fingerprint, restarts: HashMap::new() })
+        let secrets = job.uses_variable.then(|| command.secrets.iter().cloned().collect());
+        Ok(Self { client, job, group, secrets, restarts: HashMap::new() })
     }
 
     /// Submits the job unless Nomad has it as wanted. Unlike Nomad's `scale`, that also works while
     /// an earlier change is being rolled out.
     async fn submit(&self, count: u32) -> Result<()> {
-        let response = self.send(self.request(Method::GET, &["job", &self.job.name])).await?;
-        if response.status() != StatusCode::NOT_FOUND {
-            let job: Value = response.json().await?;
-            let is_current = job["Meta"]["wisk_fingerprint"] == self.fingerprint.as_str()
-                && job["TaskGroups"][0]["Count"] == count;
-            if is_current && job["Stop"] == false {
-                return Ok(());
-            }
-            ensure!(
-                job["Meta"]["wisk_fingerprint"].is_string(),
-                "Nomad has a job `{}` that no launcher made; choose another name with --nomad-job",
-                self.job.name
-            );
-        }
+        let found = self.find(&["job", &self.job.name]).await?;
+        ensure!(
+            found.as_ref().is_none_or(|job| job["Meta"]["wisk_fingerprint"].is_string()),
+            "Nomad has a job `{}` that no launcher made; choose another name with --nomad-job",
+            self.job.name
+        );
         let mut group = self.group.clone();
+        if let Some(secrets) = &self.secrets {
+            // A new secret changes the task, so Nomad replaces the workers one at a time.
+            let version = self.store_secrets(secrets).await?;
+            group["Tasks"][0]["Env"]["WISK_SECRETS_VERSION"] = version.to_string().into();
+        }
+        // Kept in the job's metadata, this shows whether that is the job we would submit.
+        let fingerprint = hex::encode(Sha256::digest(group.to_string()));
+        if let Some(job) = found
+            && job["Meta"]["wisk_fingerprint"] == fingerprint.as_str()
+            && job["TaskGroups"][0]["Count"] == count
+            && job["Stop"] == false
+        {
+            return Ok(());
+        }
         group["Count"] = count.into();
         let job = json!({ "Job": {
             "ID": self.job.name,
             "Namespace": self.job.namespace,
             "Type": "service",
-            "Meta": { "wisk_fingerprint": self.fingerprint },
+            "Meta": { "wisk_fingerprint": fingerprint },
             "TaskGroups": [group],
         }});
         self.send(self.request(Method::POST, &["jobs"]).json(&job)).await?.error_for_status()?;
         tracing::info!("asked Nomad for {count} workers");
         Ok(())
+    }
+
+    /// Writes the task's variable unless it has these items, and gives its version.
+    async fn store_secrets(&self, items: &Value) -> Result<u64> {
+        let path = variable_path(&self.job);
+        let path: Vec<&str> = ["var"].into_iter().chain(path.split('/')).collect();
+        let store = async {
+            let variable = match self.find(&path).await? {
+                Some(variable) if variable["Items"] == *items => variable,
+                _ => {
+                    let request = self.request(Method::PUT, &path).json(&json!({ "Items": items }));
+                    self.send(request).await?.error_for_status()?.json().await?
+                }
+            };
+            variable["ModifyIndex"].as_u64().context("it has no ModifyIndex")
+        };
+        store.await.with_context(|| format!("cannot keep the variable {}", path[1..].join("/")))
+    }
+
+    async fn find(&self, path: &[&str]) -> Result<Option<Value>> {
+        let response = self.send(self.request(Method::GET, path)).await?;
+        if response.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        Ok(Some(response.json().await?))
     }
 
     async fn failures(&mut self) -> Result<Vec<String>> {
@@ -194,19 +224,23 @@ impl Manager for Nomad {
     }
 }
 
+/// Nomad lets a task read the variable at this path, and no other job's tasks.
+fn variable_path(job: &NomadJob) -> String {
+    format!("nomad/jobs/{}/{TASK}/{TASK}", job.name)
+}
+
 fn task_group(job: &NomadJob, command: &WorkerCommand) -> Value {
-    let mut env: BTreeMap<&str, String> = command.env.iter().cloned().collect();
-    env.extend([
+    let mut env = BTreeMap::from([
         ("WISK_LISTEN", "${NOMAD_ADDR_http}".to_owned()),
         ("WISK_INTERNAL_LISTEN", "${NOMAD_ADDR_internal}".to_owned()),
         ("WISK_CACHE_DIR", "${NOMAD_TASK_DIR}/cache".to_owned()),
-        // The rest is for blocks and the worker itself.
-        ("WISK_TOTAL_MEMORY", (job.memory_mb / 4 * 3).to_string()),
-        ("WISK_BLOCK_MEMORY", (job.memory_mb / 8).to_string()),
     ]);
+    env.extend(memory_settings(job.memory_mb));
+    let secrets = command.secrets.iter().filter(|_| !job.uses_variable);
+    env.extend(command.env.iter().chain(secrets).map(|(name, value)| (&**name, value.clone())));
     let args: Vec<&str> =
         ["worker"].into_iter().chain(command.args.iter().map(String::as_str)).collect();
-    json!({
+    let mut group = json!({
         "Name": TASK,
         // A changed command replaces the workers one at a time.
         "Update": { "MaxParallel": 1, "HealthCheck": "task_states", "MinHealthyTime": 5 * SECOND },
@@ -223,5 +257,18 @@ fn task_group(job: &NomadJob, command: &WorkerCommand) -> Value {
             "KillTimeout": 30 * SECOND,
             "Resources": { "CPU": job.cpu_mhz, "MemoryMB": job.memory_mb },
         }],
-    })
+    });
+    if job.uses_variable {
+        let lines = "{{ range .Tuples }}{{ .K }}={{ .V | toJSON }}\n{{ end }}";
+        let path = Value::from(variable_path(job));
+        group["Tasks"][0]["Templates"] = json!([{
+            "EmbeddedTmpl": format!("{{{{ with nomadVar {path} }}}}{lines}{{{{ end }}}}"),
+            "DestPath": "secrets/env",
+            "Perms": "600",
+            "Envvars": true,
+            // The default would restart all the workers at once.
+            "ChangeMode": "noop",
+        }]);
+    }
+    group
 }

@@ -1,17 +1,23 @@
 //! `wisk launcher`
 
+mod environment;
+mod nomad;
+mod yarn;
+
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use url::Url;
 use wisk_service::launcher::{
-    Autoscale, Launcher, Manager, Nomad, NomadJob, Processes, Scaling, WorkerCommand,
+    Autoscale, Launcher, Manager, Nomad, Processes, Scaling, WorkerCommand, Yarn,
 };
 use wisk_service::proxy::Proxy;
 use wisk_service::store::Store;
 
+use self::environment::EnvironmentFlags;
+use self::nomad::NomadFlags;
+use self::yarn::YarnFlags;
 use crate::exit::Usage;
 use crate::flags::{DatabaseFlags, StateFlags, make_private_dir};
 use crate::logging::LogFlags;
@@ -20,7 +26,9 @@ use crate::runtime::{self, StopSignals};
 const EXAMPLES: &str = "\
 Examples, with WISK_DATABASE_URL and WISK_PROXY set:
   wisk launcher --workers 4 -- --data /srv/data
-  wisk launcher --manager nomad --workers 2 --max-workers 20 -- --data s3://bucket
+  wisk launcher --manager yarn --yarn-url http://rm:8088 --workers 4 -- --data hdfs:///data
+  wisk launcher --manager nomad --workers 2 --max-workers 20 --worker-env AWS_REGION \\
+    --worker-secret AWS_ACCESS_KEY_ID,AWS_SECRET_ACCESS_KEY -- --data s3://bucket
   wisk launcher --manager external
 
 Workers keep running when the launcher stops, and the next launcher adopts them.";
@@ -35,7 +43,7 @@ pub struct Args {
     /// What runs the workers
     #[arg(long, env = "WISK_MANAGER", default_value = "processes")]
     manager: ManagerKind,
-    /// The wisk program that workers run [default: this one]
+    /// The wisk program that workers run; for YARN, a file here [default: this one]
     #[arg(long, env = "WISK_WORKER_PROGRAM", value_name = "PATH")]
     worker_program: Option<String>,
     #[command(flatten)]
@@ -46,7 +54,11 @@ pub struct Args {
     #[arg(last = true, value_name = "WORKER_FLAGS")]
     worker_flags: Vec<String>,
     #[command(flatten)]
+    environment: EnvironmentFlags,
+    #[command(flatten)]
     nomad: NomadFlags,
+    #[command(flatten)]
+    yarn: YarnFlags,
     #[command(flatten)]
     log: LogFlags,
 }
@@ -57,6 +69,8 @@ enum ManagerKind {
     Processes,
     /// A Nomad job
     Nomad,
+    /// A YARN service
+    Yarn,
     /// Kubernetes, systemd or the like; the launcher only prunes
     External,
 }
@@ -77,29 +91,6 @@ pub struct CountFlags {
     cooldown_secs: u64,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Nomad (its token is read from NOMAD_TOKEN)")]
-struct NomadFlags {
-    /// Nomad's HTTP API
-    #[arg(long, env = "NOMAD_ADDR", value_name = "URL", default_value = "http://127.0.0.1:4646")]
-    nomad_url: Url,
-    /// The certificate of the authority that signed Nomad's
-    #[arg(long, env = "NOMAD_CACERT", value_name = "FILE")]
-    nomad_ca: Option<PathBuf>,
-    /// The job's namespace
-    #[arg(long, env = "NOMAD_NAMESPACE", value_name = "NAME", default_value = "default")]
-    nomad_namespace: String,
-    /// The job's name
-    #[arg(long, env = "WISK_NOMAD_JOB", value_name = "NAME", default_value = "wisk")]
-    nomad_job: String,
-    /// The CPU reserved for each worker
-    #[arg(long, env = "WISK_NOMAD_CPU", value_name = "MHZ", default_value_t = 2000)]
-    nomad_cpu: u32,
-    /// The memory reserved for each worker, three quarters of it for sandboxes
-    #[arg(long, env = "WISK_NOMAD_MEMORY", value_name = "MB", default_value_t = 8192)]
-    nomad_memory: u32,
-}
-
 pub fn worker_count() -> clap::builder::RangedI64ValueParser<u32> {
     clap::value_parser!(u32).range(0..=10_000)
 }
@@ -118,7 +109,7 @@ impl CountFlags {
 pub fn run(args: Args) -> Result<()> {
     args.log.start()?;
     let proxy = Proxy::from_url(&args.proxy).map_err(|error| Usage(format!("{error:#}")))?;
-    runtime::block_on(async {
+    runtime::serve(async {
         let mut signals = StopSignals::listen()?;
         let mut launcher = Launcher::new(proxy, scaling(args).await?)?;
         tokio::select! {
@@ -134,6 +125,7 @@ async fn scaling(args: Args) -> Result<Option<Scaling>> {
     let command = || {
         let mut command = worker_command(&args.database.url()?, &args.proxy, args.worker_flags)?;
         command.program = args.worker_program.unwrap_or(command.program);
+        args.environment.add_to(&mut command)?;
         anyhow::Ok(command)
     };
     let manager: Box<dyn Manager> = match args.manager {
@@ -141,7 +133,19 @@ async fn scaling(args: Args) -> Result<Option<Scaling>> {
             let state = &args.database.state;
             Box::new(processes(state, &run_folder(state)?, command()?)?)
         }
-        ManagerKind::Nomad => Box::new(Nomad::new(args.nomad.job(), &command()?)?),
+        ManagerKind::Nomad => {
+            Box::new(Nomad::new(args.nomad.job(args.environment.has_secrets())?, &command()?)?)
+        }
+        ManagerKind::Yarn => {
+            let command = command()?;
+            Box::new(Yarn::new(args.yarn.service(&command)?, &command)?)
+        }
+        ManagerKind::External if !args.environment.is_empty() => {
+            bail!(Usage(
+                "with --manager external the workers' environment is not the launcher's to set"
+                    .into()
+            ))
+        }
         ManagerKind::External if args.count.workers.or(args.count.max_workers).is_some() => {
             bail!(Usage("with --manager external the count is not the launcher's to set".into()))
         }
@@ -155,24 +159,10 @@ async fn scaling(args: Args) -> Result<Option<Scaling>> {
     Ok(Some(Scaling { store, manager, autoscale, elect: true }))
 }
 
-impl NomadFlags {
-    fn job(self) -> NomadJob {
-        NomadJob {
-            address: self.nomad_url,
-            token: std::env::var("NOMAD_TOKEN").ok(),
-            ca_file: self.nomad_ca,
-            namespace: self.nomad_namespace,
-            name: self.nomad_job,
-            cpu_mhz: self.nomad_cpu,
-            memory_mb: self.nomad_memory,
-        }
-    }
-}
-
 pub fn worker_command(database_url: &str, proxy: &str, args: Vec<String>) -> Result<WorkerCommand> {
-    let env =
-        vec![("WISK_DATABASE_URL", database_url.to_owned()), ("WISK_PROXY", proxy.to_owned())];
-    Ok(WorkerCommand { program: text(&std::env::current_exe()?)?, args, env })
+    let urls = [("WISK_DATABASE_URL", database_url), ("WISK_PROXY", proxy)];
+    let secrets = urls.map(|(name, url)| (name.to_owned(), url.to_owned())).into();
+    Ok(WorkerCommand { program: text(&std::env::current_exe()?)?, args, env: Vec::new(), secrets })
 }
 
 /// Makes the folder for pid files and logs.
@@ -188,7 +178,7 @@ pub fn processes(
     folder: &Path,
     mut command: WorkerCommand,
 ) -> Result<Processes> {
-    command.env.push(("WISK_STATE", text(&state.state)?));
+    command.env.push(("WISK_STATE".to_owned(), text(&state.state)?));
     Processes::new(folder, command)
 }
 
