@@ -55,12 +55,14 @@ test-host: setup host modules
 test-guests: setup
 	cd plugins && cargo test --locked
 
-# On a real Nomad and a real Kubernetes API server. They are large downloads, so CI leaves this out.
+# On real YARN, HDFS, Nomad and a Kubernetes API server. They are large and slow, so CI leaves this out.
 # With ONLY=NAME it installs just DEPLOY_TOOLS.NAME, if there is such a list.
 DEPLOY_TOOLS.data_plane := haproxy
 DEPLOY_TOOLS.kubernetes := etcd kube-apiserver kubectl
 DEPLOY_TOOLS.compose := docker-compose
 DEPLOY_TOOLS.nomad := nomad
+DEPLOY_TOOLS.hdfs := hadoop ip
+DEPLOY_TOOLS.yarn := hadoop ip kerberos
 ALL_DEPLOY_TOOLS = $(foreach list,$(filter DEPLOY_TOOLS.%,$(.VARIABLES)),$($(list)))
 test-deploy: setup host modules
 	@$(SETUP) $(or $(DEPLOY_TOOLS.$(ONLY)),$(ALL_DEPLOY_TOOLS))

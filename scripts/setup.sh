@@ -19,6 +19,19 @@ postgres() {
   compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || system_program initdb postgresql
 }
 
+# The jars of Hadoop's servers, into $TOOLS/hadoop.
+hadoop() {
+  local pom=$ROOT/tests/src/hadoop/pom.xml
+  system_program java default-jre-headless openjdk
+  cmp -s "$pom" "$TOOLS/hadoop/installed-pom" && return
+  system_program mvn maven
+  say "Installing Hadoop with Maven"
+  rm -rf "$TOOLS/hadoop"
+  mvn --batch-mode --quiet --file "$pom" dependency:copy-dependencies \
+    -DincludeScope=runtime -DoutputDirectory="$TOOLS/hadoop" >&2
+  cp "$pom" "$TOOLS/hadoop/installed-pom"
+}
+
 cargo_fuzz() {
   system_program c++ g++ gcc
   have cargo-fuzz || cargo install --locked --debug --root "$TOOLS" cargo-fuzz
@@ -39,6 +52,8 @@ for tool in "$@"; do
     # By its path, since the shell has a `time` of its own.
     time) system_program /usr/bin/time time gnu-time ;;
     ip) system_program ip iproute2 ;;
+    hadoop) hadoop ;;
+    kerberos) system_program kadmin.local "krb5-kdc krb5-admin-server" krb5 ;;
     minio) conda_program minio minio-server ;;
     # Debian 12's psql is older than sslrootcert=system.
     psql-16-or-later) conda_program "$tool" 'postgresql>=16' psql ;;

@@ -2,5 +2,7 @@
 
 mod compose;
 mod data_plane_stand_in;
+mod hdfs;
 mod kubernetes;
 mod nomad;
+mod yarn;

@@ -15,6 +15,11 @@ struct Nomad {
 
 impl Nomad {
     fn start() -> Self {
+        Self::start_with(&json!({}))
+    }
+
+    /// `more` is a further file of the agent's configuration.
+    fn start_with(more: &Value) -> Self {
         let (folder, ports) = (scratch(), [(); 3].map(|()| Port::reserve()));
         let [http, rpc, serf] = ports.each_ref().map(|port| port.number);
         let nowhere = format!("unix://{}/none.sock", folder.path().display());
@@ -44,6 +49,7 @@ impl Nomad {
             },
         });
         fs::write(folder.path().join("agent.json"), config.to_string()).unwrap();
+        fs::write(folder.path().join("more.json"), more.to_string()).unwrap();
         let plugins = format!(
             "plugin \"raw_exec\" {{ config {{ enabled = true }} }}\n\
              plugin \"docker\" {{ config {{ endpoint = \"{nowhere}\" }} }}\n"
@@ -57,6 +63,8 @@ impl Nomad {
             "agent.json",
             "-config",
             "plugins.hcl",
+            "-config",
+            "more.json",
             "-data-dir",
         ]);
         agent.arg(folder.path().join("data")).current_dir(&folder);
@@ -73,14 +81,14 @@ impl Nomad {
         format!("http://{}", self.ports[0])
     }
 
-    fn cli(&self, args: &[&str]) -> Output {
+    fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(tool("nomad"));
+        command.args(args).env_clear().env("NOMAD_ADDR", self.url()).current_dir(&self.folder);
         command
-            .args(args)
-            .env_clear()
-            .env("NOMAD_ADDR", self.url())
-            .current_dir(&self.folder)
-            .finish()
+    }
+
+    fn cli(&self, args: &[&str]) -> Output {
+        self.command(args).finish()
     }
 
     fn launcher(&self, cluster: &Cluster, flags: &[&str]) -> Process {
@@ -170,4 +178,76 @@ fn the_shipped_job_runs_workers_and_prunes_them_and_no_launcher_overwrites_it() 
     kill_one_of_three(&cluster);
     assert_eq!(cluster.client.run("paced", &["3", "0"]), [6]);
     nomad.launcher(&cluster, &[]).wait_for_log("that no launcher made");
+}
+
+/// What docs/deploying.md says that the launcher's token needs.
+const POLICY: &str = r#"namespace "default" {
+  capabilities = ["submit-job", "read-job", "read-logs"]
+  variables {
+    path "nomad/jobs/wisk/*" { capabilities = ["read", "write"] }
+  }
+}"#;
+
+#[test]
+fn with_mutual_tls_and_acls_workers_get_settings_and_secrets_for_s3() {
+    let (site, certificates) = (Site::on_s3(), Certificates::with_authorities());
+    certificates.issue("server", "ca", "server.global.nomad");
+    certificates.issue("client", "ca", "cli.global.nomad");
+    let nomad = Nomad::start_with(&json!({
+        "acl": { "enabled": true },
+        "tls": {
+            "http": true,
+            "verify_https_client": true,
+            "ca_file": certificates.path("ca.crt"),
+            "cert_file": certificates.path("server.crt"),
+            "key_file": certificates.path("server.key"),
+        },
+    }));
+    let settings = [
+        ("NOMAD_ADDR", nomad.url().replace("http", "https")),
+        ("NOMAD_CACERT", certificates.path("ca.crt")),
+        ("NOMAD_CLIENT_CERT", certificates.path("client.crt")),
+        ("NOMAD_CLIENT_KEY", certificates.path("client.key")),
+        ("NOMAD_TLS_SERVER_NAME", "server.global.nomad".to_owned()),
+    ];
+    let cli = |token: &str, args: &[&str]| {
+        let output = nomad.command(args).envs(settings.clone()).env("NOMAD_TOKEN", token).finish();
+        output.success().to_owned()
+    };
+    let root_token = cli("", &["acl", "bootstrap", "-t", "{{ .SecretID }}"]);
+    fs::write(nomad.folder.path().join("policy.hcl"), POLICY).unwrap();
+    cli(root_token.trim(), &["acl", "policy", "apply", "wisk", "policy.hcl"]);
+    let create = ["acl", "token", "create", "-policy", "wisk", "-t", "{{ .SecretID }}"];
+    let token = cli(root_token.trim(), &create);
+
+    let launcher = |secret: &str| {
+        let mut command = site.wisk(&["launcher", "--manager", "nomad", "--workers", "1"]);
+        command.envs(settings.clone()).env("NOMAD_TOKEN", token.trim()).env("ODD", secret);
+        command.args(["--worker-env", "AWS_ENDPOINT", "--worker-env", "AWS_REGION=us-east-1"]);
+        command.args(["--worker-secret", "AWS_ACCESS_KEY_ID,AWS_SECRET_ACCESS_KEY,ODD"]);
+        command.args(["--", "--data", "s3://bucket/data"]);
+        command
+    };
+    for lacking in [&["NOMAD_CLIENT_CERT", "NOMAD_CLIENT_KEY"][..], &["NOMAD_TLS_SERVER_NAME"]] {
+        let mut command = launcher("");
+        lacking.iter().for_each(|name| _ = command.env_remove(name));
+        let mut refused = Process::spawn(&mut command);
+        refused.wait_for_log("cannot reach Nomad");
+        refused.terminate().success();
+    }
+
+    let mut replaced = None;
+    for secret in ["it's \"odd\" \\ # {{ . }} ${NOMAD_JOB_NAME} <é>\nline two", "changed"] {
+        let mut launcher = Process::spawn(&mut launcher(secret));
+        wait_until("the old worker to end", || !replaced.is_some_and(is_alive));
+        let pid = site.cluster.wait_for_workers(1)[0];
+        assert_eq!(variable_of(pid, "ODD").unwrap(), secret);
+        site.cluster.client.run("files", &["save", "out", "append", "a", "1", ""]);
+        launcher.terminate().success();
+        replaced = Some(pid);
+    }
+    assert_eq!(site.stored_names("out").len(), 3);
+    let job = cli(token.trim(), &["job", "inspect", "wisk"]);
+    assert!(job.contains("us-east-1"), "{job}");
+    assert!(!job.contains(S3_SECRET) && !job.contains(&site.cluster.postgres.url()), "{job}");
 }

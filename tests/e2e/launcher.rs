@@ -181,3 +181,35 @@ fn a_wrong_proxy_or_count_is_named() {
     launcher(&cluster, &["--manager", "external", "--proxy", &proxy])
         .wait_for_log("Can't find backend");
 }
+
+#[test]
+fn workers_get_the_variables_that_the_launcher_is_told_to_pass() {
+    let cluster = Cluster::start();
+    let _sweeper = sweeper(&cluster);
+    let mut command = cluster.wisk(&["launcher", "--workers", "1"]);
+    command.args(["--worker-env", "WISK_SLOTS=7", "--worker-env", "LIST=a=1,b=2"]);
+    let _launcher = Process::spawn(command.args(["--worker-secret", "KEY"]).env("KEY", "k"));
+    let pid = cluster.wait_for_workers(1)[0];
+    assert_eq!(cluster.client.workers()[0]["slots"], 7);
+    assert_eq!(["LIST", "KEY"].map(|name| variable_of(pid, name).unwrap()), ["a=1,b=2", "k"]);
+}
+
+#[test]
+fn flags_that_could_start_no_worker_are_refused() {
+    let yarn = "--manager yarn --yarn-url http://127.0.0.1:1";
+    for (flags, code, reason) in [
+        ("--worker-secret KEY=hidden", 2, "takes only a name"),
+        ("--worker-secret NOT_SET_ANYWHERE", 2, "the launcher has no such variable"),
+        ("--worker-env a;b=1", 2, "cannot name an environment variable"),
+        ("--manager external --worker-env A=1", 2, "not the launcher's to set"),
+        ("--manager nomad --nomad-client-cert a.crt", 2, "NOMAD_CLIENT_KEY"),
+        ("--manager yarn", 2, "needs --yarn-url"),
+        (yarn, 2, "need a data root"),
+        (&format!("{yarn} -- --data hdfs:///data"), 1, "set HADOOP_CONF_DIR"),
+    ] {
+        let folder = scratch();
+        let mut command = wisk(["launcher", "--proxy", "unix:///none", "--database-url", "x"]);
+        command.args(flags.split(' ')).current_dir(&folder).env("HADOOP_CONF_DIR", folder.path());
+        command.finish().failure(code, &[reason]);
+    }
+}

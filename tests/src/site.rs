@@ -1,4 +1,4 @@
-//! A cluster with its data root, on disk or on a real MinIO.
+//! A cluster with its data root, on disk, on a real MinIO or on a real HDFS.
 
 use std::net::TcpStream;
 use std::path::PathBuf;
@@ -7,7 +7,9 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Client, Cluster, Finish, Port, Process, Worker, scratch, tool, wait_until};
+use crate::{
+    Client, Cluster, Finish, Hadoop, Hdfs, Port, Process, Worker, scratch, tool, wait_until,
+};
 
 pub const S3_SECRET: &str = "a-secret-for-tests";
 
@@ -75,15 +77,21 @@ impl Minio {
 pub struct Site {
     pub cluster: Cluster,
     pub minio: Option<Minio>,
+    pub hdfs: Option<Hdfs>,
 }
 
 impl Site {
     pub fn on_disk() -> Self {
-        Self { cluster: Cluster::start(), minio: None }
+        Self { cluster: Cluster::start(), minio: None, hdfs: None }
     }
 
     pub fn on_s3() -> Self {
-        Self { cluster: Cluster::start(), minio: Some(Minio::start()) }
+        Self { minio: Some(Minio::start()), ..Self::on_disk() }
+    }
+
+    /// In `/data`.
+    pub fn on_hdfs() -> Self {
+        Self { hdfs: Some(Hdfs::start(Hadoop::without_kerberos())), ..Self::on_disk() }
     }
 
     /// `wisk ARGS` on this site's data root.
@@ -91,6 +99,9 @@ impl Site {
         let mut command = self.cluster.wisk(args);
         if let Some(minio) = &self.minio {
             minio.point_at(&mut command);
+        }
+        if let Some(hdfs) = &self.hdfs {
+            hdfs.hadoop.point_at(&mut command).env("WISK_DATA", "hdfs:///data");
         }
         command
     }
@@ -101,8 +112,18 @@ impl Site {
 
     /// The names in a folder as it is stored, with no help from wisk.
     pub fn stored_names(&self, folder: &str) -> Vec<String> {
+        if let Some(hdfs) = &self.hdfs {
+            return hdfs.names(&format!("/data/{folder}"));
+        }
         let entries = std::fs::read_dir(self.stored(folder)).into_iter().flatten().flatten();
         entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
+    }
+
+    pub fn is_stored(&self, path: &str) -> bool {
+        match &self.hdfs {
+            Some(hdfs) => hdfs.exists(&format!("/data/{path}")),
+            None => self.stored(path).exists(),
+        }
     }
 
     /// Where a path lies on this machine. For MinIO an object is a folder there.
@@ -113,6 +134,9 @@ impl Site {
 
     /// Writes a file with no help from wisk.
     pub fn store(&self, path: &str, content: &str) {
+        if let Some(hdfs) = &self.hdfs {
+            return hdfs.write(&format!("/data/{path}"), content.as_bytes());
+        }
         match &self.minio {
             Some(minio) => drop(minio.request("PUT", &format!("data/{path}"), content)),
             None => {

@@ -1,6 +1,8 @@
 //! Saves and reads files as its first argument says.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -103,6 +105,26 @@ fn save_visits(path: &str) -> Result<()> {
     visits.save(path).partition_by("site", site).parquet().map(drop)
 }
 
+/// Residents with the ids up to `count`, in seven cities and 24 files.
+fn save_residents(path: &str, count: i64) -> Result<()> {
+    let resident = |id| Resident { id, city: Some(format!("city {}", id % 7)) };
+    Context::new().range(0, count, 1, 24).map(resident).save(path).parquet().map(drop)
+}
+
+/// Saves the sum of each city's ids. The tasks that read wait for the file `go`.
+fn sum_by_city(from: &str, path: &str) -> Result<()> {
+    let has_waited = AtomicBool::new(false);
+    let by_city =
+        Context::new().read(from).min_partitions(24).parquet::<Resident>().try_map(move |row| {
+            if !has_waited.swap(true, Relaxed) {
+                wait_for_file("go")?;
+            }
+            Ok((row.city, row.id))
+        });
+    let sums = by_city.reduce_by_key(|a, b| a + b).map(|(city, id)| Resident { id, city });
+    sums.save(path).parquet().map(drop)
+}
+
 fn main() -> Result<()> {
     let sc = Context::new();
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -113,6 +135,8 @@ fn main() -> Result<()> {
             let rows = sc.json_lines::<Resident>(from).save(path).overwrite_partitions();
             rows.partition_by("city", |row| row.city.clone()).parquet().map(drop)
         }
+        ["save-residents", path, count] => save_residents(path, count.parse()?),
+        ["sum-by-city", from, path] => sum_by_city(from, path),
         ["save-visits", path] => save_visits(path),
         ["kinds", path] => sc.emit(&sc.parquet::<Kinds>(path).first()?),
         ["count", path] => sc.emit(&sc.read(path).min_partitions(4).map_lines(|_| ()).count()?),
