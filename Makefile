@@ -57,6 +57,7 @@ test-guests: setup
 
 # On real YARN, HDFS, Nomad and a Kubernetes API server. They are large and slow, so CI leaves this out.
 # With ONLY=NAME it installs just DEPLOY_TOOLS.NAME, if there is such a list.
+DEPLOY_TOOLS.buckets := fake-gcs-server tests/deploy/azurite/package.json
 DEPLOY_TOOLS.data_plane := haproxy
 DEPLOY_TOOLS.kubernetes := etcd kube-apiserver kubectl
 DEPLOY_TOOLS.compose := docker-compose

@@ -55,6 +55,15 @@ conda_program() {
   ln -sf "$target" "$TOOLS/bin/$1"
 }
 
+# go_program PROGRAM MODULE@VERSION: built without optimisation, which is quicker.
+go_program() {
+  [ ! -x "$TOOLS/bin/$1" ] || return 0
+  # Debian 12's Go is too old.
+  have go || conda_program go go-nocgo
+  say "Building $1 with Go"
+  GOBIN=$TOOLS/bin go install -gcflags='all=-N -l' "$2" >&2
+}
+
 # python_packages REQUIREMENTS_FILE: into the one virtual environment, $TOOLS/venv.
 python_packages() {
   local installed=$TOOLS/venv/installed-${1//\//-}

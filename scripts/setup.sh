@@ -58,6 +58,7 @@ for tool in "$@"; do
     # Debian 12's psql is older than sslrootcert=system.
     psql-16-or-later) conda_program "$tool" 'postgresql>=16' psql ;;
     nomad) conda_program nomad nomad ;;
+    fake-gcs-server) go_program "$tool" github.com/fsouza/fake-gcs-server@v1.56.1 ;;
     etcd) conda_program etcd etcd ;;
     kube-apiserver) conda_program kube-apiserver kubernetes-server ;;
     kubectl) conda_program kubectl kubernetes-client ;;

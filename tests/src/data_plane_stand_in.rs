@@ -27,7 +27,7 @@ const AUTHORIZATION: &str = "Basic YWRtaW46cEBzcw==";
 const RELOAD_DELAY: Duration = Duration::from_millis(700);
 
 pub struct DataPlaneStandIn {
-    port: u16,
+    url: String,
     api: Arc<Api>,
     _runtime: Runtime,
 }
@@ -72,17 +72,14 @@ impl DataPlaneStandIn {
             .layer(middleware::from_fn(authenticate))
             .with_state(api.clone());
 
-        let runtime = Runtime::new().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let port = listener.local_addr().unwrap().port();
-        runtime.spawn(axum::serve(listener, app).into_future());
+        let (runtime, url) = crate::http_server::serve(app);
         runtime.spawn(reload_when_needed(api.clone()));
-        Self { port, api, _runtime: runtime }
+        Self { url, api, _runtime: runtime }
     }
 
     /// For `--proxy`.
     pub fn url(&self) -> String {
-        format!("http://admin:p%40ss@127.0.0.1:{}", self.port)
+        self.url.replace("://", "://admin:p%40ss@")
     }
 
     /// How many servers the configuration file has.

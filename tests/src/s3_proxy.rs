@@ -1,4 +1,4 @@
-//! Stands between wisk and MinIO, to delay requests or to answer as another S3 would.
+//! Stands between wisk and a bucket's server, to delay requests or to answer as another server would.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use tokio::runtime::Runtime;
 
-use crate::Minio;
+use crate::{Minio, Port};
 
 pub enum Intervention {
     None,
@@ -30,11 +30,15 @@ impl S3Proxy {
         minio: &Minio,
         intervene: impl Fn(&Parts) -> Intervention + Send + Sync + 'static,
     ) -> Self {
-        let runtime = Runtime::new().unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
+        Self::in_front_of(&minio.port, intervene)
+    }
+
+    pub fn in_front_of(
+        server: &Port,
+        intervene: impl Fn(&Parts) -> Intervention + Send + Sync + 'static,
+    ) -> Self {
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
-        let (upstream, intervene) = (format!("http://{}", minio.port), Arc::new(intervene));
+        let (upstream, intervene) = (format!("http://{server}"), Arc::new(intervene));
         let handle = move |request: Request| async move {
             let (head, body) = request.into_parts();
             let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
@@ -52,7 +56,7 @@ impl S3Proxy {
             let answer = request.headers(head.headers).body(body).send().await.unwrap();
             Response::from(answer).map(Body::new)
         };
-        runtime.spawn(async { axum::serve(listener, axum::Router::new().fallback(handle)).await });
+        let (runtime, url) = crate::http_server::serve(axum::Router::new().fallback(handle));
         Self { url, _runtime: runtime }
     }
 }

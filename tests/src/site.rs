@@ -1,5 +1,6 @@
-//! A cluster with its data root, on disk, on a real MinIO or on a real HDFS.
+//! A cluster with its data root, on disk, on a real MinIO or HDFS, or on a cloud's emulator.
 
+use std::collections::BTreeSet;
 use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Command;
@@ -8,7 +9,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
-    Client, Cluster, Finish, Hadoop, Hdfs, Port, Process, Worker, scratch, tool, wait_until,
+    Client, Cluster, Emulator, Finish, Hadoop, Hdfs, Port, Process, Worker, scratch, tool,
+    wait_until,
 };
 
 pub const S3_SECRET: &str = "a-secret-for-tests";
@@ -78,11 +80,12 @@ pub struct Site {
     pub cluster: Cluster,
     pub minio: Option<Minio>,
     pub hdfs: Option<Hdfs>,
+    pub emulator: Option<Box<dyn Emulator>>,
 }
 
 impl Site {
     pub fn on_disk() -> Self {
-        Self { cluster: Cluster::start(), minio: None, hdfs: None }
+        Self { cluster: Cluster::start(), minio: None, hdfs: None, emulator: None }
     }
 
     pub fn on_s3() -> Self {
@@ -94,6 +97,15 @@ impl Site {
         Self { hdfs: Some(Hdfs::start(Hadoop::without_kerberos())), ..Self::on_disk() }
     }
 
+    /// Under the prefix `data`.
+    pub fn on_emulator(emulator: impl Emulator + 'static) -> Self {
+        Self { emulator: Some(Box::new(emulator)), ..Self::on_disk() }
+    }
+
+    pub fn is_bucket(&self) -> bool {
+        self.minio.is_some() || self.emulator.is_some()
+    }
+
     /// `wisk ARGS` on this site's data root.
     pub fn wisk(&self, args: &[&str]) -> Command {
         let mut command = self.cluster.wisk(args);
@@ -102,6 +114,9 @@ impl Site {
         }
         if let Some(hdfs) = &self.hdfs {
             hdfs.hadoop.point_at(&mut command).env("WISK_DATA", "hdfs:///data");
+        }
+        if let Some(emulator) = &self.emulator {
+            emulator.point_at(command.env("WISK_DATA", format!("{}/data", emulator.url())));
         }
         command
     }
@@ -115,14 +130,27 @@ impl Site {
         if let Some(hdfs) = &self.hdfs {
             return hdfs.names(&format!("/data/{folder}"));
         }
+        if let Some(emulator) = &self.emulator {
+            let prefix = format!("data/{folder}/").replace("//", "/");
+            let name = |key: &String| key[prefix.len()..].split('/').next().unwrap().to_owned();
+            return emulator
+                .keys(&prefix)
+                .iter()
+                .map(name)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect();
+        }
         let entries = std::fs::read_dir(self.stored(folder)).into_iter().flatten().flatten();
         entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
     }
 
     pub fn is_stored(&self, path: &str) -> bool {
-        match &self.hdfs {
-            Some(hdfs) => hdfs.exists(&format!("/data/{path}")),
-            None => self.stored(path).exists(),
+        let key = format!("data/{path}");
+        match (&self.hdfs, &self.emulator) {
+            (Some(hdfs), _) => hdfs.exists(&format!("/{key}")),
+            (_, Some(emulator)) => emulator.keys(&key).contains(&key),
+            _ => self.stored(path).exists(),
         }
     }
 
@@ -136,6 +164,9 @@ impl Site {
     pub fn store(&self, path: &str, content: &str) {
         if let Some(hdfs) = &self.hdfs {
             return hdfs.write(&format!("/data/{path}"), content.as_bytes());
+        }
+        if let Some(emulator) = &self.emulator {
+            return emulator.write(&format!("data/{path}"), content);
         }
         match &self.minio {
             Some(minio) => drop(minio.request("PUT", &format!("data/{path}"), content)),

@@ -58,7 +58,7 @@ impl DatabaseFlags {
 /// Where jobs' files are.
 #[derive(Clone, clap::Args)]
 pub struct DataFlags {
-    /// The data root, which jobs' paths are relative to: a folder, or an s3:// or hdfs:// URL
+    /// The data root, which jobs' paths are relative to: a folder, or an s3://, gs://, az:// or hdfs:// URL
     #[arg(long, env = "WISK_DATA", value_name = "ROOT", default_value = ".")]
     pub data: String,
     /// A further root, under a name; may be repeated

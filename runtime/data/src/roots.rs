@@ -21,7 +21,7 @@ const DEFAULT_TENANT: &str = "default";
 /// Where data lives.
 #[derive(Clone, Debug, Default)]
 pub struct RootsConfig {
-    /// A directory or an `s3://` URL.
+    /// A directory or a URL, such as `s3://BUCKET/PREFIX`.
     pub root: String,
     /// Further roots, each as given to `--mount`: `NAME=ROOT`, then optionally `:ro` and any number
     /// of `:tenant=NAME`.

@@ -1,14 +1,14 @@
-//! What a directory and an S3 prefix have in common.
+//! What all kinds of root have in common.
 //!
 //! A *key* is a normalized path from the store's top. Folders appear when a file is put in them.
 
+#[cfg(feature = "s3")]
+mod bucket;
 mod directory;
 #[cfg(feature = "hdfs")]
 mod hdfs;
 #[cfg(any(feature = "hdfs", feature = "s3"))]
 mod request;
-#[cfg(feature = "s3")]
-mod s3;
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
@@ -130,18 +130,22 @@ pub(crate) trait Bucket {
     fn copy(&self, copies: &[(String, String)]) -> io::Result<Vec<bool>>;
 }
 
-/// Opens a directory or an `s3://` URL.
+/// Opens a directory or a URL.
 pub(crate) fn open(location: &str) -> Result<Arc<dyn Store>, String> {
     match location.split_once("://") {
         None => Ok(Arc::new(directory::Directory::open(location).map_err(|e| e.to_string())?)),
         #[cfg(feature = "s3")]
-        Some(("s3", rest)) => Ok(Arc::new(s3::S3::open(rest)?)),
+        Some(("s3", rest)) => Ok(Arc::new(bucket::BucketStore::open("s3", rest)?)),
+        #[cfg(feature = "gcs-and-azure")]
+        Some((scheme @ ("gs" | "az"), rest)) => {
+            Ok(Arc::new(bucket::BucketStore::open(scheme, rest)?))
+        }
         #[cfg(not(feature = "s3"))]
         Some(("s3", _)) => Err(crate::error::needs_feature("s3").message),
         #[cfg(feature = "hdfs")]
         Some(("hdfs", rest)) => Ok(Arc::new(hdfs::Hdfs::open(rest)?)),
         Some(_) => {
-            Err("it must be a directory, s3://BUCKET/PREFIX or hdfs://NAMENODE/PATH".to_owned())
+            Err("it must be a directory, or an s3://, gs://, az:// or hdfs:// URL".to_owned())
         }
     }
 }

@@ -4,7 +4,7 @@
 //! nothing. All that is added is a copy of a staged object, and those are deleted before the intent
 //! is, so a late copy finds nothing either. The one name that is reused is `_SUCCESS`.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 
 use super::give_up_or_fail;
@@ -76,7 +76,9 @@ impl<'a> Publisher<'a> {
             commit.watched(&unmetered()).store.delete(&[self.at(SUCCESS)])?;
         }
         self.delete(&plan.obstacles)?;
-        let moves: Vec<_> = plan.moves.iter().filter(|(_, file)| !copied.contains(file)).collect();
+        // On Azure, a copy that has begun and not ended is an empty object.
+        let is_needed = |file| copied.get(file).is_none_or(|&size| size == 0);
+        let moves: Vec<_> = plan.moves.iter().filter(|(_, file)| is_needed(file)).collect();
         for step in moves.chunks(COPIES_PER_STEP) {
             let copies = step.iter().map(|(name, file)| (commit.staged(name), self.at(file)));
             for ((_, file), found) in
@@ -93,16 +95,18 @@ impl<'a> Publisher<'a> {
         Ok(None)
     }
 
-    /// What earlier publishers have copied, if they got as far as the first file.
-    fn copied_already(&self) -> io::Result<HashSet<String>> {
-        let (store, mut copied) = (&self.commit.store, HashSet::new());
+    /// What earlier publishers have copied, with its size, if they got as far as the first file.
+    fn copied_already(&self) -> io::Result<HashMap<String, u64>> {
+        let (store, mut copied) = (&self.commit.store, HashMap::new());
         if let Some((_, first)) = self.plan.moves.first()
             && store.exists(&self.at(first))?
         {
             let files = self.plan.moves.iter().map(|(_, file)| path::split(file).0);
             for folder in files.collect::<BTreeSet<_>>() {
                 let children = store.list(&self.at(folder))?;
-                copied.extend(children.iter().map(|(name, _)| path::join(folder, name)));
+                copied.extend(
+                    children.iter().map(|(name, stat)| (path::join(folder, name), stat.size)),
+                );
             }
         }
         Ok(copied)

@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStoreExt};
 
-use super::{Request, S3};
+use super::{BucketStore, Request};
 use crate::store::NewFile;
 
 const PART_BYTES: usize = 8 << 20;
 
 /// Writes a small file in one request and a large one in parts, filling one while another is sent.
 pub(super) struct Parts {
-    store: S3,
+    store: BucketStore,
     path: Path,
     buffer: Vec<u8>,
     upload: Option<Box<dyn MultipartUpload>>,
@@ -21,7 +21,7 @@ pub(super) struct Parts {
 }
 
 impl Parts {
-    pub fn new(store: S3, path: Path) -> Self {
+    pub fn new(store: BucketStore, path: Path) -> Self {
         Self { store, path, buffer: Vec::new(), upload: None, sending: None, sent: 0 }
     }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore};
 
-use super::{Request, S3};
+use super::{BucketStore, Request};
 use crate::error::changed;
 
 /// Reads start small, because many only want a header or the end of a line.
@@ -16,7 +16,7 @@ pub(super) const BLOCK_BYTES: u64 = 8 << 20;
 
 /// Reads a range as ever larger blocks, asking for the next while one is in use.
 pub(super) struct Blocks {
-    store: S3,
+    store: BucketStore,
     path: Path,
     version: String,
     unasked: Range<u64>,
@@ -27,7 +27,7 @@ pub(super) struct Blocks {
 }
 
 impl Blocks {
-    pub fn new(store: S3, path: Path, version: String, range: Range<u64>) -> Self {
+    pub fn new(store: BucketStore, path: Path, version: String, range: Range<u64>) -> Self {
         Self { store, path, version, unasked: range, asked: 0, block: Bytes::new(), next: None }
     }
 

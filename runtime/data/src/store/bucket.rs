@@ -1,10 +1,16 @@
-//! A store under an S3 prefix.
+//! A store under a prefix of a bucket, on S3, Google Cloud Storage or Azure.
 
+#[cfg(feature = "gcs-and-azure")]
+mod azure;
 mod client;
 mod download;
+#[cfg(feature = "gcs-and-azure")]
+mod gcs;
+mod s3;
 mod upload;
 
 use std::collections::HashSet;
+use std::future::ready;
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::sync::Arc;
@@ -25,7 +31,7 @@ use crate::{Meter, path};
 const PARALLEL_REQUESTS: usize = 16;
 
 #[derive(Clone)]
-pub(super) struct S3 {
+pub(super) struct BucketStore {
     client: Arc<Client>,
     prefix: String,
     address: String,
@@ -33,21 +39,25 @@ pub(super) struct S3 {
     meter: Arc<dyn Meter>,
 }
 
-/// Jobs see these messages, and S3's refusals quote the key id and the signed headers, so their
+/// Jobs see these messages, and a service's refusals quote the key id and the signed headers, so their
 /// bodies are left out.
-fn io_error(error: Error) -> io::Error {
+fn io_error(service: &str, error: Error) -> io::Error {
     let text = error.to_string();
     let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<'));
-    let reason = code.map_or(text.clone(), |(code, _)| format!("S3 answered {code}"));
+    let reason = code.map_or(text.clone(), |(code, _)| format!("{service} answered {code}"));
     let kind = match error {
-        _ if text.contains("NoSuchBucket") => ErrorKind::PermissionDenied,
+        _ if text.contains("NoSuchBucket") || text.contains("ContainerNotFound") => {
+            ErrorKind::PermissionDenied
+        }
         _ if text.contains("StorageFull") || text.contains("QuotaExceeded") => {
             ErrorKind::StorageFull
         }
         Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
             ErrorKind::PermissionDenied
         }
-        _ if text.contains("403 Forbidden") => ErrorKind::PermissionDenied,
+        _ if text.contains("401 Unauthorized") || text.contains("403 Forbidden") => {
+            ErrorKind::PermissionDenied
+        }
         Error::NotFound { .. } => ErrorKind::NotFound,
         Error::Precondition { .. } => return changed(),
         Error::AlreadyExists { .. } => ErrorKind::AlreadyExists,
@@ -67,22 +77,28 @@ fn io_error(error: Error) -> io::Error {
 
 fn describe(object: ObjectMeta) -> Stat {
     let modified = Some(object.last_modified.timestamp_millis());
-    Stat {
-        kind: Kind::File,
-        size: object.size,
-        modified,
-        version: object.e_tag.unwrap_or_default(),
-    }
+    // Azure quotes a tag in a header, and not in a listing.
+    let quoted = |tag: String| if tag.ends_with('"') { tag } else { format!("\"{tag}\"") };
+    let version = object.e_tag.filter(|tag| !tag.is_empty()).map(quoted).unwrap_or_default();
+    Stat { kind: Kind::File, size: object.size, modified, version }
 }
 
-impl S3 {
-    /// Settings come from the usual `AWS_*` variables.
-    pub fn open(location: &str) -> Result<Self, String> {
+impl BucketStore {
+    /// `location` is what follows `SCHEME://`.
+    pub fn open(scheme: &str, location: &str) -> Result<Self, String> {
         let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
         let prefix = path::normalize(prefix).map_err(|fault| fault.message)?;
+        let client = match scheme {
+            _ if bucket.is_empty() => return Err("it names no bucket".to_owned()),
+            #[cfg(feature = "gcs-and-azure")]
+            "gs" => gcs::connect(bucket)?,
+            #[cfg(feature = "gcs-and-azure")]
+            "az" => azure::connect(bucket)?,
+            _ => s3::connect(bucket)?,
+        };
         Ok(Self {
-            client: Arc::new(Client::from_env(bucket)?),
-            address: format!("s3://{}", path::join(bucket, &prefix)),
+            client: Arc::new(client),
+            address: format!("{scheme}://{}", path::join(bucket, &prefix)),
             prefix,
             runtime: request::runtime()?,
             meter: unmetered(),
@@ -98,12 +114,13 @@ impl S3 {
         &self,
         request: impl FnOnce(Arc<Client>) -> F,
     ) -> Request<T> {
-        let request = request(self.client.clone());
-        Request::start(self.runtime, &self.meter, async { request.await.map_err(io_error) })
+        let (request, service) = (request(self.client.clone()), self.client.service.name());
+        let request = async move { request.await.map_err(|error| io_error(service, error)) };
+        Request::start(self.runtime, &self.meter, request)
     }
 }
 
-impl Store for S3 {
+impl Store for BucketStore {
     fn address(&self) -> &str {
         &self.address
     }
@@ -196,7 +213,11 @@ impl Store for S3 {
         let (objects, markers) = (paths(false)?, paths(true)?);
         let request = self.start(|client| async move {
             let deleted = client.quick.delete_stream(stream::iter(objects).map(Ok).boxed());
-            deleted.try_for_each(|_| async { Ok(()) }).await?;
+            // Only S3 is silent about an object that is missing.
+            let is_missing =
+                |result: &Result<Path, Error>| matches!(result, Err(Error::NotFound { .. }));
+            let others = deleted.filter(|result| ready(!is_missing(result)));
+            others.try_for_each(|_| ready(Ok(()))).await?;
             let delete = |folder| client.delete_marker(folder);
             stream::iter(markers).map(Ok).try_for_each_concurrent(PARALLEL_REQUESTS, delete).await
         });
@@ -220,7 +241,7 @@ impl Store for S3 {
     }
 }
 
-impl Bucket for S3 {
+impl Bucket for BucketStore {
     fn list_all(&self, folder: &str) -> io::Result<Vec<String>> {
         let path = self.path(folder)?;
         let request = self.start(|client| client.quick.list(Some(&path)).try_collect::<Vec<_>>());
@@ -244,12 +265,7 @@ impl Bucket for S3 {
         let request = self.start(|client| {
             let copies = stream::iter(paths).map(move |(from, to)| {
                 let client = Arc::clone(&client);
-                async move {
-                    match client.patient.copy(&from, &to).await {
-                        Err(Error::NotFound { .. }) => Ok(false),
-                        result => result.map(|()| true),
-                    }
-                }
+                async move { client.copy(&from, &to).await }
             });
             copies.buffered(PARALLEL_REQUESTS).try_collect()
         });
