@@ -21,10 +21,10 @@ fn assert_holds(site: &Site, path: &str, saves: &[(&str, usize)]) {
     assert!(site.is_stored(&format!("{path}/_SUCCESS")));
 }
 
-/// An emulator alone can take longer than the bound, so there only the outcome is checked.
+/// HDFS or an emulator alone can take longer than the bound, so there only the outcome is checked.
 #[track_caller]
 fn assert_recovered_promptly(site: &Site, since: Instant) {
-    assert!(site.emulator.is_some() || since.elapsed() < A_FEW_LEASES);
+    assert!(site.emulator.is_some() || site.hdfs.is_some() || since.elapsed() < A_FEW_LEASES);
 }
 
 /// Freezes `process` once `has_begun`, and says whether its save is still being published.

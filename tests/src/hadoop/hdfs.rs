@@ -27,7 +27,6 @@ const HDFS: &str = "
     dfs.replication=1
     dfs.blocksize=8m
     dfs.heartbeat.interval=1
-    dfs.namenode.file.close.num-committed-allowed=1
     dfs.namenode.safemode.extension=0";
 const SECURE_HDFS: &str = "
     dfs.block.access.token.enable=true
