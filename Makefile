@@ -55,8 +55,9 @@ test-host: setup host modules
 test-guests: setup
 	cd plugins && cargo test --locked
 
-# On real YARN, HDFS, Nomad and a Kubernetes API server. They are large and slow, so CI leaves this out.
+# On real YARN, HDFS, Nomad, Airflow and a Kubernetes API server. They are large and slow, so CI leaves this out.
 # With ONLY=NAME it installs just DEPLOY_TOOLS.NAME, if there is such a list.
+DEPLOY_TOOLS.airflow := airflow
 DEPLOY_TOOLS.buckets := fake-gcs-server tests/deploy/azurite/package.json
 DEPLOY_TOOLS.data_plane := haproxy
 DEPLOY_TOOLS.kubernetes := etcd kube-apiserver kubectl
@@ -131,10 +132,11 @@ lint-shell:
 
 lint-python:
 	@$(SETUP) bench/requirements.txt tests/data/requirements.txt
-	ruff format --check bench tests/data
-	ruff check bench tests/data
+	ruff format --check bench tests/data tests/deploy/airflow
+	ruff check bench tests/data tests/deploy/airflow
 	mypy --config-file bench/pyproject.toml bench
 	mypy --config-file tests/data/pyproject.toml tests/data
+	mypy --config-file tests/deploy/airflow/pyproject.toml tests/deploy/airflow
 
 lint-js:
 	@$(SETUP) tests/web/package.json

@@ -64,16 +64,17 @@ go_program() {
   GOBIN=$TOOLS/bin go install -gcflags='all=-N -l' "$2" >&2
 }
 
-# python_packages REQUIREMENTS_FILE: into the one virtual environment, $TOOLS/venv.
+# python_packages REQUIREMENTS_FILE [ENVIRONMENT]: into a virtual environment in $TOOLS, by default venv.
 python_packages() {
-  local installed=$TOOLS/venv/installed-${1//\//-}
+  local venv=$TOOLS/${2:-venv}
+  local installed=$venv/installed-${1//\//-}
   cmp -s "$ROOT/$1" "$installed" && return
-  if [ ! -x "$TOOLS/venv/bin/pip" ]; then
+  if [ ! -x "$venv/bin/pip" ]; then
     python3 -c 'import ensurepip' 2>/dev/null || install_package "python3 python3-venv" python
-    python3 -m venv "$TOOLS/venv"
+    python3 -m venv "$venv"
   fi
   say "Installing the Python packages of $1"
-  "$TOOLS/venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$ROOT/$1" >&2
+  "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$ROOT/$1" >&2
   cp "$ROOT/$1" "$installed"
 }
 

@@ -63,6 +63,8 @@ for tool in "$@"; do
     kube-apiserver) conda_program kube-apiserver kubernetes-server ;;
     kubectl) conda_program kubectl kubernetes-client ;;
     docker-compose) conda_program docker-compose docker-compose ;;
+    # It pins many packages, so it gets an environment of its own.
+    airflow) python_packages tests/deploy/airflow/requirements.txt airflow ;;
     */requirements*.txt) python_packages "$tool" ;;
     */package.json) npm_packages "${tool%/*}" ;;
     *) say "There is no recipe for $tool in $0" && exit 2 ;;

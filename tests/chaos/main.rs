@@ -3,5 +3,6 @@
 mod partition;
 mod reaction;
 mod saves;
+mod schedules;
 mod slow_store;
 mod storm;

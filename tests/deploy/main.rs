@@ -1,5 +1,6 @@
 //! wisk on real cluster managers, and the files in deploy/. `make test-deploy` runs these.
 
+mod airflow;
 mod buckets;
 mod compose;
 mod data_plane_stand_in;

@@ -68,6 +68,11 @@ fn forms_uploads_and_outages_are_explained() {
 }
 
 #[test]
+fn schedules_are_made_and_managed() {
+    browse_new_cluster("schedules");
+}
+
+#[test]
 fn each_tab_acts_as_the_tenant_that_it_shows() {
     browse_new_cluster("tenants");
 }

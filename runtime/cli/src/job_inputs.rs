@@ -1,12 +1,14 @@
-//! What `--env` and `--file` give a job.
+//! What `--env`, `--file` and `--secret` give a job.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
-use wisk_engine::{MOST_ATTACHED_BYTES, check_env, check_files};
+use anyhow::{Context, anyhow, bail};
+use wisk_engine::{MOST_ATTACHED_BYTES, Secrets, check_env, check_files, check_secret_name};
+
+use crate::exit::Usage;
 
 #[derive(clap::Args)]
 pub struct InputFlags {
@@ -16,6 +18,10 @@ pub struct InputFlags {
     /// Attaches a file, which the job can read by its base name; may be repeated
     #[arg(long = "file", value_name = "PATH")]
     files: Vec<PathBuf>,
+    /// Gives the job a stored secret as a variable (`wisk run` takes it from its own environment),
+    /// and masks its value in logs and errors; may be repeated
+    #[arg(long = "secret", value_name = "NAME")]
+    secrets: Vec<String>,
 }
 
 pub fn key_value(text: &str) -> Result<(String, String), String> {
@@ -28,6 +34,32 @@ impl InputFlags {
         let env = self.env.iter().cloned().collect();
         check_env(&env).map_err(anyhow::Error::msg)?;
         Ok(env)
+    }
+
+    pub fn secret_names(&self) -> Result<Vec<String>, Usage> {
+        for name in &self.secrets {
+            check_secret_name(name).map_err(|rule| Usage(format!("--secret: {rule}")))?;
+            if self.env.iter().any(|(variable, _)| variable == name) {
+                return Err(Usage(format!("`{name}` names both a variable and a secret")));
+            }
+        }
+        Ok(self.secrets.clone())
+    }
+
+    /// For a job with no cluster to keep its secrets.
+    pub fn secrets_from_environment(&self) -> anyhow::Result<Secrets> {
+        let mut values = BTreeMap::new();
+        for name in self.secret_names()? {
+            // The variable's own error would show a value that is not UTF-8.
+            let value = std::env::var(&name).map_err(|_| {
+                anyhow!(
+                    "--secret {name}: set the variable {name} to UTF-8 text; \
+                     a job that runs here cannot read a cluster's secrets"
+                )
+            })?;
+            values.insert(name, value);
+        }
+        Secrets::new(values).map_err(anyhow::Error::msg)
     }
 
     /// Each file's bytes, by its base name.

@@ -48,6 +48,7 @@ pub struct Ended {
 
 pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
     let (env, files) = (flags.options.inputs.env()?, flags.options.inputs.read_files()?);
+    let secrets = flags.options.inputs.secrets_from_environment()?;
     let module = job_source::load(&job, flags.bin.as_deref())?;
     let started = Instant::now();
     let config = flags.engine.config(&flags.state)?;
@@ -66,6 +67,7 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
         module: Digest::of(&module.wasm),
         args: flags.args,
         env,
+        secrets,
         files: files.keys().cloned().collect(),
         seed,
         profile: flags.options.profile,

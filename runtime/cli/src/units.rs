@@ -1,6 +1,6 @@
 //! Quantities as people read them.
 
-use chrono::{DateTime, Local, Utc};
+use chrono::{DateTime, Local, NaiveDateTime, Utc};
 use wisk_service::wire::{Job, JobState};
 
 pub fn duration(milliseconds: u64) -> String {
@@ -29,6 +29,24 @@ pub fn bytes(count: u64) -> String {
 /// In this machine's time zone.
 pub fn moment(time: DateTime<Utc>) -> String {
     time.with_timezone(&Local).format("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+/// For a time that people will compare with another zone's.
+pub fn moment_with_zone(time: DateTime<Utc>) -> String {
+    time.with_timezone(&Local).format("%Y-%m-%d %H:%M %:z").to_string()
+}
+
+/// RFC 3339, or a date and a time in this machine's time zone.
+pub fn parse_moment(text: &str) -> Result<DateTime<Utc>, String> {
+    if let Ok(time) = text.parse() {
+        return Ok(time);
+    }
+    let local = ["%F %R", "%F %T", "%FT%R", "%FT%T"]
+        .iter()
+        .find_map(|format| NaiveDateTime::parse_from_str(text, format).ok())
+        .ok_or("it must be like '2026-03-01 02:30' or 2026-03-01T02:30:00Z")?;
+    let time = local.and_local_timezone(Local).earliest().ok_or("the clocks skip that time")?;
+    Ok(time.to_utc())
 }
 
 /// From `start` to `end`, or to now.

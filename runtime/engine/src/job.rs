@@ -8,7 +8,7 @@ use wisk_abi::Fault;
 use wisk_data::Ledger;
 
 use crate::module::Variant;
-use crate::{Digest, ResultRows};
+use crate::{Digest, ResultRows, Secrets};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AttemptId {
@@ -30,6 +30,8 @@ pub struct JobSpec {
     /// Without the program's name.
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// Further variables, whose values are masked in its log and errors.
+    pub secrets: Secrets,
     /// The names of its attached files.
     pub files: Vec<String>,
     pub seed: u64,

@@ -23,6 +23,7 @@ mod progress;
 mod resources;
 mod sandbox;
 mod scheduler;
+mod secrets;
 mod stop;
 
 pub use admission::ClaimCapacity;
@@ -41,4 +42,5 @@ pub use progress::{
 };
 pub use sandbox::check_address_space;
 pub use sandbox::is_library_function;
+pub use secrets::{MOST_SECRET_BYTES, Secrets, check_secret_name, check_secret_value};
 pub use wisk_abi::{Fault, code};

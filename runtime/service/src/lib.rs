@@ -5,6 +5,8 @@ mod http;
 pub mod launcher;
 mod metrics;
 pub mod proxy;
+mod schedules;
+mod secret_keys;
 mod server;
 pub mod speedscope;
 pub mod store;
@@ -14,6 +16,7 @@ pub mod web;
 pub mod wire;
 mod worker;
 
+pub use secret_keys::SecretKeys;
 pub use server::Server;
 pub use tls::WorkerTls;
 pub use worker::{Collected, WorkerConfig, collect_garbage};

@@ -1,5 +1,9 @@
 //! The JSON of the HTTP API. Times are RFC 3339, except in the engine's reports.
 
+mod job_changes;
+mod schedules;
+mod secrets;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -9,6 +13,12 @@ use serde_json::Value;
 use utoipa::openapi::{ObjectBuilder, OneOfBuilder, Type};
 use utoipa::{IntoParams, ToSchema};
 use wisk_engine::{ActionReport, Fault, Parallelism, TaskReport};
+
+pub use job_changes::JobChanges;
+pub use schedules::{
+    Backfill, Backfilled, CatchUp, LastJob, NewSchedule, Overlap, Schedule, Schedules, TickJob,
+};
+pub use secrets::{Secret, Secrets};
 
 /// The longest that `?wait=` holds an answer, in seconds.
 pub const MAX_WAIT_SECS: u64 = 300;
@@ -92,6 +102,13 @@ pub struct NewJob {
     /// Files that the job can read by these names, each in Base64.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, String>,
+    /// The names of the tenant's secrets that the job gets as variables.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
+    /// The job does not start before this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_at: Option<DateTime<Utc>>,
+    /// By default the module's name, if it is given by one.
     pub name: Option<String>,
     /// Higher goes first. 0 by default.
     pub priority: Option<i32>,
@@ -141,6 +158,9 @@ pub struct Job {
     /// The size in bytes of each attached file, by its name.
     #[serde(default)]
     pub files: BTreeMap<String, u64>,
+    /// The names of its secrets.
+    #[serde(default)]
+    pub secrets: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub priority: i32,
     pub timeout_secs: Option<u32>,
@@ -155,6 +175,12 @@ pub struct Job {
     pub profile: bool,
     /// The job that this one repeats.
     pub retry_of: Option<i64>,
+    /// It does not start before this time.
+    pub start_at: Option<DateTime<Utc>>,
+    /// The name of the schedule that submitted it.
+    pub schedule: Option<String>,
+    /// The tick of that schedule.
+    pub scheduled_for: Option<DateTime<Utc>>,
     pub counters: BTreeMap<String, i64>,
     /// Set once the job has succeeded.
     pub result_rows: Option<i64>,
@@ -178,8 +204,10 @@ pub struct JobFilter {
     pub state: Option<JobState>,
     /// Text that the job's name contains, in any letter case.
     pub name: Option<String>,
-    /// A module's digest.
+    /// A module's digest or name. A name also finds the jobs of modules that had it earlier.
     pub module: Option<String>,
+    /// A schedule's name.
+    pub schedule: Option<String>,
     /// `key=value`, or a key alone.
     pub label: Option<String>,
     /// Only jobs with a smaller id: the `next` of the page before.

@@ -9,10 +9,14 @@ mod inputs;
 mod jobs;
 mod leases;
 mod like_psql;
+mod livy;
 mod memory;
+mod named_modules;
 mod parallelism;
 mod queue;
 mod retention;
+mod schedules;
+mod secrets;
 mod stuck;
 mod tenants;
 

@@ -9,7 +9,7 @@ fn token(cluster: &Cluster, args: &[&str]) -> Client {
 #[test]
 fn every_route_refuses_a_missing_revoked_or_foreign_token() {
     let cluster = Cluster::start();
-    let worker = cluster.worker(&[]);
+    let worker = cluster.worker(&["--secret-key", &"a".repeat(64)]);
     let [owner, stranger, revoked] =
         ["owner", "stranger", "revoked"].map(|name| token(&cluster, &["create", name]));
     revoked.get("/v1/jobs").expect(200);
@@ -25,18 +25,30 @@ fn every_route_refuses_a_missing_revoked_or_foreign_token() {
     let id = submit(&owner).expect(201).json()["id"].as_i64().unwrap();
     owner.result(id);
     owner.put("/v1/files/secret.txt", "owner's secret");
+    owner.put("/v1/secrets/owners", "owner's secret").expect(201);
+    let schedule = json!({"cron": "0 0 29 2 *", "job": job});
+    owner.put("/v1/schedules/owners", schedule.to_string()).expect(201);
 
     let spec = cluster.client.get("/openapi.json").expect(200).json();
     for (route, operations) in spec["paths"].as_object().unwrap() {
         let path = route
             .replace("{id}", &id.to_string())
             .replace("{module}", &digest)
+            .replace("{name}", "owners")
             .replace("{path}", "secret.txt");
         assert!(!path.contains('{'), "say what the owner has at {route}");
         for method in operations.as_object().unwrap().keys().filter(|_| route != "/healthz") {
             let method: Method = method.to_uppercase().parse().unwrap();
+            let body = match route.as_str() {
+                "/v1/schedules/{name}" => schedule.clone(),
+                "/v1/schedules/{name}/backfill" => {
+                    json!({"from": "2020-01-01", "to": "2021-01-01"})
+                }
+                "/batches" => json!({"file": digest}),
+                _ => job.clone(),
+            };
             let call =
-                |client: &Client| Reply::to(client.request(method.clone(), &path).json(&job));
+                |client: &Client| Reply::to(client.request(method.clone(), &path).json(&body));
             refusal(call(&cluster.client), 401, "unauthorized");
             refusal(call(&revoked), 401, "unauthorized");
             let reply = call(&stranger);
@@ -45,7 +57,7 @@ fn every_route_refuses_a_missing_revoked_or_foreign_token() {
                 (
                     "GET",
                     "/v1/jobs" | "/v1/modules" | "/v1/files" | "/v1/files/" | "/v1/workers"
-                    | "/v1/identity" | "/metrics",
+                    | "/v1/identity" | "/metrics" | "/v1/schedules" | "/batches",
                 ) => {
                     let text = reply.expect(200).text();
                     assert!(
@@ -54,14 +66,21 @@ fn every_route_refuses_a_missing_revoked_or_foreign_token() {
                     );
                 }
                 ("POST", "/v1/modules") => drop(reply.expect(422)),
-                ("PUT", "/v1/files/{path}") => drop(stranger.delete(&path).expect(204)),
+                ("GET", "/v1/secrets") => assert_eq!(reply.json(), json!({"secrets": []})),
+                ("POST", "/batches") => drop(refusal(reply, 400, "module_not_found")),
+                ("PUT", "/v1/files/{path}" | "/v1/secrets/{name}") => {
+                    stranger.delete(&path).expect(204);
+                }
                 _ => assert_eq!(reply.status, 404, "{method} {route}: {}", reply.text()),
             }
         }
     }
     assert_eq!(owner.result(id), ["owner's secret"]);
     assert_eq!(owner.get("/v1/files/secret.txt").expect(200).text(), "owner's secret");
+    assert_eq!(owner.get("/v1/secrets").json()["secrets"][0]["name"], "owners");
     stranger.upload("puppet");
+    let with_owners_secret = json!({"module": digest, "secrets": ["owners"]});
+    refusal(stranger.post("/v1/jobs", &with_owners_secret), 404, "secret_not_found");
     assert_ne!(submit(&stranger).expect(201).json()["id"], id);
     let as_owner = |client: &Client| {
         Reply::to(client.request(Method::GET, "/v1/jobs").header("wisk-tenant", "owner"))

@@ -15,7 +15,7 @@ use wisk_service::wire::{ErrorBody, Module, TENANT_HEADER};
 
 pub use self::follow::ShowFlags;
 use crate::exit::{Unreachable, Usage};
-use crate::terminal;
+use crate::{job_source, terminal};
 
 /// A connection that says nothing for this long counts as dropped.
 const SILENCE: Duration = Duration::from_secs(60);
@@ -134,9 +134,15 @@ impl Client {
         self.request(Method::POST, path)
     }
 
-    pub async fn upload(&self, wasm: Vec<u8>, name: Option<&str>) -> anyhow::Result<Module> {
-        let request = self.post("modules").query(&[("name", name)]);
-        self.json(request.header(CONTENT_TYPE, "application/wasm").body(wasm)).await
+    pub async fn upload(
+        &self,
+        module: job_source::Module,
+        name: Option<&str>,
+    ) -> anyhow::Result<Module> {
+        let file_name = format!("{:.250}.wasm", module.name);
+        let request =
+            self.post("modules").query(&[("name", name), ("file_name", Some(&file_name))]);
+        self.json(request.header(CONTENT_TYPE, "application/wasm").body(module.wasm)).await
     }
 
     pub async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {

@@ -25,9 +25,12 @@ pub struct Args {
     /// Only jobs with this label
     #[arg(long, value_name = "KEY[=VALUE]")]
     label: Option<String>,
-    /// Only jobs of this module
-    #[arg(long, value_name = "DIGEST")]
+    /// Only jobs of this module, or of any that had this name
+    #[arg(long, value_name = "NAME|DIGEST")]
     module: Option<String>,
+    /// Only jobs of this schedule
+    #[arg(long, value_name = "NAME")]
+    schedule: Option<String>,
     /// Only jobs with a smaller id
     #[arg(long, value_name = "ID")]
     before: Option<i64>,
@@ -47,8 +50,8 @@ fn state(text: &str) -> serde_json::Result<JobState> {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let client = args.client.connect()?;
-    let Args { state, name, label, module, before, .. } = args;
-    let mut filter = JobFilter { state, name, label, module, before, limit: None };
+    let Args { state, name, label, module, schedule, before, .. } = args;
+    let mut filter = JobFilter { state, name, label, module, schedule, before, limit: None };
     let all = runtime::block_on(async {
         let mut jobs = Vec::new();
         loop {

@@ -15,6 +15,8 @@ mod profile;
 mod psql;
 mod run;
 mod scale;
+mod schedules;
+mod secrets;
 mod submit;
 mod tenant;
 mod up;
@@ -44,6 +46,8 @@ pub enum Command {
     Profile(profile::Args),
     Cancel(job::CancelArgs),
     Retry(submit::RetryArgs),
+    Schedules(schedules::Args),
+    Secrets(secrets::Args),
     Modules(modules::Args),
     Files(files::Args),
     Workers(workers::Args),
@@ -79,6 +83,8 @@ impl Command {
             Self::Profile(args) => profile::run(args),
             Self::Cancel(args) => job::cancel(args),
             Self::Retry(args) => submit::retry(args),
+            Self::Schedules(args) => schedules::run(args),
+            Self::Secrets(args) => secrets::run(args),
             Self::Modules(args) => modules::run(args),
             Self::Files(args) => files::run(args),
             Self::Workers(args) => workers::run(args),

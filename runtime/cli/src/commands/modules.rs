@@ -59,12 +59,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             if args.json {
                 return terminal::print_json(&all);
             }
-            table::print(&["DIGEST", "SIZE", "UPLOADED", "NAMES"], all.modules.into_iter().map(row))
+            table::print(
+                &["DIGEST", "SIZE", "UPLOADED", "NAMES", "FILE"],
+                all.modules.into_iter().map(row),
+            )
         }
         Action::Put { job, name, bin } => {
             let built = job_source::load(&job, bin.as_deref())?;
-            let name = name.unwrap_or(built.name);
-            let module = block_on(client.upload(built.wasm, Some(&name)))?;
+            let name = name.unwrap_or_else(|| built.name.clone());
+            let module = block_on(client.upload(built, Some(&name)))?;
             if args.json {
                 return terminal::print_json(&module);
             }
@@ -80,5 +83,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 fn row(module: Module) -> Vec<String> {
     let size = units::bytes(module.bytes.unsigned_abs());
-    vec![module.digest, size, units::moment(module.uploaded_at), module.names.join(", ")]
+    let (names, file) = (module.names.join(", "), module.file_name.unwrap_or_default());
+    vec![module.digest, size, units::moment(module.uploaded_at), names, file]
 }

@@ -1,17 +1,14 @@
 //! `wisk submit` and `wisk retry`, which both start a job and follow it.
 
-use std::path::Path;
-
 use anyhow::{Context, bail};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use chrono::{DateTime, Utc};
 use reqwest::RequestBuilder;
-use wisk_service::wire::{Job, NewJob};
+use wisk_service::wire::{Job, JobChanges, NewJob};
 
 use crate::client::{Client, ClientFlags, ShowFlags};
-use crate::flags::JobFlags;
-use crate::job_inputs::key_value;
+use crate::job_request::{ModuleFlags, RequestFlags, UploadedModule};
 use crate::runtime::{self, StopSignals};
-use crate::{job_source, terminal};
+use crate::{terminal, units};
 
 const EXAMPLES: &str = "\
 Ctrl-C cancels the job. Examples:
@@ -19,46 +16,42 @@ Ctrl-C cancels the job. Examples:
   wisk submit --detach job.wasm               print the job's id and return
   wisk submit --label team=search wordcount   run a module named with `wisk modules put`";
 
+const RETRY_EXAMPLES: &str = "\
+Variables, files, secrets and labels are added to the first job's. Arguments replace its own. Examples:
+  wisk retry 42 --memory 2048
+  wisk retry 42 --module nightly      with the module that has this name now";
+
 /// Run a job on a cluster, show its progress and print its result
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A .wasm file, a crate's folder to build, or an uploaded module's name or digest
-    job: String,
-    /// Which of a crate's programs to build
-    #[arg(long, value_name = "NAME")]
-    bin: Option<String>,
-    /// A name for people to know the job by [default: the module's]
-    #[arg(long)]
-    name: Option<String>,
-    /// Higher goes first [default: 0]
-    #[arg(long, env = "WISK_PRIORITY", value_name = "N", allow_negative_numbers = true)]
-    priority: Option<i32>,
-    /// How often the job may start, if its worker is lost [default: 3]
-    #[arg(long, env = "WISK_MAX_ATTEMPTS", value_name = "N")]
-    max_attempts: Option<u32>,
-    /// A label to find the job by; may be repeated
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = key_value)]
-    labels: Vec<(String, String)>,
     #[command(flatten)]
-    options: JobFlags,
-    /// The job's arguments
-    #[arg(last = true)]
-    args: Vec<String>,
+    module: ModuleFlags,
+    #[command(flatten)]
+    request: RequestFlags,
     #[command(flatten)]
     start: StartFlags,
 }
 
-/// Run a job that has ended again, as a new job with the same options and seed
+/// Run a job that has ended again, as a new job with the same options and seed, except for those given
 #[derive(clap::Args)]
+#[command(after_help = RETRY_EXAMPLES, mut_args = RequestFlags::without_default)]
 pub struct RetryArgs {
     id: i64,
+    /// Another uploaded module to run
+    #[arg(long, value_name = "NAME|DIGEST")]
+    module: Option<String>,
+    #[command(flatten)]
+    request: RequestFlags,
     #[command(flatten)]
     start: StartFlags,
 }
 
 #[derive(clap::Args)]
 struct StartFlags {
+    /// Keeps the job queued until then: '2026-03-01 02:30' on this machine's clock, or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = units::parse_moment)]
+    start_at: Option<DateTime<Utc>>,
     /// Prints the job's id and returns at once
     #[arg(long, short)]
     detach: bool,
@@ -71,46 +64,19 @@ struct StartFlags {
     client: ClientFlags,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    let client = args.start.client.connect()?;
-    let (env, files) = (args.options.inputs.env()?, args.options.inputs.read_files()?);
-    let path = Path::new(&args.job);
-    let is_local = path.is_file()
-        || path.join("Cargo.toml").exists()
-        || args.job.contains('/')
-        || args.job.starts_with('.')
-        || args.job.ends_with(".wasm");
-    let local = is_local.then(|| job_source::load(path, args.bin.as_deref())).transpose()?;
-    runtime::block_on(async {
-        let (module, module_name) = match local {
-            Some(module) => (client.upload(module.wasm, None).await?.digest, Some(module.name)),
-            None => (args.job, None),
-        };
-        let job = NewJob {
-            module,
-            args: args.args,
-            env,
-            files: files
-                .into_iter()
-                .map(|(name, bytes)| (name, BASE64_STANDARD.encode(bytes)))
-                .collect(),
-            name: args.name.or(module_name),
-            priority: args.priority,
-            timeout_secs: args.options.timeout,
-            memory_mb: args.options.memory,
-            parallelism: args.options.parallelism,
-            max_attempts: args.max_attempts,
-            seed: args.options.seed,
-            profile: args.options.profile,
-            labels: args.labels.into_iter().collect(),
-        };
-        args.start.start(&client, client.post("jobs").json(&job)).await
-    })
+pub fn run(Args { module, request, start }: Args) -> anyhow::Result<()> {
+    let (client, job) = (start.client.connect()?, request.into_job()?);
+    let UploadedModule { reference, program } = module.upload(&client, start.show.quiet)?;
+    let job =
+        NewJob { module: reference, name: job.name.or(program), start_at: start.start_at, ..job };
+    runtime::block_on(start.start(&client, client.post("jobs").json(&job)))
 }
 
-pub fn retry(RetryArgs { id, start }: RetryArgs) -> anyhow::Result<()> {
+pub fn retry(RetryArgs { id, module, request, start }: RetryArgs) -> anyhow::Result<()> {
     let client = start.client.connect()?;
-    runtime::block_on(start.start(&client, client.post(&format!("jobs/{id}/retry"))))
+    let changes = JobChanges { module, start_at: start.start_at, ..request.into_changes()? };
+    let request = client.post(&format!("jobs/{id}/retry")).json(&changes);
+    runtime::block_on(start.start(&client, request))
 }
 
 impl StartFlags {

@@ -12,6 +12,7 @@ use crate::exit::Usage;
 use crate::flags::{DatabaseFlags, EngineFlags};
 use crate::logging::LogFlags;
 use crate::runtime::{StopSignals, serve};
+use crate::secret_key::SecretKeyFlags;
 use crate::terminal;
 
 /// Serve the API and run jobs, as one worker of a cluster
@@ -41,6 +42,8 @@ pub struct Args {
     /// The HAProxy to register with: unix:///PATH, tcp://HOST:PORT, or a Data Plane API's URL
     #[arg(long, env = "WISK_PROXY", value_name = "URL", hide_env_values = true)]
     proxy: Option<String>,
+    #[command(flatten)]
+    secret_key: SecretKeyFlags,
     #[command(flatten)]
     tls: TlsFlags,
     #[command(flatten)]
@@ -135,6 +138,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         internal_listen: args.internal_listen,
         advertise_host: args.advertise_host,
         internal_secret: args.internal_secret,
+        secret_keys: args.secret_key.load(&args.database.state)?,
         tls: args.tls.load(proxy.as_ref()).map_err(usage)?,
         proxy,
         drivers: args.worker.drivers,

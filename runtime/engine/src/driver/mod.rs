@@ -31,7 +31,7 @@ use crate::profile::Profile;
 use crate::resources::JobResources;
 use crate::sandbox::{Allowance, Entry};
 use crate::stop::{CancelOnDrop, Stop};
-use crate::{JobHost, JobSpec, Outcome, Progress};
+use crate::{JobHost, JobSpec, Outcome, Progress, Secrets};
 
 /// Tasks may take the room that a claim counted on. If it does not come back within this time, the
 /// job is better off in the queue, where any worker can take it.
@@ -43,6 +43,7 @@ pub struct JobHandle {
     journal: Arc<Mutex<Journal>>,
     log: Arc<Mutex<Log>>,
     profile: Arc<Mutex<Profile>>,
+    secrets: Secrets,
     outcome: futures::lock::Mutex<oneshot::Receiver<Outcome>>,
 }
 
@@ -84,6 +85,7 @@ impl JobHandle {
         let (sender, mut outcome) = oneshot::channel();
         let (stop, journal, log) = (job.stop.clone(), job.journal.clone(), job.log.clone());
         let profile = Arc::clone(&job.profile);
+        let secrets = spec.secrets.clone();
         let drive = move || {
             let id = spec.id;
             let result = contain(|| job.drive(spec));
@@ -99,14 +101,15 @@ impl JobHandle {
             (sender, outcome) = oneshot::channel();
             let _ = sender.send(Outcome::Retry(io("start the driver's thread")(error)));
         }
-        Self { stop: CancelOnDrop(stop), journal, log, profile, outcome: outcome.into() }
+        Self { stop: CancelOnDrop(stop), journal, log, profile, secrets, outcome: outcome.into() }
     }
 
     /// Resolves once the driver and its tasks here have stopped and the other workers have been told.
     /// Safe to drop and call again, as in `select!`, until it has resolved. Needs no runtime.
     pub async fn finished(&self) -> Outcome {
         let outcome = (&mut *self.outcome.lock().await).await;
-        outcome.unwrap_or_else(|_| Outcome::Failed(internal("the driver left no outcome")))
+        let lost = |_| Outcome::Failed(internal("the driver left no outcome"));
+        self.secrets.masked_outcome(outcome.unwrap_or_else(lost))
     }
 
     /// Stops the compiler, the driver and every task on every worker.
@@ -118,11 +121,11 @@ impl JobHandle {
     pub fn take_progress(&self) -> Progress {
         let mut journal = self.journal.lock();
         let mut log = self.log.lock();
-        Progress {
+        self.secrets.masked_progress(Progress {
             log: if journal.is_closed() { log.take_all() } else { log.take_head() },
             stacks: self.profile.lock().take_changed(),
             ..journal.take()
-        }
+        })
     }
 }
 

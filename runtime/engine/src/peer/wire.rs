@@ -20,7 +20,7 @@ use crate::{AttemptId, JobSpec, Member};
 
 /// The first byte of every message. Workers of different versions do not share a job's tasks.
 /// Change it with any type that these messages hold.
-const VERSION: u8 = 4;
+const VERSION: u8 = 5;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Envelope {

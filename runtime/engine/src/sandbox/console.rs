@@ -1,10 +1,11 @@
 //! A sandbox's stdout and stderr, passed to the job's log in whole lines so that tasks do not
-//! interleave within one.
+//! interleave within one, and with the job's secrets masked.
 
 use std::collections::VecDeque;
 
 use wisk_abi::Fault;
 
+use crate::Secrets;
 use crate::attempt::Attempt;
 
 /// A longer line is passed on in pieces.
@@ -13,40 +14,97 @@ const STDERR_TAIL: usize = 32 << 10;
 
 #[derive(Default)]
 pub(super) struct Console {
-    unfinished: Vec<u8>,
+    /// What is not yet in the log, after enough of what is to find a secret that spans both.
+    buffer: Vec<u8>,
+    logged: usize,
     stderr_tail: VecDeque<u8>,
 }
 
 impl Console {
     /// Takes at most [`LONGEST_LINE`] bytes at a time.
     pub fn write(&mut self, bytes: &[u8], is_stderr: bool, attempt: &Attempt) -> Result<(), Fault> {
+        let secrets = &attempt.spec.secrets;
         if is_stderr {
+            let kept = STDERR_TAIL + secrets.longest_pattern();
             self.stderr_tail.extend(bytes);
-            self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_TAIL));
+            self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(kept));
         }
-        let earlier = self.unfinished.len();
-        self.unfinished.extend_from_slice(bytes);
-        let end = match bytes.iter().rposition(|byte| *byte == b'\n') {
-            Some(newline) => earlier + newline + 1,
-            // Before the last character, which may be incomplete.
-            None if self.unfinished.len() > LONGEST_LINE => {
-                let mut last = self.unfinished.iter().rev().take(4);
-                let back = last.position(|byte| byte & 0xc0 != 0x80).map_or(0, |back| back + 1);
-                self.unfinished.len() - back
-            }
-            None => return Ok(()),
-        };
-        let written = attempt.log(&String::from_utf8_lossy(&self.unfinished[..end]));
-        self.unfinished.drain(..end);
-        written
+        self.push(bytes, secrets).map_or(Ok(()), |text| attempt.log(&text))
     }
 
     /// Ends a line that the guest left unfinished.
     pub fn flush(&mut self, attempt: &Attempt) -> Result<(), Fault> {
-        if self.unfinished.is_empty() { Ok(()) } else { self.write(b"\n", false, attempt) }
+        self.take_rest(&attempt.spec.secrets).map_or(Ok(()), |text| attempt.log(&text))
     }
 
-    pub fn stderr_tail(&mut self) -> String {
-        String::from_utf8_lossy(self.stderr_tail.make_contiguous()).trim().to_owned()
+    pub fn stderr_tail(&mut self, secrets: &Secrets) -> String {
+        let tail = self.stderr_tail.make_contiguous();
+        let shown = tail.len().saturating_sub(STDERR_TAIL)..tail.len();
+        secrets.masked_part(tail, shown).trim().to_owned()
+    }
+
+    /// Returns what is now ready for the log.
+    fn push(&mut self, bytes: &[u8], secrets: &Secrets) -> Option<String> {
+        self.buffer.extend_from_slice(bytes);
+        let is_long = |end: usize| end - self.logged > LONGEST_LINE;
+        if !bytes.contains(&b'\n') && !is_long(self.buffer.len()) {
+            return None;
+        }
+        let settled = secrets.start_of_unfinished(&self.buffer).unwrap_or(self.buffer.len());
+        let ready = self.buffer.get(self.logged..settled)?;
+        let end = match ready.iter().rposition(|byte| *byte == b'\n') {
+            Some(newline) => self.logged + newline + 1,
+            // Before the last character, which may be incomplete.
+            None if is_long(settled) => {
+                let mut last = ready.iter().rev().take(4);
+                settled - last.position(|byte| byte & 0xc0 != 0x80).map_or(0, |back| back + 1)
+            }
+            None => return None,
+        };
+        Some(self.take(end, secrets))
+    }
+
+    fn take_rest(&mut self, secrets: &Secrets) -> Option<String> {
+        if *self.buffer[self.logged..].last()? != b'\n' {
+            self.buffer.push(b'\n');
+        }
+        Some(self.take(self.buffer.len(), secrets))
+    }
+
+    fn take(&mut self, end: usize, secrets: &Secrets) -> String {
+        let text = secrets.masked_part(&self.buffer, self.logged..end);
+        self.logged = end.min(secrets.longest_pattern());
+        self.buffer.drain(..end - self.logged);
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::secrets::tests::secrets;
+
+    fn printed(text: &str, write_bytes: usize, secrets: &Secrets) -> String {
+        let mut console = Console::default();
+        let writes = text.as_bytes().chunks(write_bytes);
+        let log: String = writes.filter_map(|bytes| console.push(bytes, secrets)).collect();
+        log + &console.take_rest(secrets).unwrap_or_default()
+    }
+
+    #[test]
+    fn a_secret_of_several_lines_is_masked_however_it_is_written() {
+        for write_bytes in 1..20 {
+            let log = printed("é ab\ncd é\nab\nnot\nab", write_bytes, &secrets(&["ab\ncd"]));
+            assert_eq!(log.replace("******", "***"), "é *** é\nab\nnot\nab\n");
+        }
+    }
+
+    #[test]
+    fn a_secret_is_masked_where_a_long_line_is_cut() {
+        for before in LONGEST_LINE - 10..LONGEST_LINE + 10 {
+            let start = ".".repeat(before);
+            let log = printed(&format!("{start}hunter2.."), 3, &secrets(&["hunter2"]));
+            assert_eq!(log.replace("******", "***").strip_prefix(&start), Some("***..\n"));
+        }
     }
 }

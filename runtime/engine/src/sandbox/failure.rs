@@ -86,6 +86,8 @@ pub(super) fn explain(
         let is_traced = fault.code == code::TIMEOUT;
         (fault, is_traced)
     };
+    // First, since abridging could cut a secret in two.
+    store.data().sandbox.attempt.spec.secrets.mask(&mut fault.message);
     fault.message = abridge(&fault.message);
     if let Some(backtrace) = error.downcast_ref::<WasmBacktrace>().filter(|_| is_traced) {
         fault.message.push_str(&describe_backtrace(backtrace));
@@ -111,7 +113,7 @@ fn of_report(guest: &Guest, code: &str, message: &str) -> Fault {
 
 /// When `main` returns an error, Rust prints it after `Error: ` and exits with 1.
 fn of_exit(guest: &mut Guest, status: u32) -> Fault {
-    let said = guest.wasi.console.lock().stderr_tail();
+    let said = guest.wasi.console.lock().stderr_tail(&guest.sandbox.attempt.spec.secrets);
     let lines = format!("\n{said}");
     let Some((_, error)) = lines.rsplit_once("\nError: ").filter(|_| status == 1) else {
         let what = format!("exited with status {status}");
@@ -132,7 +134,7 @@ fn of_trap(store: &mut Store<Guest>, trap: Trap) -> Fault {
     let is_overflow = trap == Trap::StackOverflow
         || (trap == Trap::MemoryOutOfBounds && has_stack_run_out(store));
     let guest = store.data_mut();
-    let said = guest.wasi.console.lock().stderr_tail();
+    let said = guest.wasi.console.lock().stderr_tail(&guest.sandbox.attempt.spec.secrets);
     if is_overflow {
         let message = "stack overflow: recursion went too deep, or a local variable is too large";
         return Fault::new(code::STACK_OVERFLOW, message);

@@ -8,6 +8,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use url::{Host, Url};
 use wisk_data::Roots;
 
@@ -58,11 +59,8 @@ pub(super) async fn authenticate(
         return Err(StoreError::TimedOut.into());
     }
     let headers = request.headers();
-    let token = text(headers, header::AUTHORIZATION.as_str())
-        .and_then(|value| value.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, token)| token.trim());
-    let (access, most_rate) = state.store.access(token).await?;
+    let token = token(headers);
+    let (access, most_rate) = state.store.access(token.as_deref()).await?;
     let (own_tenant, operator, open) = match access {
         Access::Tenant(tenant) => (tenant, false, false),
         Access::Operator => (DEFAULT_TENANT.to_owned(), true, false),
@@ -96,11 +94,27 @@ pub(super) async fn authenticate(
     Ok(next.run(request).await)
 }
 
+/// A bearer token, or the password of basic authentication with any user name.
+fn token(headers: &HeaderMap) -> Option<String> {
+    let (scheme, credentials) = text(headers, header::AUTHORIZATION.as_str())?.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") {
+        return Some(credentials.trim().to_owned());
+    }
+    // A browser that has once been given a password adds it to the requests of any site's pages.
+    let is_from_browser = headers.contains_key("origin") || headers.contains_key("sec-fetch-site");
+    if !scheme.eq_ignore_ascii_case("basic") || is_from_browser {
+        return None;
+    }
+    let pair = String::from_utf8(BASE64_STANDARD.decode(credentials.trim()).ok()?).ok()?;
+    Some(pair.split_once(':')?.1.to_owned())
+}
+
 fn unauthorized(has_token: bool) -> ApiError {
     let message = if has_token {
         "the token is unknown or was revoked"
     } else {
-        "this cluster needs a token: send `Authorization: Bearer TOKEN`, or set WISK_TOKEN"
+        "this cluster needs a token: send `Authorization: Bearer TOKEN`, set WISK_TOKEN, \
+         or give it as the password of basic authentication"
     };
     ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
 }

@@ -1,6 +1,6 @@
 //! Bounds what a request's body may cost in time and memory.
 
-use std::io;
+use std::io::{self, Read};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -8,10 +8,14 @@ use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
+use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout};
 
 use super::{ApiError, ApiResult, AppState};
+
+/// For a body of JSON, without any attached files.
+pub(super) const JSON_LIMIT_MB: u64 = 2;
 
 /// The slowest that a client may send, on average.
 const BYTES_PER_SECOND: f64 = 1024.0;
@@ -101,6 +105,36 @@ pub(super) async fn read(
         body.add(&chunk)?;
     }
     Ok(Bytes::from_owner(body))
+}
+
+/// `what` is what the body should be, such as "a schedule".
+pub(super) async fn read_json<T: DeserializeOwned>(request: Request, what: &str) -> ApiResult<T> {
+    parse_json(&read(request, JSON_LIMIT_MB, "request_too_large", "the request").await?, what)
+}
+
+pub(super) fn parse_json<T: DeserializeOwned>(body: &[u8], what: &str) -> ApiResult<T> {
+    serde_json::from_slice(body).map_err(|error| {
+        let status = if error.is_data() {
+            StatusCode::UNPROCESSABLE_ENTITY
+        } else {
+            StatusCode::BAD_REQUEST
+        };
+        ApiError::new(status, "invalid_request", format!("the body is not {what} in JSON: {error}"))
+    })
+}
+
+/// Reads a file that takes the place of a body, within the same budget. It blocks.
+pub(super) fn read_file(
+    mut file: impl Read,
+    unreadable: impl Fn(io::Error) -> ApiError,
+) -> ApiResult<Bytes> {
+    let (mut content, mut chunk) = (Buffer::default(), vec![0; 1 << 16]);
+    loop {
+        match file.read(&mut chunk).map_err(&unreadable)? {
+            0 => return Ok(Bytes::from_owner(content)),
+            length => content.add(&chunk[..length])?,
+        }
+    }
 }
 
 /// The answer to a body that did not arrive whole.

@@ -95,6 +95,12 @@ pub(super) async fn cancel_job(
     caller: Caller,
     Path(JobId { id }): Path<JobId>,
 ) -> ApiResult<(StatusCode, Json<Job>)> {
+    let job = cancel(&state, &caller, id).await?;
+    Ok((if job.state.has_ended() { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(job)))
+}
+
+/// The job once it has ended, or as it is if its worker does not answer.
+pub(super) async fn cancel(state: &AppState, caller: &Caller, id: i64) -> ApiResult<Job> {
     let ended = state.waiters.subscribe(id);
     let job = state.store.job(caller.scope(), id).await?;
     if !job.state.has_ended() {
@@ -102,9 +108,7 @@ pub(super) async fn cancel_job(
         state.hear(News::Cancel);
     }
     // Long enough for the reaper to act, should the owner be dead.
-    let job =
-        wait_for_end(&state, job, ended, 2 * state.config.lease + Duration::from_secs(10)).await?;
-    Ok((if job.state.has_ended() { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(job)))
+    wait_for_end(state, job, ended, 2 * state.config.lease + Duration::from_secs(10)).await
 }
 
 /// Delete a job with its result, log and tasks

@@ -6,10 +6,13 @@ mod cluster;
 mod error;
 mod files;
 mod jobs;
+mod livy;
 mod modules;
 mod previews;
 mod rate;
 mod records;
+mod schedules;
+mod secrets;
 mod spec;
 mod streams;
 mod submit;
@@ -18,7 +21,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{HeaderValue, header};
-use axum::middleware::{from_fn_with_state, map_request_with_state, map_response};
+use axum::middleware::{from_fn, from_fn_with_state, map_request_with_state, map_response};
 use axum::response::Response;
 use axum::routing::get;
 use bytes::Bytes;
@@ -52,6 +55,21 @@ fn guarded_routes() -> OpenApiRouter<AppState> {
         .routes(routes!(files::list_root))
         .routes(routes!(files::get_file, files::put_file, files::delete_file))
         .routes(routes!(previews::get_preview))
+        .routes(routes!(secrets::list_secrets))
+        .routes(routes!(secrets::put_secret, secrets::delete_secret))
+        .routes(routes!(schedules::list_schedules))
+        .routes(routes!(
+            schedules::put_schedule,
+            schedules::get_schedule,
+            schedules::delete_schedule
+        ))
+        .routes(routes!(schedules::pause_schedule))
+        .routes(routes!(schedules::resume_schedule))
+        .routes(routes!(schedules::backfill_schedule))
+        .routes(routes!(livy::create_batch, livy::list_batches))
+        .routes(routes!(livy::get_batch, livy::delete_batch))
+        .routes(routes!(livy::get_batch_state))
+        .routes(routes!(livy::get_batch_log))
         .routes(routes!(cluster::list_workers))
         .routes(routes!(cluster::get_identity))
         .routes(routes!(cluster::get_metrics))
@@ -69,6 +87,7 @@ pub(crate) fn router(state: AppState) -> Router {
         .merge(crate::web::router())
         .layer(map_request_with_state(state, body::pace))
         .layer(map_response(finish))
+        .layer(from_fn(livy::add_msg_to_errors))
 }
 
 async fn finish(response: Response) -> Response {

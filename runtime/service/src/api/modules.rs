@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
+use bytes::Bytes;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 use utoipa::{IntoParams, ToSchema};
@@ -72,6 +73,10 @@ pub(super) async fn receive(
 ) -> ApiResult<Digest> {
     let wasm =
         body::read(request, state.limits.module_mb, code::MODULE_TOO_LARGE, "the module").await?;
+    store(state, caller, wasm).await
+}
+
+pub(super) async fn store(state: &AppState, caller: &Caller, wasm: Bytes) -> ApiResult<Digest> {
     let (digest, wasm) = spawn_blocking(move || (Digest::of(&wasm), wasm)).await?;
     if !state.store.touch_module(caller.tenant(), digest).await? {
         let limits = state.limits.clone();
@@ -110,7 +115,7 @@ pub(super) async fn get_module(
 
 /// Delete a module and its names
 ///
-/// 409 while a queued or running job uses it. Jobs that have ended stay.
+/// 409 while a schedule, or a queued or running job, uses it. Jobs that have ended stay.
 #[utoipa::path(delete, path = "/v1/modules/{module}", tag = "modules",
     params(("module" = String, Path, description = "A digest or a name")),
     responses((status = NO_CONTENT, description = "Deleted")))]

@@ -1,6 +1,5 @@
 //! The two routes that make a job.
 
-use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use axum::Json;
@@ -8,18 +7,21 @@ use axum::extract::{Path, Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
-use wisk_engine::{MOST_ATTACHED_BYTES, Parallelism, check_env, check_files};
+use wisk_engine::{
+    Limits, MOST_ATTACHED_BYTES, Parallelism, check_env, check_files, check_secret_name,
+};
 
+use super::body::JSON_LIMIT_MB;
 use super::jobs::{JobId, Wait, ended_job, wait_for_end};
 use super::modules::{self, Wasm};
 use super::{ApiError, ApiResult, AppState, Caller, body};
 use crate::store::Submission;
-use crate::wire::{Job, NewJob};
+use crate::wire::{Job, JobChanges, NewJob};
 use crate::worker::Ended;
 
-/// Without attached files, and with them in Base64, which may have line breaks.
-const JSON_LIMIT_MB: u64 = 2;
+/// The attached files are in Base64, which may have line breaks.
 const JSON_WITH_FILES_LIMIT_MB: u64 = JSON_LIMIT_MB + (MOST_ATTACHED_BYTES >> 20) * 3 / 2;
 
 /// Submit a job
@@ -33,6 +35,8 @@ const JSON_WITH_FILES_LIMIT_MB: u64 = JSON_LIMIT_MB + (MOST_ATTACHED_BYTES >> 20
         ("arg" = Option<Vec<String>>, Query, description = "With a module as the body, as for all below"),
         ("label" = Option<Vec<String>>, Query, description = "`key=value`"),
         ("env" = Option<Vec<String>>, Query, description = "`KEY=VALUE`"),
+        ("secret" = Option<Vec<String>>, Query, description = "A secret's name"),
+        ("start_at" = Option<String>, Query, description = "A time in RFC 3339"),
         ("name" = Option<String>, Query),
         ("priority" = Option<i32>, Query),
         ("timeout_secs" = Option<u32>, Query),
@@ -69,47 +73,50 @@ pub(super) async fn submit_job(
         from_json(&json, what)?
     };
     let tenant = caller.tenant().to_owned();
-    let added = add(&state, Submission { tenant, job, idempotency_key, retry_of: None }).await?;
+    let submission = Submission { tenant, job, idempotency_key, retry_of: None, log: None };
+    let added = add(&state, submission).await?;
     drop(json);
     answer(&state, added, wait).await
 }
 
 /// Run a job again
 ///
-/// Makes a new job with the same module, files, options and seed. 409 unless the first has ended.
+/// Makes a new job with the same module, files, options and seed, except for what the body changes.
+/// 409 unless the first has ended.
 #[utoipa::path(post, path = "/v1/jobs/{id}/retry", tag = "jobs",
     params(JobId, Wait, ("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the same job")),
+    request_body = Option<JobChanges>,
     responses((status = CREATED, description = "The new job", body = Job)))]
 pub(super) async fn retry_job(
     State(state): State<AppState>,
     caller: Caller,
     Path(JobId { id }): Path<JobId>,
     Query(wait): Query<Wait>,
-    headers: HeaderMap,
+    request: Request,
 ) -> ApiResult<Response> {
+    let idempotency_key = idempotency_key(request.headers())?;
     let first = ended_job(&state, &caller, id).await?;
-    let job = NewJob {
-        module: first.module,
-        args: first.args,
-        env: first.env,
-        files: BTreeMap::new(),
-        name: first.name,
-        priority: Some(first.priority),
-        timeout_secs: first.timeout_secs,
-        memory_mb: first.memory_mb,
-        parallelism: first.parallelism,
-        max_attempts: Some(first.max_attempts),
-        seed: Some(first.seed),
-        labels: first.labels,
-        profile: first.profile,
+    let what = "the request";
+    let json = body::read(request, JSON_WITH_FILES_LIMIT_MB, "request_too_large", what).await?;
+    let changes = match json.trim_ascii() {
+        b"" => None,
+        json => from_json::<Option<JobChanges>>(json, what)?,
     };
-    let idempotency_key = idempotency_key(&headers)?;
-    let submission = Submission { tenant: first.tenant, job, idempotency_key, retry_of: Some(id) };
-    answer(&state, add(&state, submission).await?, wait).await
+    let tenant = first.tenant.clone();
+    let job = changes.unwrap_or_default().applied_to(first);
+    let submission = Submission { tenant, job, idempotency_key, retry_of: Some(id), log: None };
+    let added = add(&state, submission).await?;
+    drop(json);
+    answer(&state, added, wait).await
 }
 
-async fn add(state: &AppState, submission: Submission) -> ApiResult<(Job, Ended)> {
-    let job = &submission.job;
+pub(super) async fn add(state: &AppState, submission: Submission) -> ApiResult<(Job, Ended)> {
+    check_job(&submission.job, &state.limits)?;
+    Ok(state.submit(submission).await?)
+}
+
+/// Postgres checks the rest.
+pub(super) fn check_job(job: &NewJob, limits: &Limits) -> ApiResult<()> {
     if job.args.iter().any(|argument| argument.contains('\0')) {
         return Err(ApiError::invalid("an argument may not hold a NUL, which would end it early"));
     }
@@ -117,19 +124,20 @@ async fn add(state: &AppState, submission: Submission) -> ApiResult<(Job, Ended)
         return Err(ApiError::invalid("`module` may not hold a NUL (0x00)"));
     }
     check_env(&job.env).map_err(ApiError::invalid)?;
+    job.secrets.iter().try_for_each(|name| check_secret_name(name)).map_err(ApiError::invalid)?;
     // Postgres decodes them, and so finds their sizes.
     check_files(job.files.keys().map(|name| (name.as_str(), 0))).map_err(ApiError::invalid)?;
     for (option, asked, ceiling) in [
-        ("memory_mb", job.memory_mb, state.limits.memory_mb),
-        ("timeout_secs", job.timeout_secs, state.limits.timeout_secs),
-        ("parallelism", job.parallelism.and_then(Parallelism::partitions), state.limits.partitions),
+        ("memory_mb", job.memory_mb, limits.memory_mb),
+        ("timeout_secs", job.timeout_secs, limits.timeout_secs),
+        ("parallelism", job.parallelism.and_then(Parallelism::partitions), limits.partitions),
     ] {
         if asked.is_some_and(|asked| u64::from(asked) > ceiling) {
             let message = format!("`{option}` may be at most {ceiling} on this cluster");
             return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "above_ceiling", message));
         }
     }
-    Ok(state.submit(submission).await?)
+    Ok(())
 }
 
 async fn answer(state: &AppState, (job, ended): (Job, Ended), wait: Wait) -> ApiResult<Response> {
@@ -139,7 +147,7 @@ async fn answer(state: &AppState, (job, ended): (Job, Ended), wait: Wait) -> Api
         .into_response())
 }
 
-fn idempotency_key(headers: &HeaderMap) -> ApiResult<Option<String>> {
+pub(super) fn idempotency_key(headers: &HeaderMap) -> ApiResult<Option<String>> {
     let key = headers.get("idempotency-key").map(|key| key.to_str().map(str::to_owned));
     key.transpose().map_err(|_| ApiError::invalid("an idempotency key must be ASCII"))
 }
@@ -150,7 +158,7 @@ fn is_module(headers: &HeaderMap) -> bool {
     kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/wasm"))
 }
 
-fn from_json(body: &[u8], what: &str) -> ApiResult<NewJob> {
+fn from_json<T: DeserializeOwned>(body: &[u8], what: &str) -> ApiResult<T> {
     if body.starts_with(b"\0asm") {
         return Err(ApiError::invalid(
             "the body is a module, so send `Content-Type: application/wasm`",
@@ -168,14 +176,7 @@ fn from_json(body: &[u8], what: &str) -> ApiResult<NewJob> {
             format!("{what} is larger than the limit of {JSON_LIMIT_MB} MiB, not counting `files`");
         return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message));
     }
-    serde_json::from_slice(body).map_err(|error| {
-        let status = if error.is_data() {
-            StatusCode::UNPROCESSABLE_ENTITY
-        } else {
-            StatusCode::BAD_REQUEST
-        };
-        ApiError::new(status, "invalid_request", format!("the body is not a job in JSON: {error}"))
-    })
+    body::parse_json(body, "a job")
 }
 
 fn from_query(options: Vec<(String, String)>) -> ApiResult<NewJob> {
@@ -198,6 +199,8 @@ fn from_query(options: Vec<(String, String)>) -> ApiResult<NewJob> {
                 let (key, value) = value.split_once('=').ok_or_else(unnamed)?;
                 job.env.insert(key.to_owned(), value.to_owned());
             }
+            "secret" => job.secrets.push(value),
+            "start_at" => job.start_at = parsed(&key, &value)?,
             "priority" => job.priority = parsed(&key, &value)?,
             "timeout_secs" => job.timeout_secs = parsed(&key, &value)?,
             "memory_mb" => job.memory_mb = parsed(&key, &value)?,
@@ -207,8 +210,8 @@ fn from_query(options: Vec<(String, String)>) -> ApiResult<NewJob> {
             "profile" => job.profile = parsed(&key, &value)? == Some(true),
             _ => {
                 return Err(ApiError::invalid(format!(
-                    "there is no option `{key}`; there are arg, env, name, label, priority, timeout_secs, \
-                     memory_mb, parallelism, max_attempts, seed, profile and wait"
+                    "there is no option `{key}`; there are arg, env, secret, name, label, priority, \
+                     timeout_secs, memory_mb, parallelism, max_attempts, seed, profile, start_at and wait"
                 )));
             }
         }

@@ -227,7 +227,7 @@ impl Scaler {
         let least = store.wanted_workers().await?.unwrap_or(DEFAULT_WORKERS);
         let Some(autoscale) = autoscale else { return Ok(Some(least)) };
         let depth = store.queue_depth().await?;
-        let jobs = depth.queued + depth.running;
+        let jobs = (depth.queued + depth.running).max(depth.has_due_work.into());
         Ok(Some(self.demand.workers(autoscale, jobs, serving, Instant::now()).max(least)))
     }
 }

@@ -56,6 +56,8 @@ pub struct QueueDepth {
     pub running: u64,
     /// The age of the oldest queued job.
     pub oldest_queued: Duration,
+    /// Whether a schedule or a held job needs a worker to queue it. Held jobs do not count above.
+    pub has_due_work: bool,
 }
 
 impl Store {
@@ -112,13 +114,19 @@ impl Store {
 
     pub async fn queue_depth(&self) -> StoreResult<QueueDepth> {
         let sql = "select count(*), (select count(*) from wisk.jobs where state = 'running'),
-                greatest(extract(epoch from now() - min(created_at)), 0)::float8
-            from wisk.jobs where state = 'queued'";
+                greatest(extract(epoch from now() - min(greatest(created_at, start_at))), 0)::float8,
+                exists (select from wisk.schedules where not paused and check_at <= now())
+                    or exists (select from wisk.backfills)
+                    or exists (select from wisk.jobs where held and finished_at is null and schedule is not null)
+                    or exists (select from wisk.jobs
+                        where held and finished_at is null and schedule is null and start_at <= now())
+            from wisk.jobs where state = 'queued' and not held";
         let row = self.one(sql, &[]).await?;
         Ok(QueueDepth {
             queued: row.get::<_, i64>(0).cast_unsigned(),
             running: row.get::<_, i64>(1).cast_unsigned(),
             oldest_queued: Duration::from_secs_f64(row.get(2)),
+            has_due_work: row.get(3),
         })
     }
 

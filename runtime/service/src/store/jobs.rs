@@ -38,6 +38,7 @@ pub(super) struct StoredJob {
     args: Vec<String>,
     env: Option<BTreeMap<String, String>>,
     files: Option<BTreeMap<String, u64>>,
+    secrets: Option<Vec<String>>,
     labels: BTreeMap<String, String>,
     priority: i32,
     timeout_secs: Option<u32>,
@@ -48,6 +49,9 @@ pub(super) struct StoredJob {
     seed: i64,
     profile: bool,
     retry_of: Option<i64>,
+    start_at: Option<DateTime<Utc>>,
+    schedule: Option<String>,
+    scheduled_for: Option<DateTime<Utc>>,
     counters: BTreeMap<String, i64>,
     result_rows: Option<i64>,
     log_bytes: i64,
@@ -74,6 +78,7 @@ impl From<StoredJob> for Job {
             args: row.args,
             env: row.env.unwrap_or_default(),
             files: row.files.unwrap_or_default(),
+            secrets: row.secrets.unwrap_or_default(),
             labels: row.labels,
             priority: row.priority,
             timeout_secs: row.timeout_secs,
@@ -83,6 +88,9 @@ impl From<StoredJob> for Job {
             seed: row.seed.cast_unsigned(),
             profile: row.profile,
             retry_of: row.retry_of,
+            start_at: row.start_at,
+            schedule: row.schedule,
+            scheduled_for: row.scheduled_for,
             counters: row.counters,
             result_rows: row.result_rows,
             log_bytes: row.log_bytes,
@@ -121,7 +129,9 @@ impl Store {
         let sql = format!(
             "select {JOB} from wisk.jobs j
             where ($1 is null or tenant = $1) and ($2 is null or state = $2) and ($3 is null or id < $3)
-                and ($4 is null or strpos(lower(name), lower($4)) > 0) and ($5 is null or module = lower($5))
+                and ($4 is null or strpos(lower(name), lower($4)) > 0) and ($9 is null or schedule = $9)
+                and ($5 is null or module = lower($5) or module_name = $5 or (tenant, module) in (
+                    select tenant, digest from wisk.module_names where name = $5))
                 and ($6 is null or labels ? $6) and ($7 is null or labels @> $7::jsonb)
             order by id desc limit $8"
         );
@@ -134,11 +144,27 @@ impl Store {
             key,
             pair,
             limit as i64 + 1,
+            filter.schedule,
         ];
         let rows = self.rows(&sql, with).await?;
         let jobs = rows.iter().take(limit).map(read_listed_job).collect::<StoreResult<Vec<_>>>()?;
         let next = jobs.last().filter(|_| rows.len() > limit).map(|job| job.id);
         Ok(Jobs { jobs, next })
+    }
+
+    /// One page, and the number of all.
+    pub(crate) async fn jobs_oldest_first(
+        &self,
+        scope: Scope<'_>,
+        offset: i64,
+        limit: i64,
+    ) -> StoreResult<(Vec<Job>, i64)> {
+        let sql = "select to_json(j) as document from (
+            select * from wisk.jobs where $1 is null or tenant = $1 order by id offset $2 limit $3) j";
+        let rows = self.rows(sql, params![scope.0, offset, limit]).await?;
+        let sql = "select count(*) from wisk.jobs where $1 is null or tenant = $1";
+        let total = self.one(sql, params![scope.0]).await?.get(0);
+        Ok((rows.iter().map(read_job).collect::<StoreResult<_>>()?, total))
     }
 
     pub(crate) async fn attached_file(&self, job: i64, name: &str) -> StoreResult<Vec<u8>> {

@@ -15,11 +15,15 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0005_parallelism.sql"),
     include_str!("../../migrations/0006_worker.sql"),
     include_str!("../../migrations/0007_profiles.sql"),
+    include_str!("../../migrations/0008_schedules_and_secrets.sql"),
 ];
 
 /// Each replaces what an earlier version or a migration defined, so it may be edited.
 const FUNCTIONS: &str = concat!(
     include_str!("functions/submit.sql"),
+    include_str!("functions/secrets.sql"),
+    include_str!("functions/schedules.sql"),
+    include_str!("functions/waiting.sql"),
     include_str!("functions/claim.sql"),
     include_str!("functions/report.sql"),
     include_str!("functions/statements.sql"),

@@ -17,8 +17,11 @@ mod records;
 mod reports;
 mod retention;
 mod retry;
+mod schedules;
+mod secrets;
 mod sql;
 mod tenants;
+mod ticks;
 
 use std::error::Error;
 use std::sync::Arc;
@@ -44,6 +47,7 @@ pub use retention::{Keep, Removed, Retention};
 use sql::Params;
 pub(crate) use tenants::Access;
 pub use tenants::{Ceilings, DEFAULT_TENANT, Holder, Tenant};
+pub(crate) use ticks::{BackfillOrigin, PendingBackfill, ScheduleState, Tick};
 
 /// For an ordinary statement, the wait for a connection included.
 const PROMPT: Duration = Duration::from_secs(10);
@@ -77,7 +81,7 @@ impl StoreError {
         matches!(self, Self::Unavailable(_) | Self::TimedOut | Self::Locked(_))
     }
 
-    fn refused(status: u16, code: &str, message: impl Into<String>) -> Self {
+    pub(crate) fn refused(status: u16, code: &str, message: impl Into<String>) -> Self {
         Self::Refused { status, fault: Fault::new(code, message) }
     }
 }

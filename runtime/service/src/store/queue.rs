@@ -1,6 +1,6 @@
 //! Adding jobs to the queue and claiming them, and what a worker owns.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use super::jobs::{StoredJob, read_job};
 use super::prepared::Prepared;
 use super::sql::{json_column, params, storable_json};
 use super::{PATIENT, Store, StoreResult};
+use crate::secret_keys::EncryptedSecret;
 use crate::wire::{Job, NewJob};
 
 /// How often a module must have timed out before its jobs fail at once. One worker may be slow.
@@ -22,6 +23,8 @@ pub(crate) struct Submission {
     pub idempotency_key: Option<String>,
     /// The new job gets that one's attached files.
     pub retry_of: Option<i64>,
+    /// Lines with which its log starts.
+    pub log: Option<String>,
 }
 
 /// What a worker can take on. `wisk.submit_and_claim` explains the fields.
@@ -58,6 +61,8 @@ pub(crate) struct Claim {
     pub run: AttemptId,
     pub ceilings: TenantCeilings,
     pub compile_failure: Option<CompileFailure>,
+    /// Those of the job's secrets that still exist.
+    pub secrets: BTreeMap<String, EncryptedSecret>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,14 +84,17 @@ impl Submission {
         request["idempotency_key"] = json!(self.idempotency_key);
         request["retry_of"] = json!(self.retry_of);
         request["seed"] = json!(self.job.seed.map(u64::cast_signed));
+        if let Some(log) = &self.log {
+            request["log"] = json!(log);
+        }
         request
     }
 
-    /// Whether it would hold up the others in a batch.
-    pub fn is_large(&self) -> bool {
-        let NewJob { args, env, files, .. } = &self.job;
+    /// Whether it would hold up the others in a batch, or must not start at once as those may.
+    pub fn needs_own_statement(&self) -> bool {
+        let NewJob { args, env, files, start_at, .. } = &self.job;
         let text: usize = args.iter().chain(env.values()).map(|text| text.len() + 8).sum();
-        !files.is_empty() || self.retry_of.is_some() || text > 16 << 10
+        !files.is_empty() || self.retry_of.is_some() || text > 16 << 10 || start_at.is_some()
     }
 }
 
@@ -99,8 +107,9 @@ impl Claim {
             scratch_mb: Option<u64>,
             files_mb: Option<u64>,
             compile_failure: Value,
+            secrets: Option<BTreeMap<String, EncryptedSecret>>,
         }
-        let Described { job, slots, scratch_mb, files_mb, compile_failure } =
+        let Described { job, slots, scratch_mb, files_mb, compile_failure, secrets } =
             json_column(row, "document")?;
         let (attempt, job) = (job.run, Job::from(job));
         Ok(Self {
@@ -108,6 +117,7 @@ impl Claim {
             job,
             ceilings: TenantCeilings { slots, scratch_mb, files_mb },
             compile_failure: serde_json::from_value(compile_failure).ok(),
+            secrets: secrets.unwrap_or_default(),
         })
     }
 }

@@ -31,13 +31,31 @@ export interface Job {
   profile: boolean;
   env: Record<string, string>;
   files: Record<string, number>;
+  secrets: string[];
   retry_of: number | null;
+  start_at: string | null;
+  schedule: string | null;
+  scheduled_for: string | null;
   counters: Record<string, number | string>;
   result_rows: number | null;
   log_bytes: number;
   created_at: string;
   started_at: string | null;
   finished_at: string | null;
+}
+
+export interface Schedule {
+  tenant: string;
+  name: string;
+  cron: string;
+  time_zone: string;
+  overlap: "wait" | "skip" | "allow";
+  catch_up: "all" | "latest";
+  paused: boolean;
+  job: { module: string; args: string[]; secrets?: string[] };
+  next_tick_at: string | null;
+  last_job: { id: number; state: JobState } | null;
+  error: string | null;
 }
 
 export interface Figures {

@@ -26,7 +26,7 @@ pub(super) enum Submitted {
 impl Worker {
     /// Queues a job, and starts it here in the same commit if it is next and there is room.
     pub(crate) async fn submit(&self, submission: Submission) -> StoreResult<(Job, Ended)> {
-        let outcome = if submission.is_large() {
+        let outcome = if submission.needs_own_statement() {
             Some(Submitted::TryAlone(submission))
         } else {
             self.submissions.ask(submission).await

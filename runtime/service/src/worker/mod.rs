@@ -8,6 +8,7 @@ mod ledger;
 mod news;
 pub(crate) mod peers;
 mod run;
+mod schedule_loop;
 mod upkeep;
 mod waiters;
 mod watch;
@@ -49,6 +50,7 @@ pub struct WorkerConfig {
     pub advertise_host: Option<String>,
     /// The cluster's own, kept in Postgres, if absent.
     pub internal_secret: Option<String>,
+    pub secret_keys: crate::SecretKeys,
     /// For both ports, and for calls to other workers.
     pub tls: Option<crate::WorkerTls>,
     pub proxy: Option<Proxy>,
@@ -148,6 +150,7 @@ impl Worker {
         duties.spawn(self.clone().watch());
         duties.spawn(self.clone().reap());
         duties.spawn(self.clone().keep_up());
+        duties.spawn(schedule_loop::run(self.store.clone()));
         if !self.config.poll_only {
             self.store.prepare_statements();
             duties.spawn(self.clone().listen());

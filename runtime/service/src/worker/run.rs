@@ -91,6 +91,7 @@ impl Run {
             module: job.module.parse().map_err(|cause| Fault::new(code::INTERNAL, cause))?,
             args: job.args.clone(),
             env: job.env.clone(),
+            secrets: worker.config.secret_keys.decrypt_for(job, &claim.secrets)?,
             files: job.files.keys().cloned().collect(),
             seed: job.seed,
             profile: job.profile,

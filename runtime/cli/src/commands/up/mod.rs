@@ -14,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
+use wisk_service::SecretKeys;
 use wisk_service::launcher::{DEFAULT_WORKERS, Daemon, Launcher, PAUSE, Processes, Scaling};
 use wisk_service::proxy::Proxy;
 use wisk_service::store::Store;
@@ -23,7 +24,7 @@ use super::worker::WorkerFlags;
 use crate::flags::StateFlags;
 use crate::logging::LogFlags;
 use crate::runtime::{self, StopSignals};
-use crate::terminal;
+use crate::{secret_key, terminal};
 use forwarded::Forwarded;
 use haproxy::Haproxy;
 use postgres::Postgres;
@@ -71,6 +72,11 @@ pub fn run(args: Args) -> Result<()> {
         fs::write(args.state.state.join(".gitignore"), "*\n")?;
     }
     let _lock = lock(&args.state.state)?;
+    let key_file = secret_key::file(&args.state);
+    if std::env::var_os(secret_key::VARIABLE).is_none_or(|key| key.is_empty()) && !key_file.exists()
+    {
+        write_secret(&key_file, &format!("{}\n", SecretKeys::generate()))?;
+    }
     // One thread, so that a descriptor meant for one child cannot leak into another.
     runtime::block_on(async {
         let mut signals = StopSignals::listen()?;

@@ -94,7 +94,14 @@ impl Wasi {
             .allow_blocking_current_thread(true)
             .arg(PROGRAM_NAME)
             .args(&attempt.spec.args)
-            .envs(&attempt.spec.env.iter().collect::<Vec<_>>())
+            .envs(
+                &attempt
+                    .spec
+                    .env
+                    .iter()
+                    .chain(attempt.spec.secrets.variables())
+                    .collect::<Vec<_>>(),
+            )
             .stdout(output(false))
             .stderr(output(true))
             .monotonic_clock(self.clock)

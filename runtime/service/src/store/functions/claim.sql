@@ -31,11 +31,11 @@ begin
     for turn in
         -- Hops along the index to the head of each tenant's queue, however long the queues are.
         with recursive heads as (
-            (select tenant, priority from wisk.jobs where state = 'queued'
+            (select tenant, priority from wisk.jobs where state = 'queued' and not held
              order by tenant, priority desc, id limit 1)
             union all
             select following.* from heads, lateral (
-                select tenant, priority from wisk.jobs where state = 'queued' and tenant > heads.tenant
+                select tenant, priority from wisk.jobs where state = 'queued' and not held and tenant > heads.tenant
                 order by tenant, priority desc, id limit 1
             ) following
         )
@@ -51,8 +51,8 @@ begin
         -- A job is locked only if it fits, since other workers skip what is locked.
         for head in
             select id, priority, wisk.size_of(memory_mb, default_mb, ceiling_mb) as size_mb from wisk.jobs
-            where state = 'queued' and tenant = turn.name and run_after <= now()
-                and not (only_plain and (profile or num_nonnulls(env, files) > 0))
+            where state = 'queued' and not held and tenant = turn.name and run_after <= now()
+                and not (only_plain and (profile or num_nonnulls(env, files, secrets) > 0))
             order by priority desc, id
         loop
             is_blocked := head.size_mb > room_mb and not (fits_kept and head.id = kept.id);
@@ -79,17 +79,17 @@ begin
         for head in
             select id from (
                 (select id, priority, memory_mb from wisk.jobs
-                 where state = 'queued' and tenant = turn.name and coalesce(memory_mb, 0) = 0 and run_after <= now()
+                 where state = 'queued' and not held and tenant = turn.name and coalesce(memory_mb, 0) = 0 and run_after <= now()
                  order by coalesce(memory_mb, 0), priority desc, id limit 1)
                 union all
                 (select id, priority, memory_mb from wisk.jobs
-                 where state = 'queued' and tenant = turn.name and coalesce(memory_mb, 0) > 0 and run_after <= now()
+                 where state = 'queued' and not held and tenant = turn.name and coalesce(memory_mb, 0) > 0 and run_after <= now()
                  order by coalesce(memory_mb, 0), priority desc, id limit 1)
             ) smaller
             where wisk.size_of(memory_mb, default_mb, ceiling_mb) <= room_mb order by priority desc, id
         loop
             select id into picked from wisk.jobs where id = head.id and state = 'queued' and run_after <= now()
-                and not (only_plain and (profile or num_nonnulls(env, files) > 0))
+                and not (only_plain and (profile or num_nonnulls(env, files, secrets) > 0))
             for update skip locked;
             if found then
                 return;
@@ -120,6 +120,7 @@ create or replace function wisk.describe_claim(job wisk.jobs) returns json langu
 begin
     return (
         select json_build_object(
+            'secrets', case when job.secrets is not null then wisk.encrypted_secrets_of(job) end,
             'job', job, 'slots', max_slots, 'scratch_mb', max_scratch_mb, 'files_mb', max_file_mb, 'compile_failure',
             (select compile_failure from wisk.modules where tenant = job.tenant and digest = job.module))
         from wisk.tenants where name = job.tenant);
@@ -142,7 +143,7 @@ declare
     kept wisk.jobs;
     size_mb bigint;
     most_mb bigint;
-    has_backlog boolean := exists (select from wisk.jobs where state = 'queued');
+    has_backlog boolean := exists (select from wisk.jobs where state = 'queued' and not held);
     starts_now boolean;
 begin
     -- The first job may have `room_mb`. After one of at most the default size, others of that size may
@@ -209,7 +210,7 @@ begin
     if kept.id is not null then
         return query select 'passed_over', json_build_array(kept.id, kept.memory_mb);
     end if;
-    return query select 'backlog', null::json where exists (select from wisk.jobs where state = 'queued');
+    return query select 'backlog', null::json where exists (select from wisk.jobs where state = 'queued' and not held);
 end $$;
 comment on function wisk.submit_and_claim is 'Internal: adds jobs, and starts those that a worker has room for.';
 

@@ -17,7 +17,8 @@ declare
     name text;
 begin
     foreach name in array array[
-        'add_job', 'submit_and_claim', 'claim', 'report', 'report_all', 'store_result_piece', 'discard_result_pieces'
+        'add_job', 'submit_and_claim', 'claim', 'report', 'report_all', 'store_result_piece', 'discard_result_pieces',
+        'add_tick_jobs', 'release_held_jobs', 'why_waiting'
     ] loop
         execute format(
             'alter function wisk.%I set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off

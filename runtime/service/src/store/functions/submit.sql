@@ -1,4 +1,5 @@
--- Adding a job. A new option needs a line in `add_job`, and a last parameter in `submit`.
+-- Adding a job. A new option needs a line in `add_job`, a last parameter in `submit`, and a place in
+-- the list in `put_schedule`.
 
 create or replace function wisk.live_slots(most_per_worker integer) returns integer language sql stable as $$
     select greatest(sum(least(slots, most_per_worker)), 1)::integer
@@ -47,6 +48,14 @@ begin
     end if;
 end $$;
 
+create or replace function wisk.check_file_totals(count bigint, bytes bigint) returns void language plpgsql as $$
+begin
+    if bytes > 32 << 20 or count > 100 then
+        perform wisk.refuse(422, 'invalid_request',
+            'a job may have 100 attached files, of 32 MiB in all; put larger data in the data root');
+    end if;
+end $$;
+
 -- Returns each file's size by its name.
 create or replace function wisk.check_files(files jsonb) returns jsonb language plpgsql as $$
 declare
@@ -70,10 +79,7 @@ begin
             perform wisk.refuse(422, 'invalid_request', format('the attached file `%s` is not in Base64', file.name));
         end;
         select total + (sizes -> file.name)::bigint, count + 1 into total, count;
-        if total > 32 << 20 or count > 100 then
-            perform wisk.refuse(422, 'invalid_request',
-                'a job may have 100 attached files, of 32 MiB in all; put larger data in the data root');
-        end if;
+        perform wisk.check_file_totals(count, total);
     end loop;
     return sizes;
 end $$;
@@ -86,12 +92,15 @@ declare
     r record;
     partitions bigint;
     sizes jsonb;
+    original record;
+    submitted_name text;
     fault text;
 begin
     select * into r from jsonb_to_record(request) as (
         tenant text, module text, args text[], name text, priority integer, timeout_secs bigint, memory_mb bigint,
         max_attempts bigint, seed bigint, labels jsonb, idempotency_key text, retry_of bigint, parallelism text,
-        env jsonb, files jsonb, profile boolean);
+        env jsonb, files jsonb, profile boolean, secrets text[], start_at timestamptz, log text,
+        schedule text, scheduled_for timestamptz, held boolean, only_check boolean);
     partitions := substring(r.parallelism from '^[0-9]{1,10}$');
     fault := case
         when array_ndims(r.args) > 1 then '`args` must be a flat list'
@@ -108,6 +117,7 @@ begin
         when octet_length(r.labels::text) > 16384 then '`labels` may have 16 KiB in all'
         when octet_length(r.idempotency_key) not between 1 and 255
             then 'an idempotency key must have from 1 to 255 bytes'
+        when r.start_at < '1980-01-01Z' or r.start_at >= '3000-01-01Z' then '`start_at` must be in the years 1980 to 2999'
     end;
     if fault is not null then
         perform wisk.refuse(422, 'invalid_request', fault);
@@ -115,14 +125,28 @@ begin
     if r.env <> '{}' then
         perform wisk.check_env(r.env);
     end if;
+    if r.files <> '{}' then
+        sizes := wisk.check_files(r.files);
+    end if;
+    submitted_name := case when length(r.module) <> 64 then r.module end;
     if r.retry_of is not null then
         -- The lock keeps its files until they are copied.
-        select files, coalesce(r.env, env) into sizes, r.env from wisk.jobs where id = r.retry_of for key share;
+        select module, module_name, env, secrets, files into original from wisk.jobs where id = r.retry_of for key share;
         if not found then
             perform wisk.refuse(404, 'not_found', format('there is no job %s', r.retry_of));
         end if;
-    elsif r.files <> '{}' then
-        sizes := wisk.check_files(r.files);
+        select coalesce(r.env, original.env), coalesce(r.secrets, original.secrets),
+            coalesce(original.files || sizes, original.files, sizes),
+            case when r.module = original.module then original.module_name else submitted_name end
+        into r.env, r.secrets, sizes, submitted_name;
+        perform wisk.check_file_totals(count(*), sum(value::bigint)::bigint) from jsonb_each_text(sizes);
+    end if;
+    if r.secrets <> '{}' then
+        perform wisk.check_secrets(r.tenant, r.secrets, r.env);
+    end if;
+    if r.only_check then
+        perform wisk.find_module(r.tenant, r.module);
+        return;
     end if;
     if claimer is not null and partitions is null then
         partitions := case when r.parallelism is null then default_parallelism end;
@@ -140,13 +164,17 @@ begin
         insert into wisk.jobs (
             tenant, name, module, args, labels, priority, timeout_secs, memory_mb, max_attempts, seed,
             idempotency_key, retry_of, parallelism, auto_parallelism, env, files, profile,
+            module_name, secrets, start_at, schedule, scheduled_for, held, log_bytes,
             state, attempt, run, worker, started_at
         ) values (
-            r.tenant, r.name, wisk.find_module(r.tenant, r.module), coalesce(r.args, '{}'), coalesce(r.labels, '{}'),
+            r.tenant, coalesce(r.name, submitted_name), wisk.find_module(r.tenant, r.module),
+            coalesce(r.args, '{}'), coalesce(r.labels, '{}'),
             coalesce(r.priority, 0), r.timeout_secs, r.memory_mb, coalesce(r.max_attempts, 3),
             -- Small enough to survive a JSON parser that knows only doubles.
             coalesce(r.seed, (random() * 2 ^ 52)::bigint), r.idempotency_key, r.retry_of,
             partitions, r.parallelism is not distinct from 'auto', nullif(r.env, '{}'), sizes, r.profile is true,
+            submitted_name, nullif(r.secrets, '{}'), r.start_at, r.schedule, r.scheduled_for,
+            (r.held or r.start_at > now()) is true, coalesce(octet_length(r.log), 0),
             case when claimer is null then 'queued' else 'running' end, num_nonnulls(claimer), num_nonnulls(claimer),
             claimer, case when claimer is not null then clock_timestamp() end
         ) on conflict do nothing returning * into job;
@@ -157,11 +185,15 @@ begin
     if is_new and job.state = 'queued' then
         perform wisk.check_queue_has_room(job.tenant, job.id);
     end if;
+    if is_new and r.log is not null then
+        insert into wisk.logs (job_id, position, attempt, text) values (job.id, 0, 0, r.log);
+    end if;
     if is_new and sizes is not null then
         insert into wisk.job_files
-        select job.id, name, job.tenant, content from wisk.job_files where job_id = r.retry_of
+        select job.id, name, job.tenant, content from wisk.job_files
+        where job_id = r.retry_of and (r.files ? name) is not true
         union all
-        select job.id, key, job.tenant, decode(value, 'base64') from jsonb_each_text(r.files) where r.retry_of is null;
+        select job.id, key, job.tenant, decode(value, 'base64') from jsonb_each_text(r.files);
     end if;
 end $$;
 comment on function wisk.add_job is
@@ -175,7 +207,7 @@ declare
 begin
     for earlier in
         select oid::regprocedure as signature, pronargs from pg_proc
-        where pronamespace = 'wisk'::regnamespace and proname = 'submit' and proargnames[pronargs] <> 'profile'
+        where pronamespace = 'wisk'::regnamespace and proname = 'submit' and proargnames[pronargs] <> 'start_at'
     loop
         execute format('comment on function %s is %L', earlier.signature,
             'Internal: an earlier wisk.submit, for the views and functions that were bound to it.');
@@ -190,14 +222,15 @@ create or replace function wisk.submit(
     timeout_secs bigint default null, memory_mb bigint default null, max_attempts integer default 3,
     seed bigint default null, labels jsonb default '{}', idempotency_key text default null,
     tenant text default 'default', parallelism anycompatible default null::text,
-    env jsonb default null, files jsonb default null, profile boolean default false
+    env jsonb default null, files jsonb default null, profile boolean default false,
+    secrets text[] default null, start_at timestamptz default null
 ) returns bigint language sql as $$
     select pg_notify('wisk', 'queue');
     select (job).id from wisk.add_job(jsonb_build_object(
         'module', digest, 'args', args, 'name', name, 'priority', priority, 'timeout_secs', timeout_secs,
         'memory_mb', memory_mb, 'max_attempts', max_attempts, 'seed', seed, 'labels', labels,
         'idempotency_key', idempotency_key, 'tenant', tenant, 'parallelism', parallelism::text,
-        'env', env, 'files', files, 'profile', profile));
+        'env', env, 'files', files, 'profile', profile, 'secrets', secrets, 'start_at', start_at));
 $$;
 comment on function wisk.submit is
     'Queues a job once the caller''s transaction commits, and returns its id. Takes a module''s digest or name.';

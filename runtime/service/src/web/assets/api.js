@@ -50,8 +50,17 @@ export function get(path, signal) {
  * @param {object} [job]
  * @returns {Promise<Job>}
  */
-export async function createJob(path, job) {
-  const body = JSON.stringify(job);
+export function createJob(path, job) {
+  return postOnce(path, job);
+}
+
+/**
+ * The same for any request that takes an idempotency key.
+ * @param {string} path
+ * @param {object} [content]
+ */
+export async function postOnce(path, content) {
+  const body = JSON.stringify(content);
   const submission = `${path} ${body}`;
   // `crypto.randomUUID` is missing from a page that is served without TLS.
   const key = openSubmissions.get(submission) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");

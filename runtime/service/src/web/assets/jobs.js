@@ -111,7 +111,7 @@ function watch(list, query, signal) {
 }
 
 /** @param {Job} job */
-function progress({ state, error, waiting, progress: { tasks_done: done, tasks_total: total } }) {
+export function progress({ state, error, waiting, progress: { tasks_done: done, tasks_total: total } }) {
   if (state === "failed" && error) {
     const [headline] = error.message.split("\n", 1);
     return h("span", { class: "problem", title: headline }, h("b", {}, `${error.code}: `), headline);

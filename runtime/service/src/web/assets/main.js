@@ -1,4 +1,5 @@
-// Shows the page that the address names: #/jobs, #/jobs/ID/TAB, #/files/PATH, #/workers or #/submit.
+// Shows the page that the address names: #/jobs, #/jobs/ID/TAB, #/schedules/NAME, #/files/PATH,
+// #/workers or #/submit.
 
 import { href, watchPath } from "./address.js";
 import { get } from "./api.js";
@@ -8,6 +9,7 @@ import { filesPage } from "./files.js";
 import { jobPage } from "./job.js";
 import { jobsPage } from "./jobs.js";
 import { poll } from "./live.js";
+import { schedulePage, schedulesPage } from "./schedules.js";
 import { SIGNED_OUT, session, signOut } from "./session.js";
 import { signInPage } from "./sign-in.js";
 import { discardDraft, submitPage } from "./submit.js";
@@ -45,6 +47,8 @@ function route([name = "jobs", ...rest]) {
   }
   const [id, tab] = rest;
   if (name === "workers") show("Workers", workersPage);
+  else if (name === "schedules" && id) show(id, (signal) => schedulePage(id, signal));
+  else if (name === "schedules") show("Schedules", schedulesPage);
   else if (name === "submit") show("Submit", submitPage);
   else if (name === "files") show(rest.at(-1) ?? "Files", (signal) => filesPage(rest, signal));
   else if (id && /^\d+$/.test(id)) show(`Job ${id}`, (signal) => jobPage(id, tab, signal));

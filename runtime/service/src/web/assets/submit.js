@@ -1,4 +1,4 @@
-// Uploads a module, or picks one, and submits a job.
+// Uploads a module, or picks one, and submits a job or schedules it.
 
 import { go, href } from "./address.js";
 import { call, createJob, get } from "./api.js";
@@ -6,6 +6,7 @@ import { h, render } from "./dom.js";
 import { FieldError, TransferProgress, blameFile, checkboxField, field, onSubmit } from "./form.js";
 import * as format from "./format.js";
 import { poll } from "./live.js";
+import { scheduleFields } from "./schedule-fields.js";
 
 /** @import { Module } from "../wire.js" */
 
@@ -42,6 +43,9 @@ function submitForm() {
   const name = h("input", { name: "name", placeholder: "the module's" });
   const labels = h("textarea", { name: "labels", rows: 2, spellcheck: "false", class: "mono" });
   const env = h("textarea", { name: "env", rows: 2, spellcheck: "false", class: "mono" });
+  const secrets = h("textarea", { name: "secrets", rows: 2, spellcheck: "false", class: "mono" });
+  const startAt = h("input", { type: "datetime-local", name: "start_at" });
+  const schedule = scheduleFields();
   const profile = h("input", { type: "checkbox" });
   const parallelism = h("input", {
     name: "parallelism",
@@ -85,8 +89,11 @@ function submitForm() {
       h("div", { class: "pair" }, numbers.map(({ label, input }) => field(label, input))),
       field("Parallelism", parallelism, "The default number of partitions, or auto for the cluster's slots."),
       field("Environment variables", env, "One KEY=VALUE a line."),
+      field("Secrets", secrets, "One name a line, as stored with wisk secrets put."),
       field("Labels", labels, "One key=value a line."),
+      field("Start at", startAt, "On this computer's clock."),
     ),
+    schedule.element,
     h("button", { class: "primary" }, "Submit"),
     progress.element,
   );
@@ -95,18 +102,22 @@ function submitForm() {
     if (!wasm && !uploaded.value) throw new FieldError(file, "choose a .wasm file, or a module uploaded before");
     const fileName = wasm?.name ?? uploaded.selectedOptions[0]?.dataset.fileName;
     const given = numbers.filter(({ input }) => input.value);
-    const job = await createJob("jobs", {
-      name: name.value || fileName?.replace(/\.wasm$/, ""),
+    const isScheduled = schedule.isFilledIn();
+    const job = {
+      name: name.value || (isScheduled ? undefined : fileName?.replace(/\.wasm$/, "")),
       args: lines(args),
       labels: pairs(labels),
       env: pairs(env),
+      secrets: lines(secrets),
+      start_at: startAt.value ? new Date(startAt.value).toISOString() : undefined,
       profile: profile.checked,
       parallelism: Number(parallelism.value) || parallelism.value || null,
       ...Object.fromEntries(given.map(({ input }) => [input.name, input.valueAsNumber])),
       module: wasm ? await upload(wasm) : uploaded.value,
-    });
+    };
+    const path = isScheduled ? ["schedules", await schedule.put(job)] : ["jobs", (await createJob("jobs", job)).id];
     discardDraft();
-    if (form.isConnected) go(href(["jobs", job.id]));
+    if (form.isConnected) go(href(path));
   });
   /** @param {Module[]} modules */
   const listModules = (modules) => render(uploaded, h("option", { value: "" }, "None"), modules.flatMap(moduleOptions));
