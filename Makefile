@@ -7,7 +7,7 @@ unexport CARGO_TARGET_DIR
 
 SETUP := scripts/setup.sh
 # What the end-to-end tests run, besides wisk.
-TEST_TOOLS := postgres haproxy pgbouncer openssl curl chromium tests/web/package.json
+TEST_TOOLS := postgres haproxy pgbouncer openssl curl git chromium tests/web/package.json
 TEST_TOOLS += psql-16-or-later minio java tests/data/requirements.txt
 
 # Cargo picks a dependency's features from the packages and targets selected, and compiles it again
@@ -63,6 +63,7 @@ DEPLOY_TOOLS.data_plane := haproxy
 DEPLOY_TOOLS.kubernetes := etcd kube-apiserver kubectl
 DEPLOY_TOOLS.compose := docker-compose
 DEPLOY_TOOLS.nomad := nomad
+DEPLOY_TOOLS.repository := git
 DEPLOY_TOOLS.hdfs := hadoop ip
 DEPLOY_TOOLS.yarn := hadoop ip kerberos
 ALL_DEPLOY_TOOLS = $(foreach list,$(filter DEPLOY_TOOLS.%,$(.VARIABLES)),$($(list)))

@@ -45,7 +45,7 @@ for tool in "$@"; do
     wasi) "$ROOT/scripts/wasi-target/install.sh" ;;
     postgres) postgres ;;
     cargo-fuzz) cargo_fuzz ;;
-    haproxy | pgbouncer | shellcheck | openssl | curl | chromium) system_program "$tool" "$tool" ;;
+    haproxy | pgbouncer | shellcheck | openssl | curl | git | chromium) system_program "$tool" "$tool" ;;
     firefox) system_program firefox firefox-esr firefox ;;
     wrk) system_program wrk wrk ;;
     java) system_program java default-jre-headless openjdk ;;

@@ -7,4 +7,5 @@ mod data_plane_stand_in;
 mod hdfs;
 mod kubernetes;
 mod nomad;
+mod repository;
 mod yarn;

@@ -1,5 +1,7 @@
 //! The command line: jobs on this machine, and the clients of the API.
 
+mod new;
+
 use std::fs;
 use std::process::Command;
 
