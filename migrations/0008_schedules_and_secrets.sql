@@ -12,6 +12,21 @@ comment on column wisk.jobs.schedule is 'The name of the schedule that made it, 
 comment on column wisk.jobs.scheduled_for is 'The tick of that schedule.';
 comment on column wisk.jobs.held is 'It waits for its start time, or for an earlier job of its schedule.';
 
+-- The same rules in a shorter form, since Postgres reads them anew for each statement that writes a job.
+alter table wisk.jobs
+    drop constraint state_is_known,
+    add constraint state_is_known check (state = any('{queued,running,succeeded,failed,cancelled}')),
+    drop constraint ended_job_has_a_time,
+    add constraint ended_job_has_a_time check ((finished_at is null) = (state = any('{queued,running}')));
+
+-- With a type of its own, a request is read by an expression, which costs less than a query.
+create type wisk.job_request as (
+    tenant text, module text, args text[], name text, priority integer, timeout_secs bigint, memory_mb bigint,
+    max_attempts bigint, seed bigint, labels jsonb, idempotency_key text, retry_of bigint, parallelism text,
+    env jsonb, files jsonb, profile boolean, secrets text[], start_at timestamptz, log text,
+    schedule text, scheduled_for timestamptz, held boolean, only_check boolean);
+comment on type wisk.job_request is 'Internal: what wisk.add_job takes as JSON.';
+
 -- A claim must not have to step over jobs that are held, however many there are.
 drop index wisk.jobs_queue, wisk.jobs_queued_by_size;
 create index jobs_queue on wisk.jobs (tenant, priority desc, id) where state = 'queued' and not held;

@@ -1,5 +1,5 @@
--- Adding a job. A new option needs a line in `add_job`, a last parameter in `submit`, and a place in
--- the list in `put_schedule`.
+-- Adding a job. A new option needs a field in the type `job_request`, a line in `add_job`, a last
+-- parameter in `submit`, and a place in the list in `put_schedule`.
 
 create or replace function wisk.live_slots(most_per_worker integer) returns integer language sql stable as $$
     select greatest(sum(least(slots, most_per_worker)), 1)::integer
@@ -89,18 +89,13 @@ create or replace function wisk.add_job(
     out job wisk.jobs, out is_new boolean
 ) language plpgsql as $$
 declare
-    r record;
+    r wisk.job_request := jsonb_populate_record(null::wisk.job_request, request);
     partitions bigint;
     sizes jsonb;
     original record;
     submitted_name text;
     fault text;
 begin
-    select * into r from jsonb_to_record(request) as (
-        tenant text, module text, args text[], name text, priority integer, timeout_secs bigint, memory_mb bigint,
-        max_attempts bigint, seed bigint, labels jsonb, idempotency_key text, retry_of bigint, parallelism text,
-        env jsonb, files jsonb, profile boolean, secrets text[], start_at timestamptz, log text,
-        schedule text, scheduled_for timestamptz, held boolean, only_check boolean);
     partitions := substring(r.parallelism from '^[0-9]{1,10}$');
     fault := case
         when array_ndims(r.args) > 1 then '`args` must be a flat list'
