@@ -21,6 +21,8 @@
 //!
 //! [`Context`] makes RDDs, and [`Rdd`] has all the operators.
 #![warn(missing_docs)]
+// A large function that few jobs call is `#[inline]` although it is not hot. It is then compiled in
+// the jobs that call it, and not in every build of this crate.
 
 mod accumulator;
 mod action;
@@ -92,4 +94,5 @@ impl<T: Data + std::hash::Hash + Eq> Key for T {}
 /// Runs the manual's examples.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/writing-jobs.md")]
+#[doc = include_str!("../../docs/tables.md")]
 struct Manual;

@@ -1,5 +1,7 @@
 //! Jobs save to shared folders and read them, while whoever is publishing is killed or frozen.
 
+mod tables;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 

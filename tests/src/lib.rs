@@ -34,6 +34,7 @@ mod process;
 mod s3_proxy;
 mod site;
 mod sql;
+pub mod table_saves;
 mod up;
 mod wait;
 

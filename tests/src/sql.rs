@@ -39,7 +39,11 @@ impl Sql {
     /// The first column of the only row.
     #[track_caller]
     pub fn value<T: FromSqlOwned>(&self, query: &str) -> T {
-        self.runtime.block_on(self.client.query_one(query, &[])).expect(query).get(0)
+        self.try_value(query).expect(query)
+    }
+
+    pub fn try_value<T: FromSqlOwned>(&self, query: &str) -> Result<T, Error> {
+        self.runtime.block_on(self.client.query_one(query, &[]))?.try_get(0)
     }
 
     /// Each row as a JSON object.

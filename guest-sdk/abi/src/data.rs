@@ -1,4 +1,4 @@
-//! Requests about users' files.
+//! Requests about users' files and [tables](table).
 //!
 //! Paths are relative to the data root. Records cross as text, except that Parquet's cross as
 //! column [`buffers`], and that CSV is written as MessagePack.
@@ -11,6 +11,7 @@ mod quotes;
 mod save;
 mod schema;
 mod selection;
+pub mod table;
 mod tokens;
 
 use serde::{Deserialize, Serialize};
@@ -40,35 +41,69 @@ pub fn rows(mut frame: &[u8]) -> impl Iterator<Item = &[u8]> {
 #[serde(rename_all = "snake_case")]
 pub enum DataRequest {
     /// Replies with the [`InputFile`]s that a file, folder, glob or comma-separated list names.
-    Find { pattern: String },
+    Find {
+        pattern: String,
+    },
     /// As [`Self::Find`], with a [`FolderFilter`] as the body. Replies with [`Found`]. It may be
     /// asked to refuse the files of a Delta, Iceberg or Hudi table.
-    FindWhere { pattern: String, refuses_table_logs: bool },
+    FindWhere {
+        pattern: String,
+        refuses_table_logs: bool,
+    },
     /// Replies with a folder's [`Entry`]s, sorted by name.
-    List { path: String },
+    List {
+        path: String,
+    },
     /// Replies with the path's [`Entry`], or with `null`.
-    Stat { path: String },
+    Stat {
+        path: String,
+    },
 
     /// Replies with a stream of a file's bytes, as they are stored.
-    ReadBytes { file: InputFile },
+    ReadBytes {
+        file: InputFile,
+    },
     /// Replies with a stream of UTF-8 text that nobody has checked yet. Each frame has a position
     /// and whole records, with their line ends. A file that is compressed or in another encoding
     /// goes entirely to the split that starts at 0.
-    ReadText { split: Split, decoding: Decoding, framing: Framing },
+    ReadText {
+        split: Split,
+        decoding: Decoding,
+        framing: Framing,
+    },
     /// As [`Self::ReadText`], for CSV that is not quoted in the usual way.
-    ReadCsv { split: Split, decoding: Decoding, framing: Framing, quoting: Quoting },
+    ReadCsv {
+        split: Split,
+        decoding: Decoding,
+        framing: Framing,
+        quoting: Quoting,
+    },
     /// Replies with the number, from 1, of the line at a position that [`Self::ReadText`] gave.
-    LineAt { file: InputFile, decoding: Decoding, position: u64 },
+    LineAt {
+        file: InputFile,
+        decoding: Decoding,
+        position: u64,
+    },
     /// Replies with a stream of the row groups whose middle lies in the split. Each frame has a
     /// position and [`rows`], with the columns of `wanted` and as near to its types as is exact.
     /// Only the SDK of release 0.1.0 sends it.
-    ReadParquet { split: Split, wanted: DataType },
+    ReadParquet {
+        split: Split,
+        wanted: DataType,
+    },
     /// As [`Self::ReadParquet`], but no value is converted. The first frame is the JSON of a
     /// [`ParquetHeader`]. Each later one has a position and a batch of [`buffers`].
-    ReadParquetColumns { split: Split, selection: Selection },
+    ReadParquetColumns {
+        split: Split,
+        selection: Selection,
+    },
     /// Replies with the [`SplitStatistics`] of the split's row groups or, with `pages_in`, of the
     /// pages of those groups that start at these rising rows.
-    ParquetStatistics { split: Split, names: Vec<String>, pages_in: Option<Vec<u64>> },
+    ParquetStatistics {
+        split: Split,
+        names: Vec<String>,
+        pages_in: Option<Vec<u64>>,
+    },
 
     /// Driver only. Replies with `null` if the tasks must write the output, and with [`Saved`] if
     /// an earlier attempt of the job has.
@@ -79,6 +114,8 @@ pub enum DataRequest {
     /// Driver only. The body is the JSON of each partition's [`StagedFile`]s, in order. Replies with
     /// [`Saved`] once the output is visible.
     CommitSave(Save),
+
+    Table(table::TableRequest),
 }
 
 /// A file as it was when the driver listed it. Reading it after it has changed is an error.
@@ -184,7 +221,7 @@ pub enum Format {
     Parquet { columns: Vec<Column> },
 }
 
-/// The codes of faults about files.
+/// The codes of faults about files and tables.
 pub mod code {
     pub const NOT_FOUND: &str = "not_found";
     /// Malformed, or leading out of the data root.
@@ -205,6 +242,10 @@ pub mod code {
     /// A save whose columns do not fit the files that it would be added to.
     pub const SCHEMA_CONFLICT: &str = "schema_conflict";
     pub const DISK_FULL: &str = "disk_full";
+    /// A connection that the tenant does not have, or whose settings are wrong.
+    pub const INVALID_CONNECTION: &str = "invalid_connection";
+    /// The database refused a query or a row.
+    pub const DATABASE_ERROR: &str = "database_error";
 
     pub const RECORD_LIMIT: &str = "record_limit";
     pub const EXPANSION_LIMIT: &str = "expansion_limit";

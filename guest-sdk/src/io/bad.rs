@@ -135,6 +135,15 @@ impl Problem {
         self
     }
 
+    /// For a record that has no place in a file to name. `context` starts the message.
+    #[cold]
+    pub fn into_error(self, context: &str) -> Error {
+        let column = self.0.column.map(|name| format!(", at the column `{name}`"));
+        // The whole source is at fault, but it is no file.
+        let code = if self.0.code == code::BAD_FILE { code::SCHEMA_CONFLICT } else { self.0.code };
+        Error::new(code, format!("{context}{}: {}", column.unwrap_or_default(), self.0.reason))
+    }
+
     /// A column that is missing is the whole file's fault. `columns` says which there are.
     #[cold]
     pub fn if_column_is_missing(mut self, columns: impl FnOnce() -> String) -> Self {

@@ -1,7 +1,8 @@
-//! Files: text, CSV, JSON Lines and Parquet.
+//! Files of text, CSV, JSON Lines and Parquet, and tables in Postgres.
 //!
 //! [`Context::text_file`] and its kin read with the usual settings, and [`Context::read`] takes
-//! options. [`Rdd::save`] writes. Paths are relative to the data root.
+//! options. [`Rdd::save`] writes. Paths are relative to the data root. For tables, see
+//! [`Context::read_table`] and [`Rdd::save_table`].
 //!
 //! ```
 //! # use wisk_sdk::prelude::*;
@@ -37,6 +38,7 @@ mod plan;
 mod reader;
 mod reader_options;
 mod survey;
+mod table;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -55,6 +57,7 @@ pub(crate) use exact::for_json;
 pub use filter::{Comparable, Condition, FilterColumn, column};
 pub use parquet::{Record, Schema, Table};
 pub use reader::Reader;
+pub use table::{TableReader, TableWriter};
 pub use time::{Date, Timestamp};
 pub use wisk_abi::data::{Compression, Entry, EntryKind, SaveMode, Saved};
 pub use writer::Writer;
@@ -158,6 +161,7 @@ impl Context {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
+    #[inline]
     pub fn whole_files(&self, path: impl AsRef<str>) -> Rdd<(String, String)> {
         self.read(path).whole_files()
     }

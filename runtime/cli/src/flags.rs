@@ -10,6 +10,7 @@ use anyhow::{Context, ensure};
 use rustix::process::geteuid;
 use wisk_data::{Roots, RootsConfig};
 use wisk_engine::{EngineConfig, Limits, Member, Parallelism};
+use wisk_service::tables::parse_connection;
 
 use crate::job_inputs::InputFlags;
 
@@ -80,6 +81,15 @@ impl DataFlags {
 pub struct EngineFlags {
     #[command(flatten)]
     pub data: DataFlags,
+    /// A Postgres database that jobs may use, under a name; may be repeated, or in the variable one a line
+    #[arg(
+        long = "connection",
+        env = "WISK_CONNECTION",
+        value_name = "NAME=URL",
+        value_delimiter = '\n',
+        hide_env_values = true
+    )]
+    pub connections: Vec<String>,
     /// How many tasks run at once [default: the number of cores]
     #[arg(long, env = "WISK_SLOTS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
     pub slots: Option<u32>,
@@ -112,6 +122,9 @@ impl EngineFlags {
         for setting in &self.limits {
             limits.set(setting).map_err(anyhow::Error::msg)?;
         }
+        let connections = self.connections.iter().map(|it| it.trim()).filter(|it| !it.is_empty());
+        let connections = connections.map(parse_connection).collect::<Result<_, _>>()?;
+        let roots = self.data.open(&[&state.state, &cache_dir, &scratch_dir])?;
         let cores = || thread::available_parallelism().map_or(1, NonZero::get) as u32;
         Ok(EngineConfig {
             member: Member {
@@ -122,7 +135,7 @@ impl EngineFlags {
             },
             memory_mb: self.total_memory.map(u64::from),
             block_memory_mb: self.block_memory,
-            roots: self.data.open(&[&state.state, &cache_dir, &scratch_dir])?,
+            roots: roots.with_connections(connections)?,
             scratch_dir,
             cache_dir,
             limits,

@@ -2,23 +2,25 @@
 
 use serde::Serialize;
 use wisk_abi::Fault;
+use wisk_abi::data::table::TableRequest;
 use wisk_abi::data::{DataRequest, FolderFilter, InputFile};
 
 use crate::commit::list_consistently;
 use crate::error::{Result, misuse};
 use crate::memory::Reservation;
-use crate::read::{self, Input, LineCounter};
+use crate::read::{self, Input, LineCounter, TableReads};
 use crate::write::Saves;
 use crate::{Caller, Outcome, Roots, find};
 
 /// How much larger a body is once parsed.
 const PARSED_GROWTH: u64 = 16;
 
-/// One sandbox's access to files.
+/// One sandbox's access to files and tables.
 pub struct Access {
     roots: Roots,
     caller: Caller,
     saves: Saves,
+    table_reads: TableReads,
     /// Kept, so that asking for ever later lines of a file reads it once.
     lines: Option<LineCounter>,
 }
@@ -30,11 +32,12 @@ pub(crate) fn to_json(value: impl Serialize) -> Result<serde_json::Value> {
 
 impl Access {
     pub fn new(roots: Roots, caller: Caller) -> Self {
-        Self { roots: roots.watched(&caller.meter), caller, saves: Saves::default(), lines: None }
+        let (saves, table_reads) = Default::default();
+        Self { roots: roots.watched(&caller.meter), caller, saves, table_reads, lines: None }
     }
 
     pub fn handle(&mut self, request: DataRequest, body: &[u8]) -> Result<Outcome, Fault> {
-        let Self { roots, caller, saves, lines } = self;
+        let Self { roots, caller, saves, table_reads, lines } = self;
         caller.meter.check()?;
         saves.finish_earlier_attempts(roots, caller)?;
         let input = |file: &InputFile| Input::new(roots, &caller.meter, file);
@@ -106,6 +109,21 @@ impl Access {
                 return saves.write_part(roots, caller, save).map(Outcome::Sink);
             }
             DataRequest::CommitSave(save) => to_json(saves.commit(roots, caller, &save, body)?),
+            DataRequest::Table(TableRequest::OpenRead(read)) => {
+                return table_reads.open(roots, caller, &read).map(Outcome::Source);
+            }
+            DataRequest::Table(TableRequest::ReadPartition(partition)) => {
+                return table_reads.partition(roots, caller, &partition).map(Outcome::Source);
+            }
+            DataRequest::Table(TableRequest::BeginSave(save)) => {
+                to_json(saves.begin_table(roots, caller, &save)?)
+            }
+            DataRequest::Table(TableRequest::WritePart) => {
+                return saves.write_table_part(roots, caller).map(Outcome::Sink);
+            }
+            DataRequest::Table(TableRequest::CommitSave { save, columns }) => {
+                to_json(saves.commit_table(roots, caller, &save, &columns, body)?)
+            }
         };
         reply.map(Outcome::Reply)
     }

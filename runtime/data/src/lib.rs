@@ -1,13 +1,15 @@
-//! Users' files, as sandboxes and the HTTP API reach them.
+//! Users' files and tables, as sandboxes and the HTTP API reach them.
 //!
 //! Everything here blocks, so call it off the threads that serve HTTP.
 
 mod access;
 mod clock;
 mod commit;
+mod database;
 mod error;
 mod files;
 mod find;
+mod grant;
 #[cfg(feature = "hdfs")]
 pub mod hadoop;
 mod memory;
@@ -31,7 +33,9 @@ use wisk_abi::Fault;
 
 pub use access::Access;
 pub use commit::UnfinishedCommit;
+pub use database::{Connection, Database, Transaction};
 pub use files::{Download, Upload};
+pub use memory::Reservation;
 pub use preview::Preview;
 pub use roots::{Roots, RootsConfig};
 pub use usage::{TENANT_CEILING, over_file_ceiling};
@@ -47,11 +51,14 @@ pub struct Manifest {
     pub bytes: u64,
     /// The first 100 records.
     pub sample: Vec<Value>,
-    /// Where in the data root the commit is decided. A ledger stores it unchanged.
+    /// Where the commit is decided, in the data root or a database. A ledger stores it unchanged.
     pub plan: Value,
 }
 
 impl Manifest {
+    /// The format of a save to a table, whose path is `CONNECTION/TABLE`.
+    pub const TABLE_FORMAT: &str = "table";
+
     /// The attempt that made it, as [`Caller::staging`] names it.
     pub fn staging(&self) -> Option<&str> {
         self.plan["staging"].as_str()

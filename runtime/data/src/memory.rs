@@ -6,7 +6,7 @@ use crate::Meter;
 use crate::error::Result;
 
 /// Gives its bytes back when dropped.
-pub(crate) struct Reservation {
+pub struct Reservation {
     meter: Arc<dyn Meter>,
     bytes: u64,
 }

@@ -4,6 +4,7 @@ mod decode;
 mod decompress;
 mod lines;
 mod split;
+mod table;
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -18,6 +19,7 @@ use crate::{Meter, Roots, Source};
 
 pub(crate) use lines::LineCounter;
 pub(crate) use split::{quoted_records, records};
+pub(crate) use table::TableReads;
 
 /// Small enough to stay in the processor's cache from the read to the end of the guest's pipeline.
 pub(crate) const FRAME_BYTES: usize = 128 << 10;

@@ -1,4 +1,4 @@
-//! The data root, its mounts, and what of them each tenant may reach.
+//! The data root, its mounts, the connections, and what of them each tenant may reach.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +8,9 @@ use wisk_abi::data::code;
 
 use crate::clock::{Clock, SystemClock};
 use crate::commit::Observations;
+use crate::database::{self, Connection};
 use crate::error::{AtPath, Result};
+use crate::grant::{self, DEFAULT_TENANT, Grant};
 use crate::store::{self, Kind, Stat, Store};
 use crate::{Meter, path};
 
@@ -16,7 +18,6 @@ use crate::{Meter, path};
 pub(crate) const STAGING: &str = ".wisk-staging";
 /// At the top of the data root: a folder for each tenant but the default one.
 pub(crate) const TENANTS: &str = "_tenants";
-const DEFAULT_TENANT: &str = "default";
 
 /// Where data lives.
 #[derive(Clone, Debug, Default)]
@@ -30,13 +31,15 @@ pub struct RootsConfig {
     pub private: Vec<PathBuf>,
 }
 
-/// The data root and its mounts. Cheap to clone.
+/// The data root, its mounts and the connections. Cheap to clone.
 #[derive(Clone)]
 pub struct Roots {
     /// As configured, whoever may see them. The data root is first.
     pub(crate) all: Arc<[Root]>,
     /// What is in reach. The data root is first.
     visible: Arc<[Arc<Root>]>,
+    /// Those that are in reach.
+    connections: Arc<[Connection]>,
     /// The addresses of wisk's own folders.
     private: Arc<[String]>,
     /// Whether writes must survive a power cut, as they must once a database records them.
@@ -91,24 +94,13 @@ impl Root {
     }
 
     fn mount(setting: &str) -> Result<Self> {
-        let (name, mut location) = setting
+        let (name, rest) = setting
             .split_once('=')
             .filter(|(name, rest)| path::is_plain_name(name) && !rest.is_empty())
             .ok_or_else(|| {
                 invalid_root(format!("the mount `{setting}` is not NAME=ROOT[:ro][:tenant=NAME]"))
             })?;
-        let (mut writable, mut tenants) = (true, Vec::new());
-        while let Some((rest, option)) = location.rsplit_once(':') {
-            match (option, option.strip_prefix("tenant=")) {
-                ("ro" | "rw", _) => writable &= option == "rw",
-                (_, Some(tenant)) => tenants.push(tenant.to_owned()),
-                _ => break,
-            }
-            location = rest;
-        }
-        if tenants.is_empty() {
-            tenants.push(DEFAULT_TENANT.to_owned());
-        }
+        let (location, Grant { writable, tenants }) = Grant::split_off(rest);
         Ok(Self { writable, tenants, ..Self::open(name, location)? })
     }
 
@@ -158,14 +150,35 @@ impl Roots {
         Ok(Self {
             all: all.into(),
             visible,
+            connections: Arc::new([]),
             private: private.into(),
             durable: false,
             clock: Arc::new(SystemClock),
         })
     }
 
-    /// What one tenant may reach: the mounts that name it, and its own folder of the data root. For
-    /// `default` that is the root itself, without the other tenants' folders.
+    pub fn with_connections(self, connections: Vec<Connection>) -> Result<Self, Fault> {
+        for (index, Connection { name, .. }) in connections.iter().enumerate() {
+            if connections[..index].iter().any(|other| other.name == *name) {
+                return Err(database::invalid(format!("two connections are named `{name}`")));
+            }
+        }
+        Ok(Self { connections: connections.into(), ..self })
+    }
+
+    /// Another tenant's connection is as good as absent.
+    pub(crate) fn connection(&self, name: &str) -> Result<&Connection> {
+        self.connections.iter().find(|connection| connection.name == name).ok_or_else(|| {
+            let names: Vec<_> = self.connections.iter().map(|it| &it.name).collect();
+            database::invalid(format!(
+                "there is no connection `{name}` among {names:?}; \
+                 one is named with `--connection NAME=URL`, and granted with `:tenant=NAME`"
+            ))
+        })
+    }
+
+    /// What one tenant may reach: the mounts and connections that name it, and its own folder of the
+    /// data root. For `default` that is the root itself, without the other tenants' folders.
     pub fn for_tenant(&self, tenant: &str) -> Result<Self, Fault> {
         if !path::is_plain_name(tenant) {
             return Err(invalid_root(format!("{tenant:?} cannot name a tenant's folder")));
@@ -177,10 +190,12 @@ impl Roots {
             if tenant == DEFAULT_TENANT { String::new() } else { path::join(TENANTS, tenant) };
         let mounts = self.all[1..]
             .iter()
-            .filter(|mount| mount.tenants.iter().any(|name| name == tenant || name == "*"))
+            .filter(|mount| grant::includes(&mount.tenants, tenant))
             .map(|mount| mount.view(String::new(), &forbidden));
         let visible = std::iter::once(data.view(base, &forbidden)).chain(mounts).collect();
-        Ok(Self { visible, durable: true, ..self.clone() })
+        let is_granted = |it: &&Connection| grant::includes(&it.grant.tenants, tenant);
+        let connections = self.connections.iter().filter(is_granted).cloned().collect();
+        Ok(Self { visible, connections, durable: true, ..self.clone() })
     }
 
     /// The same view, giving up on slow requests once the sandbox must stop.

@@ -8,8 +8,9 @@ mod partitions;
 pub(crate) mod sample;
 mod schema;
 mod staged;
+mod table;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::sync::Arc;
 
@@ -42,6 +43,8 @@ pub(crate) struct Saves {
     committed: Option<u32>,
     /// Those of them that this attempt has not come to yet.
     unclaimed: Vec<(Manifest, SaveMode)>,
+    /// Those that went to tables, by their path and number.
+    committed_to_tables: HashMap<(String, u64), Saved>,
     /// Numbers this sandbox's sinks.
     sinks: u32,
 }
@@ -174,9 +177,15 @@ impl Saves {
                 ledger.resolve(&manifest, roots.resolve_for(&manifest, &caller.meter)?)?;
                 continue;
             }
-            let mode = SaveMode::deserialize(&manifest.plan["mode"]).unwrap_or_default();
-            let manifest = Manifest { sample: Vec::new(), plan: ().into(), ..manifest };
-            self.unclaimed.push((manifest, mode));
+            if manifest.format == Manifest::TABLE_FORMAT {
+                let Manifest { path, records, bytes, plan, .. } = manifest;
+                let number = plan["number"].as_u64().unwrap_or_default();
+                self.committed_to_tables.insert((path, number), Saved { records, bytes });
+            } else {
+                let mode = SaveMode::deserialize(&manifest.plan["mode"]).unwrap_or_default();
+                let manifest = Manifest { sample: Vec::new(), plan: ().into(), ..manifest };
+                self.unclaimed.push((manifest, mode));
+            }
             next += 1;
             self.committed = Some(next);
         }
@@ -220,10 +229,12 @@ impl Saves {
 
     fn sink(&mut self, roots: &Roots, caller: &Caller, save: Save) -> Result<PartSink> {
         let target = target(roots, &save)?;
+        PartSink::new(save, target, self.next_staged_key(caller)?, &caller.meter, roots.durable)
+    }
+
+    fn next_staged_key(&mut self, caller: &Caller) -> Result<String> {
         self.sinks = self.sinks.checked_add(1).ok_or_else(|| misuse("too many outputs"))?;
-        let prefix =
-            format!("{}/{}-{}", staging_folder(&caller.staging)?, caller.sandbox, self.sinks);
-        PartSink::new(save, target, prefix, &caller.meter, roots.durable)
+        Ok(format!("{}/{}-{}", staging_folder(&caller.staging)?, caller.sandbox, self.sinks))
     }
 
     pub fn commit(

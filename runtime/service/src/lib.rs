@@ -10,6 +10,7 @@ mod secret_keys;
 mod server;
 pub mod speedscope;
 pub mod store;
+pub mod tables;
 mod tls;
 mod trouble;
 pub mod web;

@@ -10,6 +10,7 @@ mod peers;
 mod previews;
 mod recovery;
 mod s3;
+mod tables;
 mod values;
 
 use std::process::Command;

@@ -59,7 +59,7 @@ impl<'de> Converter<'de, '_> {
         }
     }
 
-    fn bytes(&self) -> Result<Cow<'de, [u8]>, Problem> {
+    pub(in crate::io) fn bytes(&self) -> Result<Cow<'de, [u8]>, Problem> {
         match (&self.value, self.value.as_text()) {
             (&Scalar::Bytes(bytes), _) => Ok(bytes.into()),
             (&Scalar::Uuid(bytes), _) => Ok(bytes.into()),

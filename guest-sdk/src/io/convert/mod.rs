@@ -43,7 +43,7 @@ pub(super) struct Converter<'de, 'r> {
 impl Converter<'_, '_> {
     /// The complaint that the value is not `wanted`, such as "a number".
     #[cold]
-    fn not_a(&self, wanted: &str) -> Problem {
+    pub fn not_a(&self, wanted: &str) -> Problem {
         let text = self.value.to_text().unwrap_or_default();
         let shown: String = text.chars().take(80).collect();
         Problem::new(match self.value {

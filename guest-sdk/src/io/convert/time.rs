@@ -201,7 +201,7 @@ impl Converter<'_, '_> {
     }
 
     /// To drop an offset and to apply it would give two different times.
-    pub(super) fn local_time(&self) -> Result<NaiveDateTime, Problem> {
+    pub(in crate::io) fn local_time(&self) -> Result<NaiveDateTime, Problem> {
         let time = self.instant()?;
         let is_utc = time.offset().local_minus_utc() == 0;
         is_utc
@@ -209,7 +209,7 @@ impl Converter<'_, '_> {
             .ok_or_else(|| self.not_a("a time without an offset; read it into a `DateTime`"))
     }
 
-    pub(super) fn time_of_day(&self) -> Result<NaiveTime, Problem> {
+    pub(in crate::io) fn time_of_day(&self) -> Result<NaiveTime, Problem> {
         if let Scalar::Time(time) = self.value {
             return Ok(time);
         }

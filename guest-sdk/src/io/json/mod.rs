@@ -6,7 +6,7 @@ mod repair;
 
 use std::cell::Cell;
 
-use serde::de::{DeserializeOwned, Visitor};
+use serde::de::{DeserializeOwned, DeserializeSeed, Visitor};
 use wisk_abi::data::{DataType, Split, find_column};
 
 use self::deserializer::{Json, Shared};
@@ -108,6 +108,19 @@ fn folder_fields(keys: &[String], wanted: &DataType) -> Vec<(String, usize)> {
         }
         _ => keys.iter().cloned().zip(0..).collect(),
     }
+}
+
+/// Any value that a text holds.
+pub(super) fn value<'de, S: DeserializeSeed<'de>>(
+    text: &'de str,
+    rules: &Rules,
+    seed: S,
+) -> Result<S::Value, Problem> {
+    let (folders, mut json) = (Folders::default(), serde_json::Deserializer::from_str(text));
+    let rules = Rules { has_binary: false, ..rules.clone() };
+    let shared = Shared::new(&rules, &folders);
+    let value = seed.deserialize(Json { inner: &mut json, shared: &shared, folder_fields: &[] });
+    value.map_err(|error| shared.problem(text, &error))
 }
 
 /// The list or object that a text holds.

@@ -75,6 +75,11 @@ impl Roots {
     }
 
     pub(crate) fn resolve_for(&self, manifest: &Manifest, meter: &Arc<dyn Meter>) -> Result<bool> {
+        if manifest.format == Manifest::TABLE_FORMAT {
+            let field = |name: &str| manifest.plan[name].as_str().unwrap_or_default();
+            let database = &self.connection(field("connection"))?.database;
+            return database.settle(field("transaction"), meter);
+        }
         let name = manifest.plan["root"].as_str().unwrap_or_default();
         let root = self.all.iter().find(|root| root.name == name).ok_or_else(|| {
             let path = &manifest.path;

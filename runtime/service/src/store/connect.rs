@@ -27,6 +27,13 @@ enum SslMode {
     VerifyFull,
 }
 
+impl ConnectionSettings {
+    /// What the client library needs to open a session at this URL.
+    pub(crate) fn resolve(url: &str) -> Result<(Config, MakeRustlsConnect)> {
+        Target::parse(url).map(|Target { config, tls }| (config, tls))
+    }
+}
+
 impl Target {
     /// No error quotes the URL, which may hold a password.
     pub fn parse(url: &str) -> Result<Self> {

@@ -58,12 +58,12 @@ function outputPanel(json, tenant, withSample) {
   const { path, format: kind, records, bytes, published } = JSON.parse(json);
   const sample = withSample ? elementsAt(json, "sample") : [];
   const about = [kind, format.bytes(bytes), shownOf(sample.length || records, records, "record")];
-  if (!published) about.push("being moved into place");
+  if (!published) about.push(kind === "table" ? "being loaded" : "being moved into place");
   return panel(
     `Saved to ${path}`,
     about.join(" · "),
     sample.length > 0 && rowsTable(path, sample),
-    h("footer", {}, h("a", { href: filesHref(path, tenant) }, "Browse and download the files")),
+    kind !== "table" && h("footer", {}, h("a", { href: filesHref(path, tenant) }, "Browse and download the files")),
   );
 }
 

@@ -1,0 +1,71 @@
+//! A field's MessagePack as JSON.
+
+use serde::Serialize;
+use wisk_abi::data::{Token, Tokens};
+
+use crate::io::bad::Problem;
+use crate::io::for_json;
+
+/// Starts the one key of what `serde_json`'s `RawValue` and exact `Number` give other formats.
+const RAW_KEY: &str = "$serde_json::private::";
+
+/// Appends the value that starts with `first`.
+#[inline]
+pub(super) fn push(first: Token, rest: &mut Tokens, out: &mut Vec<u8>) -> Result<(), Problem> {
+    match first {
+        Token::Null => push_plain(&(), out),
+        Token::Bool(value) => push_plain(&value, out),
+        Token::Integer(number) => push_plain(&number, out),
+        Token::Float32(number) => push_plain(&number, out),
+        Token::Float64(number) => push_plain(&number, out),
+        Token::Text(text) => push_plain(text, out),
+        Token::Bytes(bytes) => push_plain(bytes, out),
+        Token::Array(length) => {
+            out.push(b'[');
+            for index in 0..length {
+                out.extend((index > 0).then_some(b','));
+                push(next(rest)?, rest, out)?;
+            }
+            out.push(b']');
+            Ok(())
+        }
+        Token::Map(length) => push_object(length, rest, out),
+    }
+}
+
+#[inline]
+fn push_object(length: u32, rest: &mut Tokens, out: &mut Vec<u8>) -> Result<(), Problem> {
+    let mut ahead = Tokens(rest.0);
+    if length == 1
+        && matches!(next(&mut ahead)?, Token::Text(key) if key.starts_with(RAW_KEY))
+        && let Token::Text(json) = next(&mut ahead)?
+        && serde_json::from_str::<serde::de::IgnoredAny>(json).is_ok()
+    {
+        out.extend_from_slice(json.as_bytes());
+        *rest = ahead;
+        return Ok(());
+    }
+    out.push(b'{');
+    for index in 0..length {
+        out.extend((index > 0).then_some(b','));
+        match next(rest)? {
+            Token::Text(key) => push_plain(key, out)?,
+            Token::Integer(key) => push_plain(&key.to_string(), out)?,
+            Token::Bool(key) => push_plain(&key.to_string(), out)?,
+            key => return Err(Problem::new(format!("{} cannot be a key in JSON", key.kind()))),
+        }
+        out.push(b':');
+        push(next(rest)?, rest, out)?;
+    }
+    out.push(b'}');
+    Ok(())
+}
+
+fn push_plain<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<(), Problem> {
+    serde_json::to_writer(out, &for_json(value)).map_err(Problem::new)
+}
+
+#[inline]
+pub(super) fn next<'a>(tokens: &mut Tokens<'a>) -> Result<Token<'a>, Problem> {
+    tokens.next().map_err(Problem::new)
+}

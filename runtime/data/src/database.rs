@@ -1,0 +1,84 @@
+//! The databases that the operator has named, and what wisk needs of one.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use wisk_abi::Fault;
+use wisk_abi::data::code;
+use wisk_abi::data::table::{PartitionRead, ReadPlan, SqlColumn, TableRead, TableSave};
+
+use crate::grant::Grant;
+use crate::{Meter, Source, path};
+
+/// Each call opens a session of its own, and gives up once `meter` says that it must stop.
+pub trait Database: Send + Sync {
+    /// The plan's snapshot lasts until the second value is dropped.
+    fn open_read(
+        &self,
+        read: &TableRead,
+        meter: &Arc<dyn Meter>,
+    ) -> Result<(ReadPlan, Box<dyn Send>), Fault>;
+
+    fn read_partition(
+        &self,
+        partition: &PartitionRead,
+        meter: &Arc<dyn Meter>,
+    ) -> Result<Box<dyn Source>, Fault>;
+
+    /// Finds what would make the save fail whatever its rows, and gives the table's columns.
+    fn check_save(&self, save: &TableSave, meter: &Arc<dyn Meter>)
+    -> Result<Vec<SqlColumn>, Fault>;
+
+    /// The transaction holds no lock yet.
+    fn begin(&self, meter: &Arc<dyn Meter>) -> Result<Box<dyn Transaction>, Fault>;
+
+    /// Ends a transaction if it is still open, and says whether it committed.
+    fn settle(&self, transaction_id: &str, meter: &Arc<dyn Meter>) -> Result<bool, Fault>;
+}
+
+/// Dropping it rolls it back.
+pub trait Transaction {
+    /// What [`Database::settle`] takes. It names no other transaction, even after a crash.
+    fn id(&self) -> &str;
+
+    /// Applies the save's mode to these rows. An error of `rows` carries a fault.
+    fn load(
+        &mut self,
+        save: &TableSave,
+        columns: &[SqlColumn],
+        rows: &mut dyn Read,
+    ) -> Result<(), Fault>;
+
+    /// After an error, only [`Database::settle`] can say whether it committed.
+    fn commit(self: Box<Self>) -> Result<(), Fault>;
+}
+
+/// A database under its name, with who may use it.
+#[derive(Clone)]
+pub struct Connection {
+    pub(crate) name: String,
+    pub(crate) grant: Grant,
+    pub(crate) database: Arc<dyn Database>,
+}
+
+impl Connection {
+    /// Reads `NAME=URL`, then optionally `:ro` and any number of `:tenant=NAME`. No error quotes the
+    /// setting, which may hold a password.
+    pub fn parse(
+        setting: &str,
+        open: impl FnOnce(&str, &str) -> Result<Arc<dyn Database>, String>,
+    ) -> Result<Self, Fault> {
+        let (name, rest) = setting
+            .split_once('=')
+            .filter(|(name, rest)| path::is_plain_name(name) && !rest.is_empty())
+            .ok_or_else(|| invalid("a connection is not NAME=URL[:ro][:tenant=NAME]".into()))?;
+        let (url, grant) = Grant::split_off(rest);
+        let database = open(name, url)
+            .map_err(|reason| invalid(format!("the connection `{name}` is wrong: {reason}")))?;
+        Ok(Self { name: name.to_owned(), grant, database })
+    }
+}
+
+pub(crate) fn invalid(message: String) -> Fault {
+    Fault::new(code::INVALID_CONNECTION, message)
+}

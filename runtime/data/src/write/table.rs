@@ -1,0 +1,207 @@
+//! Saving to a table: tasks stage rows as files, and the driver loads them in one transaction.
+
+use std::collections::HashMap;
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+use wisk_abi::Fault;
+use wisk_abi::data::table::{SaveStart, SqlColumn, StagedRows, TableSave};
+use wisk_abi::data::{InputFile, Saved, code};
+
+use super::encoder::Output;
+use super::{Saves, ledger};
+use crate::access::to_json;
+use crate::commit::staging_folder;
+use crate::error::{AtPath, Result, misuse};
+use crate::memory::Reservation;
+use crate::read::Input;
+use crate::roots::{Place, STAGING};
+use crate::{Caller, Database, Manifest, Meter, Roots, Sink, path};
+
+/// [`Manifest::plan`] of a save to a table.
+#[derive(Serialize)]
+struct TransactionReference {
+    connection: String,
+    staging: String,
+    commit: String,
+    transaction: String,
+    number: u32,
+}
+
+fn manifest_path(save: &TableSave) -> String {
+    format!("{}/{}", save.connection, save.table)
+}
+
+fn writable_database<'a>(roots: &'a Roots, save: &TableSave) -> Result<&'a dyn Database> {
+    let connection = roots.connection(&save.connection)?;
+    if !connection.grant.writable {
+        let message = format!("the connection `{}` is read-only", connection.name);
+        return Err(Fault::new(code::FORBIDDEN, message));
+    }
+    Ok(&*connection.database)
+}
+
+impl Saves {
+    pub fn begin_table(
+        &mut self,
+        roots: &Roots,
+        caller: &Caller,
+        save: &TableSave,
+    ) -> Result<SaveStart> {
+        self.catch_up(roots, caller)?;
+        let database = writable_database(roots, save)?;
+        match self.committed_to_tables.get(&(manifest_path(save), save.number.into())) {
+            Some(saved) => Ok(SaveStart::Committed(*saved)),
+            None => database.check_save(save, &caller.meter).map(SaveStart::Columns),
+        }
+    }
+
+    pub fn write_table_part(&mut self, roots: &Roots, caller: &Caller) -> Result<Box<dyn Sink>> {
+        let key = self.next_staged_key(caller)?;
+        // A file takes up a block however little it holds.
+        caller.meter.wrote(4096)?;
+        let file = roots.place("")?.root.store.create(&key, &key).at(STAGING)?;
+        Ok(Box::new(RowSink {
+            // If a power cut shortens it, the commit refuses it.
+            output: Output::new(file, &caller.meter, false),
+            name: path::split(&key).1.to_owned(),
+            buffers: Reservation::new(&caller.meter, 0)?,
+            records: 0,
+        }))
+    }
+
+    pub fn commit_table(
+        &mut self,
+        roots: &Roots,
+        caller: &Caller,
+        save: &TableSave,
+        columns: &[SqlColumn],
+        body: &[u8],
+    ) -> Result<Saved> {
+        let (ledger, database) = (ledger(caller)?, writable_database(roots, save)?);
+        let _memory = Reservation::new(&caller.meter, 32 * body.len() as u64)?;
+        let parts: Vec<StagedRows> = serde_json::from_slice(body).map_err(misuse)?;
+        let inputs = staged_inputs(roots, caller, &parts)?;
+        let keys: Vec<String> = inputs.iter().map(|input| input.place.key.clone()).collect();
+        let saved = Saved {
+            records: parts.iter().map(|part| part.records).fold(0, u64::saturating_add),
+            bytes: inputs.iter().map(|input| input.file.size).sum(),
+        };
+
+        let ordinal = self.catch_up(roots, caller)?;
+        let mut transaction = database.begin(&caller.meter)?;
+        let id = transaction.id().to_owned();
+        let manifest = Manifest {
+            ordinal,
+            path: manifest_path(save),
+            format: Manifest::TABLE_FORMAT.to_owned(),
+            records: saved.records,
+            bytes: saved.bytes,
+            sample: Vec::new(),
+            plan: to_json(TransactionReference {
+                connection: save.connection.clone(),
+                staging: caller.staging.clone(),
+                commit: format!("{}-{id}", caller.staging),
+                transaction: id.clone(),
+                number: save.number,
+            })?,
+        };
+        // Before the first lock. So whoever settles an attempt that is over finds each transaction
+        // that could still commit, or hold up others.
+        ledger.record(&manifest)?;
+        let mut rows = StagedReader { rest: inputs.into_iter(), current: Box::new(io::empty()) };
+        let loaded = transaction.load(save, columns, &mut rows).and_then(|()| caller.meter.check());
+        let outcome = match loaded {
+            Ok(()) => match transaction.commit() {
+                Err(fault) if !has_committed(database, &id, &caller.meter)? => Err(fault),
+                _ => Ok(saved),
+            },
+            Err(fault) => {
+                drop(transaction);
+                Err(fault)
+            }
+        };
+        ledger.resolve(&manifest, outcome.is_ok())?;
+        if outcome.is_ok() {
+            self.committed = Some(ordinal + 1);
+        }
+        // What this misses goes with the attempt's staging folder.
+        let _ = roots.place("").map(|place| place.root.store.delete(&keys));
+        outcome
+    }
+}
+
+/// Waits through an outage, since a job that was told of a failure might save the rows again.
+fn has_committed(database: &dyn Database, id: &str, meter: &Arc<dyn Meter>) -> Result<bool> {
+    loop {
+        match database.settle(id, meter) {
+            Err(fault) if fault.code == wisk_abi::code::IO => meter.check()?,
+            outcome => return outcome,
+        }
+    }
+}
+
+fn staged_inputs(roots: &Roots, caller: &Caller, parts: &[StagedRows]) -> Result<Vec<Input>> {
+    let (root, staging) = (roots.place("")?, staging_folder(&caller.staging)?);
+    let listing = root.root.store.list(&staging).at(STAGING)?;
+    let mut staged: HashMap<_, _> = listing.into_iter().collect();
+    let input = |StagedRows { name, bytes, .. }: &StagedRows| {
+        if !name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
+            return Err(misuse(format!("no task stages a file named {name:?}")));
+        }
+        let stat = staged.remove(name).filter(|stat| stat.size == *bytes).ok_or_else(|| {
+            let message = "some rows of a save are missing from the staging area; \
+                every worker must see the same data root";
+            Fault::new(code::NOT_FOUND, message)
+        })?;
+        Ok(Input {
+            place: Place { key: path::join(&staging, name), ..root.clone() },
+            file: InputFile { path: STAGING.to_owned(), size: stat.size, version: stat.version },
+            meter: Arc::clone(&caller.meter),
+        })
+    };
+    parts.iter().map(input).collect()
+}
+
+struct RowSink {
+    output: Output,
+    name: String,
+    buffers: Reservation,
+    records: u64,
+}
+
+impl Sink for RowSink {
+    fn write(&mut self, frame: &[u8]) -> Result<()> {
+        let (rows, count) =
+            frame.split_last_chunk().ok_or_else(|| misuse("a frame has no count of rows"))?;
+        self.output.write_all(rows).at(STAGING)?;
+        self.records = self.records.saturating_add(u32::from_le_bytes(*count).into());
+        self.buffers.resize(self.output.memory())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Value> {
+        self.output.finish().at(STAGING)?;
+        to_json(StagedRows { name: self.name, records: self.records, bytes: self.output.written })
+    }
+}
+
+/// The staged files, one after another.
+struct StagedReader {
+    rest: std::vec::IntoIter<Input>,
+    current: Box<dyn Read + Send>,
+}
+
+impl Read for StagedReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let length = self.current.read(buffer)?;
+            if length > 0 || buffer.is_empty() {
+                return Ok(length);
+            }
+            let Some(input) = self.rest.next() else { return Ok(0) };
+            self.current = input.raw(0..u64::MAX).map_err(io::Error::other)?;
+        }
+    }
+}

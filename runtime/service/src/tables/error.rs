@@ -1,0 +1,46 @@
+//! Postgres' errors as a job's faults.
+
+use std::error::Error as _;
+
+use wisk_abi::Fault;
+use wisk_abi::code::IO;
+use wisk_abi::data::code;
+
+pub(super) type Result<T, E = Fault> = std::result::Result<T, E>;
+
+/// Only what another try could mend is `io`.
+pub(super) fn fault(connection: &str, error: &tokio_postgres::Error) -> Fault {
+    let Some(answer) = error.as_db_error() else {
+        let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+        let is_lost = error.is_closed() || error.source().is_some_and(is_network_error);
+        let code = if is_lost { IO } else { code::INVALID_CONNECTION };
+        return Fault::new(code, format!("the connection `{connection}` failed: {error}{cause}"));
+    };
+    let code = match answer.code().code().split_at_checked(2).unwrap_or_default() {
+        // Bytes that make no sense, and a `statement_timeout`.
+        ("08", "P01") | ("57", "014") => code::DATABASE_ERROR,
+        // Connections, deadlocks, shutdowns, the server's disk, too many sessions, a lock's timeout.
+        ("08" | "40" | "57" | "58", _) | ("53", "300") | ("55", "P03") => IO,
+        // The password, and the database's name.
+        ("28", _) | ("3D", "000") => code::INVALID_CONNECTION,
+        ("42", "501") | ("25", "006") => code::FORBIDDEN,
+        ("42", "P01") => code::NOT_FOUND,
+        _ => code::DATABASE_ERROR,
+    };
+    let mut message = format!("Postgres at `{connection}` answered: {}", answer.message());
+    for line in [answer.detail(), answer.hint(), answer.where_()].into_iter().flatten() {
+        message += &format!("\n  {line}");
+    }
+    Fault::new(code, message)
+}
+
+/// A certificate that is refused also comes as an I/O error, of the kind `InvalidData`.
+fn is_network_error(cause: &(dyn std::error::Error + 'static)) -> bool {
+    use std::io::ErrorKind::{InvalidData, InvalidInput};
+    let kind = cause.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+    kind.is_some_and(|kind| !matches!(kind, InvalidData | InvalidInput))
+}
+
+pub(super) fn invalid_option(message: impl Into<String>) -> Fault {
+    Fault::new(code::INVALID_OPTION, message)
+}
