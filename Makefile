@@ -17,7 +17,7 @@ GUEST := --release --locked --target wasm32-wasip1
 GUEST_WORKSPACES := plugins tests/guests bench/everyday
 
 .PHONY: build host plugins modules demo setup test test-host test-guests test-deploy
-.PHONY: lint lint-rust lint-shell lint-js fmt clean test-firefox test-install test-api fuzz
+.PHONY: lint lint-rust lint-shell lint-js fmt clean test-firefox test-install test-api test-crates fuzz
 .PHONY: bench test-bench lint-python chaos
 
 # Leaves target/release/wisk and target/wasm32-wasip1/release/PLUGIN.wasm.
@@ -52,7 +52,7 @@ test-host: setup host modules
 	cargo test $(HOST) --no-fail-fast -- $(ONLY)
 
 # A plugin's own tests run natively, as a user's do.
-test-guests: setup
+test-guests: setup host
 	cd plugins && cargo test --locked
 
 # On real YARN, HDFS, Nomad, Airflow and a Kubernetes API server. They are large and slow, so CI leaves this out.
@@ -80,6 +80,11 @@ test-firefox: setup host modules
 test-install:
 	@$(SETUP) rust wasi postgres haproxy curl
 	scripts/test-install.sh
+
+# Outside CI: the popular crates that docs/crates.md lists.
+test-crates: host
+	@$(SETUP) wasi
+	scripts/test-crates.sh
 
 # Outside CI: requests generated from /openapi.json must get no 5xx and no answer outside the spec.
 test-api: build
@@ -121,7 +126,7 @@ lint: lint-python lint-shell lint-js lint-rust
 lint-rust:
 	@$(SETUP) rust rustfmt clippy wasi
 	for folder in . $(GUEST_WORKSPACES); do (cd $$folder && cargo fmt --all --check) || exit; done
-	rustfmt --edition 2024 --check scripts/wasi-target/*.rs fuzz/targets/*.rs runtime/cli/template/src/*.rs
+	rustfmt --edition 2024 --check scripts/wasi-target/*.rs fuzz/targets/*.rs runtime/cli/template/src/*.rs bench/edit/*.rs tests/crates/src/*.rs
 	cargo clippy $(HOST) --all-targets -- -D warnings
 	cargo clippy $(HOST) --test deploy --test chaos -- -D warnings
 	cargo clippy $(GUEST) --package wisk-sdk -- -D warnings

@@ -1,6 +1,5 @@
 //! Running an action: the plan goes to the host, and the tasks' results come back.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wisk_abi::{Action, ShuffleId, TASK_OUTPUT, code};
@@ -99,12 +98,15 @@ fn run_action(
     }
     target.check()?;
     let ancestry = target.ancestry();
-    let shuffles: BTreeMap<u32, &Shuffle> = (ancestry.iter().flat_map(|lineage| &lineage.links))
-        .filter_map(|link| match link {
-            Link::Shuffle(shuffle) => Some((shuffle.id.0, &**shuffle)),
-            Link::Narrow(..) => None,
-        })
-        .collect();
+    let mut shuffles: Vec<&Shuffle> = Vec::new();
+    let place = |shuffles: &[&Shuffle], id: u32| shuffles.binary_search_by_key(&id, |it| it.id.0);
+    for link in ancestry.iter().flat_map(|lineage| &lineage.links) {
+        if let Link::Shuffle(shuffle) = link
+            && let Err(index) = place(&shuffles, shuffle.id.0)
+        {
+            shuffles.insert(index, shuffle);
+        }
+    }
     let action = Action {
         name: label.operator.to_owned(),
         site: label.site(),
@@ -116,7 +118,7 @@ fn run_action(
 
     task::flush_prints();
     let done = host::run_action(action, &|shuffle, partition| {
-        let shuffle = shuffles.get(&shuffle);
+        let shuffle = place(&shuffles, shuffle).ok().map(|index| shuffles[index]);
         let (label, last) = shuffle.map_or((label, target), |it| (it.label, &*it.parent));
         task::run(label, &|| {
             hooks.iter().for_each(|hook| hook(&crate::Partition::at_start(last, partition)));

@@ -8,9 +8,9 @@ use crate::action::Scope;
 use crate::frames::{self, Writer};
 use crate::host::{self, Stream};
 use crate::lineage::Lineage;
-use crate::rdd::Node;
+use crate::rdd::{Node, UntypedRecords, typed, untyped};
 use crate::task::Label;
-use crate::{Data, Error, Rdd, Records, Result, accumulator};
+use crate::{Data, Error, Rdd, Result, accumulator};
 
 impl<T: Data> Rdd<T> {
     /// Keeps each partition once it has been computed, in the host's memory or on its disk, until
@@ -25,7 +25,7 @@ impl<T: Data> Rdd<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn cache(&self) -> Self {
-        self.0.read_through_cache.get_or_init(|| read_through);
+        self.0.read_through_cache.get_or_init(|| read_through::<T>);
         self.lineage().cached.store(true, Ordering::Relaxed);
         self.clone()
     }
@@ -80,20 +80,20 @@ impl<T: 'static> Rdd<T> {
 }
 
 /// Only whole partitions are cached, so a missing one is written in full and then read.
-fn read_through<T: Data>(node: &Node<T>, partition: u32) -> Result<Records<T>> {
+fn read_through<T: Data>(node: &Node, partition: u32) -> Result<UntypedRecords> {
     let key = CacheKey { rdd: node.lineage.id, partition };
     let request = Request::ReadCache(key);
     if let Some(stream) = host::call(&request, &[])? {
-        return Ok(frames::read_input(Stream::adopt(stream)));
+        return Ok(untyped(frames::read_input::<T>(Stream::adopt(stream))));
     }
     let stream = Stream::open(&Request::WriteCache(key))?;
     accumulator::counting_once(Some(key), &|| {
         let mut writer = Writer::new(stream.id());
-        for batch in node.compute(partition)?.batches() {
+        for batch in typed::<T>(node.compute(partition)?).batches() {
             batch.into_iter().try_for_each(|record| writer.push(&record))?;
         }
         writer.flush().map(drop)
     })?;
     stream.finish::<()>()?;
-    Stream::open(&request).map(frames::read_input)
+    Stream::open(&request).map(frames::read_input::<T>).map(untyped)
 }

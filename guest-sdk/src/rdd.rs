@@ -1,5 +1,7 @@
 //! The handle that every operator takes and returns.
 
+use std::any::Any;
+use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
 use wisk_abi::Narrow;
@@ -14,45 +16,108 @@ use crate::{Error, Records, Result};
 /// file, is returned by the first action on it. A clone is another handle to the same RDD. When the
 /// last handle and the last descendant are dropped, its cached and shuffled data are freed.
 #[must_use = "operators return a new RDD, which computes nothing until an action runs on it"]
-pub struct Rdd<T>(pub(crate) Arc<Node<T>>);
+pub struct Rdd<T>(pub(crate) Arc<Node>, PhantomData<fn(T) -> T>);
 
-type Compute<T> = Box<dyn Fn(u32) -> Result<Records<T>> + Send + Sync>;
+/// A [`Records`] of any type. A [`Node`] knows no record type, so that its code is compiled once,
+/// and not again for each operator of a job.
+pub(crate) type UntypedRecords = Box<dyn AnyRecords>;
 
-type Open<T> = fn(&Node<T>, u32) -> Result<Records<T>>;
+pub(crate) trait AnyRecords: Any {
+    fn label(&mut self, label: Label);
+}
+
+impl<T: 'static> AnyRecords for Records<T> {
+    fn label(&mut self, label: Label) {
+        self.set_label(label);
+    }
+}
+
+pub(crate) fn untyped<T: 'static>(records: Records<T>) -> UntypedRecords {
+    Box::new(records)
+}
+
+pub(crate) fn typed<T: 'static>(records: UntypedRecords) -> Records<T> {
+    match <Box<dyn Any>>::downcast(records) {
+        Ok(records) => *records,
+        Err(_) => unreachable!("an RDD's node makes records of its type"),
+    }
+}
+
+type Compute = Box<dyn Fn(u32) -> Result<UntypedRecords> + Send + Sync>;
+
+type Transform = Box<dyn Fn(u32, UntypedRecords) -> UntypedRecords + Send + Sync>;
+
+type Open = fn(&Node, u32) -> Result<UntypedRecords>;
 
 type QuickCount = Box<dyn Fn(u32) -> Result<Option<u64>> + Send + Sync>;
 
-pub(crate) struct Node<T> {
+pub(crate) struct Node {
     pub lineage: Arc<Lineage>,
-    compute: Computation<T>,
+    compute: Computation,
     /// Set by `cache`, which alone knows that the records can be encoded.
-    pub read_through_cache: OnceLock<Open<T>>,
+    pub read_through_cache: OnceLock<Open>,
     /// Counts a partition without making its records, or says that it cannot.
     quick_count: OnceLock<QuickCount>,
 }
 
 /// Holds the parents' handles, so dropping it must not recurse.
-struct Computation<T> {
-    run: Option<Compute<T>>,
-    discard: fn(Option<Compute<T>>),
-}
+struct Computation(Option<Compute>);
 
-impl<T> Drop for Computation<T> {
+impl Drop for Computation {
     fn drop(&mut self) {
-        (self.discard)(self.run.take());
+        drop_without_recursion(Box::new(self.0.take()));
     }
 }
 
-impl<T> Node<T> {
-    /// Computes a partition, whether or not it is cached.
-    pub fn compute(&self, partition: u32) -> Result<Records<T>> {
-        self.compute.run.as_ref().expect("taken only when dropped")(partition)
+impl Node {
+    fn new(lineage: Lineage, compute: Compute) -> Arc<Self> {
+        Arc::new(Self {
+            lineage: Arc::new(lineage),
+            compute: Computation(Some(compute)),
+            read_through_cache: OnceLock::new(),
+            quick_count: OnceLock::new(),
+        })
     }
+
+    fn derive(self: &Arc<Self>, lineage: Lineage, transform: Transform) -> Arc<Self> {
+        let parent = self.clone();
+        let compute = move |partition| Ok(transform(partition, parent.open(partition)));
+        Self::new(lineage, Box::new(compute))
+    }
+
+    #[track_caller]
+    fn child(&self, operator: &'static str) -> Lineage {
+        let link = Link::Narrow(self.lineage.clone(), Narrow::OneToOne);
+        Lineage::new(Label::here(operator), self.lineage.partitions as usize, vec![link])
+    }
+
+    /// Computes a partition, whether or not it is cached.
+    pub fn compute(&self, partition: u32) -> Result<UntypedRecords> {
+        self.compute.0.as_ref().expect("taken only when dropped")(partition)
+    }
+
+    /// A lineage recurses through here once for each RDD. For 10,000 to fit Rust's default stack of
+    /// 1 MiB, the records stay in their box on the way.
+    #[inline(never)]
+    fn open(&self, partition: u32) -> UntypedRecords {
+        let cached = self.read_through_cache.get().filter(|_| self.lineage.is_cached());
+        let open = cached.copied().unwrap_or(Self::compute);
+        let label = &self.lineage.label;
+        label.during(|| labelled(open(self, partition), label))
+    }
+}
+
+/// Never inlined, to keep its locals out of the frames that a deep lineage stacks up.
+#[inline(never)]
+fn labelled(opened: Result<UntypedRecords>, label: &Label) -> UntypedRecords {
+    let mut records = task::or_fail(opened);
+    records.label(*label);
+    records
 }
 
 impl<T> Clone for Rdd<T> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self(self.0.clone(), PhantomData)
     }
 }
 
@@ -80,17 +145,8 @@ impl<T: 'static> Rdd<T> {
         lineage: Lineage,
         compute: impl Fn(u32) -> Result<Records<T>> + Send + Sync + 'static,
     ) -> Self {
-        Self::boxed(lineage, Box::new(compute))
-    }
-
-    fn boxed(lineage: Lineage, compute: Compute<T>) -> Self {
-        let discard = |compute| drop_without_recursion(Box::new(compute));
-        Self(Arc::new(Node {
-            lineage: Arc::new(lineage),
-            compute: Computation { run: Some(compute), discard },
-            read_through_cache: OnceLock::new(),
-            quick_count: OnceLock::new(),
-        }))
+        let compute = move |partition| compute(partition).map(untyped);
+        Self(Node::new(lineage, Box::new(compute)), PhantomData)
     }
 
     /// An RDD with no parents.
@@ -114,7 +170,7 @@ impl<T: 'static> Rdd<T> {
     /// The lineage of an RDD that is made from this one partition by partition.
     #[track_caller]
     pub(crate) fn child(&self, operator: &'static str) -> Lineage {
-        Lineage::new(Label::here(operator), self.width(), vec![self.link(Narrow::OneToOne)])
+        self.0.child(operator)
     }
 
     /// Likewise, for one in which every key stays in its partition.
@@ -129,9 +185,8 @@ impl<T: 'static> Rdd<T> {
         lineage: Lineage,
         transform: impl Fn(u32, Records<T>) -> Records<U> + Send + Sync + 'static,
     ) -> Rdd<U> {
-        let parent = self.clone();
-        let finish = move |partition, input: Box<Records<T>>| Ok(transform(partition, *input));
-        Rdd::new(lineage, move |partition| apart(&finish, partition, parent.open_boxed(partition)))
+        let transform = move |partition, input| untyped(transform(partition, typed(input)));
+        Rdd(self.0.derive(lineage, Box::new(transform)), PhantomData)
     }
 
     pub(crate) fn set_quick_count(
@@ -162,26 +217,6 @@ impl<T: 'static> Rdd<T> {
 
     /// Starts on one partition, in a task.
     pub(crate) fn open(&self, partition: u32) -> Records<T> {
-        *self.open_boxed(partition)
+        typed(self.0.open(partition))
     }
-
-    /// A lineage recurses through here once for each RDD. For 10,000 to fit Rust's default stack of
-    /// 1 MiB, the records are kept out of the frames on the way.
-    #[inline(never)]
-    fn open_boxed(&self, partition: u32) -> Box<Records<T>> {
-        let node = &*self.0;
-        let cached = node.read_through_cache.get().filter(|_| node.lineage.is_cached());
-        let open = cached.copied().unwrap_or(Node::compute);
-        let label = &node.lineage.label;
-        let finish = |label: &Label, opened: Result<Records<T>>| {
-            Box::new(task::or_fail(opened).labelled(*label))
-        };
-        label.during(|| apart(&finish, label, open(node, partition)))
-    }
-}
-
-/// Keeps the locals of `work` out of its caller's frame.
-#[inline(never)]
-fn apart<A, B, R>(work: &impl Fn(A, B) -> R, first: A, second: B) -> R {
-    work(first, second)
 }

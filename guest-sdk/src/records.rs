@@ -80,9 +80,8 @@ impl<T> Records<T> {
     }
 
     /// Names the operator to blame for a failure, unless an earlier one does the work.
-    pub(crate) fn labelled(mut self, label: Label) -> Self {
+    pub(crate) fn set_label(&mut self, label: Label) {
         self.label.get_or_insert(label);
-        self
     }
 
     /// About `want` records; none only at the end.
@@ -133,11 +132,9 @@ impl<T> Records<T> {
     #[inline]
     fn pull(&mut self, want: usize) -> Vec<T> {
         let Some(reader) = &mut self.reader else { return Vec::new() };
-        let mut read = || task::or_fail(reader(want));
-        let batch = match self.label {
-            Some(label) => label.during(read),
-            None => read(),
-        };
+        let outer = task::enter(self.label);
+        let batch = task::or_fail(reader(want));
+        task::leave(outer);
         if batch.is_empty() {
             self.reader = None;
         }

@@ -32,11 +32,22 @@ impl Label {
     /// Blames this operator for any failure until `work` returns.
     #[inline]
     pub fn during<R>(self, work: impl FnOnce() -> R) -> R {
-        let outer = OPERATOR.replace(Some(self));
+        let outer = enter(Some(self));
         let result = work();
-        OPERATOR.set(outer);
+        leave(outer);
         result
     }
+}
+
+/// Blames the operator, if one is given, until [`leave`] is called with what this returns.
+#[inline]
+pub(crate) fn enter(label: Option<Label>) -> Option<Label> {
+    OPERATOR.replace(label.or(OPERATOR.get()))
+}
+
+#[inline]
+pub(crate) fn leave(outer: Option<Label>) {
+    OPERATOR.set(outer);
 }
 
 impl fmt::Display for Label {

@@ -161,11 +161,47 @@ fn a_new_crate_builds_and_runs_on_the_sdk_that_it_was_given() {
 }
 
 #[test]
+fn run_builds_with_the_quick_profile_unless_it_is_asked_for_release() {
+    let folder = scratch();
+    let manifest =
+        "[package]\nname = 'tiny'\nedition = '2024'\n[workspace]\n[profile.release]\nlto = 'fat'";
+    fs::write(folder.path().join("Cargo.toml"), manifest).unwrap();
+    fs::create_dir(folder.path().join("src")).unwrap();
+    fs::write(folder.path().join("src/main.rs"), "fn main() {}").unwrap();
+    let rustc_command = |flags: &[&str]| {
+        let output = Run::file(&folder).flags(flags).env("CARGO_TERM_VERBOSE", "true").finish();
+        output.success();
+        output.stderr
+    };
+    let (quick, release) = (rustc_command(&[]), rustc_command(&["--release"]));
+    assert!(quick.contains("-C incremental") && !quick.contains("lto=fat"), "{quick}");
+    assert!(release.contains("lto=fat"), "{release}");
+}
+
+#[test]
 fn doctor_names_what_is_missing_and_the_command_that_mends_it() {
     assert!(!wisk(["doctor"]).finish().success().contains("MISSING"));
     let bare = wisk(["doctor"]).env("PATH", scratch().path()).finish();
     bare.failure(1, &["missing: Rust, wasm32-wasip1"]);
     assert!(bare.stdout.contains("rustup target add wasm32-wasip1"), "{}", bare.stdout);
+}
+
+#[test]
+fn doctor_says_when_a_c_compiler_cannot_build_for_wasm() {
+    // `true` takes any arguments and makes nothing.
+    for (compiler, cause) in [
+        ("cc", "cc cannot build for wasm32-wasip1"),
+        ("true", "it made no WebAssembly"),
+        ("no-such-cc", "there is no no-such-cc"),
+    ] {
+        let output = wisk(["doctor", "--json"]).env("CC_wasm32_wasip1", compiler).finish();
+        let report: Value = serde_json::from_str(output.success()).unwrap();
+        let checks = report["checks"].as_array().unwrap();
+        let check = checks.iter().find(|check| check["name"] == "C compiler for wasm").unwrap();
+        assert_eq!([&check["ok"], &check["required"]], [false, false]);
+        let detail = check["detail"].as_str().unwrap();
+        assert!(detail.contains(cause) && detail.contains("WASI_SDK_PATH"), "{detail}");
+    }
 }
 
 #[test]

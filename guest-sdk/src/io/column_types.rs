@@ -62,6 +62,7 @@ impl ColumnType {
 /// Gives decimals, times and UUIDs the types that they have in the table at `path`, since other
 /// tools cannot read files that disagree. Release 0.1.0 saved them all as text. Columns that the
 /// job has `set` stay as they are, and the commit reports any conflict.
+#[inline]
 pub(super) fn follow_table(path: &str, columns: &mut [Column], set: &[&str]) {
     if columns.iter().any(|column| has_choice(&column.data_type))
         && let Some(Ok(existing)) = first_file(path).map(|file| parquet::columns(&file))
@@ -84,6 +85,7 @@ fn has_choice(data_type: &DataType) -> bool {
 }
 
 /// Found without listing the whole table.
+#[inline]
 fn first_file(folder: &str) -> Option<InputFile> {
     let entries: Vec<Entry> = ask(DataRequest::List { path: folder.to_owned() }).ok()?;
     let mut visible = entries.into_iter().filter(|entry| !entry.name.starts_with(['.', '_']));

@@ -100,6 +100,7 @@ fn is_open(data_type: &DataType) -> bool {
 }
 
 /// `known` tells a tuple from a list and a map from a struct, which look alike in JSON.
+#[inline]
 fn type_of(value: &Value, known: &DataType) -> DataType {
     const ANY: &DataType = &DataType::Any;
     fn common<'a>(values: impl Iterator<Item = &'a Value>, known: &DataType) -> Box<DataType> {

@@ -198,6 +198,7 @@ impl Reader {
 
     /// Each file's path with all its text.
     #[track_caller]
+    #[inline]
     pub fn whole_files(self) -> Rdd<(String, String)> {
         let files = self.find_without_columns();
         self.scan("whole_files", files, Splitting::Never, whole::each(whole::text))
@@ -214,6 +215,7 @@ impl Reader {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
+    #[inline]
     pub fn binary_files(self) -> Rdd<(String, Vec<u8>)> {
         let files = self.find_without_columns();
         self.scan(

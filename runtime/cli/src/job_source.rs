@@ -17,9 +17,35 @@ pub struct Module {
     pub wasm: Vec<u8>,
 }
 
-/// `bin` chooses among the programs of a crate.
+/// How a crate is built.
+#[derive(Clone, Copy)]
+pub enum BuildProfile {
+    /// Its release profile, but in many pieces, of which an edit compiles only a few again.
+    Quick,
+    Release,
+}
+
+impl BuildProfile {
+    /// The quick profile is defined here, so that a crate need not have it.
+    fn cargo_args(self) -> Vec<String> {
+        const QUICK: [&str; 4] =
+            ["inherits='release'", "lto=false", "codegen-units=256", "incremental=true"];
+        match self {
+            Self::Quick => (QUICK.iter().map(|it| format!("--config=profile.wisk-quick.{it}")))
+                .chain(["--profile=wisk-quick".to_owned()])
+                .collect(),
+            Self::Release => vec!["--release".to_owned()],
+        }
+    }
+}
+
+/// `bin` chooses among the programs of a crate, which is built with its release profile.
 pub fn load(job: &Path, bin: Option<&str>) -> anyhow::Result<Module> {
-    let file = if job.is_dir() { build(job, bin)? } else { job.to_owned() };
+    load_with(job, bin, BuildProfile::Release)
+}
+
+pub fn load_with(job: &Path, bin: Option<&str>, profile: BuildProfile) -> anyhow::Result<Module> {
+    let file = if job.is_dir() { build(job, bin, profile)? } else { job.to_owned() };
     let wasm = fs::read(&file).with_context(|| {
         format!("cannot read {} (a job is a .wasm file or a crate's folder)", file.display())
     })?;
@@ -36,7 +62,7 @@ struct CargoMessage {
     executable: Option<PathBuf>,
 }
 
-fn build(folder: &Path, bin: Option<&str>) -> anyhow::Result<PathBuf> {
+fn build(folder: &Path, bin: Option<&str>, profile: BuildProfile) -> anyhow::Result<PathBuf> {
     let shown = folder.display();
     ensure!(
         folder.join("Cargo.toml").is_file(),
@@ -45,7 +71,8 @@ fn build(folder: &Path, bin: Option<&str>) -> anyhow::Result<PathBuf> {
     // From inside the folder, because that is where cargo looks for `.cargo/config.toml`.
     let output = Command::new("cargo")
         .current_dir(folder)
-        .args(["build", "--release", "--target", TARGET])
+        .args(["build", "--target", TARGET])
+        .args(profile.cargo_args())
         .args(["--message-format", "json-render-diagnostics"])
         .args(bin.map(|name| format!("--bin={name}")))
         .stderr(Stdio::inherit())

@@ -12,6 +12,7 @@ use wisk_engine::{
 use wisk_service::speedscope::ProfileFile;
 
 use crate::flags::{EngineFlags, JobFlags, StateFlags};
+use crate::job_source::BuildProfile;
 use crate::ledger::MemoryLedger;
 use crate::progress::Monitor;
 use crate::runtime::{self, StopSignals};
@@ -24,6 +25,9 @@ pub struct LocalFlags {
     /// Which of a crate's programs to build
     #[arg(long, value_name = "NAME")]
     bin: Option<String>,
+    /// Builds a crate with its release profile, as `wisk submit` does, and not with the quick one
+    #[arg(long)]
+    release: bool,
     /// Shows no progress, only what the job prints
     #[arg(long, short)]
     quiet: bool,
@@ -49,7 +53,8 @@ pub struct Ended {
 pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
     let (env, files) = (flags.options.inputs.env()?, flags.options.inputs.read_files()?);
     let secrets = flags.options.inputs.secrets_from_environment()?;
-    let module = job_source::load(&job, flags.bin.as_deref())?;
+    let build = if flags.release { BuildProfile::Release } else { BuildProfile::Quick };
+    let module = job_source::load_with(&job, flags.bin.as_deref(), build)?;
     let started = Instant::now();
     let config = flags.engine.config(&flags.state)?;
     let roots = config.roots.clone();

@@ -49,7 +49,13 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == wisk_engine::COMPILER_ARGUMENT) {
         return wisk_engine::compiler_main();
     }
-    match Cli::parse().command.run() {
+    let outcome = match &std::env::args_os().collect::<Vec<_>>()[..] {
+        [_, first, root] if first == wisk_data::DELEGATE_ARGUMENT => {
+            wisk_data::serve_as_delegate(&root.to_string_lossy()).map_err(Into::into)
+        }
+        _ => Cli::parse().command.run(),
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => exit::report(&error),
     }

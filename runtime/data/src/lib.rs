@@ -6,6 +6,7 @@ mod access;
 mod clock;
 mod commit;
 mod database;
+mod delegate;
 mod error;
 mod files;
 mod find;
@@ -23,6 +24,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod unsupervised;
 mod usage;
 mod write;
 
@@ -34,10 +36,12 @@ use wisk_abi::Fault;
 pub use access::Access;
 pub use commit::UnfinishedCommit;
 pub use database::{Connection, Database, Transaction};
+pub use delegate::{DELEGATE_ARGUMENT, Delegate, serve_as_delegate};
 pub use files::{Download, Upload};
 pub use memory::Reservation;
 pub use preview::Preview;
 pub use roots::{Roots, RootsConfig};
+pub use unsupervised::UnsupervisedAccess;
 pub use usage::{TENANT_CEILING, over_file_ceiling};
 
 /// What a job's ledger keeps of one save.

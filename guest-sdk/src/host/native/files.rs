@@ -1,11 +1,8 @@
 //! The in-process host's access to files, which is the runtime's own.
 
-use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
-
 use wisk_abi::Fault;
 use wisk_abi::data::DataRequest;
-use wisk_data::{Access, Caller, Ledger, Manifest, Meter, Outcome, Roots, RootsConfig};
+use wisk_data::{Delegate, Outcome, UnsupervisedAccess};
 
 #[derive(Default)]
 pub(crate) struct Files {
@@ -14,38 +11,23 @@ pub(crate) struct Files {
     /// Counts the tasks so far. Absent in the driver.
     task: Option<u64>,
     tasks: u64,
-    task_access: Option<Access>,
 }
 
 struct Root {
-    roots: Roots,
-    staging: String,
-    driver: Access,
+    location: String,
+    access: UnsupervisedAccess,
+    /// Started by the first request that needs it.
+    delegate: Option<Delegate>,
 }
 
 impl Root {
-    fn open(root: &str) -> Result<Self, Fault> {
-        let roots = Roots::open(&RootsConfig { root: root.to_owned(), ..RootsConfig::default() })?;
-        let staging = format!("native-{:016x}", RandomState::new().hash_one(std::process::id()));
-        Ok(Self { driver: access(&roots, &staging, None), roots, staging })
+    fn open(location: &str) -> Result<Self, Fault> {
+        let access = UnsupervisedAccess::open(location)?;
+        // The job may have changed its current directory by the time that the delegate starts.
+        let absolute = std::fs::canonicalize(location).ok();
+        let location = absolute.as_deref().and_then(|it| it.to_str()).unwrap_or(location);
+        Ok(Self { location: location.to_owned(), access, delegate: None })
     }
-}
-
-impl Drop for Root {
-    fn drop(&mut self) {
-        // Staged files are hidden from readers, so any that remain do no harm.
-        self.roots.discard_staged(&self.staging).ok();
-    }
-}
-
-fn access(roots: &Roots, staging: &str, task: Option<u64>) -> Access {
-    let caller = Caller {
-        staging: staging.to_owned(),
-        sandbox: task.unwrap_or(0),
-        ledger: task.is_none().then(|| Arc::new(Unsupervised) as Arc<dyn Ledger>),
-        meter: Arc::new(Unsupervised),
-    };
-    Access::new(roots.clone(), caller)
 }
 
 impl Files {
@@ -61,7 +43,6 @@ impl Files {
 
     pub(super) fn end_task(&mut self) {
         self.task = None;
-        self.task_access = None;
     }
 
     pub(super) fn handle(&mut self, request: DataRequest, body: &[u8]) -> Result<Outcome, Fault> {
@@ -69,45 +50,13 @@ impl Files {
             Some(root) => root,
             none => none.insert(Root::open(".")?),
         };
-        let access = match self.task {
-            None => &mut root.driver,
-            task => {
-                self.task_access.get_or_insert_with(|| access(&root.roots, &root.staging, task))
-            }
+        if !Delegate::is_needed_for(&request) {
+            return root.access.handle(self.task, request, body);
+        }
+        let delegate = match &mut root.delegate {
+            Some(delegate) => delegate,
+            none => none.insert(Delegate::start(&root.location)?),
         };
-        access.handle(request, body)
-    }
-}
-
-/// A native job has no limits and no second attempt.
-struct Unsupervised;
-
-impl Ledger for Unsupervised {
-    fn recorded(&self, _: u32) -> Result<Option<(Manifest, bool)>, Fault> {
-        Ok(None)
-    }
-
-    fn record(&self, _: &Manifest) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    fn resolve(&self, _: &Manifest, _: bool) -> Result<(), Fault> {
-        Ok(())
-    }
-}
-
-impl Meter for Unsupervised {
-    fn check(&self) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    fn reserve(&self, _: u64) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    fn release(&self, _: u64) {}
-
-    fn wrote(&self, _: u64) -> Result<(), Fault> {
-        Ok(())
+        delegate.handle(self.task, request, body)
     }
 }

@@ -15,6 +15,7 @@ use crate::io::filter::Condition;
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 struct Quoted<'a>(#[serde(borrow)] Cow<'a, str>);
 
+#[inline]
 pub(super) fn keeps(
     line: &str,
     conditions: &[Condition],
@@ -27,6 +28,7 @@ pub(super) fn keeps(
     })
 }
 
+#[inline]
 fn keeps_valid(line: &str, conditions: &[Condition], rules: &Rules) -> Result<bool, Problem> {
     let values: BTreeMap<Quoted, &RawValue> = serde_json::from_str(line).map_err(Problem::new)?;
     for condition in conditions {

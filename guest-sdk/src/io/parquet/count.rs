@@ -70,6 +70,7 @@ impl FieldType {
     }
 
     /// For a dynamic row's column.
+    #[inline]
     fn for_column(data_type: &DataType) -> Option<Self> {
         match data_type.nullable() {
             DataType::Text => Self::of::<Option<Text>>(),
@@ -100,6 +101,7 @@ impl Needs {
     }
 
     /// `None` if the rows must be read.
+    #[inline]
     pub fn count(&self, split: &Split, reader: &Reader) -> Result<Option<u64>> {
         if !filter::for_rows(&reader.conditions, &split.file.path).is_empty() {
             return Ok(None);
@@ -118,6 +120,7 @@ impl Needs {
     }
 
     /// Those that must be decoded, by their rising indices.
+    #[inline]
     fn doubtful_columns(
         &self,
         footer: &SplitStatistics,
@@ -165,6 +168,7 @@ impl Needs {
     }
 }
 
+#[inline]
 fn all_fit(
     split: &Split,
     columns: &[Column],

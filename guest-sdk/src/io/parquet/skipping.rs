@@ -23,6 +23,7 @@ pub(super) fn statistics(
 }
 
 /// Rising and apart.
+#[inline]
 pub(super) fn rows_to_read(
     split: &Split,
     wanted: Option<&[Column]>,

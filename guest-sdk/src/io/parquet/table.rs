@@ -168,6 +168,7 @@ impl Reader {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
+    #[inline]
     pub fn parquet_table(self) -> Result<Table> {
         let mut files = self.only_by_folders(self.find_parquet()?)?;
         files.retain(|file| file.size > 0);
@@ -180,6 +181,7 @@ impl Reader {
     }
 
     #[track_caller]
+    #[inline]
     fn merged_schema(&self, files: Vec<InputFile>) -> Result<Schema> {
         let open = crate::io::whole::each(|file, reader| {
             Ok(Schema {
@@ -209,6 +211,7 @@ impl Reader {
     }
 }
 
+#[inline]
 fn records(split: &Split, reader: &Reader, columns: &[Column]) -> Result<Batches<Record>> {
     let mut rows =
         Rows::open(split, Selection { all_as_message_pack: true, ..Selection::default() })?;
@@ -230,6 +233,7 @@ fn records(split: &Split, reader: &Reader, columns: &[Column]) -> Result<Batches
 impl Writer<Record> {
     /// Saves a [`Table`]'s rows as Parquet with its `schema`, in the same `key=value` folders.
     #[track_caller]
+    #[inline]
     pub fn parquet_as(self, schema: &Schema) -> Result<Saved> {
         let writer = schema.keys.iter().enumerate().fold(self, |writer, (index, key)| {
             writer.partition_by(key, move |record| record.folders.get(index).cloned().flatten())

@@ -13,6 +13,7 @@ use crate::rows::RowFlags;
 const EXAMPLES: &str = "\
 Examples:
   wisk run .                                     build the crate in this folder and run it
+  wisk run --release .                           the same, fully optimised; an edit takes longer to build
   wisk run wordcount.wasm -- books/              give the job an argument
   wisk run --data s3://logs --memory 256 job.wasm";
 
