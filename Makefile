@@ -92,7 +92,7 @@ test-api: build
 	scripts/test-api.sh
 
 # Outside CI. For a part of it: make bench BENCH='--measures speed --scale 0.1'
-bench: build
+bench: host modules
 	@$(SETUP) postgres haproxy java time wrk bench/requirements.txt bench/spark/requirements.txt
 	cd plugins && cargo build --release --locked $(addprefix --bin ,wordcount sort pagerank kmeans join)
 	cd bench/everyday && cargo build $(GUEST)

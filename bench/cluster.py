@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Any
 from urllib.parse import urlsplit
 
 from .engines import CORES, HERE, Paths, Run, Words, child, output, read_line
@@ -39,6 +40,21 @@ class Cluster:
         rows = self._request(f"/v1/jobs/{state['id']}/result")
         return Run(time.perf_counter() - start, list(map(json.loads, rows.splitlines())))
 
+    def submit(self, job: Job) -> int:
+        body = json.dumps({"module": self._digest(job.plugin), "args": job.args}).encode()
+        return int(json.loads(self._request("/v1/jobs", body))["id"])
+
+    def result_through_sql(self, job_id: int) -> list[Any]:
+        """Waits for the job's end. Unlike HTTP, this works whichever worker dies."""
+        state = f"select state from wisk.jobs where id = {job_id}"
+        wait = f"""do $$ begin
+            while ({state}) in ('queued', 'running') loop perform pg_sleep(0.02); end loop;
+            end $$"""
+        if (ended := self.psql("-c", wait, "-c", state).strip()) != "succeeded":
+            raise BenchError(f"job {job_id} is {ended}")
+        rows = f"select value from wisk.results where job_id = {job_id} order by position"
+        return list(map(json.loads, self.psql("-c", rows).splitlines()))
+
     def jobs_per_second(self, job: Job, seconds: int) -> float:
         """Each client submits the job again when it ends. The database says how many succeeded."""
         succeeded = "select count(*) from wisk.jobs where state = 'succeeded'"
@@ -47,20 +63,20 @@ class Cluster:
             *("--timeout", 60, "--script", HERE / "service/submit.lua"),
             *(f"{self._url}/v1/jobs?wait=60", "--", self._digest(job.plugin), *job.args),
         ]
-        before = int(self._psql("-c", succeeded))
+        before = int(self.psql("-c", succeeded))
         report = output(load)
         while int(
-            self._psql("-c", "select count(*) from wisk.jobs where state in ('queued', 'running')")
+            self.psql("-c", "select count(*) from wisk.jobs where state in ('queued', 'running')")
         ):
             time.sleep(0.05)
         answered = _figure(r"(\d+) requests in", report)
-        if "Non-2xx" in report or int(self._psql("-c", succeeded)) - before < answered:
+        if "Non-2xx" in report or int(self.psql("-c", succeeded)) - before < answered:
             raise BenchError(f"not every `{job}` succeeded:\n{report}")
         return _figure(r"Requests/sec: +([\d.]+)", report)
 
     def bare_jobs_per_second(self, seconds: int) -> float:
         """What pgbench gets from the cluster's own Postgres, with as many clients."""
-        self._psql("-c", "drop table if exists bare_jobs", "-f", HERE / "service/queue-table.sql")
+        self.psql("-c", "drop table if exists bare_jobs", "-f", HERE / "service/queue-table.sql")
         return self._pgbench("queue-turn.sql", CLIENTS, seconds)
 
     def claim_seconds(self, seconds: int) -> float:
@@ -69,7 +85,7 @@ class Cluster:
 
     def queue(self, plugin: str, count: int) -> None:
         submit = f"wisk.submit('{self._digest(plugin)}')"
-        self._psql("-c", f"select count({submit}) from generate_series(1, {count})")
+        self.psql("-c", f"select count({submit}) from generate_series(1, {count})")
 
     def _pgbench(self, script: str, clients: int, seconds: int) -> float:
         url = urlsplit((self._state / "database-url").read_text().strip())
@@ -81,11 +97,11 @@ class Cluster:
         return _figure(r"tps = ([\d.]+)", output(load, {"PGPASSWORD": url.password or ""}))
 
     def require_fsync(self) -> None:
-        settings = self._psql("-c", "show fsync", "-c", "show synchronous_commit").split()
+        settings = self.psql("-c", "show fsync", "-c", "show synchronous_commit").split()
         if settings != ["on", "on"]:
             raise BenchError(f"fsync and synchronous_commit must be on, but are {settings}")
 
-    def _psql(self, *args: str | Path) -> str:
+    def psql(self, *args: str | Path) -> str:
         psql: Words = [self._paths.wisk, "psql", "--state", self._state]
         return output([*psql, "--", "-XAtq", "-v", "ON_ERROR_STOP=1", *args])
 
@@ -112,11 +128,11 @@ class Cluster:
 
 
 @contextmanager
-def start(paths: Paths, flags: Words = ()) -> Iterator[Cluster]:
-    """A new database, HAProxy, and a worker of one slot for each core."""
+def start(paths: Paths, flags: Words = (), workers: int = CORES) -> Iterator[Cluster]:
+    """A new database, HAProxy, and workers of one slot each."""
     state = Path(mkdtemp(dir=paths.scratch))
     command: Words = [
-        *(paths.wisk, "up", "--workers", CORES, "--slots", 1, "--port", 0),
+        *(paths.wisk, "up", "--workers", workers, "--slots", 1, "--port", 0),
         *("--state", state, "--log", "warn", *flags),
     ]
     with child(command, paths, stop=signal.SIGTERM) as process:

@@ -10,7 +10,7 @@ from functools import partial
 from http.client import HTTPException
 from tempfile import mkdtemp
 
-from . import cluster, duck, engines, jobs
+from . import cluster, duck, engines, jobs, resume
 from .engines import CORES, Engine, Paths, Run, Words
 from .jobs import EMPTY, SMALL, BenchError, Job
 from .results import Results
@@ -30,6 +30,7 @@ SMALL_WARM_UPS, SMALL_RUNS = 200, 100
 SMALL_JOBS_PER_SECOND = 20
 BACKLOG = 100_000
 ONE_TASK = Job(EMPTY, ("1",))
+ACTION_LOOP = Job("large", ("loop", "1000"))
 
 Starting = AbstractContextManager[Engine]
 
@@ -71,6 +72,28 @@ class Bench:
         self._time("cluster", SMALL, cluster.start(self.paths))
         if "spark" in self.peers:
             self._time("spark", SMALL, engines.spark(self.paths, SPARK_HEAP_MB))
+
+    def actions(self) -> None:
+        with self._step("cluster", ACTION_LOOP.plugin), cluster.start(self.paths) as service:
+            runs = [self._run("cluster", service, ACTION_LOOP) for _ in range(self.runs + 1)]
+            self._record("cluster", ACTION_LOOP.plugin, [run.seconds for run in runs[1:]])
+
+    def resume(self) -> None:
+        """Each killed run follows an undisturbed one, whose time says when to kill."""
+        starting = cluster.start(self.paths, workers=resume.WORKERS)
+        self.results.forget("undisturbed", "pagerank")
+        with self._step("resumed", "pagerank"), starting as service:
+            job, undisturbed, resumed = self._job("pagerank"), [], []
+            self._warm_up("cluster", service, "pagerank")
+            for _ in range(self.runs):
+                whole = resume.run(service, job)
+                killed = resume.run(service, job, resume.KILL_AT * whole.seconds)
+                for series, run in (("undisturbed", whole), ("resumed", killed)):
+                    self.results.check(series, job, jobs.answer(self.paths.data, job, run.rows))
+                undisturbed.append(whole.seconds)
+                resumed.append(killed.seconds - resume.LEASE_SECONDS)
+            self._record("undisturbed", "pagerank", undisturbed)
+            self._record("resumed", "pagerank", resumed)
 
     def throughput(self) -> None:
         with self._step("pgbench", SMALL), cluster.start(self.paths) as service:
@@ -300,6 +323,8 @@ MEASURES: dict[str, Callable[[Bench], None]] = {
     "speed": Bench.speed,
     "tasks": Bench.tasks,
     "latency": Bench.latency,
+    "actions": Bench.actions,
+    "resume": Bench.resume,
     "throughput": Bench.throughput,
     "backlog": Bench.backlog,
     "sandbox": Bench.sandbox,

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Iterable
 
 from .jobs import EMPTY, SMALL, WORKLOADS, empty_tasks
-from .measures import ALLOWED_MB, BACKLOG
+from .measures import ACTION_LOOP, ALLOWED_MB, BACKLOG
 from .queries import QUERIES
 from .results import Results
 
@@ -53,6 +53,12 @@ def _bars(results: Results) -> str:
         ),
         _bar(
             "Time on two workers against `wisk run`, worst", each("cluster", "no-cluster"), max, 1.4
+        ),
+        _bar(
+            "Time of `pagerank` with its driver killed, less the lease",
+            one("resumed", "undisturbed", "pagerank"),
+            max,
+            1.5,
         ),
         _bar("Time with `--profile`, worst", each("profiled", "unprofiled"), max, 1.1),
         _bar("Time for ten times the input, worst", each("tenfold", "wisk"), max, 12),
@@ -175,6 +181,12 @@ def _small_jobs(results: Results) -> str:
         [f"The same, p99 of {len(busy)}", _duration(p99), "", ""],
         [f"`{SMALL}` jobs a second", rate("rate", SMALL), rate("pgbench", SMALL), "pgbench"],
         ["Jobs of one empty task a second", rate("rate", EMPTY), "", ""],
+        [
+            "A loop of 1,000 actions",
+            _duration(results.median("cluster", ACTION_LOOP.plugin)),
+            "",
+            "",
+        ],
         [f"`wisk run` of `{SMALL}`, compiled before", time("wisk"), "", ""],
         [f"First `wisk run` of `{SMALL}`, compiling included", time("first-run"), "", ""],
     ]

@@ -2,6 +2,7 @@
 
 mod partition;
 mod reaction;
+mod replacement;
 mod saves;
 mod schedules;
 mod slow_store;

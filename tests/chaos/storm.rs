@@ -1,4 +1,4 @@
-//! Hundreds of jobs, while workers are killed, frozen and drained at random.
+//! Thousands of jobs, while workers are killed, frozen and drained at random.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -7,10 +7,12 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use wisk_tests::*;
 
-const JOBS: usize = 500;
-const JOBS_AT_ONCE: i64 = 8;
+const JOBS: usize = 5000;
+const JOBS_AT_ONCE: i64 = 16;
+/// One job in this many is slowed down, so that it lasts long enough to have a journal.
+const JOBS_PER_SLOW_JOB: u32 = 8;
 /// On average. Faults keep pace with the jobs, so that a slow machine meets the same storm.
-const JOBS_PER_FAULT: u32 = 6;
+const JOBS_PER_FAULT: u32 = 12;
 const WORKERS: usize = 4;
 const LEASE: Duration = Duration::from_secs(2);
 /// So many that a job which uses them all shows a defect rather than bad luck.
@@ -43,7 +45,7 @@ impl Storm<'_> {
         }
         while self.healthy.len() + self.frozen.len() < WORKERS {
             let mut command = self.fleet.command();
-            command.args(["--slots", "2", "--drivers", "3", "--grace-secs", "1", "--lease-secs"]);
+            command.args(["--slots", "8", "--drivers", "6", "--grace-secs", "1", "--lease-secs"]);
             let mut worker = Process::spawn(command.arg(LEASE.as_secs().to_string()));
             worker.wait_until_ready();
             self.healthy.push(worker);
@@ -88,7 +90,6 @@ fn no_job_is_lost_wrong_or_stuck_under_random_kills_and_freezes() {
 
     let fleet = Fleet::start();
     fleet.driver(&[], &[]).process.terminate();
-    std::fs::write(fleet.cluster.data.join("pace"), "").unwrap();
     let (healthy, frozen, ending, fired) = Default::default();
     let began = Instant::now();
     let mut storm = Storm { fleet: &fleet, random, healthy, frozen, ending, fired };
@@ -105,7 +106,8 @@ fn no_job_is_lost_wrong_or_stuck_under_random_kills_and_freezes() {
         storm.heal();
         let room = (JOBS_AT_ONCE - count(unfinished)) as usize;
         for command in commands[jobs.len()..].iter().take(room) {
-            jobs.push(fleet.submit(command, ATTEMPTS));
+            let pace = if storm.random.random_ratio(1, JOBS_PER_SLOW_JOB) { "700" } else { "30" };
+            jobs.push(fleet.submit_with_env(command, ATTEMPTS, &json!({"PACE_MS": pace})));
             storm.strike();
         }
         std::thread::sleep(Duration::from_millis(50));
@@ -125,16 +127,36 @@ fn no_job_is_lost_wrong_or_stuck_under_random_kills_and_freezes() {
     println!(
         "{restarted} needed more attempts, {most} at most; last attempts lost {tasks_lost} tasks"
     );
+    let logged = |text: &str| {
+        format!("wisk.jobs where id in (select job_id from wisk.logs where text ~ '{text}')")
+    };
+    let resumed = CASES
+        .map(|case| (case, count(&format!("{} and args[1] = '{case}'", logged("resuming at")))));
+    println!(
+        "resumed: {resumed:?}; {} could not use their journal",
+        count(&logged("from the top"))
+    );
     let bad =
         "select id, args, state, attempt, error_message from wisk.jobs where state <> 'succeeded'";
     assert_eq!((fleet.sql.rows(bad), wrong, succeeded), (vec![], vec![], JOBS as i64));
     assert!(restarted > 0 && tasks_lost > 0, "the faults hit nothing");
+    assert!(resumed.iter().all(|(_, jobs)| *jobs > 0), "some kind of job was never resumed");
 
     wait_until("every worker to be empty", || {
         storm.heal();
         let load = "running_drivers + running_tasks + waiting_tasks + block_memory_bytes + block_disk_bytes";
         count("wisk.workers") == WORKERS as i64
             && count(&format!("wisk.workers where {load} > 0")) == 0
+    });
+    let staging = fleet.cluster.data.join(".wisk-staging");
+    wait_until("the journals and their files to go", || {
+        let files = std::fs::read_dir(&staging).into_iter().flatten().flatten();
+        let is_journal =
+            |file: &std::fs::DirEntry| file.file_name().to_string_lossy().ends_with("-0");
+        count("wisk.journals")
+            + count("wisk.journal_segments")
+            + files.filter(is_journal).count() as i64
+            == 0
     });
     let mut all = storm.healthy.iter().chain(&storm.ending);
     assert!(all.all(|worker| !worker.stderr().contains("panicked")));

@@ -72,9 +72,19 @@ impl Fleet {
 
     /// `case` is the guest's arguments, with spaces between them.
     pub fn submit<'a>(&'a self, case: &'a str, max_attempts: i32) -> GatedJob<'a> {
-        let submit = "select wisk.submit(digest, string_to_array($1, ' '), max_attempts => $2)
+        self.submit_with_env(case, max_attempts, &serde_json::json!({}))
+    }
+
+    pub fn submit_with_env<'a>(
+        &'a self,
+        case: &'a str,
+        max_attempts: i32,
+        env: &Value,
+    ) -> GatedJob<'a> {
+        let submit =
+            "select wisk.submit(digest, string_to_array($1, ' '), max_attempts => $2, env => $3)
             from wisk.modules";
-        let id = self.sql.query(submit, &[&case, &max_attempts])[0].get(0);
+        let id = self.sql.query(submit, &[&case, &max_attempts, env])[0].get(0);
         GatedJob { id, case, sql: &self.sql }
     }
 }
@@ -217,3 +227,7 @@ impl GatedJob<'_> {
         format!("{} {}\n{}", self.get("state"), self.get("error_message"), self.log())
     }
 }
+
+/// After this, each running job's attempt counts if it is lost, whatever work it has finished.
+pub const EARN_NO_MORE_ATTEMPTS: &str = "update wisk.jobs
+    set attempt = attempt + 100, uncounted_attempts = 100 where state = 'running'";

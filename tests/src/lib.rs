@@ -44,7 +44,7 @@ pub use cluster::{Cluster, Worker};
 pub use command::{Finish, Output, Run, wisk};
 pub use data_plane_stand_in::DataPlaneStandIn;
 pub use emulators::{Azurite, Emulator, FakeGcs};
-pub use fleet::{Fleet, GatedJob, Node};
+pub use fleet::{EARN_NO_MORE_ATTEMPTS, Fleet, GatedJob, Node};
 pub use hadoop::{HADOOP_USER, Hadoop, Hdfs, PRINCIPAL, Yarn};
 pub use haproxy::{Haproxy, Server};
 pub use load::Load;

@@ -1,8 +1,9 @@
 // What the page says of a job's log, result, error and files.
 
 import assert from "node:assert/strict";
+import { dirname } from "node:path";
 import { test } from "node:test";
-import { api, button, find, inView, link, open, page, run, scrollTo, see, shoot, start, table, until, wisk } from "./browser.js";
+import { api, button, find, inView, link, open, page, run, scrollTo, see, shoot, SHOWCASE, start, table, until, wisk } from "./browser.js";
 
 test("the live log says when it pauses, and goes on at the job's end", async () => {
   await open(`/jobs/${start(["flood"])}/log`);
@@ -60,4 +61,17 @@ test("tasks and logs that retention has removed are said to be gone", async () =
   assert.equal(await find("No task has succeeded").count(), 0);
   await link(/^log/i).click();
   await see("The log is no longer kept");
+});
+
+test("a resumed job shows where each attempt began, and which actions were replayed", async () => {
+  const id = wisk("submit", "--detach", `${dirname(SHOWCASE)}/resumable.wasm`, "--", "rounds");
+  const sql = (/** @type {string} */ query) => wisk("psql", "--", "-XAtc", query);
+  const isHalted = `select count(*) > 8 from wisk.logs, wisk.journals j where logs.job_id = ${id} and j.job_id = ${id}`;
+  await until("the eighth round", async () => sql(isHalted) === "t");
+  sql(`select wisk.end_run(j, 'handed_back', null, null) from wisk.jobs j where id = ${id}`);
+  await open(`/jobs/${id}?action=0`);
+  await see("began at action 0, handed back");
+  await see("action 14");
+  await scrollTo(find(/checkpoint at .*, replayed from an earlier attempt/));
+  await button("Cancel").click();
 });

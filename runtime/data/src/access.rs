@@ -3,7 +3,7 @@
 use serde::Serialize;
 use wisk_abi::Fault;
 use wisk_abi::data::table::TableRequest;
-use wisk_abi::data::{DataRequest, FolderFilter, InputFile};
+use wisk_abi::data::{DataRequest, FolderFilter, InputFile, Save};
 
 use crate::commit::list_consistently;
 use crate::error::{Result, misuse};
@@ -34,6 +34,11 @@ impl Access {
     pub fn new(roots: Roots, caller: Caller) -> Self {
         let (saves, table_reads) = Default::default();
         Self { roots: roots.watched(&caller.meter), caller, saves, table_reads, lines: None }
+    }
+
+    /// For a save that the job's journal shows as committed, so that no later one is taken for it.
+    pub fn note_replayed_save(&mut self, save: &Save) -> Result<(), Fault> {
+        self.saves.claim(&self.roots, &self.caller, save).map(drop)
     }
 
     pub fn handle(&mut self, request: DataRequest, body: &[u8]) -> Result<Outcome, Fault> {

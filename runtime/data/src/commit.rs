@@ -13,6 +13,7 @@
 
 mod heartbeat;
 mod intent;
+mod job_files;
 mod legacy;
 mod listing;
 mod lock;

@@ -84,6 +84,10 @@ pub trait Ledger: Send + Sync {
     /// Marks the save as published, or else forgets it. Does nothing if the save is marked already,
     /// or is recorded with another [`Manifest::commit_id`].
     fn resolve(&self, manifest: &Manifest, is_published: bool) -> Result<(), Fault>;
+    /// The [`Caller::staging`] of each earlier attempt, whose files a resumed save may name.
+    fn earlier_staging(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// What the host does on a sandbox's behalf counts against that sandbox.

@@ -193,7 +193,8 @@ impl Saves {
         Ok(next)
     }
 
-    pub fn begin(&mut self, roots: &Roots, caller: &Caller, save: &Save) -> Result<Option<Saved>> {
+    /// Returns what an earlier attempt committed as this save, if any did. Each is returned only once.
+    pub fn claim(&mut self, roots: &Roots, caller: &Caller, save: &Save) -> Result<Option<Saved>> {
         // A commit of this very attempt may have landed although its answer was lost.
         self.catch_up(roots, caller)?;
         let target = target(roots, save)?;
@@ -205,10 +206,15 @@ impl Saves {
                 && earlier.format == format_name(&save.format)
                 && !was_refused
         };
-        if let Some(index) = self.unclaimed.iter().position(is_same) {
-            let (Manifest { records, bytes, .. }, _) = self.unclaimed.remove(index);
-            return Ok(Some(Saved { records, bytes }));
+        let claimed = self.unclaimed.iter().position(is_same).map(|at| self.unclaimed.remove(at));
+        Ok(claimed.map(|(Manifest { records, bytes, .. }, _)| Saved { records, bytes }))
+    }
+
+    pub fn begin(&mut self, roots: &Roots, caller: &Caller, save: &Save) -> Result<Option<Saved>> {
+        if let Some(saved) = self.claim(roots, caller, save)? {
+            return Ok(Some(saved));
         }
+        let target = target(roots, save)?;
         // Only to fail before the tasks run. The commit checks again.
         let nearest = check_target(&target, save.mode).or_else(|_| {
             finish_commits_at(roots, &target, &caller.meter)?;
@@ -245,6 +251,10 @@ impl Saves {
         body: &[u8],
     ) -> Result<Saved> {
         let (ledger, target) = (ledger(caller)?, target(roots, save)?);
+        // The attempt that began a resumed save may also have committed it.
+        if let Some(saved) = self.claim(roots, caller, save)? {
+            return Ok(saved);
+        }
         // The list, the plan and the plan as JSON.
         let _memory = Reservation::new(&caller.meter, 32 * body.len() as u64)?;
         let mut parts: Vec<Vec<StagedFile>> = serde_json::from_slice(body).map_err(misuse)?;

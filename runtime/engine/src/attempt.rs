@@ -37,7 +37,7 @@ pub(crate) struct Attempt {
     pub attachments: Option<Attachments>,
     pub resources: Arc<JobResources>,
     pub spares: Arc<SpareMemories>,
-    pub blocks: Blocks,
+    pub blocks: Arc<Blocks>,
     pub shuffle_locations: PublishedLocations,
     /// The parent of every sandbox's own.
     pub stop: Stop,
@@ -76,11 +76,11 @@ impl Attempt {
             Some(tenant) => worker.roots.for_tenant(tenant)?,
             None => worker.roots.clone(),
         };
-        let scratch =
-            Space::scratch_for(&worker.space, spec.tenant.as_deref(), spec.ceilings.scratch_mb);
         Ok(Arc::new(Self {
             attachments: Attachments::store(&worker.space.folder, &spec.files, load_file)?,
-            blocks: Blocks::new(scratch, &worker.limits, bookkeeping_bytes(&info)),
+            blocks: worker
+                .take_over_blocks(spec.id)
+                .unwrap_or_else(|| worker.new_blocks(&spec, &info).into()),
             limits: worker.limits.clone(),
             spares: Arc::clone(&worker.resources.spares),
             space: Arc::clone(&worker.space),
@@ -117,6 +117,8 @@ impl Attempt {
         ledger: Option<Arc<dyn Ledger>>,
     ) -> Sandbox {
         let staging = self.spec.staging.clone();
+        // A resumed save has files that several attempts staged, and their names must differ.
+        let number = u64::from(self.spec.id.attempt.cast_unsigned()) << 40 | number;
         let caller = Caller { staging, sandbox: number, ledger, meter: allowance.clone() };
         let access = Access::new(self.roots.clone(), caller);
         Sandbox { attempt: Arc::clone(self), allowance, interrupt, access, random_stream }

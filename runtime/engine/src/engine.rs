@@ -9,12 +9,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use wisk_abi::Fault;
+use wisk_abi::{Fault, JobInfo};
 use wisk_data::Roots;
 
 use crate::attachments::Attachments;
-use crate::attempt::Attempt;
-use crate::blocks::Space;
+use crate::attempt::{Attempt, bookkeeping_bytes};
+use crate::blocks::{Blocks, RetainedBlocks, Space};
 use crate::limits::mib;
 use crate::module::Programs;
 use crate::peer::{self, Hosted, Members};
@@ -69,6 +69,7 @@ pub(crate) struct Worker {
     pub members: Arc<Members>,
     pub drivers: AtomicU32,
     attempts: Mutex<HashMap<AttemptId, Hosted>>,
+    retained: RetainedBlocks,
 }
 
 impl Engine {
@@ -88,6 +89,7 @@ impl Engine {
             members: Arc::default(),
             drivers: AtomicU32::new(0),
             attempts: Mutex::default(),
+            retained: RetainedBlocks::default(),
             member,
             limits,
             roots,
@@ -137,12 +139,29 @@ impl Engine {
         attempts.iter().filter(|(_, hosted)| hosted.driver.is_some()).map(|(id, _)| *id).collect()
     }
 
-    /// Stops such an attempt's tasks and frees its blocks, without waiting for either. Drivers ask
-    /// for this themselves, unless they die.
-    pub fn drop_attempt(&self, id: AttemptId) {
+    /// Stops such an attempt's tasks, without waiting for that, and frees its blocks or retains them
+    /// for the job's next attempt. Drivers ask for this themselves, unless they die.
+    pub fn drop_attempt(&self, id: AttemptId, retain_blocks: bool) {
         let worker = Arc::clone(&self.0);
+        self.in_background(move || drop(worker.end_attempt(id, retain_blocks)));
+    }
+
+    /// The attempts that are over and whose blocks wait here for a later one.
+    pub fn retained_attempts(&self) -> Vec<AttemptId> {
+        self.0.retained.attempts()
+    }
+
+    /// Frees the blocks of these attempts, and any that have waited too long.
+    pub fn free_retained(&self, attempts: &[AttemptId]) {
+        let blocks = self.0.retained.remove(attempts);
+        if !blocks.is_empty() {
+            self.in_background(move || drop(blocks));
+        }
+    }
+
+    fn in_background(&self, work: impl FnOnce() + Send + 'static) {
         if let Some(network) = &self.0.network {
-            network.runtime().spawn_blocking(move || drop(worker.end_attempt(id)));
+            network.runtime().spawn_blocking(work);
         }
     }
 
@@ -169,9 +188,33 @@ impl Worker {
         self.attempts.lock().get(&id).cloned()
     }
 
-    /// Stops the attempt's tasks here and waits for them. Its blocks go with its last reference.
-    pub fn end_attempt(&self, id: AttemptId) -> Option<Arc<Attempt>> {
-        let attempt = self.attempts.lock().remove(&id)?.attempt;
+    pub fn new_blocks(&self, spec: &JobSpec, info: &JobInfo) -> Blocks {
+        let scratch =
+            Space::scratch_for(&self.space, spec.tenant.as_deref(), spec.ceilings.scratch_mb);
+        Blocks::new(scratch, &self.limits, bookkeeping_bytes(info))
+    }
+
+    /// The blocks of the job's earlier attempt here, which is ended first if need be.
+    pub fn take_over_blocks(&self, id: AttemptId) -> Option<Arc<Blocks>> {
+        if id.attempt <= 1 {
+            return None;
+        }
+        let is_earlier = |other: &AttemptId| other.job == id.job && other.attempt < id.attempt;
+        let earlier: Vec<_> = self.attempts.lock().keys().copied().filter(is_earlier).collect();
+        earlier.into_iter().for_each(|earlier| drop(self.end_attempt(earlier, true)));
+        self.retained.take_for(id)
+    }
+
+    /// Stops the attempt's tasks here and waits for them. Unless they are retained, its blocks go with
+    /// its last reference.
+    pub fn end_attempt(&self, id: AttemptId, retain_blocks: bool) -> Option<Arc<Attempt>> {
+        let mut attempts = self.attempts.lock();
+        let attempt = attempts.remove(&id)?.attempt;
+        // Under the lock, so that the next attempt finds the blocks in one place or the other.
+        if retain_blocks {
+            self.retained.insert(id, Arc::clone(&attempt.blocks));
+        }
+        drop(attempts);
         attempt.stop.cancel();
         attempt.resources.end(STOPPING_TIME);
         *attempt.snapshot.lock() = None;

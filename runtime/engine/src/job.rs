@@ -1,6 +1,7 @@
 //! What whoever starts a job gives the engine, and gets back.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use wisk_abi::Fault;
 use wisk_data::Ledger;
 
 use crate::module::Variant;
-use crate::{Digest, ResultRows, Secrets};
+use crate::{Digest, JournalStore, ResultRows, Secrets};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AttemptId {
@@ -68,6 +69,10 @@ pub trait JobHost: Ledger {
     fn load_module(&self) -> Result<Vec<u8>, Fault>;
     /// Asked for each of [`JobSpec::files`].
     fn load_file(&self, name: &str) -> Result<Vec<u8>, Fault>;
+    /// Without one, every attempt starts from the top.
+    fn journal(&self) -> Option<Arc<dyn JournalStore>> {
+        None
+    }
 }
 
 /// How an attempt ended.
@@ -80,6 +85,7 @@ pub enum Outcome {
     Failed(Fault),
     /// The cluster's fault, so another attempt may succeed.
     Retry(Fault),
-    /// By [`JobHandle::stop`](crate::JobHandle::stop), or because the worker had no room after all.
+    /// By [`JobHandle::stop`](crate::JobHandle::stop), or because the worker had no room after all or
+    /// the journal could not be used.
     Stopped,
 }

@@ -80,6 +80,8 @@ limits! {
     log_kept_mb = 4;
     /// The log that a job may write, kept or not.
     log_mb = 256;
+    /// A job's journal, without its checkpoints. Beyond it the job goes on and records no more.
+    journal_mb = 1024;
     /// The streams that a sandbox has open at once.
     streams = 4096;
     /// A job's named counters.

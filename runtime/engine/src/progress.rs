@@ -13,6 +13,8 @@ pub struct Progress {
     /// Over the whole attempt, without skipped stages.
     pub tasks_done: u64,
     pub tasks_total: u64,
+    /// How many actions the attempt has taken from the journal. They are its first.
+    pub replayed_actions: u32,
     /// Each action that changed, whole.
     pub actions: Vec<ActionReport>,
     /// Each run of a task that got a slot or ended, once, in its latest state.
@@ -63,6 +65,9 @@ pub struct ActionReport {
     pub finished_ms: Option<u64>,
     /// Why it failed, or which tasks a cancel interrupted.
     pub error: Option<Fault>,
+    /// An earlier attempt finished it, so this one took its result from the journal.
+    #[serde(default)]
+    pub replayed: bool,
     /// Depth first, left parent first, the result stage last.
     pub stages: Vec<StageReport>,
 }

@@ -16,7 +16,8 @@ pub(crate) struct Stop(Arc<Signal>);
 #[derive(Default)]
 struct Signal {
     reason: OnceLock<Fault>,
-    timeout: OnceLock<(Instant, Duration)>,
+    /// When it began to count, how much of it was left then, and the whole of it.
+    timeout: OnceLock<(Instant, Duration, Duration)>,
     parent: Option<Stop>,
 }
 
@@ -38,16 +39,17 @@ impl Stop {
         self.raise(Fault::new(code::ABI_MISUSE, format!("the module misused wisk's ABI: {what}")))
     }
 
-    pub fn start_timeout(&self, timeout: Duration) {
-        self.0.timeout.get_or_init(|| (Instant::now(), timeout));
+    /// Earlier attempts have used `spent` of it.
+    pub fn start_timeout(&self, timeout: Duration, spent: Duration) {
+        self.0.timeout.get_or_init(|| (Instant::now(), timeout.saturating_sub(spent), timeout));
     }
 
     pub fn check(&self) -> Result<(), Fault> {
         if let Some(reason) = self.0.reason.get() {
             return Err(reason.clone());
         }
-        if let Some((start, timeout)) = self.0.timeout.get()
-            && start.elapsed() >= *timeout
+        if let Some((start, left, timeout)) = self.0.timeout.get()
+            && start.elapsed() >= *left
         {
             let message = format!("the job ran for longer than its timeout of {timeout:?}");
             return Err(self.raise(Fault::new(code::TIMEOUT, message)));

@@ -103,7 +103,8 @@ impl Server {
         }
     }
 
-    /// Takes no more work, and hands back what is left after the grace period or at `hurry`.
+    /// Takes no more work, and hands its jobs over half way through the grace period. What is left at
+    /// its end, or at `hurry`, goes back to the queue.
     pub async fn drain(mut self, hurry: impl Future<Output = ()>) {
         let worker = &self.worker;
         tracing::info!(grace_secs = worker.config.grace.as_secs(), "draining");
@@ -115,6 +116,7 @@ impl Server {
         worker.stop_taking_work();
         tokio::select! {
             _ = timeout_at(deadline, worker.idle()) => {}
+            () = worker.hand_over_after(worker.config.grace / 2) => {}
             () = hurry => deadline = Instant::now(),
         }
         if timeout(LAST_STEP, worker.hand_back()).await.is_err() {

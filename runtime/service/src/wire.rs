@@ -140,6 +140,15 @@ pub struct Job {
     pub state: JobState,
     /// Counts from 1; 0 until the job first starts.
     pub attempt: i32,
+    /// Lost attempts that finished new work, and so did not use up `max_attempts`.
+    #[serde(default)]
+    pub uncounted_attempts: i32,
+    /// How many actions the latest attempt took from the job's journal, without running them.
+    #[serde(default)]
+    pub replayed_actions: i64,
+    /// Oldest first; at most the last 200.
+    #[serde(default)]
+    pub earlier_attempts: Vec<EarlierAttempt>,
     /// The worker that runs, or last ran, the driver.
     pub worker: Option<String>,
     /// Why the job failed or was cancelled.
@@ -189,6 +198,26 @@ pub struct Job {
     /// When the latest attempt started.
     pub started_at: Option<DateTime<Utc>>,
     pub finished_at: Option<DateTime<Utc>>,
+}
+
+/// An attempt after which its job went back to the queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct EarlierAttempt {
+    /// One that is handed back has the same number as the next.
+    pub attempt: i32,
+    pub worker: String,
+    pub started_at: DateTime<Utc>,
+    pub finished_at: DateTime<Utc>,
+    /// Also the id of the action at which it began to run tasks.
+    pub replayed_actions: i64,
+    pub outcome: AttemptOutcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptOutcome {
+    Lost,
+    HandedBack,
 }
 
 /// Over the latest attempt, without skipped stages.

@@ -63,6 +63,7 @@ fn executors_are_freed_after_the_driver_dies_or_freezes() {
     for signal in [Signal::KILL, Signal::STOP] {
         nodes.push(fleet.driver(&["--lease-secs", "4"], &[]));
         let job = start(&fleet, &nodes);
+        fleet.sql.execute(EARN_NO_MORE_ATTEMPTS);
         nodes[1].process.signal(signal);
         job.assert_ends("failed");
         assert_eq!(job.get("error_code"), "worker_lost");

@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod losses;
+mod resume;
 mod sharing;
 mod slowness;
 

@@ -40,6 +40,7 @@ fn a_dead_workers_jobs_end_as_they_should_and_their_tasks_stop_elsewhere() {
     });
     wait_until("a task on the survivor", || metric(client, "wisk_tasks_running") == 1.0);
 
+    cluster.sql().execute(EARN_NO_MORE_ATTEMPTS);
     owner.freeze();
     cluster.sql().execute(&format!("select wisk.cancel({cancelled})"));
     owner.kill();

@@ -39,8 +39,12 @@ fn open_gate(cluster: &Cluster, gate: &str) {
     std::fs::write(cluster.data.join(gate), "").unwrap();
 }
 
+/// Those of its sandboxes, or of its drivers: one that resumes does not print the word again.
 fn starts(client: &Client, id: i64) -> usize {
-    client.logs(id).matches("started").count()
+    let (printed, job) = (client.logs(id).matches("started").count(), client.job(id));
+    let drivers =
+        job["earlier_attempts"].as_array().unwrap().len() + usize::from(job["worker"].is_string());
+    if printed == 0 { 0 } else { printed.max(drivers) }
 }
 
 fn wait_for_starts(client: &Client, id: i64, count: usize) {

@@ -1,6 +1,6 @@
 //! The commands about one job: `wisk status`, `wait`, `logs`, `result` and `cancel`.
 
-use wisk_service::wire::{Job, JobState};
+use wisk_service::wire::{AttemptOutcome, EarlierAttempt, Job, JobState};
 
 use crate::client::{ClientFlags, ShowFlags};
 use crate::rows::RowFlags;
@@ -46,13 +46,22 @@ pub fn status(args: StatusArgs) -> anyhow::Result<()> {
 
 fn facts(job: &Job) -> Vec<(String, Option<String>)> {
     let stopping = if job.cancel_requested && !job.state.has_ended() { ", cancelling" } else { "" };
+    let is_resumed = job.worker.is_some() && !job.earlier_attempts.is_empty();
     let fixed = [
         ("job", Some(job.id.to_string())),
         ("name", job.name.clone()),
         ("state", Some(format!("{}{stopping}", job.state))),
         ("waiting", job.waiting.clone()),
         ("tasks", Some(format!("{} of {}", job.progress.tasks_done, job.progress.tasks_total))),
-        ("attempt", Some(format!("{} of {}", job.attempt, job.max_attempts))),
+        (
+            "attempt",
+            Some(format!(
+                "{} of {}",
+                job.attempt,
+                job.max_attempts.saturating_add_signed(job.uncounted_attempts)
+            )),
+        ),
+        ("resumed", is_resumed.then(|| format!("began at action {}", job.replayed_actions))),
         ("worker", job.worker.clone()),
         ("submitted", Some(units::moment(job.created_at))),
         ("start at", job.start_at.map(units::moment)),
@@ -71,10 +80,16 @@ fn facts(job: &Job) -> Vec<(String, Option<String>)> {
         ("tenant", Some(job.tenant.clone())),
         ("repeats", job.retry_of.map(|id| format!("job {id}"))),
     ];
+    let attempts = job.earlier_attempts.iter().map(|earlier| {
+        let EarlierAttempt { attempt, worker, replayed_actions: action, outcome, .. } = earlier;
+        let outcome = if *outcome == AttemptOutcome::Lost { "lost" } else { "handed back" };
+        ("earlier", format!("attempt {attempt} on {worker} began at action {action}, {outcome}"))
+    });
     let labels = job.labels.iter().map(|(key, value)| ("label", format!("{key}={value}")));
     let counters = job.counters.iter().map(|(name, value)| ("counter", format!("{name}: {value}")));
-    let all =
-        fixed.into_iter().chain(labels.chain(counters).map(|(name, text)| (name, Some(text))));
+    let all = fixed
+        .into_iter()
+        .chain(attempts.chain(labels).chain(counters).map(|(name, text)| (name, Some(text))));
     all.map(|(name, value)| (name.to_owned(), value)).collect()
 }
 

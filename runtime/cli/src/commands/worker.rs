@@ -106,7 +106,7 @@ pub struct WorkerFlags {
     /// How long this worker may be silent before it counts as dead
     #[arg(long, env = "WISK_LEASE_SECS", value_name = "SECS", default_value_t = 5, value_parser = value_parser!(u32).range(1..))]
     lease_secs: u32,
-    /// How long a drain waits for jobs to finish before it hands them back
+    /// How long a drain may take; after half of it, jobs are handed over if another worker takes jobs
     #[arg(long, env = "WISK_GRACE_SECS", value_name = "SECS", default_value_t = 20)]
     grace_secs: u32,
     /// How long a client may stall in the middle of a request, or idle between two

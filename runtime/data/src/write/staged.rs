@@ -1,6 +1,6 @@
 //! The files that a driver says its tasks staged, checked against the staging area.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 use wisk_abi::Fault;
@@ -12,7 +12,8 @@ use crate::commit::staging_folder;
 use crate::error::{AtPath, Result, misuse};
 use crate::find::{MAX_FILES, too_many_files};
 use crate::read::Input;
-use crate::roots::Place;
+use crate::roots::{Place, STAGING};
+use crate::store::{Backend, Stat, Store, if_present};
 use crate::{Caller, path};
 
 pub(super) struct StagedOutput {
@@ -36,8 +37,8 @@ impl StagedOutput {
             return Err(too_many_files(&target.path));
         }
         let (staging, partitioning) = (staging_folder(&caller.staging)?, Partitioning::new(save)?);
-        let listing = target.root.store.list(&staging).at(&target.path)?;
-        let mut staged: HashMap<_, _> = listing.into_iter().collect();
+        let names = parts.iter().flatten().map(|file| file.name.as_str());
+        let mut staged = gather(caller, &*target.root.store, names)?;
         let mut output =
             Self { parts: Vec::new(), example: None, records: 0, bytes: 0, sample: Vec::new() };
         let mut sample = Sample::default();
@@ -46,9 +47,6 @@ impl StagedOutput {
             let mut part = Vec::new();
             for StagedFile { name, folder, records } in files {
                 let partition = partitioning.check_folder(target, &folder)?;
-                if !name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
-                    return Err(misuse(format!("no task stages a file named {name:?}")));
-                }
                 let stat = staged.remove(&name).ok_or_else(|| missing(target))?;
                 output.records = output.records.saturating_add(records);
                 output.bytes += stat.size;
@@ -77,6 +75,45 @@ impl StagedOutput {
     pub fn partitions(&self) -> impl Iterator<Item = &Partition> {
         self.parts.iter().flatten().map(|(_, partition)| partition)
     }
+}
+
+/// Lists the attempt's staging folder, after moving there those of `names` that earlier attempts
+/// staged. Their commits must be settled already, so that none of them can still use a file.
+pub(super) fn gather<'a>(
+    caller: &Caller,
+    store: &dyn Store,
+    names: impl Iterator<Item = &'a str>,
+) -> Result<HashMap<String, Stat>> {
+    let own = staging_folder(&caller.staging)?;
+    let list = |folder: &str| store.list(folder).map(HashMap::from_iter).at(STAGING);
+    let (staged, mut missing): (HashMap<_, _>, _) = (list(&own)?, HashSet::new());
+    for name in names {
+        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
+            return Err(misuse(format!("no task stages a file named {name:?}")));
+        }
+        missing.extend(Some(name).filter(|name| !staged.contains_key(*name)));
+    }
+    if missing.is_empty() {
+        return Ok(staged);
+    }
+    let mut moves = Vec::new();
+    for earlier in caller.ledger.iter().flat_map(|ledger| ledger.earlier_staging()).rev() {
+        let folder = staging_folder(&earlier)?;
+        let found = list(&folder)?.into_keys().filter(|name| missing.remove(name.as_str()));
+        moves.extend(found.map(|name| (path::join(&folder, &name), path::join(&own, &name))));
+    }
+    match store.backend() {
+        Backend::Bucket(bucket) => drop(bucket.copy(&moves).at(STAGING)?),
+        Backend::FileSystem(files) => {
+            // A rename makes no folder.
+            store.put(&path::join(&own, "resumed"), b"").at(STAGING)?;
+            for (from, to) in &moves {
+                caller.meter.check()?;
+                if_present(files.rename(from, to)).at(STAGING)?;
+            }
+        }
+    }
+    list(&own)
 }
 
 fn missing(target: &Place) -> Fault {

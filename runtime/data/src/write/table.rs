@@ -1,6 +1,5 @@
 //! Saving to a table: tasks stage rows as files, and the driver loads them in one transaction.
 
-use std::collections::HashMap;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use wisk_abi::data::table::{SaveStart, SqlColumn, StagedRows, TableSave};
 use wisk_abi::data::{InputFile, Saved, code};
 
 use super::encoder::Output;
-use super::{Saves, ledger};
+use super::{Saves, ledger, staged};
 use crate::access::to_json;
 use crate::commit::staging_folder;
 use crate::error::{AtPath, Result, misuse};
@@ -83,6 +82,13 @@ impl Saves {
         let (ledger, database) = (ledger(caller)?, writable_database(roots, save)?);
         let _memory = Reservation::new(&caller.meter, 32 * body.len() as u64)?;
         let parts: Vec<StagedRows> = serde_json::from_slice(body).map_err(misuse)?;
+        let ordinal = self.catch_up(roots, caller)?;
+        // The attempt that began a resumed save may also have committed it.
+        if let Some(saved) =
+            self.committed_to_tables.get(&(manifest_path(save), save.number.into()))
+        {
+            return Ok(*saved);
+        }
         let inputs = staged_inputs(roots, caller, &parts)?;
         let keys: Vec<String> = inputs.iter().map(|input| input.place.key.clone()).collect();
         let saved = Saved {
@@ -90,7 +96,6 @@ impl Saves {
             bytes: inputs.iter().map(|input| input.file.size).sum(),
         };
 
-        let ordinal = self.catch_up(roots, caller)?;
         let mut transaction = database.begin(&caller.meter)?;
         let id = transaction.id().to_owned();
         let manifest = Manifest {
@@ -145,12 +150,9 @@ fn has_committed(database: &dyn Database, id: &str, meter: &Arc<dyn Meter>) -> R
 
 fn staged_inputs(roots: &Roots, caller: &Caller, parts: &[StagedRows]) -> Result<Vec<Input>> {
     let (root, staging) = (roots.place("")?, staging_folder(&caller.staging)?);
-    let listing = root.root.store.list(&staging).at(STAGING)?;
-    let mut staged: HashMap<_, _> = listing.into_iter().collect();
+    let names = parts.iter().map(|part| part.name.as_str());
+    let mut staged = staged::gather(caller, &*root.root.store, names)?;
     let input = |StagedRows { name, bytes, .. }: &StagedRows| {
-        if !name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
-            return Err(misuse(format!("no task stages a file named {name:?}")));
-        }
         let stat = staged.remove(name).filter(|stat| stat.size == *bytes).ok_or_else(|| {
             let message = "some rows of a save are missing from the staging area; \
                 every worker must see the same data root";

@@ -19,7 +19,7 @@ pub(crate) struct Block {
     pages: Pages,
     /// By channel, then in the order written.
     index: Vec<Frame>,
-    pub(super) checksum: u64,
+    pub checksum: u64,
     charge: Charge,
 }
 
@@ -47,6 +47,12 @@ impl BlockWriter {
         block.index.push(Frame { channel, len: frame.len() as u32, position });
         block.checksum = xxh3_64_with_seed(frame, block.checksum ^ u64::from(channel));
         Ok(())
+    }
+
+    /// For a block that was written channel by channel, since a checksum depends on the order.
+    pub fn finish_as_copy(mut self, checksum: u64) -> Result<Arc<Block>, Fault> {
+        self.0.checksum = checksum;
+        self.finish()
     }
 
     pub fn finish(self) -> Result<Arc<Block>, Fault> {
@@ -82,6 +88,11 @@ pub(crate) struct Frames {
 }
 
 impl Frames {
+    /// `None` at the end.
+    pub fn next_channel(&self) -> Option<u32> {
+        self.block.index[self.left.clone()].first().map(|frame| frame.channel)
+    }
+
     pub fn skip(mut self, count: usize) -> Self {
         self.left.start = self.left.start.saturating_add(count).min(self.left.end);
         self

@@ -5,10 +5,11 @@ mod block;
 mod disk;
 mod pages;
 mod quota;
+mod retained;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -20,6 +21,7 @@ use pages::Scratch;
 pub(crate) use pages::Space;
 pub(crate) use quota::Kind;
 use quota::Quotas;
+pub(crate) use retained::RetainedBlocks;
 
 use crate::Limits;
 
@@ -34,7 +36,7 @@ pub(crate) struct Made {
     pub checksum: u64,
 }
 
-/// One attempt's blocks on one worker. Dropping it frees them.
+/// One attempt's blocks on one worker. Dropping it frees them. The job's next attempt may take it over.
 pub(crate) struct Blocks {
     scratch: Arc<Scratch>,
     quotas: Arc<Quotas>,
@@ -66,6 +68,18 @@ impl Blocks {
 
     pub fn get(&self, id: BlockId) -> Option<Arc<Block>> {
         self.kept.read().get(&id).cloned()
+    }
+
+    /// Frees all but those of `wanted` that are here with the same checksum, and returns their ids.
+    pub fn keep_only(&self, wanted: &[Made]) -> HashSet<BlockId> {
+        let kept = self.kept.read();
+        let is_here =
+            |made: &&Made| kept.get(&made.block).is_some_and(|it| it.checksum == made.checksum);
+        let found: HashSet<_> = wanted.iter().filter(is_here).map(|made| made.block).collect();
+        let others: Vec<_> = kept.keys().copied().filter(|id| !found.contains(id)).collect();
+        drop(kept);
+        self.free(&others);
+        found
     }
 
     pub fn free(&self, ids: &[BlockId]) {

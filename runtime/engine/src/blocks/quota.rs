@@ -9,7 +9,7 @@ use crate::Limits;
 use crate::fault::over_limit;
 use crate::limits::mib;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Kind {
     Shuffle,
     Cache,
@@ -18,6 +18,8 @@ pub(crate) enum Kind {
     Collected,
     /// The job's result.
     Rows,
+    /// Entries of the journal that wait to be stored.
+    Journal,
 }
 
 impl Kind {
@@ -31,6 +33,7 @@ impl Kind {
             Self::Spill => (code::SPILL_LIMIT, "spilled data", "spill_mb", limits.spill_mb),
             // The rows are checked as they come. Stored, each has a line break too.
             Self::Rows => (code::RESULT_BYTES_LIMIT, "result", "result_mb", 2 * limits.result_mb),
+            Self::Journal => (code::IO, "journal", "journal_mb", limits.journal_mb),
             Self::Collected => (
                 code::COLLECT_LIMIT,
                 "data collected to its driver",
@@ -51,7 +54,7 @@ impl Kind {
 
 pub(super) struct Quotas {
     limits: Limits,
-    used: [AtomicU64; 5],
+    used: [AtomicU64; 6],
     index_limit: u64,
     index_used: AtomicU64,
 }

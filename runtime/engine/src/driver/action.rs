@@ -1,24 +1,29 @@
 //! Carries out the scheduler's instructions, and feeds it what happens.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 use wisk_abi::Fault;
 
+use super::entries::{ActionEntry, BlockLocation};
 use super::fleet::{Fleet, Signal};
 use super::idle_slots::IdleSlotWarning;
-use super::journal::{Journal, RunDetails};
-use super::tally::{Tally, Work};
-use crate::RunState;
-use crate::blocks::{BlockWriter, Kind};
+use super::migration::Migrations;
+use super::progress_tracker::{ProgressTracker, RunDetails};
+use super::results::{ActionResults, TaskResult};
+use super::tally::Tally;
+use crate::blocks::{BlockId, BlockWriter, Made};
 use crate::executor::{Launched, LocalExecutor, Report, Task};
+use crate::journal::Journal;
+use crate::peer::Enlisted;
 use crate::plan::{Plan, StageIndex};
 use crate::scheduler::{Ending, Event, ExecutorId, Inputs, Instruction, Run, RunId, Scheduler};
 use crate::stop::POLL;
+use crate::{Member, RunState};
 
 /// Other workers are asked to help once the job's tasks have waited this long for a slot, or its
 /// actions have taken ten times that. A smaller job is over before they could.
@@ -29,6 +34,8 @@ const DELAY_PER_NEIGHBOUR: Duration = Duration::from_millis(30);
 const MOST_NEIGHBOURS: u32 = 16;
 /// How long an action on a worker whose slots are taken waits for an idle worker to join.
 const IDLE_WORKER_PATIENCE: Duration = Duration::from_millis(50);
+/// How long a resumed attempt waits for the workers that have its blocks.
+const HOLDER_PATIENCE: Duration = Duration::from_secs(5);
 const SPECULATE_EVERY: Duration = Duration::from_millis(100);
 /// A job waits while this many rows of its progress are not taken, as when the database is down.
 const MOST_BACKLOG: usize = 200_000;
@@ -43,8 +50,9 @@ pub(super) struct Runner {
     pub fleet: Fleet,
     pub scheduler: Scheduler,
     pub tally: Tally,
-    pub journal: Arc<Mutex<Journal>>,
-    sender: Sender<Signal>,
+    pub progress: Arc<Mutex<ProgressTracker>>,
+    journal: Option<Arc<Journal>>,
+    migrations: Migrations,
     signals: Receiver<Signal>,
     began: Instant,
     time_in_actions: Duration,
@@ -53,32 +61,39 @@ pub(super) struct Runner {
 }
 
 struct Action {
-    number: u32,
     plan: Arc<Plan>,
     first_stage: u32,
-    /// Each result partition's place among the results.
-    places: HashMap<u32, u32>,
-    results: BlockWriter,
+    results: ActionResults,
     launched: HashMap<RunId, (Run, Launched)>,
-    /// A limit that a task's result broke.
-    refusal: Option<Fault>,
     failed_stage: Option<StageIndex>,
     result: Option<Result<(), Fault>>,
 }
 
+/// The blocks that one event has placed, for the journal.
+#[derive(Default)]
+struct Placements {
+    blocks: Vec<BlockLocation>,
+    has_new_block: bool,
+}
+
 impl Runner {
-    pub fn new(local: LocalExecutor, journal: Arc<Mutex<Journal>>) -> Self {
+    pub fn new(
+        local: LocalExecutor,
+        progress: Arc<Mutex<ProgressTracker>>,
+        journal: Option<Arc<Journal>>,
+    ) -> Self {
         let (sender, signals) = crossbeam_channel::unbounded();
         let mut scheduler = Scheduler::default();
         let slots = local.worker.member.slots;
         let joined = Event::Joined { executor: ExecutorId::LOCAL, slots, other_tasks: 0 };
         scheduler.handle(Duration::ZERO, joined);
         Self {
-            fleet: Fleet::new(local, sender.clone()),
+            fleet: Fleet::new(local, sender),
             scheduler,
             tally: Tally::default(),
+            progress,
             journal,
-            sender,
+            migrations: Migrations::default(),
             signals,
             began: Instant::now(),
             time_in_actions: Duration::ZERO,
@@ -87,9 +102,12 @@ impl Runner {
         }
     }
 
-    /// Returns the results, each partition's on a channel of its own.
-    pub fn run(&mut self, number: u32, plan: &Arc<Plan>) -> Result<BlockWriter, Fault> {
-        let attempt = Arc::clone(&self.fleet.local.attempt);
+    /// Runs the tasks that `results` lacks, and returns all its frames.
+    pub fn run(
+        &mut self,
+        plan: &Arc<Plan>,
+        mut results: ActionResults,
+    ) -> Result<BlockWriter, Fault> {
         // What was lost while the driver computed must be known before anything is placed.
         while let Ok(signal) = self.signals.try_recv() {
             self.receive(signal);
@@ -98,18 +116,20 @@ impl Runner {
         if self.note_local_load() >= self.fleet.local.worker.member.slots {
             self.wait_for_idle_worker();
         }
+        let start = match std::mem::take(&mut results.finished) {
+            finished if finished.is_empty() => Event::Start(Arc::clone(plan)),
+            finished => Event::Resume(Arc::clone(plan), finished),
+        };
+        let first_stage = self.progress.lock().begin_action(results.number, plan);
         self.action = Some(Action {
-            number,
             plan: Arc::clone(plan),
-            first_stage: self.journal.lock().begin_action(number, plan),
-            places: plan.partitions.iter().copied().zip(0..).collect(),
-            results: attempt.blocks.create(Kind::Collected),
+            first_stage,
+            results,
             launched: HashMap::new(),
-            refusal: None,
             failed_stage: None,
             result: None,
         });
-        self.feed(Event::Start(Arc::clone(plan)), None);
+        self.feed(start, None);
 
         let started = Instant::now();
         let (mut next_review, mut next_tick) = (started + HELP_AFTER, started + SPECULATE_EVERY);
@@ -117,15 +137,15 @@ impl Runner {
             if let Some(action) = self.action.take_if(|action| action.result.is_some()) {
                 self.time_in_actions += started.elapsed();
                 self.enlist_if_due(self.time_in_actions);
-                let result = action.refusal.map(Err).or(action.result).unwrap_or(Ok(()));
+                let result = action.results.refusal.map(Err).or(action.result).unwrap_or(Ok(()));
                 self.warn_of_idle_slots(plan);
-                self.journal.lock().end_action(&result, action.failed_stage);
-                return result.map(|()| action.results);
+                self.progress.lock().end_action(&result, action.failed_stage);
+                return result.map(|()| action.results.frames);
             }
             let signal = self.signals.recv_deadline(next_review);
             if let Err(fault) = self.wait_for_backlog() {
                 self.note_starts();
-                self.journal.lock().note_interruption();
+                self.progress.lock().note_interruption();
                 self.feed(Event::Abort(fault), None);
                 continue;
             }
@@ -143,8 +163,50 @@ impl Runner {
                 next_tick = now + SPECULATE_EVERY;
                 self.note_starts();
                 self.feed(Event::Tick, None);
+                self.migrations.start_due(&self.scheduler, &self.fleet);
             }
         }
+    }
+
+    /// Takes the blocks that earlier attempts left on each worker, and frees all others. Returns,
+    /// by worker, those that are still there.
+    pub fn adopt_blocks(
+        &mut self,
+        mut wanted: HashMap<String, Vec<Made>>,
+    ) -> Result<HashMap<String, (ExecutorId, HashSet<BlockId>)>, Fault> {
+        let LocalExecutor { worker, attempt } = self.fleet.local.clone();
+        let here = attempt.blocks.keep_only(&wanted.remove(&worker.member.id).unwrap_or_default());
+        let mut found = HashMap::from([(worker.member.id.clone(), (ExecutorId::LOCAL, here))]);
+        self.fleet.enlist_holders(wanted);
+        let deadline = Instant::now() + HOLDER_PATIENCE;
+        while self.fleet.awaits_answer() && Instant::now() < deadline {
+            attempt.stop.check()?;
+            match self.signals.recv_timeout(POLL) {
+                Ok(Signal::Enlisted(member, reply)) => {
+                    let id = member.id.clone();
+                    found.extend(self.join(member, reply).map(|blocks| (id, blocks)));
+                }
+                Ok(signal) => self.receive(signal),
+                Err(_) => {}
+            }
+        }
+        Ok(found)
+    }
+
+    /// Returns the new executor, and the blocks of earlier attempts that it has.
+    fn join(
+        &mut self,
+        member: Member,
+        reply: Result<Enlisted, Fault>,
+    ) -> Option<(ExecutorId, HashSet<BlockId>)> {
+        let other_tasks = reply.as_ref().map(|reply| reply.other_tasks).map_err(Fault::clone);
+        let joined @ Event::Joined { executor, .. } = self.fleet.enlisted(member, other_tasks)?
+        else {
+            return None;
+        };
+        self.feed(joined, None);
+        self.note_changes();
+        Some((executor, reply.ok()?.earlier_blocks))
     }
 
     /// Returns how many tasks other jobs have on this worker.
@@ -170,7 +232,7 @@ impl Runner {
 
     fn warn_of_idle_slots(&mut self, plan: &Plan) {
         let slots = self.fleet.usable_slots();
-        let line = self.journal.lock().busiest_stage().and_then(|(index, stage)| {
+        let line = self.progress.lock().busiest_stage().and_then(|(index, stage)| {
             self.idle_slot_warning.check(stage, plan.last_rdd(index).partitions, slots)
         });
         if let Some(line) = line {
@@ -180,7 +242,10 @@ impl Runner {
     }
 
     fn enlist_if_due(&mut self, time_in_actions: Duration) {
-        let neighbours = self.fleet.local.worker.drivers.load(Relaxed).saturating_sub(1);
+        let LocalExecutor { worker, attempt } = &self.fleet.local;
+        // A job that is driven elsewhere and has tasks here most likely fills the other workers too.
+        let has_other_tasks = attempt.resources.tasks_of_others() > 0;
+        let neighbours = worker.drivers.load(Relaxed).saturating_sub(1).max(has_other_tasks.into());
         if time_in_actions >= help_after(self.scheduler.is_backlogged(), neighbours) {
             self.fleet.enlist();
         }
@@ -190,7 +255,7 @@ impl Runner {
     pub fn wait_for_backlog(&self) -> Result<(), Fault> {
         loop {
             self.fleet.local.attempt.stop.check()?;
-            if self.journal.lock().backlog() < MOST_BACKLOG {
+            if self.progress.lock().backlog() < MOST_BACKLOG {
                 return Ok(());
             }
             std::thread::sleep(POLL);
@@ -200,21 +265,33 @@ impl Runner {
     /// `report` is that of the run which `event` is about.
     pub fn feed(&mut self, event: Event, mut report: Option<Box<Report>>) {
         let reported = if let Event::Ended { run, .. } = event { Some(run) } else { None };
+        let mut placed = Placements::default();
         for instruction in self.scheduler.handle(self.began.elapsed(), event) {
             match instruction {
                 Instruction::Launch(run, inputs) => self.launch(run, inputs),
                 Instruction::Retire(run, state) => {
-                    self.retire(run, state, report.take_if(|_| reported == Some(run.id)));
+                    let report = report.take_if(|_| reported == Some(run.id));
+                    if let Some(result) = self.retire(run, state, report) {
+                        self.accept(result, std::mem::take(&mut placed));
+                    }
+                }
+                Instruction::Placed { part, executor, block, is_first } => {
+                    let worker = self.fleet.directory[executor.0 as usize].id.clone();
+                    placed.blocks.push(BlockLocation { part, worker, block });
+                    placed.has_new_block |= is_first;
                 }
                 Instruction::Stage { stage, state, done } => {
-                    self.journal.lock().stage_changed(stage, state, done);
+                    self.progress.lock().stage_changed(stage, state, done);
                 }
                 Instruction::Free { executor, blocks } => {
                     if let Some(executor) = self.fleet.executor(executor) {
                         executor.free(blocks);
                     }
                 }
-                Instruction::Dismiss(executor) => self.fleet.dismiss(executor),
+                Instruction::Dismiss(executor) => {
+                    self.migrations.cancel_copies_to(executor);
+                    self.fleet.dismiss(executor);
+                }
                 Instruction::Finish(result) => {
                     if let Some(action) = &mut self.action {
                         action.result = Some(result);
@@ -222,15 +299,18 @@ impl Runner {
                 }
             }
         }
+        if let Some(journal) = self.journal.as_ref().filter(|_| !placed.blocks.is_empty()) {
+            journal.record(&ActionEntry::Moved(placed.blocks));
+        }
         let unfinished = self.action.as_ref().filter(|action| action.result.is_none());
-        if let Some(fault) = unfinished.and_then(|action| action.refusal.clone()) {
+        if let Some(fault) = unfinished.and_then(|action| action.results.refusal.clone()) {
             self.feed(Event::Abort(fault), None);
         }
     }
 
     fn note_starts(&self) {
         let started = self.fleet.started();
-        self.journal.lock().runs_started(started);
+        self.progress.lock().runs_started(started);
     }
 
     fn note_changes(&mut self) {
@@ -247,9 +327,19 @@ impl Runner {
                 self.feed(Event::Ended { run, executor, ending }, Some(report));
             }
             Signal::Enlisted(member, reply) => {
-                if let Some(joined) = self.fleet.enlisted(member, reply) {
-                    self.feed(joined, None);
-                    self.note_changes();
+                // If it has any, it answered too late for them to be of use.
+                if let Some((executor, blocks)) = self.join(member, reply)
+                    && let Some(executor) =
+                        self.fleet.executor(executor).filter(|_| !blocks.is_empty())
+                {
+                    executor.free(blocks.into_iter().collect());
+                }
+            }
+            Signal::Copied { source, target, copies } => {
+                let moves = self.migrations.finish((source, target), copies);
+                if !moves.is_empty() {
+                    self.feed(Event::Moved(moves), None);
+                    self.migrations.start_due(&self.scheduler, &self.fleet);
                 }
             }
             Signal::OtherTasks(executor, tasks) => {
@@ -272,7 +362,7 @@ impl Runner {
         };
         let task = Task {
             run: run.id,
-            action: action.number,
+            action: action.results.number,
             stage: action.first_stage.saturating_add(run.task.stage as u32),
             rdd: action.plan.last_rdd(run.task.stage).id,
             partition: run.task.partition,
@@ -281,48 +371,48 @@ impl Runner {
             executors: Arc::clone(&self.fleet.directory),
             executor: run.executor,
         };
-        self.journal.lock().run_launched(&run, &self.fleet.directory[run.executor.0 as usize].id);
-        let sender = self.sender.clone();
+        self.progress.lock().run_launched(&run, &self.fleet.directory[run.executor.0 as usize].id);
+        let sender = self.fleet.signals.clone();
         let done =
             move |report| _ = sender.send(Signal::Ended(run.id, run.executor, Box::new(report)));
         action.launched.insert(run.id, (run, executor.launch(task, Box::new(done))));
     }
 
-    fn retire(&mut self, run: Run, state: RunState, report: Option<Box<Report>>) {
-        let Some(action) = &mut self.action else { return };
+    /// Returns what the run gave, if it is the one that counts.
+    fn retire(
+        &mut self,
+        run: Run,
+        state: RunState,
+        report: Option<Box<Report>>,
+    ) -> Option<TaskResult> {
+        let action = self.action.as_mut()?;
         action.launched.remove(&run.id);
-        let mut journal = self.journal.lock();
+        let mut progress = self.progress.lock();
         let Some(report) = report else {
-            return journal.run_retired(&run, state, RunDetails::default());
+            progress.run_retired(&run, state, RunDetails::default());
+            return None;
         };
         let Report { ending, result, updates, figures, started_ms } = *report;
         let error = if let Ending::Failed(fault) = ending { Some(fault) } else { None };
-        journal.run_retired(
-            &run,
-            state,
-            RunDetails { started_ms: Some(started_ms), error, figures },
-        );
-        drop(journal);
+        let details = RunDetails { started_ms: Some(started_ms), error, figures };
+        progress.run_retired(&run, state, details);
         if state == RunState::Failed {
             action.failed_stage = Some(run.task.stage);
         }
-        if state != RunState::Succeeded {
-            return;
-        }
+        let shuffle = action.plan.stages[run.task.stage].shuffle.map(|shuffle| shuffle.id);
+        let result = TaskResult { shuffle, partition: run.task.partition, frames: result, updates };
+        (state == RunState::Succeeded).then_some(result)
+    }
 
-        let partition = run.task.partition;
-        let shuffle = action.plan.stages[run.task.stage].shuffle;
-        let work = shuffle.map_or(Work::Result(action.number), |shuffle| Work::Shuffle(shuffle.id));
-        let has_counters = updates.iter().any(|update| !update.counters.is_empty());
-        let place = action.places.get(&partition).copied().unwrap_or_default();
-        let kept = result.iter().try_for_each(|frame| action.results.write(place, frame));
-        let limits = &self.fleet.local.attempt.limits;
-        if let Err(fault) = kept.and_then(|()| self.tally.count((work, partition), updates, limits))
-        {
-            action.refusal.get_or_insert(fault);
-        }
-        if has_counters {
-            self.journal.lock().counters_changed(&self.tally.totals);
+    fn accept(&mut self, result: TaskResult, placed: Placements) {
+        let is_new_work = result.shuffle.is_none() || placed.has_new_block;
+        let entry = ActionEntry::Task { result, blocks: placed.blocks, is_new_work };
+        self.journal.iter().for_each(|journal| journal.record(&entry));
+        let (ActionEntry::Task { result, .. }, Some(action)) = (entry, &mut self.action) else {
+            return;
+        };
+        if action.results.add(result, &mut self.tally, &self.fleet.local.attempt.limits) {
+            self.progress.lock().counters_changed(&self.tally.totals);
         }
     }
 }

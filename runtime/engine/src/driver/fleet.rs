@@ -10,8 +10,9 @@ use wisk_abi::{Fault, code};
 
 use super::idle_slots::usable_slots;
 use crate::Member;
+use crate::blocks::{BlockId, Made};
 use crate::executor::{Executor, LocalExecutor, Report};
-use crate::peer::{Enlist, Peer, RemoteExecutor};
+use crate::peer::{Enlist, Enlisted, Peer, RemoteExecutor};
 use crate::scheduler::{Event, ExecutorId, RunId};
 
 /// A worker that failed is tried again after this, doubled for each of its failures in the attempt.
@@ -23,8 +24,8 @@ const FAREWELL: Duration = Duration::from_millis(500);
 /// What wakes a driver that waits for an action.
 pub(super) enum Signal {
     Ended(RunId, ExecutorId, Box<Report>),
-    /// With how many tasks other jobs have there.
-    Enlisted(Member, Result<u32, Fault>),
+    Enlisted(Member, Result<Enlisted, Fault>),
+    Copied { source: ExecutorId, target: ExecutorId, copies: Result<Vec<BlockId>, Fault> },
     OtherTasks(ExecutorId, u32),
     Unreachable(ExecutorId, Fault),
 }
@@ -37,7 +38,7 @@ pub(super) struct Fleet {
     /// By worker id, each that was ever asked.
     contacts: HashMap<String, Contact>,
     members: Arc<Vec<Member>>,
-    signals: Sender<Signal>,
+    pub signals: Sender<Signal>,
 }
 
 struct Contact {
@@ -64,6 +65,21 @@ impl Fleet {
             ExecutorId::LOCAL => Some(&self.local),
             _ => self.remote.get(&id).map(|remote| remote as &dyn Executor),
         }
+    }
+
+    /// The driver's own worker can be called like any other.
+    pub fn peer(&self, id: ExecutorId) -> Option<Peer> {
+        let LocalExecutor { worker, attempt } = &self.local;
+        Peer::new(worker, self.directory.get(id.0 as usize)?, attempt.spec.id)
+    }
+
+    /// Those that serve the attempt and are not draining.
+    pub fn staying_executors(&self) -> Vec<ExecutorId> {
+        let stays = |id: &ExecutorId| {
+            let worker = &self.directory[id.0 as usize].id;
+            self.members.iter().any(|member| member.id == *worker && !member.draining)
+        };
+        self.remote.keys().copied().chain([ExecutorId::LOCAL]).filter(stays).collect()
     }
 
     /// The runs that are known to have started on any worker, each with the time since.
@@ -106,34 +122,50 @@ impl Fleet {
         worker.members.any_idle(|id| id != worker.member.id && !self.contacts.contains_key(id))
     }
 
+    /// From a worker that is still live.
     pub fn awaits_answer(&self) -> bool {
-        self.contacts.values().any(|contact| matches!(contact.standing, Standing::Asked { .. }))
+        self.contacts.iter().any(|(id, contact)| {
+            matches!(contact.standing, Standing::Asked { .. })
+                && !self.local.worker.members.has_departed(id)
+        })
     }
 
     /// Asks each live worker that does not yet serve the attempt.
     pub fn enlist(&mut self) {
-        let LocalExecutor { worker, attempt } = &self.local;
-        for member in self.members.iter() {
-            let known = self.contacts.get(&member.id);
-            let is_due = known.is_none_or(
+        for member in Arc::clone(&self.members).iter() {
+            let is_due = self.contacts.get(&member.id).is_none_or(
                 |contact| matches!(contact.standing, Standing::Resting { until } if until <= Instant::now()),
             );
-            if !is_due || member.draining || member.id == worker.member.id {
-                continue;
+            if is_due && !member.draining {
+                self.ask(member, Vec::new());
             }
-            let Some(peer) = Peer::new(worker, member, attempt.spec.id) else { return };
-            let (spec, info) = (Box::new(attempt.spec.clone()), attempt.info.clone());
-            let (signals, asked) = (self.signals.clone(), member.clone());
-            let call =
-                peer.spawn(Enlist { spec, info, driver: worker.member.clone() }, move |reply| {
-                    let _ = signals.send(Signal::Enlisted(asked, reply));
-                });
-            let failures = known.map_or(0, |contact| contact.failures);
-            let standing = Standing::Asked { _call: call };
-            self.contacts.insert(member.id.clone(), Contact { peer, failures, standing });
         }
     }
 
+    /// Asks the live workers that have blocks of earlier attempts, even those that are draining.
+    pub fn enlist_holders(&mut self, mut blocks: HashMap<String, Vec<Made>>) {
+        for member in self.local.worker.members.live().iter() {
+            if let Some(blocks) = blocks.remove(&member.id) {
+                self.ask(member, blocks);
+            }
+        }
+    }
+
+    fn ask(&mut self, member: &Member, earlier_blocks: Vec<Made>) {
+        let LocalExecutor { worker, attempt } = &self.local;
+        let peer = Peer::new(worker, member, attempt.spec.id);
+        let Some(peer) = peer.filter(|_| member.id != worker.member.id) else { return };
+        let (spec, info) = (Box::new(attempt.spec.clone()), attempt.info.clone());
+        let request = Enlist { spec, info, driver: worker.member.clone(), earlier_blocks };
+        let (signals, asked) = (self.signals.clone(), member.clone());
+        let call =
+            peer.spawn(request, move |reply| _ = signals.send(Signal::Enlisted(asked, reply)));
+        let failures = self.contacts.get(&member.id).map_or(0, |contact| contact.failures);
+        let standing = Standing::Asked { _call: call };
+        self.contacts.insert(member.id.clone(), Contact { peer, failures, standing });
+    }
+
+    /// `reply` says how many tasks other jobs have there.
     pub fn enlisted(&mut self, member: Member, reply: Result<u32, Fault>) -> Option<Event> {
         let contact = self.contacts.get_mut(&member.id)?;
         let other_tasks = match reply {
@@ -175,15 +207,15 @@ impl Fleet {
     }
 
     /// Tells every worker that was asked that the attempt is over.
-    pub fn disband(mut self, has_succeeded: bool) {
+    pub fn disband(mut self, has_succeeded: bool, retain_blocks: bool) {
         let mut awaited = Vec::new();
         for Contact { peer, standing, .. } in self.contacts.values() {
             match standing {
                 Standing::Serving(id) if !has_succeeded => awaited.extend(self.remote.remove(id)),
-                _ => peer.end_attempt(),
+                _ => peer.end_attempt(retain_blocks),
             }
         }
-        RemoteExecutor::end_all(&awaited, FAREWELL);
+        RemoteExecutor::end_all(&awaited, retain_blocks, FAREWELL);
     }
 }
 

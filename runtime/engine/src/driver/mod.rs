@@ -1,9 +1,14 @@
 //! One attempt of a job, from its module to its outcome, on the worker that claimed it.
 
 mod action;
+mod checkpoint;
+mod earlier_blocks;
+mod entries;
 mod fleet;
 mod idle_slots;
-mod journal;
+mod migration;
+mod progress_tracker;
+mod results;
 mod role;
 mod rows;
 mod tally;
@@ -16,7 +21,7 @@ use futures::channel::oneshot;
 use parking_lot::Mutex;
 use wisk_abi::{Fault, JobInfo, code};
 
-use journal::Journal;
+use progress_tracker::ProgressTracker;
 use role::Driver;
 pub use rows::{ResultPiece, ResultRows};
 
@@ -24,6 +29,7 @@ use crate::attempt::{Attempt, AttemptParts};
 use crate::engine::Worker;
 use crate::executor::LocalExecutor;
 use crate::fault::{contain, internal, io};
+use crate::journal::{self, Journal, JournalWriter, WriterSettings};
 use crate::limits::mib;
 use crate::log::Log;
 use crate::peer::Hosted;
@@ -40,9 +46,10 @@ const ADMISSION_PATIENCE: Duration = Duration::from_secs(5);
 /// A running attempt. Dropping it stops the attempt.
 pub struct JobHandle {
     stop: CancelOnDrop,
-    journal: Arc<Mutex<Journal>>,
+    progress: Arc<Mutex<ProgressTracker>>,
     log: Arc<Mutex<Log>>,
     profile: Arc<Mutex<Profile>>,
+    journal: Option<Arc<JournalWriter>>,
     secrets: Secrets,
     outcome: futures::lock::Mutex<oneshot::Receiver<Outcome>>,
 }
@@ -54,9 +61,10 @@ struct Job {
     info: JobInfo,
     resources: Arc<JobResources>,
     stop: Stop,
-    journal: Arc<Mutex<Journal>>,
+    progress: Arc<Mutex<ProgressTracker>>,
     log: Arc<Mutex<Log>>,
     profile: Arc<Mutex<Profile>>,
+    journal: Option<Arc<JournalWriter>>,
 }
 
 impl JobHandle {
@@ -70,6 +78,17 @@ impl JobHandle {
             default_parallelism: spec.parallelism.min(max_partitions),
             max_partitions,
         };
+        let log = Arc::new(Mutex::new(Log::new(limits)));
+        let journal = host.journal().map(|store| {
+            let settings = WriterSettings {
+                attempt: spec.id.attempt,
+                limit_mb: limits.journal_mb,
+                checkpoints_mb: spec.ceilings.files_mb,
+                blocks: worker.new_blocks(&spec, &info),
+                log: Arc::clone(&log),
+            };
+            Arc::new(JournalWriter::new(store, worker.roots.clone(), settings))
+        });
         worker.drivers.fetch_add(1, Relaxed);
         let job = Job {
             worker: Arc::clone(worker),
@@ -77,20 +96,21 @@ impl JobHandle {
             host,
             info,
             stop: Stop::default(),
-            journal: Arc::default(),
-            log: Arc::new(Mutex::new(Log::new(limits))),
+            progress: Arc::default(),
+            log,
+            journal: journal.clone(),
             profile: Arc::default(),
         };
 
         let (sender, mut outcome) = oneshot::channel();
-        let (stop, journal, log) = (job.stop.clone(), job.journal.clone(), job.log.clone());
+        let (stop, progress, log) = (job.stop.clone(), job.progress.clone(), job.log.clone());
         let profile = Arc::clone(&job.profile);
         let secrets = spec.secrets.clone();
         let drive = move || {
             let id = spec.id;
             let result = contain(|| job.drive(spec));
-            let attempt = job.worker.end_attempt(id);
-            job.journal.lock().close();
+            let attempt = job.worker.end_attempt(id, job.settle_journal(result.as_ref().err()));
+            job.progress.lock().close();
             drop(job);
             let _ = sender.send(outcome_of(result));
             // Freeing blocks takes time, which nobody need wait for.
@@ -101,7 +121,15 @@ impl JobHandle {
             (sender, outcome) = oneshot::channel();
             let _ = sender.send(Outcome::Retry(io("start the driver's thread")(error)));
         }
-        Self { stop: CancelOnDrop(stop), journal, log, profile, secrets, outcome: outcome.into() }
+        Self {
+            stop: CancelOnDrop(stop),
+            progress,
+            log,
+            profile,
+            journal,
+            secrets,
+            outcome: outcome.into(),
+        }
     }
 
     /// Resolves once the driver and its tasks here have stopped and the other workers have been told.
@@ -117,14 +145,19 @@ impl JobHandle {
         self.stop.0.cancel();
     }
 
+    /// The caller stores it now and then, and once more if another attempt may follow.
+    pub fn journal(&self) -> Option<Arc<JournalWriter>> {
+        self.journal.clone()
+    }
+
     /// Takes what changed. Call it now and then, and once more after the end.
     pub fn take_progress(&self) -> Progress {
-        let mut journal = self.journal.lock();
+        let mut progress = self.progress.lock();
         let mut log = self.log.lock();
         self.secrets.masked_progress(Progress {
-            log: if journal.is_closed() { log.take_all() } else { log.take_head() },
+            log: if progress.is_closed() { log.take_all() } else { log.take_head() },
             stacks: self.profile.lock().take_changed(),
-            ..journal.take()
+            ..progress.take()
         })
     }
 }
@@ -139,10 +172,13 @@ impl Job {
             Some(program) => program,
             None => resources.while_driver_blocks(0, stop, load)?,
         };
+        let open = |writer| Journal::open(writer, stop.clone()).map(Arc::new);
+        let journal = self.journal.clone().map(open).transpose()?;
+        let spent = journal.as_ref().map(|journal| journal.earlier_time()).unwrap_or_default();
         // Compiling has a limit of its own, and only a module's first job would pay for it.
         let default_timeout = Duration::from_secs(worker.limits.default_timeout_secs);
         let longest = Duration::from_secs(worker.limits.timeout_secs);
-        stop.start_timeout(spec.timeout.unwrap_or(default_timeout).min(longest));
+        stop.start_timeout(spec.timeout.unwrap_or(default_timeout).min(longest), spent);
 
         let (info, log, resources) = (self.info.clone(), self.log.clone(), resources.clone());
         let parts = AttemptParts {
@@ -158,13 +194,44 @@ impl Job {
         worker.host(Hosted { attempt: Arc::clone(&attempt), driver: None });
         let allowance = Allowance::new(&attempt, attempt.info.memory_bytes, stop.clone());
         let local = LocalExecutor { worker: Arc::clone(worker), attempt: Arc::clone(&attempt) };
-        let driver = Driver::new(local, Arc::clone(&allowance), Arc::clone(&self.journal));
+        let driver =
+            Driver::new(local, Arc::clone(&allowance), Arc::clone(&self.progress), journal.clone());
 
         let sandbox =
             attempt.sandbox(0, allowance, Arc::default(), [0; 3], Some(self.host.clone()));
-        let exit = sandbox.run(driver, Entry::Main)?;
-        let rows = exit.role.finish(exit.result);
-        rows.map_err(|fault| self.journal.lock().with_interrupted_tasks(fault))
+        let mut exit = sandbox.run(driver, Entry::Main { journal: journal.clone() })?;
+        if let Some(journal) = journal.filter(|_| stop.check().is_ok()) {
+            exit.result = journal.note_exit(exit.result);
+        }
+        let retain_blocks = self.may_be_resumed(exit.result.as_ref().err());
+        let rows = exit.role.finish(exit.result, retain_blocks);
+        rows.map_err(|fault| self.progress.lock().with_interrupted_tasks(fault))
+    }
+
+    /// Whether the attempt ended so that a later one may use its journal and its blocks.
+    fn may_be_resumed(&self, fault: Option<&Fault>) -> bool {
+        let codes = [code::CANCELLED, code::IO, code::WORKER_LOST];
+        fault.is_some_and(|fault| codes.contains(&fault.code.as_str()))
+            && self.journal.as_ref().is_some_and(|journal| journal.is_due())
+    }
+
+    /// Takes the attempt's error, and says whether a later attempt may resume from the journal.
+    fn settle_journal(&self, fault: Option<&Fault>) -> bool {
+        let Some(writer) = &self.journal else { return false };
+        if self.may_be_resumed(fault) {
+            return true;
+        }
+        if let Some(fault) = fault.filter(|fault| fault.code == journal::UNUSABLE) {
+            let line = format!(
+                "wisk: the job starts from the top, since its journal cannot be used: {fault}\n"
+            );
+            self.log.lock().write(&line).ok();
+        }
+        match fault.map(|fault| fault.code.as_str()) {
+            Some(journal::UNUSABLE | code::NONDETERMINISTIC) => writer.truncate(0),
+            _ => writer.close(),
+        }
+        false
     }
 }
 
@@ -178,7 +245,9 @@ impl Drop for Job {
 fn outcome_of(result: Result<ResultRows, Fault>) -> Outcome {
     match result {
         Ok(rows) => Outcome::Succeeded { rows },
-        Err(fault) if fault.code == code::CANCELLED => Outcome::Stopped,
+        Err(fault) if [code::CANCELLED, journal::UNUSABLE].contains(&fault.code.as_str()) => {
+            Outcome::Stopped
+        }
         Err(fault) if is_clusters_fault(&fault) => Outcome::Retry(fault),
         Err(fault) => Outcome::Failed(fault),
     }

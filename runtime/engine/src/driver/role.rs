@@ -1,23 +1,28 @@
 //! The requests that only a driver may make.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use wisk_abi::{Action, ActionDone, CacheKey, Fault, JOB_ROWS, Request, StreamId, code};
+use wisk_abi::{Action, ActionDone, Fault, JOB_ROWS, RddId, Request, ShuffleId, StreamId, code};
 
 use super::action::Runner;
-use super::journal::Journal;
+use super::checkpoint;
+use super::earlier_blocks::EarlierBlocks;
+use super::entries::ActionEntry;
+use super::progress_tracker::ProgressTracker;
+use super::results::ActionResults;
 use super::rows::{ResultRows, Rows};
 use super::tally::Work;
 use crate::attempt::{Attempt, bookkeeping_bytes};
 use crate::blocks::{BlockWriter, Kind};
-use crate::executor::{Fetcher, LocalExecutor};
+use crate::executor::LocalExecutor;
 use crate::fault::internal;
-use crate::plan::{Plan, malformed};
-use crate::sandbox::{Allowance, Call, Role, Snapshot, Stream};
-use crate::scheduler::{BlockRef, Event, ExecutorId};
+use crate::journal::Journal;
+use crate::plan::Plan;
+use crate::sandbox::{Allowance, Call, Image, Role, Snapshot, Stream};
+use crate::scheduler::{Event, Owner};
 
 /// How often a checkpoint is computed, if its partitions are lost before they are copied.
 const MOST_CHECKPOINT_TRIES: u32 = 4;
@@ -28,6 +33,11 @@ pub(super) struct Driver {
     runner: Runner,
     actions_begun: u32,
     rows: Rows,
+    journal: Option<Arc<Journal>>,
+    /// In a resumed attempt, until the first action that is not replayed.
+    earlier_blocks: Option<EarlierBlocks>,
+    /// The journal's file of each checkpoint that is in use.
+    checkpoints: HashMap<RddId, String>,
 }
 
 impl Role for Driver {
@@ -35,27 +45,14 @@ impl Role for Driver {
         let stop = self.attempt.stop.clone();
         match request {
             Request::RunAction(action) => {
-                let done =
-                    self.run_action(action, call).map_err(|fault| match fault.code.as_str() {
-                        // A driver that handled these would go on without some of its data.
-                        code::WORKER_LOST | code::NONDETERMINISTIC | code::ABI_MISUSE => {
-                            stop.raise(fault)
-                        }
-                        _ => fault,
-                    })?;
+                let done = self.action(action, call).map_err(|fault| self.raise_if_fatal(fault))?;
                 return serde_json::to_value(done).map_err(internal);
             }
-            Request::Release { rdds, shuffles } => {
-                let cached = rdds.iter().copied().map(Work::Cache);
-                let gone: HashSet<_> =
-                    cached.chain(shuffles.iter().copied().map(Work::Shuffle)).collect();
-                self.runner.tally.retain(|work| !gone.contains(&work));
-                self.runner.feed(Event::Release { rdds, shuffles }, None);
-            }
+            Request::Release { rdds, shuffles } => self.release(rdds, shuffles)?,
             Request::Accumulate { counters, .. } => {
                 let tally = &mut self.runner.tally;
                 tally.add(counters, &self.attempt.limits).map_err(|fault| stop.raise(fault))?;
-                self.runner.journal.lock().counters_changed(&tally.totals);
+                self.runner.progress.lock().counters_changed(&tally.totals);
             }
             _ => return Err(stop.misuse("the driver made a request that only a task may")),
         }
@@ -77,21 +74,66 @@ impl Driver {
     pub fn new(
         local: LocalExecutor,
         allowance: Arc<Allowance>,
-        journal: Arc<Mutex<Journal>>,
+        progress: Arc<Mutex<ProgressTracker>>,
+        journal: Option<Arc<Journal>>,
     ) -> Self {
         let attempt = Arc::clone(&local.attempt);
-        let runner = Runner::new(local, journal);
-        let rows = Rows::new(attempt.blocks.create(Kind::Rows));
-        Self { attempt, allowance, runner, actions_begun: 0, rows }
+        let is_resumed = journal.as_ref().is_some_and(|journal| journal.is_replaying());
+        if !is_resumed {
+            attempt.blocks.keep_only(&[]);
+        }
+        Self {
+            runner: Runner::new(local, progress, journal.clone()),
+            rows: Rows::new(attempt.blocks.create(Kind::Rows)),
+            actions_begun: 0,
+            earlier_blocks: is_resumed.then(EarlierBlocks::default),
+            checkpoints: HashMap::new(),
+            attempt,
+            allowance,
+            journal,
+        }
     }
 
     /// Takes how `main` ended.
-    pub fn finish(self, exit: Result<(), Fault>) -> Result<ResultRows, Fault> {
-        self.runner.fleet.disband(exit.is_ok());
+    pub fn finish(self, exit: Result<(), Fault>, retain_blocks: bool) -> Result<ResultRows, Fault> {
+        self.runner.fleet.disband(exit.is_ok(), retain_blocks);
         exit.and_then(|()| self.rows.finish())
     }
 
-    fn run_action(&mut self, action: Action, call: Call) -> Result<ActionDone, Fault> {
+    /// A driver that handled these would go on without some of its data.
+    fn raise_if_fatal(&self, fault: Fault) -> Fault {
+        match fault.code.as_str() {
+            code::WORKER_LOST | code::NONDETERMINISTIC | code::ABI_MISUSE => {
+                self.attempt.stop.raise(fault)
+            }
+            _ => fault,
+        }
+    }
+
+    fn release(&mut self, rdds: Vec<RddId>, shuffles: Vec<ShuffleId>) -> Result<(), Fault> {
+        if let Some(journal) = &self.journal {
+            let files = rdds.iter().filter_map(|rdd| self.checkpoints.remove(rdd));
+            match journal.replay()? {
+                Some(ActionEntry::Release) => files.for_each(drop),
+                Some(_) => return Err(journal.mismatch()),
+                None => {
+                    journal.record(&ActionEntry::Release);
+                    files.for_each(|file| journal.remove_checkpoint(file));
+                }
+            }
+        }
+        if let Some(earlier) = &mut self.earlier_blocks {
+            rdds.iter().for_each(|rdd| earlier.release(Owner::Cache(*rdd)));
+            shuffles.iter().for_each(|shuffle| earlier.release(Owner::Shuffle(*shuffle)));
+        }
+        let cached = rdds.iter().copied().map(Work::Cache);
+        let gone: HashSet<_> = cached.chain(shuffles.iter().copied().map(Work::Shuffle)).collect();
+        self.runner.tally.retain(|work| !gone.contains(&work));
+        self.runner.feed(Event::Release { rdds, shuffles }, None);
+        Ok(())
+    }
+
+    fn action(&mut self, action: Action, call: Call) -> Result<ActionDone, Fault> {
         let is_checkpoint = action.checkpoint;
         let plan = Arc::new(Plan::new(action, &self.attempt.limits)?);
         if plan.host_bytes() > bookkeeping_bytes(&self.attempt.info) {
@@ -99,22 +141,32 @@ impl Driver {
                 use fewer partitions, cut the lineage with `checkpoint`, or raise `memory_mb`";
             return Err(Fault::new(code::PLAN_TOO_LARGE, message));
         }
-        // The last one goes first, so that two large ones are not held at once.
-        *self.attempt.snapshot.lock() = None;
-        let snapshot = Arc::new(Snapshot::take(call.image, &self.attempt.limits, |bytes| {
-            self.attempt.snapshot_file(bytes)
-        })?);
-
-        let mut results = self.run_plan(&plan, &snapshot)?;
-        let mut tries = 1;
-        while is_checkpoint && !self.bring_home(&plan)? {
-            if tries == MOST_CHECKPOINT_TRIES {
-                let message = format!("the checkpoint at {} was lost too many times", plan.site);
-                return Err(Fault::new(code::WORKER_LOST, message));
+        self.runner.wait_for_backlog()?;
+        let (pages, mut results) = (call.image.used_pages(), self.next_results(&plan));
+        let recorded_end = match self.journal.clone() {
+            Some(journal) => self.replay(&journal, &plan, call.image.hash(&pages), &mut results)?,
+            None => None,
+        };
+        let ended = match recorded_end {
+            Some(end) => end.map(|file| (results.frames, file)),
+            None => {
+                let ended = self.run(&plan, (call.image, &pages), results, is_checkpoint);
+                let ended = ended.map_err(|fault| match &self.journal {
+                    // Such a stream held the snapshot of a table, which went with the earlier attempt.
+                    Some(journal) if fault.code == code::IO && call.streams.has_replayed() => {
+                        journal.give_up(fault)
+                    }
+                    _ => self.raise_if_fatal(fault),
+                });
+                let end = ended.as_ref().map(|(_, file)| file.clone()).map_err(Fault::clone);
+                self.record(&ActionEntry::End(end));
+                ended
             }
-            tries += 1;
-            results = self.run_plan(&plan, &snapshot)?;
-        }
+        };
+        self.runner.tally.retain(|work| !matches!(work, Work::Result(_)));
+        let (results, checkpoint_file) = ended?;
+        let rdd = plan.last_rdd(plan.result_stage()).id;
+        self.checkpoints.extend(checkpoint_file.map(|file| (rdd, file)));
 
         let mut open = |writer: BlockWriter| {
             call.streams.open(Stream::Reading(Box::new(writer.finish()?.frames())))
@@ -132,65 +184,98 @@ impl Driver {
         })
     }
 
-    fn run_plan(
-        &mut self,
-        plan: &Arc<Plan>,
-        snapshot: &Arc<Snapshot>,
-    ) -> Result<BlockWriter, Fault> {
-        self.runner.wait_for_backlog()?;
+    fn next_results(&mut self, plan: &Plan) -> ActionResults {
         let number = self.actions_begun;
         self.actions_begun = number.saturating_add(1);
-        *self.attempt.snapshot.lock() = Some((number, Arc::clone(snapshot)));
-        let Attempt { resources, stop, .. } = &*self.attempt;
-        let run = || self.runner.run(number, plan);
-        let results = resources.while_driver_blocks(self.allowance.used_bytes(), stop, run);
-        self.runner.tally.retain(|work| work != Work::Result(number));
-        results
+        ActionResults::new(number, plan, &self.attempt.blocks)
     }
 
-    /// Copies a checkpoint's partitions to this worker, which only the attempt itself can lose.
-    /// Returns false if one was lost first.
-    fn bring_home(&mut self, plan: &Plan) -> Result<bool, Fault> {
-        let rdd = plan.last_rdd(plan.result_stage());
-        if !rdd.cached {
-            return Err(malformed("a checkpoint is not cached"));
-        }
-        let fleet = &self.runner.fleet;
-        let fetcher =
-            Fetcher::new(&fleet.local, &fleet.directory, ExecutorId::LOCAL, &self.allowance);
-        for &partition in &plan.partitions {
-            let key = CacheKey { rdd: rdd.id, partition };
-            if !self.runner.scheduler.was_ever_cached(key) {
-                return Err(malformed("a checkpoint's task did not cache its partition"));
-            }
-            let Some(at) = self.runner.scheduler.cached(key) else { return Ok(false) };
-            if at.executor == ExecutorId::LOCAL {
-                continue;
-            }
-            let event = match (self.copy(&fetcher, at), fetcher.unreachable()) {
-                (Ok(to), _) => Event::Moved { key, to },
-                (Err(_), Some(holder)) => Event::Lost(holder),
-                (Err(fault), None) => return Err(fault),
-            };
-            self.runner.feed(event, None);
-            if fetcher.unreachable().is_some() {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+    fn record(&self, entry: &ActionEntry) {
+        self.journal.iter().for_each(|journal| journal.record(entry));
     }
 
-    fn copy(&self, fetcher: &Arc<Fetcher>, from: BlockRef) -> Result<BlockRef, Fault> {
-        let mut source = fetcher.open(vec![from], 0, Kind::Cache)?;
-        let mut copy = self.attempt.blocks.create(Kind::Cache);
-        let mut frame = Vec::new();
-        while let len @ 1.. = source.read(&mut frame)? {
-            match frame.get(..len) {
-                Some(frame) => copy.write(0, frame)?,
-                None => frame.resize(len, 0),
+    /// Adds to `results` what earlier attempts did of the action, and returns its end if they got there.
+    fn replay(
+        &mut self,
+        journal: &Journal,
+        plan: &Plan,
+        memory_hash: u64,
+        results: &mut ActionResults,
+    ) -> Result<Option<Result<Option<String>, Fault>>, Fault> {
+        match journal.replay()? {
+            Some(ActionEntry::Start { memory_hash: recorded }) if recorded == memory_hash => {}
+            Some(_) => return Err(journal.mismatch()),
+            None => journal.record(&ActionEntry::Start { memory_hash }),
+        }
+        journal.note_action();
+        while let Some(entry) = journal.replay()? {
+            let (runner, earlier) = (&mut self.runner, self.earlier_blocks.get_or_insert_default());
+            match entry {
+                ActionEntry::Task { result, blocks, .. } => {
+                    earlier.add(blocks);
+                    if results.add(result, &mut runner.tally, &self.attempt.limits) {
+                        runner.progress.lock().counters_changed(&runner.tally.totals);
+                    }
+                }
+                ActionEntry::Moved(blocks) => earlier.add(blocks),
+                ActionEntry::Rerun => {
+                    runner.progress.lock().action_replayed(results.number, plan, &Ok(()));
+                    *results = self.next_results(plan);
+                }
+                ActionEntry::End(end) => {
+                    // This worker may have less room for the results than the last had.
+                    if let (Ok(_), Some(fault)) = (&end, results.refusal.take()) {
+                        return Err(journal.end_attempt(fault));
+                    }
+                    let result = end.as_ref().map(drop).map_err(Fault::clone);
+                    runner.progress.lock().action_replayed(results.number, plan, &result);
+                    return Ok(Some(end));
+                }
+                ActionEntry::Start { .. } | ActionEntry::Release => return Err(journal.mismatch()),
             }
         }
-        let block = self.attempt.blocks.keep(copy.finish()?).block;
-        Ok(BlockRef { executor: ExecutorId::LOCAL, block })
+        if let Some(earlier) = self.earlier_blocks.take() {
+            let (number, Plan { name, site, .. }) = (results.number, plan);
+            // A note must not fail a job whose log is at its limit.
+            self.attempt
+                .log(&format!("wisk: resuming at action {number}, `{name}` at {site}\n"))
+                .ok();
+            let restored = earlier.restore(&self.checkpoints, journal, &mut self.runner);
+            restored.map_err(|fault| journal.end_attempt(fault))?;
+        }
+        Ok(None)
+    }
+
+    /// Runs the tasks that `results` lacks. Returns its frames and, for a checkpoint, the journal's file.
+    fn run(
+        &mut self,
+        plan: &Arc<Plan>,
+        (image, used_pages): (Image, &[usize]),
+        mut results: ActionResults,
+        is_checkpoint: bool,
+    ) -> Result<(BlockWriter, Option<String>), Fault> {
+        let attempt = Arc::clone(&self.attempt);
+        // The last one goes first, so that two large ones are not held at once.
+        *attempt.snapshot.lock() = None;
+        let create = |bytes| attempt.snapshot_file(bytes);
+        let snapshot = Arc::new(Snapshot::take(image, used_pages, &attempt.limits, create)?);
+        for _ in 0..MOST_CHECKPOINT_TRIES {
+            *attempt.snapshot.lock() = Some((results.number, Arc::clone(&snapshot)));
+            let (used_bytes, run) =
+                (self.allowance.used_bytes(), || self.runner.run(plan, results));
+            let frames = attempt.resources.while_driver_blocks(used_bytes, &attempt.stop, run)?;
+            if !is_checkpoint {
+                return Ok((frames, None));
+            }
+            if let Some(partitions) =
+                checkpoint::copy_to_driver(&mut self.runner, &self.allowance, plan)?
+            {
+                return Ok((frames, self.journal.as_ref().map(|it| it.add_checkpoint(partitions))));
+            }
+            self.record(&ActionEntry::Rerun);
+            results = self.next_results(plan);
+        }
+        let message = format!("the checkpoint at {} was lost too many times", plan.site);
+        Err(Fault::new(code::WORKER_LOST, message))
     }
 }

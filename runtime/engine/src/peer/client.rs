@@ -39,8 +39,8 @@ impl Peer {
     }
 
     /// Tells the worker that the attempt is over.
-    pub fn end_attempt(&self) {
-        self.tell(End);
+    pub fn end_attempt(&self, retain_blocks: bool) {
+        self.tell(End { retain_blocks });
     }
 
     pub fn is_far(&self) -> bool {

@@ -57,9 +57,10 @@ impl RemoteExecutor {
 
     /// Tells the workers that the attempt is over, and waits a while for their tasks to stop and
     /// for their last log lines.
-    pub fn end_all(executors: &[Self], patience: Duration) {
+    pub fn end_all(executors: &[Self], retain_blocks: bool, patience: Duration) {
         let since = Instant::now();
-        let replies: Vec<_> = executors.iter().map(|it| it.link.peer.start(End)).collect();
+        let replies: Vec<_> =
+            executors.iter().map(|it| it.link.peer.start(End { retain_blocks })).collect();
         for (executor, reply) in executors.iter().zip(replies) {
             let left = patience.saturating_sub(since.elapsed());
             if let Ok(relayed) = reply.wait_for(left, &Stop::default()) {

@@ -1,5 +1,6 @@
 //! What engines say to each other. The service only carries the bytes.
 
+mod block_copy;
 mod client;
 mod executor;
 mod members;
@@ -19,7 +20,7 @@ pub(crate) use executor::RemoteExecutor;
 pub(crate) use members::Members;
 pub(crate) use server::{Hosted, serve};
 pub(crate) use shuffle_locations::PublishedLocations;
-pub(crate) use wire::{Enlist, Fetch, Payload};
+pub(crate) use wire::{CopyBlocks, Enlist, Enlisted, Fetch, Payload};
 
 /// A worker that runs tasks and serves blocks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

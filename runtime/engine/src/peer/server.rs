@@ -6,14 +6,15 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use wisk_abi::{Fault, code};
 
+use super::block_copy::{BlockPiece, copy_blocks};
 use super::client::PATIENCE;
 use super::relay::{Received, Relayed, Unconfirmed};
 use super::shuffle_locations::{CachedLocations, Locations};
 use super::wire::{
-    self, End, Envelope, Free, GetChunks, GetFile, GetLocations, GetManifest, GetModule, Launch,
-    Message, Ping, Pong, Request,
+    self, End, Envelope, Free, GetBlock, GetChunks, GetFile, GetLocations, GetManifest, GetModule,
+    Launch, Message, Ping, Pong, Request,
 };
-use super::{Enlist, Fetch, Payload, Peer};
+use super::{CopyBlocks, Enlist, Enlisted, Fetch, Payload, Peer};
 use crate::AttemptId;
 use crate::attempt::{Attempt, AttemptParts};
 use crate::engine::Worker;
@@ -106,10 +107,10 @@ async fn answer(worker: &Arc<Worker>, envelope: Envelope) -> Result<Bytes, Fault
             };
             blocking::<Free>(free).await
         }
-        Request::End(End) => {
+        Request::End(End { retain_blocks }) => {
             let hosted = hosted()?;
             let end = move || {
-                worker.end_attempt(id);
+                worker.end_attempt(id, retain_blocks);
                 hosted.relayed(Received::default())
             };
             blocking::<End>(end).await
@@ -143,6 +144,16 @@ async fn answer(worker: &Arc<Worker>, envelope: Envelope) -> Result<Bytes, Fault
             blocking::<GetChunks>(move || Ok(Payload::pack(snapshot.read(&indices)?, compress)))
                 .await
         }
+        Request::CopyBlocks(CopyBlocks { from, blocks }) => {
+            let attempt = hosted()?.attempt;
+            let from = Peer::new(&worker, &from, id).ok_or_else(|| internal("no network"))?;
+            blocking::<CopyBlocks>(move || Ok(copy_blocks(&attempt, &from, &blocks))).await
+        }
+        Request::GetBlock(request) => {
+            let block = hosted()?.attempt.blocks.get(request.block);
+            let read = move || block.map(|block| BlockPiece::read(block, &request)).transpose();
+            blocking::<GetBlock>(read).await
+        }
         Request::Fetch(fetch) => {
             let attempt = hosted()?.attempt;
             blocking::<Fetch>(move || Batch::gather(&attempt.blocks, &fetch)).await
@@ -174,11 +185,11 @@ fn snapshot_of(attempt: &Attempt, action: u32) -> Result<Arc<Snapshot>, Fault> {
 }
 
 /// Answers once the module is compiled, so that no task waits here for what the driver could run.
-fn enlist(worker: &Worker, request: Enlist, stop: &Stop) -> Result<u32, Fault> {
-    let Enlist { spec, info, driver } = request;
+fn enlist(worker: &Worker, request: Enlist, stop: &Stop) -> Result<Enlisted, Fault> {
+    let Enlist { spec, info, driver, earlier_blocks } = request;
     let driver = Peer::new(worker, &driver, spec.id).ok_or_else(|| internal("no network"))?;
     // A driver asks again only after it has given this worker up, with all that it held.
-    worker.end_attempt(spec.id);
+    worker.end_attempt(spec.id, false);
     let resources = worker.resources.enlist(&spec, info.memory_bytes).ok_or_else(|| {
         Fault::new(code::OUT_OF_MEMORY, "the worker has no room for the job's tasks")
     })?;
@@ -200,10 +211,11 @@ fn enlist(worker: &Worker, request: Enlist, stop: &Stop) -> Result<u32, Fault> {
     })?;
     stop.check()?;
     let other_tasks = attempt.resources.tasks_of_others();
+    let earlier_blocks = attempt.blocks.keep_only(&earlier_blocks);
     let (log, locations, fetching) = Default::default();
     let driver = RemoteDriver { peer: driver, log, locations, fetching };
     worker.host(Hosted { attempt, driver: Some(Arc::new(driver)) });
-    Ok(other_tasks)
+    Ok(Enlisted { other_tasks, earlier_blocks })
 }
 
 /// If the driver hangs up, this future is dropped and the task stops.

@@ -1,5 +1,6 @@
 //! The messages between engines, and their encoding.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use wisk_abi::{Fault, JobInfo, code};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::block_copy::BlockPiece;
 use super::relay::{Received, Relayed};
 use super::shuffle_locations::Locations;
-use crate::blocks::BlockId;
+use crate::blocks::{BlockId, Kind, Made};
 use crate::executor::{Batch, Report, Task};
 use crate::fault::internal;
 use crate::sandbox::Manifest;
@@ -20,7 +22,7 @@ use crate::{AttemptId, JobSpec, Member};
 
 /// The first byte of every message. Workers of different versions do not share a job's tasks.
 /// Change it with any type that these messages hold.
-const VERSION: u8 = 5;
+const VERSION: u8 = 6;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Envelope {
@@ -53,7 +55,7 @@ macro_rules! messages {
 }
 
 messages! {
-    Enlist -> u32,
+    Enlist -> Enlisted,
     Launch -> (Report, Relayed),
     Ping -> Pong,
     Free -> (),
@@ -64,15 +66,26 @@ messages! {
     GetManifest -> Manifest,
     GetChunks -> Payload,
     Fetch -> Option<Batch>,
+    CopyBlocks -> Vec<BlockId>,
+    GetBlock -> Option<BlockPiece>,
 }
 
-/// From a driver: get ready to run this attempt's tasks. The reply says how many tasks other
-/// jobs have there.
+/// From a driver: get ready to run this attempt's tasks.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Enlist {
     pub spec: Box<JobSpec>,
     pub info: JobInfo,
     pub driver: Member,
+    /// Those of the job's earlier attempts that are still wanted. Any others are freed.
+    pub earlier_blocks: Vec<Made>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Enlisted {
+    /// How many tasks other jobs have there.
+    pub other_tasks: u32,
+    /// Those of the wanted blocks that it has.
+    pub earlier_blocks: HashSet<BlockId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -98,9 +111,25 @@ pub(crate) struct Pong {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Free(pub Vec<BlockId>);
 
-/// From a driver: stop the attempt's tasks and free its blocks.
+/// From a driver: stop the attempt's tasks and free its blocks or retain them for the next.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct End;
+pub(crate) struct End {
+    pub retain_blocks: bool,
+}
+
+/// From a driver: copy these blocks from another worker. The reply has the ids of the first few copies.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CopyBlocks {
+    pub from: Member,
+    pub blocks: Vec<(BlockId, Kind)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GetBlock {
+    pub block: BlockId,
+    pub skip_frames: usize,
+    pub compress: bool,
+}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct GetModule {

@@ -6,9 +6,10 @@ use serde_json::Value;
 use wasmtime::{Caller, Linker, WasmBacktrace};
 use wasmtime_wasi::HostMonotonicClock;
 use wisk_abi::{Fault, IMPORT_MODULE, Request, StreamId, code};
-use wisk_data::{Meter, Outcome};
+use wisk_data::Meter;
 
 use super::failure::{self, Reported};
+use super::replay::Answer;
 use super::snapshot::bits_of;
 use super::{Call, Guest, Image, Stream, span};
 use crate::fault::{internal, over_limit, storable};
@@ -81,11 +82,16 @@ fn read(mut caller: Caller<Guest>, stream: u32, buffer: u32, len: u32) -> wasmti
     let buffer = &mut memory[buffer];
     guest.note_use_of(StreamId(stream));
     let stop = &guest.sandbox.allowance.stop;
-    let result = match guest.streams.get(StreamId(stream)) {
-        Some(Stream::Input(file)) => file.read(buffer).inspect(|&read| {
+    let result = match (guest.streams.get(StreamId(stream)), &guest.replay) {
+        (Some(file @ (Stream::Input(_) | Stream::Replayed(_))), Some(replay)) => {
+            replay.read(&mut guest.sandbox.access, (StreamId(stream), file), buffer)
+        }
+        (Some(Stream::Input(file)), None) => file.read(buffer).inspect(|&read| {
             guest.input_bytes += if read <= buffer.len() { read as u64 } else { 0 };
         }),
-        Some(Stream::Reading(blocks)) => blocks.read(buffer).map_err(|fault| stop.raise(fault)),
+        (Some(Stream::Reading(blocks)), _) => {
+            blocks.read(buffer).map_err(|fault| stop.raise(fault))
+        }
         _ => Err(stop.misuse(format!("stream {stream} is not open for reading"))),
     };
     guest.answer(result)
@@ -145,11 +151,17 @@ impl Guest {
     fn perform(&mut self, request: Request, body: &[u8], image: Image) -> Result<Value, Fault> {
         match request {
             Request::JobInfo => serde_json::to_value(&self.sandbox.attempt.info).map_err(internal),
-            Request::Data(request) => match self.sandbox.access.handle(request, body)? {
-                Outcome::Reply(reply) => Ok(reply),
-                Outcome::Source(source) => self.streams.reply_with(Stream::Input(source)),
-                Outcome::Sink(sink) => self.streams.reply_with(Stream::Output(sink)),
-            },
+            Request::Data(request) => {
+                let access = &mut self.sandbox.access;
+                let answer = match &mut self.replay {
+                    Some(replay) => replay.data_request(access, request, body)?,
+                    None => access.handle(request, body)?.into(),
+                };
+                match answer {
+                    Answer::Reply(reply) => Ok(reply),
+                    Answer::Stream(stream) => self.streams.reply_with(stream),
+                }
+            }
             Request::Finish(id) if matches!(self.streams.get(id), Some(Stream::Output(_))) => {
                 match self.streams.take(id) {
                     Some(Stream::Output(sink)) => sink.finish(),

@@ -18,6 +18,8 @@ pub(super) struct Console {
     buffer: Vec<u8>,
     logged: usize,
     stderr_tail: VecDeque<u8>,
+    /// What is written now was logged by an earlier attempt.
+    pub is_replaying: bool,
 }
 
 impl Console {
@@ -29,7 +31,9 @@ impl Console {
             self.stderr_tail.extend(bytes);
             self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(kept));
         }
-        self.push(bytes, secrets).map_or(Ok(()), |text| attempt.log(&text))
+        self.push(bytes, secrets)
+            .filter(|_| !self.is_replaying)
+            .map_or(Ok(()), |text| attempt.log(&text))
     }
 
     /// Ends a line that the guest left unfinished.

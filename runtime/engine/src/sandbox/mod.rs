@@ -10,6 +10,7 @@ mod interrupt;
 mod mapping;
 mod memory;
 mod page_map;
+mod replay;
 mod runtime;
 mod sample_clock;
 mod sampler;
@@ -32,6 +33,7 @@ use interrupt::Attached;
 pub(crate) use interrupt::Interrupt;
 use mapping::PollPage;
 pub use mapping::check_address_space;
+use replay::Replay;
 pub(crate) use runtime::{FEATURES, Program, Runtime, thread_stack_bytes, wasm_engine};
 pub(crate) use sample_clock::MOST_TICKS;
 use sampler::Sampler;
@@ -43,6 +45,7 @@ use wasi::Wasi;
 
 use crate::attempt::Attempt;
 use crate::fault::{internal, io};
+use crate::journal::Journal;
 
 pub(crate) const MAIN_EXPORT: &str = "_start";
 
@@ -64,8 +67,16 @@ pub(crate) struct Call<'a> {
 }
 
 pub(crate) enum Entry<'a> {
-    Main,
-    Task { snapshot: &'a Snapshot, stage: u32, shuffle: u32, partition: u32 },
+    /// `wisk run` keeps no journal.
+    Main {
+        journal: Option<Arc<Journal>>,
+    },
+    Task {
+        snapshot: &'a Snapshot,
+        stage: u32,
+        shuffle: u32,
+        partition: u32,
+    },
 }
 
 pub(crate) struct Sandbox {
@@ -87,6 +98,8 @@ pub(crate) struct Guest {
     wasi: Wasi,
     /// Only a task of a job that is profiled has one.
     sampler: Option<Sampler>,
+    /// Only a driver that has a journal has one.
+    replay: Option<Replay>,
     /// What `reply` copies out.
     reply: Vec<u8>,
     /// The last fault that the guest was told of, and may die of.
@@ -106,10 +119,13 @@ impl Sandbox {
     pub fn run<R: Role>(self, role: R, entry: Entry) -> Result<Exit<R>, Fault> {
         let attempt = Arc::clone(&self.attempt);
         let (program, tenant) = (&attempt.program, attempt.spec.tenant.as_deref());
-        let (snapshot, wasi) = match entry {
-            Entry::Main => (&program.initial, Wasi::new(0, 0)),
-            Entry::Task { snapshot, .. } => {
-                (snapshot, Wasi::new(snapshot.clock_now(), snapshot.descriptors_in_use))
+        let (snapshot, wasi, replay) = match &entry {
+            Entry::Main { journal } => {
+                let clock = journal.as_ref().map_or(0, |it| it.earlier_time().as_nanos() as u64);
+                (&program.initial, Wasi::new(clock, 0), journal.clone().map(Replay::new))
+            }
+            &Entry::Task { snapshot, .. } => {
+                (snapshot, Wasi::new(snapshot.clock_now(), snapshot.descriptors_in_use), None)
             }
         };
         let sampler = match (&attempt.profiler, &entry) {
@@ -129,6 +145,7 @@ impl Sandbox {
             streams: Streams::new(&self.allowance, self.attempt.limits.streams),
             wasi,
             sampler,
+            replay,
             reply: Vec::new(),
             last_answered: None,
             was_refused_memory: false,
@@ -149,7 +166,7 @@ impl Sandbox {
                     &mut store,
                     ran,
                     attached.stopped_by(),
-                    matches!(entry, Entry::Main),
+                    matches!(entry, Entry::Main { .. }),
                 )
             });
             (store.into_data(), result)
@@ -191,7 +208,7 @@ fn restore(
 
 fn enter(store: &mut Store<Guest>, instance: Instance, entry: &Entry) -> wasmtime::Result<()> {
     match *entry {
-        Entry::Main => instance.get_typed_func(&mut *store, MAIN_EXPORT)?.call(store, ()),
+        Entry::Main { .. } => instance.get_typed_func(&mut *store, MAIN_EXPORT)?.call(store, ()),
         Entry::Task { shuffle, partition, .. } => {
             let stop = store.data().sandbox.allowance.stop.clone();
             let task = instance.get_typed_func(&mut *store, TASK_EXPORT);

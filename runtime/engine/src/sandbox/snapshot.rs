@@ -12,6 +12,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use wasmtime::{Global, Memory, Store, V128, Val, ValType};
 use wisk_abi::{Fault, code};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Guest;
 use super::mapping::Reservation;
@@ -34,6 +35,24 @@ pub(crate) struct Image<'a> {
     pub globals: Vec<u128>,
     pub clock_nanos: u64,
     pub descriptors_in_use: u32,
+}
+
+impl Image<'_> {
+    /// The pages that are not all zeros.
+    pub fn used_pages(&self) -> Vec<usize> {
+        let pages = self.memory.chunks(PAGE).enumerate();
+        pages.filter(|(_, page)| **page != [0; PAGE]).map(|(index, _)| index).collect()
+    }
+
+    /// The same for two drivers that are in the same state.
+    pub fn hash(&self, used_pages: &[usize]) -> u64 {
+        let globals: Vec<_> = self.globals.iter().flat_map(|global| global.to_le_bytes()).collect();
+        let start = xxh3_64_with_seed(&globals, self.memory.len() as u64);
+        used_pages.chunk_by(|a, b| a + 1 == *b).fold(start, |hash, run| {
+            let bytes = &self.memory[run[0] * PAGE..][..run.len() * PAGE];
+            xxh3_64_with_seed(bytes, hash ^ run[0] as u64)
+        })
+    }
 }
 
 /// Where a snapshot's bytes go.
@@ -80,15 +99,14 @@ pub(crate) struct Manifest {
 }
 
 impl Snapshot {
+    /// `used` are the image's [`Image::used_pages`].
     /// `create` is given the most that the file can come to hold: a task that touches a hole fills it.
     pub fn take(
         image: Image,
+        used: &[usize],
         limits: &Limits,
         create: impl FnOnce(u64) -> io::Result<SnapshotFile>,
     ) -> Result<Self, Fault> {
-        let pages = image.memory.chunks(PAGE).enumerate();
-        let used: Vec<usize> =
-            pages.filter(|(_, page)| **page != [0; PAGE]).map(|(index, _)| index).collect();
         if (used.len() * PAGE) as u64 > mib(limits.snapshot_mb) {
             let what = format!(
                 "the driver's memory holds {} MiB, which every task would inherit",
@@ -289,7 +307,8 @@ mod tests {
 
     fn snapshot_of(memory: &[u8]) -> Snapshot {
         let image = Image { memory, globals: vec![7], clock_nanos: 0, descriptors_in_use: 0 };
-        Snapshot::take(image, &Limits::default(), |_| SnapshotFile::in_memory(None)).unwrap()
+        let used = image.used_pages();
+        Snapshot::take(image, &used, &Limits::default(), |_| SnapshotFile::in_memory(None)).unwrap()
     }
 
     #[test]

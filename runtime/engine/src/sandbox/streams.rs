@@ -8,6 +8,7 @@ use wisk_abi::{CacheKey, Fault, JOB_ROWS, StreamId, code};
 use wisk_data::{Sink, Source};
 
 use super::Allowance;
+use super::replay::ReplayedInput;
 use crate::blocks::{Block, BlockWriter};
 use crate::fault::over_limit;
 use crate::stop::Stop;
@@ -15,6 +16,8 @@ use crate::stop::Stop;
 pub(crate) enum Stream {
     /// One of the user's files. Its faults are the guest's to handle.
     Input(Box<dyn Source>),
+    /// The same, while its frames come from the journal.
+    Replayed(Box<ReplayedInput>),
     Output(Box<dyn Sink>),
     /// Blocks. Their faults end the sandbox.
     Reading(Box<dyn Source>),
@@ -58,6 +61,11 @@ impl Streams {
 
     pub fn get(&mut self, id: StreamId) -> Option<&mut Stream> {
         self.open.get_mut(&id)
+    }
+
+    /// Whether one that an earlier attempt opened is still open.
+    pub fn has_replayed(&self) -> bool {
+        self.open.values().any(|stream| matches!(stream, Stream::Replayed(_)))
     }
 
     pub fn take(&mut self, id: StreamId) -> Option<Stream> {

@@ -77,6 +77,10 @@ impl Executors {
         self.all.get(&id).is_some_and(|executor| executor.draining)
     }
 
+    pub fn draining(&self) -> impl Iterator<Item = ExecutorId> {
+        self.all.iter().filter(|(_, executor)| executor.draining).map(|(id, _)| *id)
+    }
+
     /// Whether it takes another task, if each slot may have `depth` of them.
     pub fn has_room(&self, id: ExecutorId, depth: u32) -> bool {
         self.all.get(&id).is_some_and(|executor| {

@@ -35,6 +35,36 @@ pub(crate) struct BlockRef {
     pub block: BlockId,
 }
 
+/// What a block is part of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) enum Owner {
+    Shuffle(ShuffleId),
+    Cache(RddId),
+}
+
+/// One partition of a shuffle's map side or of a cached RDD.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Part {
+    pub owner: Owner,
+    /// How many the owner has.
+    pub partitions: u32,
+    pub partition: u32,
+}
+
+pub(crate) struct BlockMove {
+    pub part: Part,
+    pub from: BlockRef,
+    pub to: BlockRef,
+}
+
+/// A block that an earlier attempt made.
+pub(crate) struct RestoredBlock {
+    pub part: Part,
+    pub checksum: u64,
+    /// Absent if it is lost.
+    pub at: Option<BlockRef>,
+}
+
 /// Where a task finds what earlier ones made.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Inputs {
@@ -47,6 +77,10 @@ pub(crate) struct Inputs {
 pub(crate) enum Event {
     /// Only when no action is running.
     Start(Arc<Plan>),
+    /// The same, for an action whose result stage has finished these partitions in earlier attempts.
+    Resume(Arc<Plan>, Vec<u32>),
+    /// Only before the first action.
+    Restored(Vec<RestoredBlock>),
     /// Fails the action from outside.
     Abort(Fault),
     /// Time has passed, so a task may have become a straggler.
@@ -70,11 +104,8 @@ pub(crate) enum Event {
         executor: ExecutorId,
         ending: Ending,
     },
-    /// A cached partition was copied, and the copy replaces it. Only between actions.
-    Moved {
-        key: CacheKey,
-        to: BlockRef,
-    },
+    /// Blocks were copied, and the copies replace them.
+    Moved(Vec<BlockMove>),
     /// Only between actions.
     Release {
         rdds: Vec<RddId>,
@@ -120,6 +151,14 @@ pub(crate) enum Instruction {
     /// The run is over as far as the job goes: stop it if need be. Comes once for each launch.
     /// `Succeeded` means that the run just reported is the one that counts.
     Retire(Run, RunState),
+    /// A block now serves as this partition. Those of a run come just before it is retired.
+    Placed {
+        part: Part,
+        executor: ExecutorId,
+        block: Made,
+        /// False if it replaces one that was lost or moved.
+        is_first: bool,
+    },
     /// A stage's state or its count of finished tasks changed.
     Stage {
         stage: StageIndex,

@@ -11,6 +11,7 @@ mod queue;
 #[cfg(test)]
 mod tests;
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use wisk_abi::{CacheKey, Fault};
@@ -18,8 +19,9 @@ use wisk_abi::{CacheKey, Fault};
 use action::Action;
 use executors::Executors;
 pub(crate) use messages::*;
-use outputs::{Outputs, Owner};
+use outputs::Outputs;
 
+use crate::blocks::{BlockId, Made};
 use crate::plan::Steps;
 
 #[derive(Default)]
@@ -34,6 +36,8 @@ struct Cluster {
     executors: Executors,
     outputs: Outputs,
     runs_started: u64,
+    /// Blocks that copies have replaced, each list with the last run that may still read them.
+    replaced: VecDeque<(RunId, Vec<BlockRef>)>,
 }
 
 /// All that handling one event may touch, apart from the action.
@@ -57,7 +61,20 @@ impl Scheduler {
             action.cancel_runs(&mut turn);
             turn.instructions.push(Instruction::Finish(result));
         }
+        let oldest = self.action.as_ref().and_then(Action::oldest_run);
+        let is_unread = |(last, _): &mut (RunId, _)| oldest.is_none_or(|oldest| oldest > *last);
+        while let Some((_, blocks)) = turn.cluster.replaced.pop_front_if(is_unread) {
+            turn.free(blocks);
+        }
         turn.instructions
+    }
+
+    pub fn draining_executors(&self) -> impl Iterator<Item = ExecutorId> {
+        self.cluster.executors.draining()
+    }
+
+    pub fn blocks_on(&self, executor: ExecutorId, most: usize) -> Vec<(Part, BlockId)> {
+        self.cluster.outputs.blocks_on(executor).take(most).collect()
     }
 
     /// Whether any task waits for a slot.
@@ -77,7 +94,16 @@ impl Scheduler {
 impl Turn<'_> {
     fn apply(&mut self, action: &mut Option<Action>, event: Event) -> Result<(), Fault> {
         match (event, action.as_mut()) {
-            (Event::Start(plan), _) => return action.insert(Action::new(plan)).start(self),
+            (Event::Start(plan), _) => return action.insert(Action::new(plan, &[])).start(self),
+            (Event::Resume(plan, finished), _) => {
+                return action.insert(Action::new(plan, &finished)).start(self);
+            }
+            (Event::Restored(blocks), _) => {
+                for mut block in blocks {
+                    block.at.take_if(|at| !self.cluster.executors.contains(at.executor));
+                    self.cluster.outputs.restore(block);
+                }
+            }
             (Event::Abort(fault), _) => return Err(fault),
             (Event::Tick, Some(action)) => {
                 action.move_waiting_runs(self)?;
@@ -99,9 +125,10 @@ impl Turn<'_> {
             (Event::Ended { executor, ending, .. }, _) => {
                 self.free(ending.blocks().map(|block| BlockRef { executor, block }).collect());
             }
-            (Event::Moved { key, to }, _) => {
-                let from = self.cluster.outputs.relocate(key, to);
-                self.free(from.into_iter().collect());
+            (Event::Moved(moves), action) => {
+                self.relocate(moves);
+                // The stages that are running have lists of their input blocks.
+                return action.map_or(Ok(()), |action| action.replan(self));
             }
             (Event::Release { rdds, shuffles }, _) => {
                 let owners = rdds.into_iter().map(Owner::Cache);
@@ -111,6 +138,22 @@ impl Turn<'_> {
             }
         }
         Ok(())
+    }
+
+    fn relocate(&mut self, moves: Vec<BlockMove>) {
+        let (mut replaced, mut unwanted) = (Vec::new(), Vec::new());
+        for moved in moves.iter().filter(|it| self.cluster.executors.contains(it.to.executor)) {
+            let Some(checksum) = self.cluster.outputs.relocate(moved) else {
+                unwanted.push(moved.to);
+                continue;
+            };
+            replaced.push(moved.from);
+            let (part, BlockRef { executor, block }) = (moved.part, moved.to);
+            let block = Made { block, checksum };
+            self.instructions.push(Instruction::Placed { part, executor, block, is_first: false });
+        }
+        self.cluster.replaced.push_back((RunId(self.cluster.runs_started), replaced));
+        self.free(unwanted);
     }
 
     fn forget(&mut self, executor: ExecutorId) {

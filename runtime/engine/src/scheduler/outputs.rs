@@ -2,16 +2,10 @@
 
 use std::collections::HashMap;
 
-use wisk_abi::{CacheKey, RddId, ShuffleId};
+use wisk_abi::CacheKey;
 
-use super::{BlockRef, ExecutorId};
-use crate::blocks::Made;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Owner {
-    Shuffle(ShuffleId),
-    Cache(RddId),
-}
+use super::{BlockMove, BlockRef, ExecutorId, Owner, Part, RestoredBlock};
+use crate::blocks::{BlockId, Made};
 
 #[derive(Default)]
 pub(super) struct Outputs(HashMap<Owner, Partitions>);
@@ -57,29 +51,41 @@ impl Outputs {
     }
 
     /// Whether the block was wanted, which it is not if the partition has one.
-    pub fn record(
-        &mut self,
-        (owner, count): (Owner, u32),
-        partition: u32,
-        executor: ExecutorId,
-        made: Made,
-    ) -> bool {
-        let empty = || Partitions { count, present: 0, made: HashMap::new() };
-        let partitions = self.0.entry(owner).or_insert_with(empty);
-        let unplaced = Output { at: None, checksum: made.checksum };
-        let output = partitions.made.entry(partition).or_insert(unplaced);
-        let wanted = output.at.is_none();
+    pub fn record(&mut self, part: Part, executor: ExecutorId, made: Made) -> bool {
+        let at = Some(BlockRef { executor, block: made.block });
+        self.restore(RestoredBlock { part, checksum: made.checksum, at })
+    }
+
+    /// As [`Self::record`], for a block that may be lost.
+    pub fn restore(&mut self, RestoredBlock { part, checksum, at }: RestoredBlock) -> bool {
+        let empty = || Partitions { count: part.partitions, present: 0, made: HashMap::new() };
+        let partitions = self.0.entry(part.owner).or_insert_with(empty);
+        let output = partitions.made.entry(part.partition).or_insert(Output { at: None, checksum });
+        let wanted = output.at.is_none() && at.is_some();
         if wanted {
-            output.at = Some(BlockRef { executor, block: made.block });
+            output.at = at;
             partitions.present += 1;
         }
         wanted
     }
 
-    /// Returns the block that is no longer wanted.
-    pub fn relocate(&mut self, key: CacheKey, to: BlockRef) -> Option<BlockRef> {
-        let output = self.0.get_mut(&Owner::Cache(key.rdd))?.made.get_mut(&key.partition)?;
-        Some(output.at.as_mut().map_or(to, |at| std::mem::replace(at, to)))
+    /// Returns the block's checksum, unless the original has been lost or freed meanwhile.
+    pub fn relocate(&mut self, BlockMove { part, from, to }: &BlockMove) -> Option<u64> {
+        let output = self.0.get_mut(&part.owner)?.made.get_mut(&part.partition)?;
+        *output.at.as_mut().filter(|at| *at == from)? = *to;
+        Some(output.checksum)
+    }
+
+    /// Cached partitions first, and then the latest shuffles, since those would be missed soonest.
+    pub fn blocks_on(&self, executor: ExecutorId) -> impl Iterator<Item = (Part, BlockId)> {
+        let mut owners: Vec<_> = self.0.iter().collect();
+        owners.sort_unstable_by_key(|(owner, _)| std::cmp::Reverse(**owner));
+        owners.into_iter().flat_map(move |(&owner, Partitions { count, made, .. })| {
+            made.iter().filter_map(move |(&partition, output)| {
+                let at = output.at.filter(|at| at.executor == executor)?;
+                Some((Part { owner, partitions: *count, partition }, at.block))
+            })
+        })
     }
 
     pub fn lose(&mut self, executor: ExecutorId) {

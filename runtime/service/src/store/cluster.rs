@@ -71,6 +71,11 @@ impl Store {
         self.rows_within(within.min(PROMPT), sql, params![storable_json(beat)]).await.map(drop)
     }
 
+    pub(crate) async fn has_worker_taking_jobs(&self) -> StoreResult<bool> {
+        let sql = "select from wisk.workers where drivers > 0 and not draining and heartbeat_at + lease >= now() limit 1";
+        Ok(self.optional(sql, &[]).await?.is_some())
+    }
+
     pub(crate) async fn remove_worker(&self, id: &str) -> StoreResult<()> {
         self.rows("delete from wisk.workers where id = $1", params![id]).await.map(drop)
     }

@@ -9,7 +9,7 @@ use wisk_engine::Parallelism;
 
 use super::sql::{json_column, params, storable, storable_json};
 use super::{PATIENT, Store, StoreError, StoreResult};
-use crate::wire::{Job, JobFilter, JobProgress, JobState, Jobs, Problem};
+use crate::wire::{EarlierAttempt, Job, JobFilter, JobProgress, JobState, Jobs, Problem};
 
 /// The columns of a row `j` that [`read_listed_job`] needs.
 const JOB: &str = "to_json(j) as document,
@@ -25,6 +25,9 @@ pub(super) struct StoredJob {
     id: i64,
     state: JobState,
     attempt: i32,
+    uncounted_attempts: i32,
+    replayed_actions: i64,
+    earlier_attempts: Option<Vec<EarlierAttempt>>,
     pub run: i32,
     worker: Option<String>,
     error_code: Option<String>,
@@ -67,6 +70,9 @@ impl From<StoredJob> for Job {
             id: row.id,
             state: row.state,
             attempt: row.attempt,
+            uncounted_attempts: row.uncounted_attempts,
+            replayed_actions: row.replayed_actions,
+            earlier_attempts: row.earlier_attempts.unwrap_or_default(),
             worker: row.worker,
             error: error.map(|(code, message)| Problem { code, message }),
             progress: JobProgress { tasks_done: row.tasks_done, tasks_total: row.tasks_total },

@@ -16,6 +16,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0006_worker.sql"),
     include_str!("../../migrations/0007_profiles.sql"),
     include_str!("../../migrations/0008_schedules_and_secrets.sql"),
+    include_str!("../../migrations/0009_journals.sql"),
 ];
 
 /// Each replaces what an earlier version or a migration defined, so it may be edited.
@@ -25,7 +26,9 @@ const FUNCTIONS: &str = concat!(
     include_str!("functions/schedules.sql"),
     include_str!("functions/waiting.sql"),
     include_str!("functions/claim.sql"),
+    include_str!("functions/end_run.sql"),
     include_str!("functions/report.sql"),
+    include_str!("functions/journal.sql"),
     include_str!("functions/statements.sql"),
 );
 

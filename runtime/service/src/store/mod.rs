@@ -6,6 +6,7 @@
 mod cluster;
 mod connect;
 mod jobs;
+mod journals;
 mod migrate;
 mod modules;
 mod news;

@@ -154,6 +154,8 @@ pub(crate) struct Standing {
     pub elsewhere: HashSet<AttemptId>,
     /// Of the jobs asked about, those that are queued.
     pub queued: Vec<i64>,
+    /// The jobs among all these that have a journal.
+    pub resumable: HashSet<i64>,
 }
 
 impl Store {
@@ -192,13 +194,16 @@ impl Store {
     }
 
     pub(crate) async fn standing(&self, worker: &str, jobs: Vec<i64>) -> StoreResult<Standing> {
-        let sql = "select id, run, cancel_requested, 'owned' from wisk.jobs where state = 'running' and worker = $1
-            union all
-            select id, run, false, state from wisk.jobs
-            where id = any($2) and finished_at is null and worker is distinct from $1";
+        let sql = "select *, exists (select from wisk.journals where job_id = id) from (
+                select id, run, cancel_requested, 'owned' from wisk.jobs where state = 'running' and worker = $1
+                union all
+                select id, run, false, state from wisk.jobs
+                where id = any($2) and finished_at is null and worker is distinct from $1
+            ) unfinished";
         let mut standing = Standing::default();
         for row in self.rows(sql, params![worker, jobs]).await? {
             let run = AttemptId { job: row.get(0), attempt: row.get(1) };
+            standing.resumable.extend(row.get::<_, bool>(4).then_some(run.job));
             match row.get(3) {
                 "owned" => _ = standing.owned.insert(run, row.get(2)),
                 "running" => _ = standing.elsewhere.insert(run),

@@ -87,6 +87,7 @@ impl Report {
         let totals = json!({
             "tasks_done": progress.tasks_done,
             "tasks_total": progress.tasks_total,
+            "replayed_actions": progress.replayed_actions,
             "counters": progress.counters,
             "task_secs": figures().map(|figures| figures.run_micros as f64 / 1e6).sum::<f64>(),
             "input_bytes": figures().map(|figures| figures.input_bytes).sum::<u64>(),

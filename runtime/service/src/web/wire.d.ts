@@ -13,6 +13,9 @@ export interface Job {
   state: JobState;
   attempt: number;
   max_attempts: number;
+  uncounted_attempts: number;
+  replayed_actions: number;
+  earlier_attempts: { attempt: number; worker: string; replayed_actions: number; outcome: "lost" | "handed_back" }[];
   worker: string | null;
   error: Problem | null;
   progress: { tasks_done: number; tasks_total: number };
@@ -84,6 +87,7 @@ export interface Stage {
 
 export interface Action {
   id: number;
+  replayed: boolean;
   name: string;
   site: string;
   state: RunState;

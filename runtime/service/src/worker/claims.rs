@@ -16,7 +16,7 @@ const MOST_CLAIMS_AT_ONCE: usize = 8;
 
 /// What became of a submission in a batch.
 pub(super) enum Submitted {
-    Added(Job, Ended),
+    Added(Box<Job>, Ended),
     /// The batch took no effect, perhaps because of another submission.
     TryAlone(Submission),
     /// It may or may not have taken effect.
@@ -32,7 +32,7 @@ impl Worker {
             self.submissions.ask(submission).await
         };
         match outcome {
-            Some(Submitted::Added(job, ended)) => Ok((job, ended)),
+            Some(Submitted::Added(job, ended)) => Ok((*job, ended)),
             Some(Submitted::TryAlone(submission)) => {
                 let job = self.store.submit(&submission).await?;
                 let ended = self.waiters.subscribe(job.id);
@@ -96,7 +96,7 @@ impl Worker {
         for (job, answer) in submitted.into_iter().zip(answers) {
             let ended = self.waiters.subscribe(job.id);
             // The client may have gone.
-            let _ = answer.send(Submitted::Added(job, ended));
+            let _ = answer.send(Submitted::Added(Box::new(job), ended));
         }
         let has_changed =
             !claims.is_empty() || passed_over.map(|(id, _)| id) != capacity.passed_over;

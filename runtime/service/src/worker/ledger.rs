@@ -1,17 +1,21 @@
 //! What a driver's thread needs from Postgres: its module and files, and the ledger of its output.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use wisk_data::{Ledger, Manifest};
-use wisk_engine::{AttemptId, Fault, JobHost, code};
+use wisk_engine::{AttemptId, Fault, JobHost, JournalStore, code};
 
+use super::journal::RunJournal;
+use super::{journal_folder, staging};
 use crate::store::{Store, StoreError, StoreResult};
 use crate::wire::Job;
 
 pub(super) struct RunHost {
     store: Store,
+    cluster_id: String,
     run: AttemptId,
     tenant: String,
     module: String,
@@ -21,9 +25,16 @@ pub(super) struct RunHost {
 }
 
 impl RunHost {
-    pub fn new(store: Store, run: AttemptId, job: &Job, stop: CancellationToken) -> Self {
+    pub fn new(
+        store: Store,
+        cluster_id: &str,
+        run: AttemptId,
+        job: &Job,
+        stop: CancellationToken,
+    ) -> Self {
         Self {
             store,
+            cluster_id: cluster_id.to_owned(),
             run,
             tenant: job.tenant.clone(),
             module: job.module.clone(),
@@ -34,8 +45,9 @@ impl RunHost {
     }
 
     /// A driver asks the ledger before it touches any file, so a run that never asked staged nothing.
-    pub fn was_asked_about_output(&self) -> bool {
-        self.asked_about_output.load(Ordering::Relaxed)
+    /// One that resumes a save may not have asked yet.
+    pub fn may_have_staged_output(&self) -> bool {
+        self.asked_about_output.load(Ordering::Relaxed) || self.run.attempt > 1
     }
 
     /// Blocks through an outage, but not past a stop.
@@ -64,6 +76,11 @@ impl JobHost for RunHost {
     fn load_file(&self, name: &str) -> Result<Vec<u8>, Fault> {
         self.ask(|| self.store.attached_file(self.run.job, name))
     }
+
+    fn journal(&self) -> Option<Arc<dyn JournalStore>> {
+        let folder = journal_folder(&self.cluster_id, self.run.job);
+        Some(Arc::new(RunJournal::new(self.store.clone(), self.run, folder)))
+    }
 }
 
 impl Ledger for RunHost {
@@ -83,5 +100,10 @@ impl Ledger for RunHost {
 
     fn resolve(&self, manifest: &Manifest, is_published: bool) -> Result<(), Fault> {
         self.ask(|| self.store.resolve_output(self.run.job, manifest, is_published))
+    }
+
+    fn earlier_staging(&self) -> Vec<String> {
+        let name = |attempt| staging(&self.cluster_id, AttemptId { attempt, ..self.run });
+        (1..self.run.attempt).map(name).collect()
     }
 }

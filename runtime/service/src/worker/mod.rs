@@ -3,6 +3,7 @@
 mod batch;
 mod claims;
 mod commits;
+mod journal;
 mod lease;
 mod ledger;
 mod news;
@@ -178,6 +179,17 @@ impl Worker {
         }
     }
 
+    /// After `delay`, hands its jobs back as soon as another worker could take them. This one then stays
+    /// to serve their blocks. It never resolves.
+    pub(crate) async fn hand_over_after(&self, delay: Duration) {
+        sleep(delay).await;
+        while !self.store.has_worker_taking_jobs().await.unwrap_or(false) {
+            sleep(POLL).await;
+        }
+        self.halt.cancel();
+        std::future::pending().await
+    }
+
     /// Stops every run, and resolves when each job is back in the queue.
     pub(crate) async fn hand_back(&self) {
         self.halt.cancel();
@@ -203,6 +215,11 @@ impl Worker {
 /// Names a run's staged output.
 fn staging(cluster_id: &str, run: AttemptId) -> String {
     format!("{cluster_id}-{}-{}", run.job, run.attempt)
+}
+
+/// Names the folder of a job's journal, which is staged like the output of a run 0.
+fn journal_folder(cluster_id: &str, job: i64) -> String {
+    staging(cluster_id, AttemptId { job, attempt: 0 })
 }
 
 /// The reverse, for a name of this cluster's.

@@ -12,6 +12,7 @@ use wisk_engine::{
     AttemptId, Fault, JobHandle, JobSpec, Outcome, Parallelism, Progress, ResultRows, code,
 };
 
+use super::journal::JournalFlusher;
 use super::ledger::RunHost;
 use super::{POLL, Worker, staging};
 use crate::store::{Claim, Ending, News, Report, StoreError, StoreResult};
@@ -100,7 +101,13 @@ impl Run {
             memory_mb: job.memory_mb.map(u64::from),
             timeout: job.timeout_secs.map(|secs| Duration::from_secs(secs.into())),
         };
-        let host = Arc::new(RunHost::new(worker.store.clone(), self.id, job, self.stop.clone()));
+        let host = Arc::new(RunHost::new(
+            worker.store.clone(),
+            &worker.cluster_id,
+            self.id,
+            job,
+            self.stop.clone(),
+        ));
         Ok(Started { handle: worker.engine.start_job(spec, host.clone()), host })
     }
 
@@ -141,7 +148,7 @@ impl Run {
 
     /// Returns the last progress, the ending, and whether output may have been staged.
     async fn execute(&mut self, Started { handle, host }: Started) -> (Report, Ending, bool) {
-        let stop = self.stop.clone();
+        let (stop, mut journal) = (self.stop.clone(), JournalFlusher::new(handle.journal()));
         let stop_when_asked = async {
             stop.cancelled().await;
             handle.stop();
@@ -150,7 +157,7 @@ impl Run {
         let outcome = tokio::select! {
             biased;
             never = stop_when_asked => never,
-            outcome = self.follow(&handle) => outcome,
+            outcome = self.follow(&handle, &mut journal) => outcome,
         };
         // Its memory is free already.
         self.worker.run_ended.notify_one();
@@ -172,19 +179,29 @@ impl Run {
             }
             _ => Ending::HandedBack,
         };
-        (last, ending, host.was_asked_about_output())
+        let is_handed_over =
+            matches!(ending, Ending::HandedBack) && self.worker.draining.is_cancelled();
+        if is_handed_over || matches!(ending, Ending::Lost(_)) {
+            journal.finish().await;
+        }
+        (last, ending, host.may_have_staged_output())
     }
 
-    /// Writes progress until the end. A short job gets there before the first write.
-    async fn follow(&mut self, handle: &JobHandle) -> Outcome {
+    /// Writes progress and the journal until the end. A short job gets there before the first write.
+    async fn follow(&mut self, handle: &JobHandle, journal: &mut JournalFlusher) -> Outcome {
         loop {
             if let Ok(outcome) = timeout(POLL, handle.finished()).await {
                 return outcome;
             }
+            // The log is stored first, since a later attempt does not print what it replays.
+            let has_batch = journal.seal();
             let progress = self.take_progress(handle).await;
             if !progress.is_empty() {
                 let reports = self.reports_of(&progress);
                 self.store_progress(reports).await;
+            }
+            if has_batch {
+                journal.start_storing();
             }
         }
     }

@@ -93,6 +93,7 @@ async fn find_abandoned(store: &Store, roots: &Roots, cluster_id: &str) -> Store
 }
 
 async fn clean_up(store: &Store, roots: &Roots, cluster_id: &str) -> StoreResult<u64> {
+    store.remove_ended_journals().await?;
     let mut cleaned = 0;
     while let Some(cleanup) = store.take_cleanup().await? {
         match clean_up_run(store, roots, cluster_id, &cleanup).await {
@@ -106,6 +107,7 @@ async fn clean_up(store: &Store, roots: &Roots, cluster_id: &str) -> StoreResult
 }
 
 /// Settles the run's saves, and only then discards what it staged, their outcomes included.
+/// That waits while the job has a journal, since a later attempt may go on with a save.
 async fn clean_up_run(
     store: &Store,
     roots: &Roots,
@@ -118,6 +120,9 @@ async fn clean_up_run(
         if manifest.staging() == Some(&staged) {
             resolve_output(store, roots, job, manifest).await?;
         }
+    }
+    if store.defer_cleanup(cleanup.run).await? {
+        return Ok(());
     }
     with_files(roots, &cleanup.tenant, move |roots| roots.discard_staged(&staged)).await?;
     Ok(store.finish_cleanup(cleanup.run).await?)

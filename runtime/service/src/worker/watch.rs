@@ -27,8 +27,14 @@ impl Worker {
         // Taken before asking, so that nothing is judged by an answer older than itself.
         let runs = self.runs.lock().clone();
         let guests = self.engine.guest_attempts();
+        let mut retained = self.engine.retained_attempts();
         let awaited = self.waiters.jobs();
-        let asked = guests.iter().map(|run| run.job).chain(awaited.iter().copied()).collect();
+        let asked = guests
+            .iter()
+            .chain(&retained)
+            .map(|run| run.job)
+            .chain(awaited.iter().copied())
+            .collect();
         let standing = self.store.standing(&self.member.id, asked).await?;
 
         for (run, stop) in &runs {
@@ -36,11 +42,14 @@ impl Worker {
                 stop.cancel();
             }
         }
-        for run in guests {
-            if !standing.elsewhere.contains(&run) && !standing.owned.contains_key(&run) {
-                self.engine.drop_attempt(run);
-            }
+        let is_over = |run: &AttemptId| {
+            !standing.elsewhere.contains(run) && !standing.owned.contains_key(run)
+        };
+        for run in guests.into_iter().filter(is_over) {
+            self.engine.drop_attempt(run, standing.resumable.contains(&run.job));
         }
+        retained.retain(|run| is_over(run) && !standing.resumable.contains(&run.job));
+        self.engine.free_retained(&retained);
         let running = standing.owned.keys().chain(&standing.elsewhere).map(|run| run.job);
         let unfinished: HashSet<_> = running.chain(standing.queued).collect();
         for job in awaited.into_iter().filter(|job| !unfinished.contains(job)) {

@@ -32,7 +32,7 @@ fn main() -> Result<()> {
     }
 }
 
-/// With a file `pace`, even an open gate takes a moment.
+/// With the variable `PACE_MS`, even an open gate takes that long.
 fn wait_at(name: &str, partition: usize) {
     let exists = |path: &str| Context::new().exists(path).unwrap();
     let is_closed = || exists(name) && !exists(&format!("{name}.{partition}"));
@@ -43,8 +43,8 @@ fn wait_at(name: &str, partition: usize) {
         assert!(!exists("panic"), "told to panic");
         sleep(Duration::from_millis(20));
     }
-    if exists("pace") {
-        sleep(Duration::from_millis(30));
+    if let Ok(millis) = std::env::var("PACE_MS") {
+        sleep(Duration::from_millis(millis.parse().unwrap()));
     }
     println!("passed {name}.{partition}");
 }

@@ -19,6 +19,7 @@ pub(super) use context::{Clock, Wasi};
 
 use super::failure::Exited;
 use super::imports::WASI_MODULE;
+use super::replay::wasi_call as recorded;
 use super::{Guest, span};
 
 const SUCCESS: i32 = Errno::Success as i32;
@@ -28,6 +29,9 @@ const MOST_VECTORS: u32 = 1024;
 const RANDOM_BYTES_AT_ONCE: usize = 64 << 10;
 /// The host copies a path, so its length needs a limit.
 const LONGEST_PATH: usize = 4096;
+/// The sizes of WASI's `filestat` and `event`.
+const STATUS_BYTES: u32 = 64;
+const EVENT_BYTES: u32 = 32;
 
 type Host<'a> = Caller<'a, Guest>;
 
@@ -59,20 +63,12 @@ pub(super) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
         fd_tell(descriptor, position);
     }
     forward! { linker, call_on_file, block_on,
-        fd_filestat_get(descriptor, status);
-        fd_readdir(descriptor, buffer, len, cookie, used);
         fd_seek(descriptor, offset, whence, position);
-        path_filestat_get(descriptor, flags, path, len, status);
         path_readlink(descriptor, path, len, buffer, size, used);
     }
     linker
         .func_wrap(WASI_MODULE, "clock_res_get", |mut host: Host, clock, nanos| {
             call(&mut host, |wasi, memory| p1::clock_res_get(wasi, memory, known(clock), nanos))
-        })?
-        .func_wrap(WASI_MODULE, "clock_time_get", |mut host: Host, clock, precision, nanos| {
-            call(&mut host, |wasi, memory| {
-                p1::clock_time_get(wasi, memory, known(clock), precision, nanos)
-            })
         })?
         .func_wrap(WASI_MODULE, "fd_read", |mut host: Host, from, vectors, count, read| {
             call(&mut host, |wasi, memory| {
@@ -85,24 +81,80 @@ pub(super) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
                 block_on(p1::fd_pread(wasi, memory, from, vectors, bounded(count), at, read))
             })
         })?
-        .func_wrap(WASI_MODULE, "fd_write", |mut host: Host, to, vectors, count, written| {
-            if to >= FIRST_FILE {
-                return Ok(Errno::Badf as i32);
-            }
-            call(&mut host, |wasi, memory| {
-                block_on(p1::fd_write(wasi, memory, to, vectors, bounded(count), written))
-            })
-        })?
+        .func_wrap(WASI_MODULE, "fd_write", fd_write)?
         .func_wrap(WASI_MODULE, "path_open", path_open)?
         .func_wrap(WASI_MODULE, "fd_close", fd_close)?
         .func_wrap(WASI_MODULE, "random_get", random_get)?
-        .func_wrap(WASI_MODULE, "poll_oneoff", sleep::poll_oneoff)?
         .func_wrap(WASI_MODULE, "sched_yield", || SUCCESS)?
         // The library's own refuses a status above 125.
         .func_wrap(WASI_MODULE, "proc_exit", |status: u32| -> wasmtime::Result<()> {
             Err(Exited(status).into())
         })?;
+    link_recorded(linker)
+}
+
+/// The functions whose answers differ from one attempt to the next.
+fn link_recorded(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+    let time = |mut host: Host, clock, precision, nanos: u32| {
+        recorded(&mut host, "clock_time_get", &[(nanos, 8)], |host| {
+            call(host, |wasi, memory| {
+                p1::clock_time_get(wasi, memory, known(clock), precision, nanos.cast_signed())
+            })
+        })
+    };
+    let sleep = |mut host: Host, subscriptions, events, count, event_count| {
+        recorded(&mut host, "poll_oneoff", &[(events, EVENT_BYTES), (event_count, 4)], |host| {
+            sleep::poll_oneoff(host, subscriptions, events, count, event_count)
+        })
+    };
+    let file_status = |mut host: Host, file, status: u32| {
+        recorded(&mut host, "fd_filestat_get", &[(status, STATUS_BYTES)], |host| {
+            call_on_file(host, file, |wasi, memory| {
+                block_on(p1::fd_filestat_get(wasi, memory, file, status.cast_signed()))
+            })
+        })
+    };
+    let path_status = |mut host: Host, folder, flags, path, len, status: u32| {
+        recorded(&mut host, "path_filestat_get", &[(status, STATUS_BYTES)], |host| {
+            call_on_file(host, folder, |wasi, memory| {
+                let status = status.cast_signed();
+                block_on(p1::path_filestat_get(wasi, memory, folder, flags, path, len, status))
+            })
+        })
+    };
+    let list = |mut host: Host, folder, buffer: u32, len: u32, cookie, used: u32| {
+        recorded(&mut host, "fd_readdir", &[(buffer, len), (used, 4)], |host| {
+            call_on_file(host, folder, |wasi, memory| {
+                let [buffer, len, used] = [buffer, len, used].map(u32::cast_signed);
+                block_on(p1::fd_readdir(wasi, memory, folder, buffer, len, cookie, used))
+            })
+        })
+    };
+    linker
+        .func_wrap(WASI_MODULE, "clock_time_get", time)?
+        .func_wrap(WASI_MODULE, "poll_oneoff", sleep)?
+        .func_wrap(WASI_MODULE, "fd_filestat_get", file_status)?
+        .func_wrap(WASI_MODULE, "path_filestat_get", path_status)?
+        .func_wrap(WASI_MODULE, "fd_readdir", list)?;
     Ok(())
+}
+
+fn fd_write(
+    mut host: Host,
+    to: i32,
+    vectors: i32,
+    count: u32,
+    written: i32,
+) -> wasmtime::Result<i32> {
+    if to >= FIRST_FILE {
+        return Ok(Errno::Badf as i32);
+    }
+    if let Guest { replay: Some(replay), wasi, .. } = host.data() {
+        wasi.console.lock().is_replaying = replay.was_printed()?;
+    }
+    call(&mut host, |wasi, memory| {
+        block_on(p1::fd_write(wasi, memory, to, vectors, bounded(count), written))
+    })
 }
 
 /// The answer of each function that is not linked above.

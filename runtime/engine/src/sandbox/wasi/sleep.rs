@@ -15,13 +15,13 @@ use crate::stop::POLL;
 
 /// Waits for the earliest subscription, and reports only it. A descriptor is always ready.
 pub(super) fn poll_oneoff(
-    mut host: Host,
+    host: &mut Host,
     subscriptions: u32,
     events: u32,
     count: u32,
     event_count: u32,
 ) -> wasmtime::Result<i32> {
-    let (memory, guest) = Guest::split(&mut host)?;
+    let (memory, guest) = Guest::split(host)?;
     let (memory, clock) = (&mut GuestMemory::Unshared(memory), guest.wasi.clock);
     if count > MOST_VECTORS {
         return Ok(Errno::Inval as i32);

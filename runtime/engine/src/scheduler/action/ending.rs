@@ -5,8 +5,9 @@ use wisk_abi::{CacheKey, Fault, code};
 use super::{Action, Running};
 use crate::RunState;
 use crate::blocks::Made;
-use crate::scheduler::outputs::Owner;
-use crate::scheduler::{BlockRef, Ending, ExecutorId, Instruction, RunId, TaskId, Turn};
+use crate::scheduler::{
+    BlockRef, Ending, ExecutorId, Instruction, Owner, Part, RunId, TaskId, Turn,
+};
 
 /// A task is given up at this many lost workers and I/O errors, so that one which kills its host
 /// cannot tour the cluster.
@@ -99,12 +100,18 @@ impl Action {
         let differs = blocks.iter().any(|(owner, partition, made)| {
             owner.is_some_and(|(owner, _)| outputs.differs(owner, *partition, *made))
         });
-        let unwanted = blocks.into_iter().filter(|(owner, partition, made)| {
-            differs
-                || !owner.is_some_and(|owner| outputs.record(owner, *partition, executor, *made))
-        });
-        let unwanted = unwanted.map(|(_, _, made)| BlockRef { executor, block: made.block });
-        let unwanted = unwanted.collect();
+        let mut unwanted = Vec::new();
+        for (owner, partition, block) in blocks {
+            if let Some((owner, partitions)) = owner.filter(|_| !differs) {
+                let (part, is_first) =
+                    (Part { owner, partitions, partition }, !outputs.was_made(owner, partition));
+                if outputs.record(part, executor, block) {
+                    turn.instructions.push(Instruction::Placed { part, executor, block, is_first });
+                    continue;
+                }
+            }
+            unwanted.push(BlockRef { executor, block: block.block });
+        }
         turn.free(unwanted);
         if differs {
             self.retire(turn, id, RunState::Failed);

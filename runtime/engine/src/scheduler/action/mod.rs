@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use wisk_abi::{CacheKey, Fault, RddId, ShuffleId};
 
-use super::outputs::{Outputs, Owner};
+use super::outputs::Outputs;
 use super::queue::Queue;
-use super::{BlockRef, Instruction, Run, RunId, TaskId, Turn};
+use super::{BlockRef, Instruction, Owner, Run, RunId, TaskId, Turn};
 use crate::RunState;
 use crate::plan::{Plan, StageIndex, malformed};
 
@@ -63,7 +63,13 @@ struct Running {
 }
 
 impl Action {
-    pub fn new(plan: Arc<Plan>) -> Self {
+    /// `finished` are partitions of the result stage, each at most once.
+    pub fn new(plan: Arc<Plan>, finished: &[u32]) -> Self {
+        let finished_task = |&partition: &u32| {
+            let id = TaskId { stage: plan.result_stage(), partition };
+            (id, Task { has_result: true, ..Task::default() })
+        };
+        let tasks = finished.iter().map(finished_task).collect();
         let stage = |_| Stage {
             state: RunState::Skipped,
             waits_for: 0,
@@ -77,11 +83,11 @@ impl Action {
             stages: plan.stages.iter().map(stage).collect(),
             cached: cached.map(|rdd| (rdd.id, rdd.partitions)).collect(),
             plan,
-            tasks: HashMap::new(),
+            tasks,
             runs: BTreeMap::new(),
             queue: Queue::default(),
             computing: HashMap::new(),
-            results: 0,
+            results: finished.len() as u32,
             recovering: false,
         }
     }
@@ -109,8 +115,12 @@ impl Action {
         self.runs.contains_key(&run)
     }
 
+    pub fn oldest_run(&self) -> Option<RunId> {
+        self.runs.keys().next().copied()
+    }
+
     /// Works out afresh, from the blocks that exist, what is left to run.
-    fn replan(&mut self, turn: &mut Turn) -> Result<(), Fault> {
+    pub fn replan(&mut self, turn: &mut Turn) -> Result<(), Fault> {
         self.queue = Queue::default();
         self.runs.values_mut().for_each(|running| running.waiters.clear());
         self.stages.iter_mut().for_each(|stage| stage.waiters.clear());

@@ -91,7 +91,7 @@ fn without_faults_every_job_is_right_and_nothing_runs_twice() {
 #[test]
 fn under_faults_every_job_is_right_or_fails_within_bounds_and_leaves_nothing() {
     const JOBS: u64 = 3000;
-    let (mut losses, mut fetch_failures, mut copies, mut failures) = (0, 0, 0, 0);
+    let (mut losses, mut fetch_failures, mut copies, mut moved, mut failures) = (0, 0, 0, 0, 0);
     for seed in 0..JOBS {
         let (simulation, failure) = random_job(seed, Weather::STORMY);
         if let Some(code) = failure {
@@ -104,11 +104,13 @@ fn under_faults_every_job_is_right_or_fails_within_bounds_and_leaves_nothing() {
         losses += simulation.seen.losses;
         fetch_failures += simulation.seen.fetch_failures;
         copies += simulation.seen.copies;
+        moved += simulation.seen.blocks_moved;
     }
     println!(
         "{losses} losses, {fetch_failures} failed fetches, {copies} copies, {failures} given up"
     );
     assert!(losses > 1000 && fetch_failures > 500 && copies > 100, "the faults did not fire");
+    assert!(moved > 100, "only {moved} blocks were moved");
     assert!(failures < JOBS / 50, "{failures} jobs were given up");
 }
 

@@ -16,7 +16,7 @@ use crate::blocks::{BlockId, Made};
 use crate::plan::Plan;
 use crate::plan::tests::Lineage;
 use crate::scheduler::{
-    BlockRef, Ending, Event, ExecutorId, Inputs, Instruction, Run, RunId, Scheduler,
+    BlockMove, BlockRef, Ending, Event, ExecutorId, Inputs, Instruction, Run, RunId, Scheduler,
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -60,6 +60,7 @@ pub struct Seen {
     pub losses: u32,
     pub fetch_failures: u32,
     pub remote_reads: u32,
+    pub blocks_moved: u32,
     pub time_scheduling: Duration,
 }
 
@@ -67,6 +68,8 @@ enum Happening {
     Ends(Run, Inputs, Arc<Plan>),
     Dies(ExecutorId),
     Joins,
+    /// Some blocks are copied off an executor that drains.
+    Migrates(ExecutorId),
     Told(Event),
 }
 
@@ -278,8 +281,28 @@ impl Simulation {
             }
             Happening::Dies(_) => {}
             Happening::Joins => self.join(2),
+            Happening::Migrates(source) => self.migrate(source),
             Happening::Told(event) => self.tell(event, None),
         }
+    }
+
+    /// The scheduler hears of the copies later, when the originals may be lost or freed.
+    fn migrate(&mut self, source: ExecutorId) {
+        let target = ExecutorId(self.random.random_range(0..self.executors_joined));
+        let mut blocks = self.scheduler.blocks_on(source, usize::MAX);
+        blocks.sort_by_key(|(_, block)| *block);
+        let mut moves = Vec::new();
+        for (part, block) in blocks {
+            let value = self.stores.get(&source).map(|store| store[&block]);
+            let (Some(value), Some(store)) = (value, self.stores.get_mut(&target)) else { return };
+            self.numbers_given += 1;
+            let to = BlockRef { executor: target, block: BlockId(self.numbers_given) };
+            store.insert(to.block, value);
+            moves.push(BlockMove { part, from: BlockRef { executor: source, block }, to });
+        }
+        self.seen.blocks_moved += moves.len() as u32;
+        let takes = Duration::from_micros(100 << self.random.random_range(0..12));
+        self.schedule(takes, Happening::Told(Event::Moved(moves)));
     }
 
     fn schedule(&mut self, after: Duration, happening: Happening) {
@@ -305,6 +328,10 @@ impl Simulation {
                     if let Some(store) = self.stores.get_mut(&executor) {
                         assert!(blocks.iter().all(|block| store.remove(block).is_some()));
                     }
+                }
+                Instruction::Placed { executor, block, .. } => {
+                    let store = self.stores.get(&executor);
+                    assert!(store.is_none_or(|store| store.contains_key(&block.block)));
                 }
                 Instruction::Dismiss(executor) => drop(self.stores.remove(&executor)),
                 Instruction::Finish(outcome) => self.outcome = Some(outcome),
@@ -340,6 +367,7 @@ impl Simulation {
         let victim = ExecutorId(self.random.random_range(0..self.executors_joined));
         if self.random.random_bool(self.weather.drain) {
             self.schedule(takes / 2, Happening::Told(Event::Draining(victim)));
+            self.schedule(takes / 2, Happening::Migrates(victim));
         }
         if victim != ExecutorId::LOCAL && self.random.random_bool(self.weather.death) {
             self.schedule(takes / 2, Happening::Dies(victim));

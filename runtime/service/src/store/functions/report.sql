@@ -16,6 +16,7 @@ begin
         job.reports := serial;
         job.tasks_done := totals -> 'tasks_done';
         job.tasks_total := totals -> 'tasks_total';
+        job.replayed_actions := coalesce((totals -> 'replayed_actions')::bigint, 0);
         job.counters := coalesce(nullif(totals -> 'counters', 'null'), job.counters);
         job.task_secs := job.task_secs + (totals -> 'task_secs')::double precision;
         job.input_bytes := job.input_bytes + (totals -> 'input_bytes')::bigint;
@@ -36,7 +37,7 @@ begin
         return query update wisk.jobs set
             reports = job.reports, tasks_done = job.tasks_done, tasks_total = job.tasks_total,
             counters = job.counters, log_bytes = job.log_bytes, task_secs = job.task_secs,
-            input_bytes = job.input_bytes, output_bytes = job.output_bytes
+            input_bytes = job.input_bytes, output_bytes = job.output_bytes, replayed_actions = job.replayed_actions
         where id = job.id returning *;
         return;
     end if;

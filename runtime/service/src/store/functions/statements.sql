@@ -18,6 +18,7 @@ declare
 begin
     foreach name in array array[
         'add_job', 'submit_and_claim', 'claim', 'report', 'report_all', 'store_result_piece', 'discard_result_pieces',
+        'register_journal', 'append_journal', 'truncate_journal',
         'add_tick_jobs', 'release_held_jobs', 'why_waiting'
     ] loop
         execute format(

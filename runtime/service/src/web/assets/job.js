@@ -95,7 +95,8 @@ function overview(job, outputs) {
       ["Start at", job.start_at && format.moment(job.start_at)],
       ["Schedule", job.schedule && h("a", { href: href(["schedules", job.schedule]) }, job.schedule)],
       ["Tick", job.scheduled_for && format.moment(job.scheduled_for)],
-      ["Attempt", job.attempt > 0 && `${job.attempt} of ${job.max_attempts}`],
+      ["Attempt", job.attempt > 0 && `${job.attempt} of ${job.max_attempts + job.uncounted_attempts}`],
+      ["Began at", job.earlier_attempts.length > 0 && job.worker && `action ${job.replayed_actions}`],
       ["Driver", code(job.worker)],
       ["Module", h("code", {}, abridged(job.module, format.digest(job.module).length))],
       ["Seed", code(String(job.seed))],
@@ -112,6 +113,8 @@ function overview(job, outputs) {
       ["Labels", labels(job)],
       ["Arguments", code(format.commandLine(job.args))],
     ]),
+    job.earlier_attempts.length > 0 &&
+      h("div", { class: "counters" }, h("h2", {}, "Earlier attempts"), facts(job.earlier_attempts.map(describeAttempt))),
     counters.length > 0 &&
       h(
         "div",
@@ -120,6 +123,14 @@ function overview(job, outputs) {
         facts(counters.map(([name, value]) => [name, value.toLocaleString("en")])),
       ),
   );
+}
+
+/**
+ * @param {Job["earlier_attempts"][number]} earlier
+ * @returns {[string, string]}
+ */
+function describeAttempt({ attempt, worker, replayed_actions: action, outcome }) {
+  return [`Attempt ${attempt} on ${worker}`, `began at action ${action}, ${outcome === "lost" ? "lost" : "handed back"}`];
 }
 
 /**

@@ -74,6 +74,7 @@ export function stagesTab(id, signal) {
     render(
       caption,
       `${action.name} at ${action.site}`,
+      action.replayed && ", replayed from an earlier attempt",
       cut && ` (the last ${MOST_STAGES} of ${format.count(action.stages.length, "stage")})`,
     );
     render(drawing, graph(stages, stage.id, (stage) => choose({ action: action.id, stage })));
@@ -187,5 +188,5 @@ function mostTelling(stages) {
 /** @param {Action} action */
 function describe(action) {
   const outcome = action.state === "succeeded" ? format.duration(format.elapsed(action)) : action.state;
-  return `Action ${action.id}: ${action.name} (${outcome})`;
+  return `Action ${action.id}: ${action.name} (${action.replayed ? "replayed" : outcome})`;
 }

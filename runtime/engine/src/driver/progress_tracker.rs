@@ -14,10 +14,11 @@ use crate::{ActionReport, Figures, OperatorReport, Progress, RunState, StageRepo
 const MOST_TASKS_NAMED: usize = 3;
 
 #[derive(Default)]
-pub(super) struct Journal {
+pub(super) struct ProgressTracker {
     tasks_done: u64,
     tasks_total: u64,
     stages_begun: u32,
+    replayed_actions: u32,
     /// The running action, and whether it has changed.
     action: Option<(ActionReport, bool)>,
     ended_actions: Vec<ActionReport>,
@@ -43,7 +44,7 @@ pub(super) struct RunDetails {
     pub figures: Figures,
 }
 
-impl Journal {
+impl ProgressTracker {
     /// Returns the id of the action's first stage.
     pub fn begin_action(&mut self, id: u32, plan: &Plan) -> u32 {
         let first = self.stages_begun;
@@ -69,10 +70,19 @@ impl Journal {
             started_ms: now_ms(),
             finished_ms: None,
             error: None,
+            replayed: false,
             stages: stages.collect(),
         };
         self.action = Some((report, true));
         first
+    }
+
+    /// Shows an action that an earlier attempt finished, with all its stages skipped.
+    pub fn action_replayed(&mut self, id: u32, plan: &Plan, result: &Result<(), Fault>) {
+        self.begin_action(id, plan);
+        self.action.iter_mut().for_each(|(action, _)| action.replayed = true);
+        self.replayed_actions = id.saturating_add(1);
+        self.end_action(result, None);
     }
 
     pub fn stage_changed(&mut self, index: StageIndex, state: RunState, done: u32) {
@@ -236,6 +246,7 @@ impl Journal {
         Progress {
             tasks_done: self.tasks_done,
             tasks_total: self.tasks_total,
+            replayed_actions: self.replayed_actions,
             actions,
             tasks,
             counters: self.counters.take(),

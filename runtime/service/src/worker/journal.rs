@@ -1,0 +1,102 @@
+//! Keeps a run's journal in Postgres.
+
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+use tokio::task::{JoinHandle, spawn_blocking};
+use wisk_engine::{AttemptId, Fault, JournalStore, JournalWriter, code};
+
+use crate::store::{Store, StoreResult};
+
+pub(super) struct RunJournal {
+    store: Store,
+    run: AttemptId,
+    folder: String,
+    runtime: Handle,
+}
+
+impl RunJournal {
+    pub fn new(store: Store, run: AttemptId, folder: String) -> Self {
+        Self { store, run, folder, runtime: Handle::current() }
+    }
+
+    /// Blocks through an outage, and past a stop too: a job that is handed back stores its last entries.
+    fn ask<T, F>(&self, operation: impl Fn() -> F) -> Result<T, Fault>
+    where
+        F: Future<Output = StoreResult<T>>,
+    {
+        let answer = self.runtime.block_on(self.store.retry(operation));
+        answer.map_err(|error| Fault::new(code::IO, error.to_string()))
+    }
+
+    fn write<F>(&self, operation: impl Fn() -> F) -> Result<(), Fault>
+    where
+        F: Future<Output = StoreResult<bool>>,
+    {
+        let is_stored = self.ask(operation)?;
+        if is_stored { Ok(()) } else { Err(Fault::new(code::CANCELLED, "the attempt is over")) }
+    }
+}
+
+impl JournalStore for RunJournal {
+    fn folder(&self) -> &str {
+        &self.folder
+    }
+
+    fn segments(&self) -> Result<u64, Fault> {
+        match self.run.attempt {
+            1 => Ok(0),
+            _ => self.ask(|| self.store.journal_segments(self.run.job)),
+        }
+    }
+
+    fn read(&self, position: u64) -> Result<Vec<Vec<u8>>, Fault> {
+        self.ask(|| self.store.read_journal(self.run.job, position))
+    }
+
+    fn register(&self) -> Result<(), Fault> {
+        self.write(|| self.store.register_journal(self.run))
+    }
+
+    fn append(&self, position: u64, segment: &[u8], has_new_work: bool) -> Result<(), Fault> {
+        self.write(|| self.store.append_journal(self.run, position, segment, has_new_work))
+    }
+
+    fn truncate(&self, segments: u64) -> Result<(), Fault> {
+        self.write(|| self.store.truncate_journal(self.run, segments))
+    }
+}
+
+/// Stores a journal's batches on another thread, one after another.
+pub(super) struct JournalFlusher {
+    writer: Option<Arc<JournalWriter>>,
+    storing: Option<JoinHandle<()>>,
+}
+
+impl JournalFlusher {
+    pub fn new(writer: Option<Arc<JournalWriter>>) -> Self {
+        Self { writer, storing: None }
+    }
+
+    /// Says whether there is a batch to store. While one is being stored, the next goes on growing.
+    pub fn seal(&self) -> bool {
+        let is_idle = self.storing.as_ref().is_none_or(JoinHandle::is_finished);
+        is_idle && self.writer.as_ref().is_some_and(|writer| writer.seal())
+    }
+
+    pub fn start_storing(&mut self) {
+        let writer = self.writer.clone();
+        self.storing = writer.map(|writer| spawn_blocking(move || writer.store_sealed()));
+    }
+
+    /// Stores all that is left.
+    pub async fn finish(mut self) {
+        if let Some(storing) = self.storing.take() {
+            let _ = storing.await;
+        }
+        if self.seal() {
+            self.start_storing();
+            futures::future::OptionFuture::from(self.storing).await;
+        }
+    }
+}
