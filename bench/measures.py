@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from http.client import HTTPException
+from pathlib import Path
 from tempfile import mkdtemp
 
-from . import cluster, duck, engines, jobs, resume
+from . import cluster, duck, edit, engines, jobs, resume, tables
 from .engines import CORES, Engine, Paths, Run, Words
 from .jobs import EMPTY, SMALL, BenchError, Job
 from .results import Results
@@ -211,6 +212,63 @@ class Bench:
             if "duckdb" in self.peers and plugin in duck.QUERIES:
                 self._check_tenfold(plugin, engines.duckdb(self.paths))
 
+    def edits(self) -> None:
+        """The two profiles take turns, because a machine's speed drifts."""
+        name, profiles = edit.NAME, edit.PROFILES
+        with self._step("edit-quick", name):
+            crate = edit.Crate(self.paths)
+            for profile in profiles:
+                self._record(f"first-{profile}", name, [crate.processor_seconds(profile)])
+            rounds = []
+            for _ in range(self.runs):
+                crate.edit()
+                rounds.append({profile: crate.processor_seconds(profile) for profile in profiles})
+            job = Job(name, (str(round(edit.LINES * self.results.scale)),))
+            runs = [{it: crate.run(it, job) for it in profiles} for _ in range(self.runs)]
+            for profile in profiles:
+                self.results.check(profile, job, runs[0][profile].rows)
+                self._record(f"edit-{profile}", name, [seconds[profile] for seconds in rounds])
+                self._record(profile, name, [run[profile].seconds for run in runs])
+
+    def quick_builds(self) -> None:
+        paths = self.paths
+        quick = replace(paths, modules=paths.modules.with_name(edit.QUICK_FOLDER))
+        for plugin in self.everyday_workloads:
+            # Only `wisk run` knows the quick profile, so a small run makes the module.
+            with self._step("quick", plugin):
+                small = self._job(plugin, 0.1)
+                flags: Words = ["--data", paths.data, "--bin", plugin]
+                engines.output(
+                    [paths.wisk, "run", *flags, engines.HERE / "everyday", "--", *small.args]
+                )
+            for series, where in (("release", paths), ("quick", quick)):
+                self._time(series, plugin, nullcontext(engines.wisk_run(where)))
+
+    def table_copies(self) -> None:
+        """Both use the Postgres of a `wisk up`, whose workers stay idle."""
+        name, rows = tables.PLUGIN, round(tables.ROWS * self.results.scale)
+        with self._step("wisk", name):
+            paths = replace(self.paths, scratch=Path(mkdtemp(dir=self.paths.scratch)))
+            with cluster.start(paths):
+                url = next(paths.scratch.glob("*/database-url")).read_text().strip()
+                database = tables.Tables(paths, url)
+                database.fill(rows // 10)
+                # The first run compiles the module, which takes more memory than copying does.
+                database.copy_with_wisk()
+                self._record("tenth-peak", name, [database.copy_with_wisk().peak_mb])
+                database.fill(rows)
+                ways: dict[str, Callable[[], Run]] = {
+                    "psql": database.copy_with_psql,
+                    "wisk": database.copy_with_wisk,
+                    "replacing": lambda: database.copy_with_wisk(over_old_rows=True),
+                }
+                rounds = [
+                    {series: copy() for series, copy in ways.items()} for _ in range(self.runs)
+                ]
+            for series in ways:
+                self._record(series, name, [runs[series].seconds for runs in rounds])
+            self._record("wisk-peak", name, [max(runs["wisk"].peak_mb for runs in rounds)])
+
     def _check_tenfold(self, plugin: str, starting: Starting) -> None:
         with self._step("tenfold-check", plugin), starting as engine:
             self._run("tenfold-check", engine, self._job(plugin, 10))
@@ -331,6 +389,9 @@ MEASURES: dict[str, Callable[[Bench], None]] = {
     "workers": Bench.workers,
     "profile": Bench.profile,
     "first-run": Bench.first_run,
+    "edit": Bench.edits,
+    "quick": Bench.quick_builds,
+    "tables": Bench.table_copies,
     "busy": Bench.busy,
     "memory": Bench.memory,
     "growth": Bench.growth,

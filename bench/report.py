@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Iterable
 
+from . import edit, tables
 from .jobs import EMPTY, SMALL, WORKLOADS, empty_tasks
 from .measures import ACTION_LOOP, ALLOWED_MB, BACKLOG
 from .queries import QUERIES
@@ -17,8 +18,9 @@ def markdown(results: Results) -> str:
     failures = [
         f"- Failed, {name}: {why.splitlines()[0]}" for name, why in results.failures.items()
     ]
-    tables = [table(results) for table in (_bars, _everyday_times, _times, _memory, _small_jobs)]
-    return "\n\n".join(filter(None, [setup, *tables, "\n".join(failures)])) + "\n"
+    kinds = (_bars, _everyday_times, _times, _memory, _small_jobs, _edits, _table_copies)
+    sections = [section(results) for section in kinds]
+    return "\n\n".join(filter(None, [setup, *sections, "\n".join(failures)])) + "\n"
 
 
 def _bars(results: Results) -> str:
@@ -71,6 +73,25 @@ def _bars(results: Results) -> str:
             2,
         ),
         _bar("Time of a small job beside a large one against 30 ms", busy, max, 1),
+        _bar(
+            "Processor time of an edit against `--release`",
+            one("edit-quick", "edit-release", edit.NAME),
+            max,
+            0.2,
+        ),
+        _bar(
+            "Time of that job's quick build against `--release`",
+            one("quick", "release", edit.NAME),
+            max,
+            2,
+        ),
+        _bar("The same for the everyday jobs, worst", each("quick", "release", QUERIES), max, 2),
+        _bar(
+            "Time of `copy-table` against psql's `\\copy` out and in",
+            one("wisk", "psql", tables.PLUGIN),
+            max,
+            2,
+        ),
     ]
     return _table(["Measure", "Result", "Bar", "Verdict"], rows)
 
@@ -192,6 +213,34 @@ def _small_jobs(results: Results) -> str:
     ]
     cells = [[title, own, peer and f"{peer} ({who})"] for title, own, peer, who in rows if own]
     return _table(["Small jobs", "wisk", "Peer"], cells)
+
+
+def _edits(results: Results) -> str:
+    titles = {
+        "first-": "Processor time of the first build",
+        "edit-": "Processor time of an edit",
+        "": "Time of a run",
+    }
+    rows = [
+        [title, *(_duration(results.median(prefix + it, edit.NAME)) for it in edit.PROFILES)]
+        for prefix, title in titles.items()
+    ]
+    return _table(["Editing a job", "Quick", "`--release`"], [row for row in rows if row[1]])
+
+
+def _table_copies(results: Results) -> str:
+    def row(title: str, series: str) -> list[str]:
+        peak = results.median(f"{series}-peak", tables.PLUGIN)
+        time = _duration(results.median(series, tables.PLUGIN))
+        return [title, time, f"{peak:,.0f} MB" if peak else ""]
+
+    rows = [
+        row("psql, out and in", "psql"),
+        row("`copy-table` into an empty table", "wisk"),
+        row("The same over as many old rows", "replacing"),
+        row("A tenth of the rows", "tenth"),
+    ]
+    return _table(["Copying a table", "Time", "Peak memory"], [it for it in rows if any(it[1:])])
 
 
 def _by_workload(title: str, cells: dict[str, Callable[[str], str]]) -> str:

@@ -80,7 +80,10 @@ function heading(job, isLive) {
  */
 function overview(job, outputs) {
   const paths = [...new Set(outputs.map(({ path }) => path))];
-  const saved = paths.slice(-MOST_OUTPUTS).map((path) => h("a", { class: "name", href: filesHref(path, job.tenant) }, path));
+  const isTable = (/** @type {string} */ path) => outputs.some((it) => it.path === path && it.format === "table");
+  const saved = paths
+    .slice(-MOST_OUTPUTS)
+    .map((path) => (isTable(path) ? h("code", {}, path) : h("a", { class: "name", href: filesHref(path, job.tenant) }, path)));
   const { tasks_done: done, tasks_total: total } = job.progress;
   const counters = Object.entries(job.counters);
   const code = (/** @type {string | null} */ text) => text && h("code", {}, text);
