@@ -91,7 +91,9 @@ fn ask(name: &str) -> anyhow::Result<Vec<u8>> {
         let mut silent = settings.clone();
         silent.local_modes.remove(LocalModes::ECHO);
         tcsetattr(io::stdin(), OptionalActions::Now, &silent)?;
-        terminal::note(&format!("Type the value of {name}, which is not shown, and press Enter:"));
+        terminal::note(&format!(
+            "Type the value of {name} on one line, which is not shown. Pipe in a longer one."
+        ));
         let (sender, typed) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || sender.send(io::stdin().lines().next().transpose()));
         let typed = tokio::select! {
