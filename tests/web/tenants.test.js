@@ -52,7 +52,9 @@ test("signed in on a phone, no page scrolls sideways", async () => {
   await button("Sign out").click();
   await page.setViewportSize({ width: 360, height: 740 });
   const name = "phone".padEnd(60, "e");
-  await signIn(wisk("tenant", "create", name));
+  const token = wisk("tenant", "create", name);
+  wisk("schedules", "put", name, "--token", token, "--cron", "@yearly", SHOWCASE);
+  await signIn(token);
   await fillInSubmit(name, "save", name);
   await button("Submit").click();
   await jobIs("succeeded");
@@ -63,6 +65,8 @@ test("signed in on a phone, no page scrolls sideways", async () => {
     [`${job}/time`, "Stage 0"],
     [`${job}/result`, "order 0"],
     [`/files/${name}`, "part-00000"],
+    ["/schedules", "@yearly"],
+    [`/schedules/${name}`, "No tick has a job"],
     ["/workers", "serving"],
     ["/submit", "Arguments"],
   ])) {

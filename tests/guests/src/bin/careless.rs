@@ -26,7 +26,7 @@ fn main() -> Result<()> {
             sc.range(0, 1, 1, 1).map(|n| assert!(n > 0, "bad {:?}", var("TOKEN"))).count()?;
         }
         "return" => return Err(format!("bad {}", var("TOKEN")?).into()),
-        "path" => _ = sc.text_file(&format!("bad/{}", var("TOKEN")?)).count()?,
+        "path" => _ = sc.text_file(format!("bad/{}", var("TOKEN")?)).count()?,
         // The middle of a long error is left out, and each cut falls inside a copy of the value.
         "long" => return Err(format!("bad {}", format!("{} ", var("TOKEN")?).repeat(1000)).into()),
         other => panic!("no case {other}"),
