@@ -61,8 +61,23 @@ fn from_hex<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>
 }
 
 /// Ties a ciphertext to its row, so that a copy of it in another row does not decrypt.
-fn row_of(tenant: &str, name: &str) -> Aad<String> {
-    Aad::from(format!("{tenant}/{name}"))
+fn row_of(tenant: &str, name: &str) -> String {
+    format!("{tenant}/{name}")
+}
+
+impl SecretKey {
+    fn seal(&self, row: &str, value: &[u8]) -> Option<Vec<u8>> {
+        let (nonce, mut sealed) = (rand::random::<[u8; NONCE_LEN]>(), value.to_vec());
+        let unique = Nonce::assume_unique_for_key(nonce);
+        self.cipher.seal_in_place_append_tag(unique, Aad::from(row), &mut sealed).ok()?;
+        Some([&nonce[..], &sealed].concat())
+    }
+
+    fn open(&self, row: &str, ciphertext: &[u8]) -> Option<Vec<u8>> {
+        let (nonce, sealed) = ciphertext.split_first_chunk()?;
+        let (nonce, mut sealed) = (Nonce::assume_unique_for_key(*nonce), sealed.to_vec());
+        Some(self.cipher.open_in_place(nonce, Aad::from(row), &mut sealed).ok()?.to_vec())
+    }
 }
 
 impl SecretKeys {
@@ -89,12 +104,19 @@ impl SecretKeys {
         value: &str,
     ) -> Result<EncryptedSecret, SecretError> {
         let key = self.0.first().ok_or(SecretError::NoKey)?;
-        let (nonce, mut sealed) = (rand::random::<[u8; NONCE_LEN]>(), value.as_bytes().to_vec());
-        let unique = Nonce::assume_unique_for_key(nonce);
-        key.cipher
-            .seal_in_place_append_tag(unique, row_of(tenant, name), &mut sealed)
-            .map_err(|_| SecretError::Invalid("the secret is too long".to_owned()))?;
-        Ok(EncryptedSecret { key_id: key.id.clone(), ciphertext: [&nonce[..], &sealed].concat() })
+        let ciphertext = key.seal(&row_of(tenant, name), value.as_bytes());
+        let ciphertext =
+            ciphertext.ok_or_else(|| SecretError::Invalid("the secret is too long".to_owned()))?;
+        Ok(EncryptedSecret { key_id: key.id.clone(), ciphertext })
+    }
+
+    /// For a segment of the journal of a job that has secrets, since it may hold their values.
+    pub(crate) fn encrypt_segment(&self, job: i64, segment: &[u8]) -> Option<Vec<u8>> {
+        self.0.first()?.seal(&format!("journal {job}"), segment)
+    }
+
+    pub(crate) fn decrypt_segment(&self, job: i64, ciphertext: &[u8]) -> Option<Vec<u8>> {
+        self.0.iter().find_map(|key| key.open(&format!("journal {job}"), ciphertext))
     }
 
     /// Takes those of the job's secrets that exist, by name.
@@ -119,12 +141,9 @@ impl SecretKeys {
     ) -> Result<String, SecretError> {
         let key = self.0.iter().find(|key| key.id == secret.key_id);
         let key = key.ok_or_else(|| SecretError::UnknownKey(name.to_owned()))?;
-        let open = || {
-            let (nonce, sealed) = secret.ciphertext.split_first_chunk()?;
-            let (nonce, mut sealed) = (Nonce::assume_unique_for_key(*nonce), sealed.to_vec());
-            let value = key.cipher.open_in_place(nonce, row_of(tenant, name), &mut sealed).ok()?;
-            String::from_utf8(value.to_vec()).ok()
-        };
-        open().ok_or_else(|| SecretError::Altered(name.to_owned()))
+        let value = key.open(&row_of(tenant, name), &secret.ciphertext);
+        value
+            .and_then(|value| String::from_utf8(value).ok())
+            .ok_or_else(|| SecretError::Altered(name.to_owned()))
     }
 }

@@ -374,6 +374,26 @@ fn a_table_is_read_anew_from_the_top_unless_its_rows_are_in_a_checkpoint() {
 }
 
 #[test]
+fn postgres_cannot_read_the_journal_of_a_job_that_has_secrets() {
+    for (secrets, is_readable) in [(json!([]), true), (json!(["KEY"]), false)] {
+        let mut trial = Trial::new();
+        let start = |trial: &Trial| {
+            let mut command = trial.cluster.wisk(&["worker"]);
+            trial.cluster.worker_from(command.env("WISK_SECRET_KEY", "ab".repeat(32)))
+        };
+        let mut first = start(&trial);
+        assert!(first.client.put("/v1/secrets/KEY", "hunter2").status < 300);
+        trial.write("inputs/a", "hunter2");
+        trial.start(&first, "everything", json!({"secrets": secrets, "files": {"attached": ""}}));
+        let found = "select bool_or(position('hunter2' in content) > 0) from wisk.journal_segments";
+        assert_eq!(trial.sql.value::<bool>(found), is_readable);
+        trial.lose(&mut first);
+        trial.finish(&start(&trial));
+        assert_eq!((trial.count("resuming at"), trial.count("from the top")), (1, 0));
+    }
+}
+
+#[test]
 fn only_new_work_earns_an_attempt_and_only_a_hundred_times() {
     let mut trial = Trial::new();
     let mut worker = trial.worker(&[]);

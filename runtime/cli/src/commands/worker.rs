@@ -138,7 +138,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         internal_listen: args.internal_listen,
         advertise_host: args.advertise_host,
         internal_secret: args.internal_secret,
-        secret_keys: args.secret_key.load(&args.database.state)?,
+        secret_keys: args.secret_key.load(&args.database.state)?.into(),
         tls: args.tls.load(proxy.as_ref()).map_err(usage)?,
         proxy,
         drivers: args.worker.drivers,

@@ -18,7 +18,7 @@ const MOST_CLAIMS_AT_ONCE: usize = 8;
 pub(super) enum Submitted {
     Added(Box<Job>, Ended),
     /// The batch took no effect, perhaps because of another submission.
-    TryAlone(Submission),
+    TryAlone(Box<Submission>),
     /// It may or may not have taken effect.
     DatabaseAway,
 }
@@ -27,7 +27,7 @@ impl Worker {
     /// Queues a job, and starts it here in the same commit if it is next and there is room.
     pub(crate) async fn submit(&self, submission: Submission) -> StoreResult<(Job, Ended)> {
         let outcome = if submission.needs_own_statement() {
-            Some(Submitted::TryAlone(submission))
+            Some(Submitted::TryAlone(Box::new(submission)))
         } else {
             self.submissions.ask(submission).await
         };
@@ -78,7 +78,7 @@ impl Worker {
                 let is_away = matches!(error, StoreError::Unavailable(_) | StoreError::TimedOut);
                 let is_explained = !submissions.is_empty();
                 for (submission, answer) in submissions.into_iter().zip(answers) {
-                    let alone = Submitted::TryAlone(submission);
+                    let alone = Submitted::TryAlone(Box::new(submission));
                     let _ = answer.send(if is_away { Submitted::DatabaseAway } else { alone });
                 }
                 // Those that came meanwhile would only wait as long again.

@@ -6,18 +6,26 @@ use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, spawn_blocking};
 use wisk_engine::{AttemptId, Fault, JournalStore, JournalWriter, code};
 
+use crate::SecretKeys;
 use crate::store::{Store, StoreResult};
 
 pub(super) struct RunJournal {
     store: Store,
     run: AttemptId,
     folder: String,
+    /// Only for a job that has secrets.
+    keys: Option<Arc<SecretKeys>>,
     runtime: Handle,
 }
 
 impl RunJournal {
-    pub fn new(store: Store, run: AttemptId, folder: String) -> Self {
-        Self { store, run, folder, runtime: Handle::current() }
+    pub fn new(
+        store: Store,
+        run: AttemptId,
+        folder: String,
+        keys: Option<Arc<SecretKeys>>,
+    ) -> Self {
+        Self { store, run, folder, keys, runtime: Handle::current() }
     }
 
     /// Blocks through an outage, and past a stop too: a job that is handed back stores its last entries.
@@ -51,7 +59,12 @@ impl JournalStore for RunJournal {
     }
 
     fn read(&self, position: u64) -> Result<Vec<Vec<u8>>, Fault> {
-        self.ask(|| self.store.read_journal(self.run.job, position))
+        let segments = self.ask(|| self.store.read_journal(self.run.job, position))?;
+        let Some(keys) = &self.keys else { return Ok(segments) };
+        let decrypted = segments.iter().map(|segment| keys.decrypt_segment(self.run.job, segment));
+        decrypted
+            .collect::<Option<_>>()
+            .ok_or_else(|| Fault::new(code::IO, "it cannot be decrypted"))
     }
 
     fn register(&self) -> Result<(), Fault> {
@@ -59,6 +72,12 @@ impl JournalStore for RunJournal {
     }
 
     fn append(&self, position: u64, segment: &[u8], has_new_work: bool) -> Result<(), Fault> {
+        let encrypt = |keys: &Arc<SecretKeys>| {
+            let encrypted = keys.encrypt_segment(self.run.job, segment);
+            encrypted.ok_or_else(|| Fault::new(code::IO, "it cannot be encrypted"))
+        };
+        let encrypted = self.keys.as_ref().map(encrypt).transpose()?;
+        let segment = encrypted.as_deref().unwrap_or(segment);
         self.write(|| self.store.append_journal(self.run, position, segment, has_new_work))
     }
 

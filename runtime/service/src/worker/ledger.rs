@@ -9,12 +9,13 @@ use wisk_data::{Ledger, Manifest};
 use wisk_engine::{AttemptId, Fault, JobHost, JournalStore, code};
 
 use super::journal::RunJournal;
-use super::{journal_folder, staging};
+use super::{Worker, journal_folder, staging};
 use crate::store::{Store, StoreError, StoreResult};
 use crate::wire::Job;
 
 pub(super) struct RunHost {
     store: Store,
+    journal: Arc<RunJournal>,
     cluster_id: String,
     run: AttemptId,
     tenant: String,
@@ -25,16 +26,13 @@ pub(super) struct RunHost {
 }
 
 impl RunHost {
-    pub fn new(
-        store: Store,
-        cluster_id: &str,
-        run: AttemptId,
-        job: &Job,
-        stop: CancellationToken,
-    ) -> Self {
+    pub fn new(worker: &Worker, run: AttemptId, job: &Job, stop: CancellationToken) -> Self {
+        let keys = (!job.secrets.is_empty()).then(|| Arc::clone(&worker.config.secret_keys));
+        let folder = journal_folder(&worker.cluster_id, run.job);
         Self {
-            store,
-            cluster_id: cluster_id.to_owned(),
+            store: worker.store.clone(),
+            journal: Arc::new(RunJournal::new(worker.store.clone(), run, folder, keys)),
+            cluster_id: worker.cluster_id.clone(),
             run,
             tenant: job.tenant.clone(),
             module: job.module.clone(),
@@ -78,8 +76,7 @@ impl JobHost for RunHost {
     }
 
     fn journal(&self) -> Option<Arc<dyn JournalStore>> {
-        let folder = journal_folder(&self.cluster_id, self.run.job);
-        Some(Arc::new(RunJournal::new(self.store.clone(), self.run, folder)))
+        Some(self.journal.clone())
     }
 }
 

@@ -51,7 +51,7 @@ pub struct WorkerConfig {
     pub advertise_host: Option<String>,
     /// The cluster's own, kept in Postgres, if absent.
     pub internal_secret: Option<String>,
-    pub secret_keys: crate::SecretKeys,
+    pub secret_keys: Arc<crate::SecretKeys>,
     /// For both ports, and for calls to other workers.
     pub tls: Option<crate::WorkerTls>,
     pub proxy: Option<Proxy>,

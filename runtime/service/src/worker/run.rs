@@ -101,13 +101,7 @@ impl Run {
             memory_mb: job.memory_mb.map(u64::from),
             timeout: job.timeout_secs.map(|secs| Duration::from_secs(secs.into())),
         };
-        let host = Arc::new(RunHost::new(
-            worker.store.clone(),
-            &worker.cluster_id,
-            self.id,
-            job,
-            self.stop.clone(),
-        ));
+        let host = Arc::new(RunHost::new(worker, self.id, job, self.stop.clone()));
         Ok(Started { handle: worker.engine.start_job(spec, host.clone()), host })
     }
 
