@@ -62,6 +62,7 @@ DEPLOY_TOOLS.buckets := fake-gcs-server tests/deploy/azurite/package.json
 DEPLOY_TOOLS.data_plane := haproxy
 DEPLOY_TOOLS.kubernetes := etcd kube-apiserver kubectl
 DEPLOY_TOOLS.compose := docker-compose
+DEPLOY_TOOLS.nightly_guide := postgres haproxy openssl
 DEPLOY_TOOLS.nomad := nomad
 DEPLOY_TOOLS.repository := git
 DEPLOY_TOOLS.hdfs := hadoop ip
@@ -126,7 +127,7 @@ lint: lint-python lint-shell lint-js lint-rust
 lint-rust:
 	@$(SETUP) rust rustfmt clippy wasi
 	for folder in . $(GUEST_WORKSPACES); do (cd $$folder && cargo fmt --all --check) || exit; done
-	rustfmt --edition 2024 --check scripts/wasi-target/*.rs fuzz/targets/*.rs runtime/cli/template/src/*.rs bench/edit/*.rs tests/crates/src/*.rs
+	rustfmt --edition 2024 --check scripts/wasi-target/*.rs fuzz/targets/*.rs runtime/cli/template*/src/*.rs bench/edit/*.rs tests/crates/src/*.rs
 	cargo clippy $(HOST) --all-targets -- -D warnings
 	cargo clippy $(HOST) --test deploy --test chaos -- -D warnings
 	cargo clippy $(GUEST) --package wisk-sdk -- -D warnings

@@ -6,6 +6,7 @@ mod compose;
 mod data_plane_stand_in;
 mod hdfs;
 mod kubernetes;
+mod nightly_guide;
 mod nomad;
 mod repository;
 mod yarn;
