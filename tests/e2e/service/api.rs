@@ -150,6 +150,7 @@ fn a_bad_request_gets_an_error_that_names_the_cause() {
     // None of these requests is ever completed.
     for (start, answer) in [
         ("POST /v1/modules HTTP/1.1\r\ncontent-length: 1048577\r\n\r\n", "module_too_large"),
+        ("PUT /v1/schedules/a HTTP/1.1\r\ncontent-length: 2097153\r\n\r\n", "request_too_large"),
         ("POST /v1/jobs HTTP/1.1\r\ncontent-length: 99999999999\r\n\r\n", "request_too_large"),
         ("POST /v1/jobs HTTP/1.1\r\ncontent-length: 100\r\n\r\n{", "slow_client"),
         ("GET /healthz HTTP/1.1\r\nhost: loc", ""),

@@ -239,7 +239,6 @@ fn a_schedule_that_makes_no_sense_is_refused_with_the_cause() {
         ("job", json!({"module": "absent"}), "no module `absent`"),
         ("job", json!({"module": digest, "args": ["{{ ds }}"]}), "{{date-1d}}"),
         ("job", json!({"module": digest, "args": ["x".repeat(33 << 10)]}), "32 KiB"),
-        ("job", json!({"module": digest, "files": {"a": "AAAA".repeat(1 << 19)}}), "2 MiB"),
         ("job", json!({"module": digest, "secrets": ["ABSENT"]}), "no secret `ABSENT`"),
         ("job", json!({"module": digest, "max_attempts": 0}), "max_attempts"),
         ("job", json!({"module": digest, "memory_mb": 99999}), "at most 4096"),
