@@ -111,6 +111,8 @@ test("a stage's time stops when its job's worker is lost", async () => {
   await stage("succeeded").waitFor();
   await stage("running").waitFor();
   const [job, { workers }] = [await api(`jobs/${id}`), await api("workers")];
+  // Otherwise its finished stage would earn it another attempt.
+  wisk("psql", "--", "-c", `update wisk.jobs set attempt = 101, uncounted_attempts = 100 where id = ${id}`);
   process.kill(workers.find((/** @type {Worker} */ worker) => worker.id === job.worker).pid, "SIGKILL");
   await jobIs("failed");
   await see("worker_lost");
