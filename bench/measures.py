@@ -85,8 +85,9 @@ class Bench:
         self.results.forget("undisturbed", "pagerank")
         with self._step("resumed", "pagerank"), starting as service:
             job, undisturbed, resumed = self._job("pagerank"), [], []
-            self._warm_up("cluster", service, "pagerank")
             for _ in range(self.runs):
+                # A worker that has just been started would make the run slow.
+                resume.run(service, job)
                 whole = resume.run(service, job)
                 killed = resume.run(service, job, resume.KILL_AT * whole.seconds)
                 for series, run in (("undisturbed", whole), ("resumed", killed)):
