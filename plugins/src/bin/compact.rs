@@ -21,7 +21,7 @@ fn compact(sc: &Context, input: &str, output: &str) -> Result<Saved> {
     table.rows.coalesce(partitions).save(output).parquet_as(&table.schema)
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(target_family = "wasm")))]
 mod tests {
     use super::*;
 
