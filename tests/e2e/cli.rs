@@ -169,7 +169,9 @@ fn run_builds_with_the_quick_profile_unless_it_is_asked_for_release() {
     fs::create_dir(folder.path().join("src")).unwrap();
     fs::write(folder.path().join("src/main.rs"), "fn main() {}").unwrap();
     let rustc_command = |flags: &[&str]| {
-        let output = Run::file(&folder).flags(flags).env("CARGO_TERM_VERBOSE", "true").finish();
+        let run = Run::file(&folder).flags(flags).env("CARGO_TERM_VERBOSE", "true");
+        // CI sets this variable, which overrides every profile.
+        let output = run.env_remove("CARGO_INCREMENTAL").finish();
         output.success();
         output.stderr
     };

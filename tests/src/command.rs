@@ -114,6 +114,11 @@ impl Run {
         self
     }
 
+    pub fn env_remove(mut self, name: &str) -> Self {
+        self.command.env_remove(name);
+        self
+    }
+
     /// For the job.
     pub fn args(mut self, args: impl IntoIterator<Item = impl ToString>) -> Self {
         self.job_args.extend(args.into_iter().map(|arg| arg.to_string()));
