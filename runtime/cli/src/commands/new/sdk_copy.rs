@@ -21,7 +21,7 @@ const CHECKSUMS: &str = "SHA256SUMS";
 const BUILD_OUTPUTS: [&str; 2] = ["target", "Cargo.lock"];
 
 pub fn is_one(folder: &Path) -> bool {
-    folder.join("guest-sdk/abi").is_dir()
+    folder.join("guest-sdk/src").is_dir()
 }
 
 fn checksum_line(path: &Path, content: &[u8]) -> String {

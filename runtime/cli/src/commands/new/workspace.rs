@@ -44,7 +44,7 @@ impl Workspace {
             let is_excluded =
                 workspace.list("exclude").any(|path| dir.starts_with(root.join(path)));
             if workspace.manifest.contains_key("workspace") && !is_excluded {
-                let is_wisk = workspace.list("members").any(|member| member == "guest-sdk/abi");
+                let is_wisk = workspace.list("members").any(|member| member == "runtime/engine");
                 return Ok((!is_wisk).then_some(workspace));
             }
         }
