@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use wisk_abi::{CacheKey, Request, code};
+use wisk_abi::{CacheKey, FaultCode, Request};
 
 use crate::codec::{self, Encoder};
 use crate::host::{self, Stream};
@@ -206,7 +206,7 @@ pub(crate) fn absorb(updates: Option<Stream>, counters: BTreeMap<String, i64>) -
         let mut rest = body.as_slice();
         while !rest.is_empty() {
             let (id, frame) = split_update(&mut rest).ok_or_else(|| {
-                Error::new(code::INTERNAL, "an accumulator's update is cut short")
+                Error::new(FaultCode::Internal, "an accumulator's update is cut short")
             })?;
             if let Some(accumulator) = LIVE.with_borrow(|live| live.get(&id)?.upgrade()) {
                 accumulator.absorb(frame)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wisk_abi::{Action, ShuffleId, TASK_OUTPUT, code};
+use wisk_abi::{Action, FaultCode, ShuffleId, TASK_OUTPUT};
 
 use crate::frames::{self, FRAME_BYTES, Writer};
 use crate::host::{self, Stream};
@@ -94,7 +94,7 @@ fn run_action(
             "{label} is an action, and a task cannot start one: run it in `main` and capture its \
              result, or join the two RDDs"
         );
-        return task::or_fail(Err(Error::new(code::NESTED_ACTION, message)));
+        return task::or_fail(Err(Error::new(FaultCode::NestedAction, message)));
     }
     target.check()?;
     let ancestry = target.ancestry();

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use wisk_abi::{CacheKey, Request, code};
+use wisk_abi::{CacheKey, FaultCode, Request};
 
 use crate::action::Scope;
 use crate::frames::{self, Writer};
@@ -52,7 +52,7 @@ impl<T: Data> Rdd<T> {
         let mut lineage = Lineage::new(label, self.width(), Vec::new());
         lineage.id = filling.lineage().id;
         lineage.is_checkpoint = true;
-        let lost = |_| Err(Error::new(code::INTERNAL, "the host has lost a checkpoint"));
+        let lost = |_| Err(Error::new(FaultCode::Internal, "the host has lost a checkpoint"));
         Ok(Self::new(lineage.with_layout(self.lineage().layout.clone()), lost).cache())
     }
 }

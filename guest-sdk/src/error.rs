@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::panic::Location;
 
-use wisk_abi::{CODE_MARK, Fault, code};
+use wisk_abi::{CODE_MARK, Fault, FaultCode};
 
 use crate::host;
 
@@ -62,24 +62,20 @@ fn backtrace() -> String {
     without_backtraces(host::backtrace)
 }
 
-/// The codes of the errors that the SDK itself raises.
-pub(crate) mod kind {
-    pub const INVALID_ARGUMENT: &str = "invalid_argument";
-    pub const EMPTY_RDD: &str = "empty_rdd";
-    pub const CODEC: &str = "codec";
-    pub const GROUP_TOO_LARGE: &str = "group_too_large";
-}
-
 impl Error {
     /// An error of the job's own, with the code `job_error`.
     #[track_caller]
     pub fn msg(message: impl fmt::Display) -> Self {
-        let fault = Fault::new(code::JOB_ERROR, message.to_string());
+        let fault = Fault::new(FaultCode::JobError, message.to_string());
         Self(Box::new(Details { fault, origin: Some(Location::caller()), backtrace: backtrace() }))
     }
 
     /// A stable name for the kind of failure, such as `panic` or `out_of_memory`.
     pub fn code(&self) -> &str {
+        self.0.fault.code.as_str()
+    }
+
+    pub(crate) fn fault_code(&self) -> &FaultCode {
         &self.0.fault.code
     }
 
@@ -89,26 +85,26 @@ impl Error {
     }
 
     #[cold]
-    pub(crate) fn new(code: &str, message: impl Into<String>) -> Self {
+    pub(crate) fn new(code: FaultCode, message: impl Into<String>) -> Self {
         let fault = Fault::new(code, message);
         Self(Box::new(Details { fault, origin: None, backtrace: String::new() }))
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self::new(kind::INVALID_ARGUMENT, message)
+        Self::new(FaultCode::InvalidArgument, message)
     }
 
     /// With the line that raised it, if that is the job's own, then `context`, then the backtrace.
     pub(crate) fn report(&self, context: &str) -> Fault {
         let Details { fault, origin, backtrace } = &*self.0;
         let origin = origin.map(|origin| format!("\n  raised at {origin}")).unwrap_or_default();
-        Fault::new(&fault.code, format!("{fault}{origin}{context}{backtrace}"))
+        Fault::new(fault.code.clone(), format!("{fault}{origin}{context}{backtrace}"))
     }
 
     #[track_caller]
     fn from_boxed(error: Box<dyn std::error::Error + Send + Sync>) -> Self {
         if let Some(fault) = error.downcast_ref::<Fault>() {
-            return Self::new(&fault.code, &fault.message);
+            return Self::new(fault.code.clone(), &fault.message);
         }
         let mut message = error.to_string();
         for cause in std::iter::successors(error.source(), |cause| cause.source()) {
@@ -158,9 +154,9 @@ impl fmt::Display for Error {
 /// This is what a failing `main` prints, and the host takes the job's error from it.
 impl fmt::Debug for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.code() {
-            code::JOB_ERROR if self.0.backtrace.is_empty() => write!(formatter, "{self}"),
-            code::JOB_ERROR => write!(formatter, "{}", self.report("")),
+        match self.fault_code() {
+            FaultCode::JobError if self.0.backtrace.is_empty() => write!(formatter, "{self}"),
+            FaultCode::JobError => write!(formatter, "{}", self.report("")),
             code => write!(formatter, "{self}{CODE_MARK}{code}"),
         }
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use wisk_abi::{Dependency, Narrow, Node, RddId, Request, ShuffleId, code};
+use wisk_abi::{Dependency, FaultCode, Narrow, Node, RddId, Request, ShuffleId};
 
 use crate::partitioner::Layout;
 use crate::task::Label;
@@ -63,7 +63,7 @@ impl Lineage {
         let failure = links.iter().find_map(|link| link.parent().failure.clone()).or_else(|| {
             (partitions > most as usize).then(|| {
                 let message = format!("{label} has {partitions} partitions; the limit is {most}");
-                Error::new(code::PARTITION_LIMIT, message)
+                Error::new(FaultCode::PartitionLimit, message)
             })
         });
         Self {

@@ -220,35 +220,3 @@ pub enum Format {
     Csv { columns: Vec<String>, delimiter: u8, header: bool, for_spreadsheet: bool },
     Parquet { columns: Vec<Column> },
 }
-
-/// The codes of faults about files and tables.
-pub mod code {
-    pub const NOT_FOUND: &str = "not_found";
-    /// Malformed, or leading out of the data root.
-    pub const INVALID_PATH: &str = "invalid_path";
-    /// A read-only mount, one of wisk's own folders, or the store's own refusal.
-    pub const FORBIDDEN: &str = "forbidden";
-    /// A file where a folder is needed, or the reverse.
-    pub const PATH_CONFLICT: &str = "path_conflict";
-    pub const INVALID_ROOT: &str = "invalid_root";
-    pub const INVALID_OPTION: &str = "invalid_option";
-    pub const INPUT_CHANGED: &str = "input_changed";
-    /// A file that is damaged, or not of the format asked for.
-    pub const BAD_FILE: &str = "bad_file";
-    pub const BAD_RECORD: &str = "bad_record";
-    /// Input that can be read in two ways, with no option to say which.
-    pub const AMBIGUOUS_INPUT: &str = "ambiguous_input";
-    pub const OUTPUT_EXISTS: &str = "output_exists";
-    /// A save whose columns do not fit the files that it would be added to.
-    pub const SCHEMA_CONFLICT: &str = "schema_conflict";
-    pub const DISK_FULL: &str = "disk_full";
-    /// A connection that the tenant does not have, or whose settings are wrong.
-    pub const INVALID_CONNECTION: &str = "invalid_connection";
-    /// The database refused a query or a row.
-    pub const DATABASE_ERROR: &str = "database_error";
-
-    pub const RECORD_LIMIT: &str = "record_limit";
-    pub const EXPANSION_LIMIT: &str = "expansion_limit";
-    pub const FILE_COUNT_LIMIT: &str = "file_count_limit";
-    pub const BAD_RECORD_LIMIT: &str = "bad_record_limit";
-}

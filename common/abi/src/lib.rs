@@ -23,10 +23,12 @@
 
 pub mod data;
 mod fault;
+mod fault_code;
 mod plan;
 mod request;
 
-pub use fault::{Fault, code};
+pub use fault::Fault;
+pub use fault_code::FaultCode;
 pub use plan::{Action, Dependency, Narrow, Node, RddId, ShuffleId};
 pub use request::{ActionDone, CacheKey, Failure, JobInfo, Request, StreamId, TaskMetrics};
 

@@ -1,9 +1,9 @@
 //! One sandbox's requests.
 
 use serde::Serialize;
-use wisk_abi::Fault;
 use wisk_abi::data::table::TableRequest;
 use wisk_abi::data::{DataRequest, FolderFilter, InputFile, Save};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::commit::list_consistently;
 use crate::error::{Result, misuse};
@@ -26,8 +26,7 @@ pub struct Access {
 }
 
 pub(crate) fn to_json(value: impl Serialize) -> Result<serde_json::Value> {
-    serde_json::to_value(value)
-        .map_err(|error| Fault::new(wisk_abi::code::INTERNAL, error.to_string()))
+    serde_json::to_value(value).map_err(|error| Fault::new(FaultCode::Internal, error.to_string()))
 }
 
 impl Access {

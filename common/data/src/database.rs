@@ -3,9 +3,8 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use wisk_abi::Fault;
-use wisk_abi::data::code;
 use wisk_abi::data::table::{PartitionRead, ReadPlan, SqlColumn, TableRead, TableSave};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::grant::Grant;
 use crate::{Meter, Source, path};
@@ -80,5 +79,5 @@ impl Connection {
 }
 
 pub(crate) fn invalid(message: String) -> Fault {
-    Fault::new(code::INVALID_CONNECTION, message)
+    Fault::new(FaultCode::InvalidConnection, message)
 }

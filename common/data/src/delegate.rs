@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use wisk_abi::Fault;
-use wisk_abi::data::{DataRequest, Format, code};
+use wisk_abi::data::{DataRequest, Format};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::error::{Result, misuse};
 use crate::{Outcome, Sink, Source, UnsupervisedAccess};
@@ -80,7 +80,7 @@ fn unavailable(error: io::Error) -> Fault {
         "outside a sandbox, Parquet is read and written by the program `wisk`, which failed: {error}; \
          put a current one on the PATH or in {PROGRAM_VARIABLE}, or give wisk-sdk the cargo feature `parquet`"
     );
-    Fault::new(code::INVALID_OPTION, message)
+    Fault::new(FaultCode::InvalidOption, message)
 }
 
 impl Delegate {

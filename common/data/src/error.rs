@@ -3,24 +3,23 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 
-use wisk_abi::Fault;
-use wisk_abi::data::code;
+use wisk_abi::{Fault, FaultCode};
 
 pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
 
 /// Something that no SDK sends.
 pub(crate) fn misuse(what: impl Display) -> Fault {
-    Fault::new(wisk_abi::code::ABI_MISUSE, what.to_string())
+    Fault::new(FaultCode::AbiMisuse, what.to_string())
 }
 
 pub(crate) fn bad_file(path: &str, reason: impl Display) -> Fault {
-    Fault::new(code::BAD_FILE, format!("`{path}` cannot be read: {reason}"))
+    Fault::new(FaultCode::BadFile, format!("`{path}` cannot be read: {reason}"))
 }
 
 #[cfg(not(all(feature = "parquet", feature = "s3")))]
 pub(crate) fn needs_feature(feature: &str) -> Fault {
     let message = format!("outside a sandbox this needs the cargo feature `{feature}` of wisk-sdk");
-    Fault::new(code::INVALID_OPTION, message)
+    Fault::new(FaultCode::InvalidOption, message)
 }
 
 /// The fault that `error` carries, or else one for its kind. Only what a retry could mend is `io`.
@@ -32,31 +31,32 @@ pub(crate) fn io_fault(path: &str, error: io::Error) -> Fault {
     let (code, what) = match error.kind() {
         ErrorKind::NotFound => {
             return Fault::new(
-                code::NOT_FOUND,
+                FaultCode::NotFound,
                 format!("`{path}` does not exist in the data root"),
             );
         }
         ErrorKind::StaleNetworkFileHandle => {
             let message = format!("`{path}` changed or vanished after it was listed");
-            return Fault::new(code::INPUT_CHANGED, message);
+            return Fault::new(FaultCode::InputChanged, message);
         }
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
-            (code::DISK_FULL, "cannot be written, because the disk is full")
+            (FaultCode::DiskFull, "cannot be written, because the disk is full")
         }
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
-            (code::FORBIDDEN, "is out of reach")
+            (FaultCode::Forbidden, "is out of reach")
         }
-        ErrorKind::CrossesDevices => {
-            (code::FORBIDDEN, "lies on another file system than its root, so it needs a --mount")
-        }
+        ErrorKind::CrossesDevices => (
+            FaultCode::Forbidden,
+            "lies on another file system than its root, so it needs a --mount",
+        ),
         ErrorKind::NotADirectory
         | ErrorKind::IsADirectory
         | ErrorKind::AlreadyExists
-        | ErrorKind::DirectoryNotEmpty => (code::PATH_CONFLICT, "mixes up a file and a folder"),
+        | ErrorKind::DirectoryNotEmpty => (FaultCode::PathConflict, "mixes up a file and a folder"),
         ErrorKind::InvalidFilename | ErrorKind::InvalidInput => {
-            (code::INVALID_PATH, "is not a usable path")
+            (FaultCode::InvalidPath, "is not a usable path")
         }
-        _ => (wisk_abi::code::IO, "could not be reached"),
+        _ => (FaultCode::Io, "could not be reached"),
     };
     Fault::new(code, format!("`{path}` {what}: {error}"))
 }

@@ -2,8 +2,8 @@
 
 use std::io::{Read, Write};
 
-use wisk_abi::Fault;
-use wisk_abi::data::{Entry, EntryKind, code};
+use wisk_abi::data::{Entry, EntryKind};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::error::{AtPath, Result};
 use crate::roots::{Place, STAGING};
@@ -40,7 +40,7 @@ fn entry(path: String, stat: &Stat) -> Entry {
 }
 
 fn conflict(path: &str, reason: &str) -> Fault {
-    Fault::new(code::PATH_CONFLICT, format!("`{path}` {reason}"))
+    Fault::new(FaultCode::PathConflict, format!("`{path}` {reason}"))
 }
 
 impl Roots {

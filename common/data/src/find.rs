@@ -6,8 +6,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobMatcher};
-use wisk_abi::Fault;
-use wisk_abi::data::{FolderFilter, Found, InputFile, code, find_column, hive};
+use wisk_abi::data::{FolderFilter, Found, InputFile, find_column, hive};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
 use crate::memory::Reservation;
@@ -22,7 +22,7 @@ const MAX_ALTERNATIVES: usize = 10_000;
 const BYTES_PER_FILE: u64 = 512;
 
 pub(crate) fn too_many_files(path: &str) -> Fault {
-    Fault::new(code::FILE_COUNT_LIMIT, format!("`{path}` has more than {MAX_FILES} files"))
+    Fault::new(FaultCode::FileCountLimit, format!("`{path}` has more than {MAX_FILES} files"))
 }
 
 /// `refuses_table_logs` is about tables whose log decides which of their files count.
@@ -74,7 +74,7 @@ impl Finder<'_> {
                     String::new()
                 };
                 return Err(Fault::new(
-                    code::NOT_FOUND,
+                    FaultCode::NotFound,
                     format!("`{item}` {what} in the data root{list}"),
                 ));
             }
@@ -140,7 +140,7 @@ impl Finder<'_> {
         self.meter.check()?;
         let place = match self.roots.place(path) {
             // A long list is no valid path, though each of its items may be.
-            Err(fault) if fault.code == code::INVALID_PATH && path.contains(',') => {
+            Err(fault) if fault.code == FaultCode::InvalidPath && path.contains(',') => {
                 return Ok(false);
             }
             place => place?,
@@ -253,7 +253,10 @@ fn is_glob(text: &str) -> bool {
 }
 
 fn bad_glob(reason: impl std::fmt::Display) -> Fault {
-    Fault::new(code::INVALID_PATH, format!("no file has this name, and it is no glob: {reason}"))
+    Fault::new(
+        FaultCode::InvalidPath,
+        format!("no file has this name, and it is no glob: {reason}"),
+    )
 }
 
 fn compile(name: &str) -> Result<GlobMatcher> {

@@ -42,7 +42,7 @@ pub use memory::Reservation;
 pub use preview::Preview;
 pub use roots::{Roots, RootsConfig};
 pub use unsupervised::UnsupervisedAccess;
-pub use usage::{TENANT_CEILING, over_file_ceiling};
+pub use usage::over_file_ceiling;
 
 /// What a job's ledger keeps of one save.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]

@@ -1,7 +1,6 @@
 //! Paths as text: segments joined by `/`, with the empty path for the root.
 
-use wisk_abi::Fault;
-use wisk_abi::data::code;
+use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
 
@@ -15,7 +14,7 @@ const MAX_NAME_BYTES: usize = 255;
 pub(crate) fn normalize(path: &str) -> Result<String> {
     let refuse = |reason: &str| {
         let shown: String = path.chars().take(200).collect();
-        Err(Fault::new(code::INVALID_PATH, format!("the path {shown:?} {reason}")))
+        Err(Fault::new(FaultCode::InvalidPath, format!("the path {shown:?} {reason}")))
     };
     if path.len() > MAX_PATH_BYTES {
         return refuse(&format!("is longer than {MAX_PATH_BYTES} bytes"));

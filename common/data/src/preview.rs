@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde_json::Value;
-use wisk_abi::Fault;
 use wisk_abi::data::{Format, InputFile};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::error::{AtPath, Result};
 use crate::read::Input;
@@ -57,7 +57,7 @@ impl Meter for BoundedMeter {
         let add = |held: u64| held.checked_add(bytes).filter(|sum| *sum <= MOST_MEMORY_MB << 20);
         self.reserved.fetch_update(Relaxed, Relaxed, add).map(drop).map_err(|_| {
             let message = format!("a preview of the file needs more than {MOST_MEMORY_MB} MB");
-            Fault::new(wisk_abi::code::OUT_OF_MEMORY, message)
+            Fault::new(FaultCode::OutOfMemory, message)
         })
     }
 

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use wisk_abi::Fault;
-use wisk_abi::data::code;
+use wisk_abi::{Fault, FaultCode};
 
 use crate::clock::{Clock, SystemClock};
 use crate::commit::Observations;
@@ -73,7 +72,7 @@ pub(crate) struct Place {
 }
 
 fn invalid_root(message: String) -> Fault {
-    Fault::new(code::INVALID_ROOT, message)
+    Fault::new(FaultCode::InvalidRoot, message)
 }
 
 impl Root {
@@ -226,7 +225,8 @@ impl Roots {
         let found = roots.find_map(|root| Some((root, path::below(&path, &root.name)?)));
         let (root, rest) = found.unwrap_or((&self.visible[0], &path));
         let key = path::join(&root.base, rest);
-        let forbidden = |reason| Err(Fault::new(code::FORBIDDEN, format!("`{path}` {reason}")));
+        let forbidden =
+            |reason| Err(Fault::new(FaultCode::Forbidden, format!("`{path}` {reason}")));
         if root.hides(&key) {
             return forbidden("is one of wisk's own folders, or lies in one");
         }
@@ -250,7 +250,7 @@ impl Roots {
         } else {
             return Ok(place);
         };
-        Err(Fault::new(code::FORBIDDEN, format!("`{path}` {reason}")))
+        Err(Fault::new(FaultCode::Forbidden, format!("`{path}` {reason}")))
     }
 
     /// What a folder holds, sorted by name. Links are not yet followed, and mounts are left out.
@@ -307,7 +307,7 @@ impl Place {
         match stat {
             Some(Stat { kind: Kind::Other, .. }) => {
                 let message = format!("`{}` is neither a file nor a folder", self.path);
-                Err(Fault::new(code::PATH_CONFLICT, message))
+                Err(Fault::new(FaultCode::PathConflict, message))
             }
             stat => Ok(stat),
         }
@@ -329,7 +329,7 @@ impl Place {
                         self.path,
                         path::split(key).1
                     );
-                    return Err(Fault::new(code::PATH_CONFLICT, message));
+                    return Err(Fault::new(FaultCode::PathConflict, message));
                 }
                 _ => return Ok(key),
             }

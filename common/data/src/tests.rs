@@ -16,10 +16,10 @@ use std::sync::{Arc, Mutex};
 use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
-use wisk_abi::Fault;
 use wisk_abi::data::{
     Compression, DataRequest, Format, InputFile, PartTrailer, Save, SaveMode, StagedFile,
 };
+use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
 use crate::{Access, Caller, Ledger, Manifest, Meter, Outcome, Roots, RootsConfig};
@@ -38,12 +38,16 @@ struct Allowance {
 
 impl Meter for Allowance {
     fn check(&self) -> Result<()> {
-        if self.stopped.load(SeqCst) { Err(Fault::new("cancelled", "stopped")) } else { Ok(()) }
+        if self.stopped.load(SeqCst) {
+            Err(Fault::new(FaultCode::Cancelled, "stopped"))
+        } else {
+            Ok(())
+        }
     }
 
     fn reserve(&self, bytes: u64) -> Result<()> {
         if self.reserved.load(SeqCst) + bytes > 256 << 20 {
-            return Err(Fault::new("out_of_memory", "no room"));
+            return Err(Fault::new(FaultCode::OutOfMemory, "no room"));
         }
         self.peak.fetch_max(self.reserved.fetch_add(bytes, SeqCst) + bytes, SeqCst);
         Ok(())
@@ -72,7 +76,7 @@ impl Ledger for Job {
 
     fn record(&self, manifest: &Manifest) -> Result<()> {
         if self.cancelled.load(SeqCst) {
-            return Err(Fault::new("cancelled", "a cancel is pending"));
+            return Err(Fault::new(FaultCode::Cancelled, "a cancel is pending"));
         }
         let mut saves = self.saves.lock().unwrap();
         assert_eq!(saves.len(), manifest.ordinal as usize);
@@ -207,7 +211,7 @@ fn text_output(path: &str, mode: SaveMode, keys: &[&str]) -> Save {
 }
 
 fn code<T>(result: Result<T>) -> String {
-    result.map_or_else(|fault| fault.code, |_| "ok".to_owned())
+    result.map_or_else(|fault| fault.code.to_string(), |_| "ok".to_owned())
 }
 
 /// Every file under a folder, hidden ones too.

@@ -5,15 +5,15 @@ use std::fmt::Write;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rmp::Marker;
-use wisk_abi::Fault;
-use wisk_abi::data::{MAX_NESTING, code};
+use wisk_abi::data::MAX_NESTING;
 pub(crate) use wisk_abi::data::{Token, Tokens};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
 
 /// A record that does not fit its output.
 pub(crate) fn unfit(reason: String) -> Fault {
-    Fault::new(code::BAD_RECORD, format!("a record cannot be saved: {reason}"))
+    Fault::new(FaultCode::BadRecord, format!("a record cannot be saved: {reason}"))
 }
 
 /// Reads the fields of the struct that `token` began, and gives `field` each one's index in

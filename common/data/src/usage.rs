@@ -1,19 +1,16 @@
 //! How much a tenant stores in the data root. Mounts are the operator's, and do not count.
 
-use wisk_abi::Fault;
+use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
 use crate::roots::Place;
 use crate::store::Kind;
 use crate::{Roots, path};
 
-/// The code of a fault for a tenant that has stored as much as it may.
-pub const TENANT_CEILING: &str = "tenant_ceiling";
-
 /// The fault for files that would pass `ceiling_mb`.
 pub fn over_file_ceiling(ceiling_mb: u64) -> Fault {
     Fault::new(
-        TENANT_CEILING,
+        FaultCode::TenantCeiling,
         format!("the tenant may store {ceiling_mb} MiB of files; delete some"),
     )
 }

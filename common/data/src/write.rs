@@ -15,8 +15,8 @@ use std::io;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use wisk_abi::Fault;
-use wisk_abi::data::{Compression, Format, MAX_COLUMNS, Save, SaveMode, Saved, StagedFile, code};
+use wisk_abi::data::{Compression, Format, MAX_COLUMNS, Save, SaveMode, Saved, StagedFile};
+use wisk_abi::{Fault, FaultCode};
 
 use self::part::PartSink;
 use self::partitions::Partitioning;
@@ -92,7 +92,7 @@ fn target(roots: &Roots, save: &Save) -> Result<Place> {
         Partitioning::new(save)?;
         return roots.writable_place(&save.path);
     };
-    Err(Fault::new(code::INVALID_OPTION, format!("`{}` cannot be saved: {reason}", save.path)))
+    Err(Fault::new(FaultCode::InvalidOption, format!("`{}` cannot be saved: {reason}", save.path)))
 }
 
 /// Checks that the mode allows what is at the target now, and returns the key of the nearest folder.
@@ -103,13 +103,13 @@ fn check_target(target: &Place, mode: SaveMode) -> Result<&str> {
                 "`{}` exists already; remove it, or save with `overwrite()` or `append()`",
                 target.path
             );
-            Err(Fault::new(code::OUTPUT_EXISTS, message))
+            Err(Fault::new(FaultCode::OutputExists, message))
         }
         (Some(Kind::Folder), _) => Ok(&target.key),
         (None, _) | (Some(_), SaveMode::Overwrite) => target.existing_parent(),
         (Some(_), _) => {
             let message = format!("`{}` is a file, so nothing can be saved into it", target.path);
-            Err(Fault::new(code::PATH_CONFLICT, message))
+            Err(Fault::new(FaultCode::PathConflict, message))
         }
     }
 }
@@ -145,7 +145,7 @@ fn plan(
     let check = |example| schema::check(save, target, example, &layout.replaced, meter);
     let moves = match output.example.iter().try_for_each(check) {
         // Dynamic rows have no columns on a day with no records, and nothing is lost.
-        Err(fault) if fault.code == code::SCHEMA_CONFLICT && output.records == 0 => Vec::new(),
+        Err(fault) if fault.code == FaultCode::SchemaConflict && output.records == 0 => Vec::new(),
         Err(fault) => return Err(fault),
         Ok(()) => names::moves(save, target, output, &layout, lock.id(), &**meter)?,
     };
@@ -311,7 +311,7 @@ impl Saves {
                 Outcome::Aborted => {}
                 Outcome::Abandoned => {
                     let message = format!("`{}` was removed while it was being saved", target.path);
-                    return Err(Fault::new(code::NOT_FOUND, message));
+                    return Err(Fault::new(FaultCode::NotFound, message));
                 }
                 Outcome::Published => {
                     self.committed = Some(ordinal + 1);

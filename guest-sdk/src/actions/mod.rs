@@ -7,11 +7,12 @@ mod reduce;
 
 pub use numeric::{Histogram, Number, Stats};
 
+use wisk_abi::FaultCode;
+
 use crate::Error;
-use crate::error::kind;
 use crate::task::Label;
 
 /// For an action that has no answer without a record.
 fn empty(label: Label) -> Error {
-    Error::new(kind::EMPTY_RDD, format!("{label}: the RDD is empty"))
+    Error::new(FaultCode::EmptyRdd, format!("{label}: the RDD is empty"))
 }

@@ -7,9 +7,10 @@
 use std::mem::needs_drop;
 use std::sync::Arc;
 
+use wisk_abi::FaultCode;
+
 use super::memory::{Allowance, group_limit, weigh};
 use super::table::{AHEAD, Lead, SLOT_BYTES, Table, scatter};
-use crate::error::kind;
 use crate::frames::Spill;
 use crate::{Data, Error, Key, Records, Result};
 
@@ -198,5 +199,5 @@ fn too_large(key: String) -> Error {
          `map_sorted_groups`, or give the job more memory",
         group_limit() >> 20
     );
-    Error::new(kind::GROUP_TOO_LARGE, message)
+    Error::new(FaultCode::GroupTooLarge, message)
 }

@@ -15,8 +15,9 @@ use std::fmt;
 pub(crate) use decode::{decode, is_derived};
 pub(crate) use encode::Encoder;
 
+use wisk_abi::FaultCode;
+
 use crate::Error;
-use crate::error::kind;
 
 /// The first byte of each token, and what follows it. Numbers are little-endian.
 mod tag {
@@ -87,7 +88,7 @@ impl Problem {
     fn about(self, type_name: &str) -> Error {
         let message =
             format!("a `{type_name}` does not survive serializing and deserializing: {self}");
-        Error::new(kind::CODEC, message)
+        Error::new(FaultCode::Codec, message)
     }
 }
 

@@ -5,7 +5,7 @@
 pub(crate) mod backend;
 
 use serde::de::DeserializeOwned;
-use wisk_abi::{Action, ActionDone, Request, StreamId, code};
+use wisk_abi::{Action, ActionDone, FaultCode, Request, StreamId};
 
 pub(crate) use backend::{backtrace, fail, memory_size, report_panics, write};
 
@@ -25,8 +25,9 @@ pub(crate) fn run_action(action: Action, tasks: Tasks) -> Result<ActionDone> {
 }
 
 fn parse<R: DeserializeOwned>(reply: &[u8]) -> Result<R> {
-    serde_json::from_slice(reply)
-        .map_err(|error| Error::new(code::INTERNAL, format!("the host's reply is wrong: {error}")))
+    serde_json::from_slice(reply).map_err(|error| {
+        Error::new(FaultCode::Internal, format!("the host's reply is wrong: {error}"))
+    })
 }
 
 /// An open stream of frames. Dropping it closes it.

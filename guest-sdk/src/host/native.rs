@@ -11,7 +11,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use wisk_abi::{Action, Dependency, Failure, Fault, RESULT_STAGE, Request, StreamId, code};
+use wisk_abi::{Action, Dependency, Failure, Fault, FaultCode, RESULT_STAGE, Request, StreamId};
 
 use super::Tasks;
 use crate::{Error, Result, task};
@@ -54,12 +54,14 @@ fn run_stages(action: &Action, tasks: Tasks) -> Result<()> {
             let outcome = catch_unwind(AssertUnwindSafe(|| tasks(shuffle, partition)));
             let outcome = outcome.map_err(|payload| match payload.downcast::<Failure>() {
                 Ok(failure) => failure.fault,
-                Err(panic) => task::locate(Fault::new(code::PANIC, task::panic_message(&*panic))),
+                Err(panic) => {
+                    task::locate(Fault::new(FaultCode::Panic, task::panic_message(&*panic)))
+                }
             });
             task::forget();
             with_host(Host::end_task);
             outcome.map_err(|Fault { code, message }| {
-                Error::new(&code, format!("stage {stage}, partition {partition}: {message}"))
+                Error::new(code, format!("stage {stage}, partition {partition}: {message}"))
             })?;
         }
     }

@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use wisk_abi::{Action, Failure, Fault, Request, StreamId, code};
+use wisk_abi::{Action, Failure, Fault, FaultCode, Request, StreamId};
 
 use super::Tasks;
 use crate::{Error, Result, task};
@@ -105,7 +105,10 @@ pub(crate) fn report_panics() {
         if let Some(location) = panic.location() {
             message += &format!("\n  panicked at {location}");
         }
-        fail(Failure { fault: task::locate(Fault::new(code::PANIC, message)), backtrace: true })
+        fail(Failure {
+            fault: task::locate(Fault::new(FaultCode::Panic, message)),
+            backtrace: true,
+        })
     }));
 }
 

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, de};
-use wisk_abi::data::code;
+
+use wisk_abi::FaultCode;
 
 use super::reader::Scan;
 use crate::records::BATCH;
@@ -55,7 +56,7 @@ pub(super) struct Problem(Box<Details>);
 #[derive(Debug)]
 struct Details {
     /// Any other than `bad_record` is about the whole file, so skipping the record would hide it.
-    code: &'static str,
+    code: FaultCode,
     column: Option<String>,
     reason: String,
     /// Whether the types of the column and the field would add nothing to the reason.
@@ -67,11 +68,11 @@ const NO_COLUMN: &str = "there is no column";
 impl Problem {
     #[cold]
     pub fn new(reason: impl fmt::Display) -> Self {
-        Self::with_code(code::BAD_RECORD, reason)
+        Self::with_code(FaultCode::BadRecord, reason)
     }
 
     #[cold]
-    pub fn with_code(code: &'static str, reason: impl fmt::Display) -> Self {
+    pub fn with_code(code: FaultCode, reason: impl fmt::Display) -> Self {
         Self(Box::new(Details {
             code,
             column: None,
@@ -115,7 +116,7 @@ impl Problem {
     }
 
     pub fn is_about_record(&self) -> bool {
-        self.0.code == code::BAD_RECORD
+        self.0.code == FaultCode::BadRecord
     }
 
     #[cold]
@@ -140,7 +141,8 @@ impl Problem {
     pub fn into_error(self, context: &str) -> Error {
         let column = self.0.column.map(|name| format!(", at the column `{name}`"));
         // The whole source is at fault, but it is no file.
-        let code = if self.0.code == code::BAD_FILE { code::SCHEMA_CONFLICT } else { self.0.code };
+        let code =
+            if self.0.code == FaultCode::BadFile { FaultCode::SchemaConflict } else { self.0.code };
         Error::new(code, format!("{context}{}: {}", column.unwrap_or_default(), self.0.reason))
     }
 
@@ -150,7 +152,7 @@ impl Problem {
         if !self.0.reason.starts_with(NO_COLUMN) {
             return self;
         }
-        self.0.code = code::BAD_FILE;
+        self.0.code = FaultCode::BadFile;
         self.advise(&columns())
     }
 }
@@ -206,8 +208,8 @@ impl Rejects {
             })
         };
         match self {
-            Self::Ignore if code == code::BAD_RECORD => {}
-            Self::Keep(kept) if code == code::BAD_RECORD => kept.push(describe(false)?),
+            Self::Ignore if code == FaultCode::BadRecord => {}
+            Self::Keep(kept) if code == FaultCode::BadRecord => kept.push(describe(false)?),
             _ => return Err(Error::new(code, describe(true)?.to_string())),
         }
         Ok(())
@@ -223,7 +225,7 @@ pub(super) fn check<T: 'static>(operator: &'static str, scan: &Arc<Scan<T>>) -> 
         let message = format!(
             "there are more bad records than the {limit} that `skip_bad` allows; {example}"
         );
-        Error::new(code::BAD_RECORD_LIMIT, message)
+        Error::new(FaultCode::BadRecordLimit, message)
     };
     let source = scan.clone();
     let bad = Rdd::source(operator, scan.partitions.len(), move |partition| {

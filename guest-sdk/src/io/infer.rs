@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use wisk_abi::code::CACHE_LIMIT;
+use wisk_abi::FaultCode;
 use wisk_abi::data::{Annotation, Column, DataType, MAX_COLUMNS};
 
 use super::exact::{Exact, TYPE_KEY, Target};
@@ -31,7 +31,7 @@ pub(super) fn table<T: Data>(rdd: &mut Rdd<T>, with_types: bool) -> Result<Table
         let cached =
             can_cache.then(|| rdd.derive(rdd.child("cache"), |_, records| records).cache());
         let seen = match look(cached.as_ref().unwrap_or(rdd), &row) {
-            Err(error) if can_cache && error.code() == CACHE_LIMIT => {
+            Err(error) if can_cache && *error.fault_code() == FaultCode::CacheLimit => {
                 drop(cached);
                 look(rdd, &row)?
             }

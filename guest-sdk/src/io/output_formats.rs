@@ -5,7 +5,8 @@ use std::fmt::Display;
 use std::io::Write as _;
 
 use serde::Serialize;
-use wisk_abi::data::{Column, Compression, Format, SaveMode, Saved, code};
+use wisk_abi::FaultCode;
+use wisk_abi::data::{Column, Compression, Format, SaveMode, Saved};
 
 use super::column_types::{self, ColumnType};
 use super::infer::{self, Table};
@@ -133,7 +134,7 @@ impl<T: 'static> Writer<T> {
         for (path, column_type) in &self.format_options.column_types {
             column_type.apply(&mut columns, path).map_err(|reason| {
                 Error::new(
-                    code::INVALID_OPTION,
+                    FaultCode::InvalidOption,
                     format!("the type of `{path}` cannot be set: {reason}"),
                 )
             })?;

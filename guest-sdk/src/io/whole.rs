@@ -1,7 +1,7 @@
 //! Whole files.
 
-use wisk_abi::Request;
-use wisk_abi::data::{DataRequest, Framing, InputFile, Split, code};
+use wisk_abi::data::{DataRequest, Framing, InputFile, Split};
+use wisk_abi::{FaultCode, Request};
 
 use super::bad::Rejects;
 use super::reader::Open;
@@ -16,7 +16,7 @@ pub(super) fn only_file(path: &str) -> Result<InputFile> {
     let files: Vec<InputFile> = ask(DataRequest::Find { pattern: path.to_owned() })?;
     let [file] = files.try_into().map_err(|files: Vec<_>| {
         Error::new(
-            code::PATH_CONFLICT,
+            FaultCode::PathConflict,
             format!("`{path}` names {} files, where one is needed", files.len()),
         )
     })?;

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use wisk_abi::code;
-use wisk_abi::data::code::BAD_RECORD_LIMIT;
+
+use wisk_abi::FaultCode;
 
 use crate::error::without_backtraces;
 use crate::io::SaveMode;
@@ -204,7 +204,7 @@ impl<T: Serialize + 'static> Fallible<T> {
                     "{label} failed on {count} records, and `skip_bad` allows {limit}{saved_in}; \
                      the first is {first}"
                 );
-                Err(Error::new(BAD_RECORD_LIMIT, message))
+                Err(Error::new(FaultCode::BadRecordLimit, message))
             }
             _ => Ok(()),
         }
@@ -219,7 +219,7 @@ fn fail_on(record: &impl Serialize, error: Error) -> ! {
 #[cold]
 fn describe_failure(label: Label, record: &impl Serialize, error: Error) -> Box<FailedRecord> {
     // These say nothing about the record, so leaving it out would lose good data.
-    if [code::IO, code::INTERNAL].contains(&error.code()) {
+    if [FaultCode::Io, FaultCode::Internal].contains(error.fault_code()) {
         fail_on(record, error);
     }
     Box::new(FailedRecord {

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Context;
 use wisk_data::{Ledger, Manifest, Roots};
-use wisk_engine::{Fault, JobHost, code};
+use wisk_engine::{Fault, FaultCode, JobHost};
 
 use crate::progress::Monitor;
 
@@ -67,7 +67,7 @@ impl JobHost for MemoryLedger {
     }
 
     fn load_file(&self, name: &str) -> Result<Vec<u8>, Fault> {
-        let unknown = || Fault::new(code::INTERNAL, format!("`{name}` was never attached"));
+        let unknown = || Fault::new(FaultCode::Internal, format!("`{name}` was never attached"));
         self.files.get(name).cloned().ok_or_else(unknown)
     }
 }

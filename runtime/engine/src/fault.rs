@@ -3,19 +3,19 @@
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 
 /// For `map_err`: the host's own disk or memory failed while `doing` something.
 pub(crate) fn io<E: Display>(doing: &str) -> impl FnOnce(E) -> Fault {
-    move |error| Fault::new(code::IO, format!("cannot {doing}: {error}"))
+    move |error| Fault::new(FaultCode::Io, format!("cannot {doing}: {error}"))
 }
 
 pub(crate) fn internal(error: impl Display) -> Fault {
-    Fault::new(code::INTERNAL, format!("a fault in wisk itself: {error:#}"))
+    Fault::new(FaultCode::Internal, format!("a fault in wisk itself: {error:#}"))
 }
 
 /// Says what went past which of the operator's limits.
-pub(crate) fn over_limit(code: &str, what: impl Display, limit: &str, value: u64) -> Fault {
+pub(crate) fn over_limit(code: FaultCode, what: impl Display, limit: &str, value: u64) -> Fault {
     Fault::new(code, format!("{what}; the limit is {limit}={value}"))
 }
 

@@ -45,4 +45,4 @@ pub use progress::{
 pub use sandbox::check_address_space;
 pub use sandbox::is_library_function;
 pub use secrets::{MOST_SECRET_BYTES, Secrets, check_secret_name, check_secret_value};
-pub use wisk_abi::{Fault, code};
+pub use wisk_abi::{Fault, FaultCode};

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::Limits;
 use crate::fault::over_limit;
@@ -45,7 +45,7 @@ impl Log {
         }
         if self.written > mib(self.limit_mb) {
             let what = "the job printed too much";
-            return Err(over_limit(code::LOG_LIMIT, what, "log_mb", self.limit_mb));
+            return Err(over_limit(FaultCode::LogLimit, what, "log_mb", self.limit_mb));
         }
         Ok(())
     }

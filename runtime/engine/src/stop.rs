@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 
 /// How often whatever waits or runs looks at its signal.
 pub(crate) const POLL: Duration = Duration::from_millis(10);
@@ -32,11 +32,14 @@ impl Stop {
     }
 
     pub fn cancel(&self) {
-        self.raise(Fault::new(code::CANCELLED, "cancelled"));
+        self.raise(Fault::new(FaultCode::Cancelled, "cancelled"));
     }
 
     pub fn misuse(&self, what: impl std::fmt::Display) -> Fault {
-        self.raise(Fault::new(code::ABI_MISUSE, format!("the module misused wisk's ABI: {what}")))
+        self.raise(Fault::new(
+            FaultCode::AbiMisuse,
+            format!("the module misused wisk's ABI: {what}"),
+        ))
     }
 
     /// Earlier attempts have used `spent` of it.
@@ -52,7 +55,7 @@ impl Stop {
             && start.elapsed() >= *left
         {
             let message = format!("the job ran for longer than its timeout of {timeout:?}");
-            return Err(self.raise(Fault::new(code::TIMEOUT, message)));
+            return Err(self.raise(Fault::new(FaultCode::Timeout, message)));
         }
         self.0.parent.as_ref().map_or(Ok(()), Self::check)
     }

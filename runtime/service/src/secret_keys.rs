@@ -52,7 +52,7 @@ impl From<SecretError> for Fault {
             SecretError::UnknownKey(_) | SecretError::Altered(_) => "secret_unreadable",
             SecretError::Invalid(_) => "invalid_request",
         };
-        Fault::new(code, error.to_string())
+        Fault::new(code.into(), error.to_string())
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Problem {
 
 impl From<Fault> for Problem {
     fn from(fault: Fault) -> Self {
-        Self { code: fault.code, message: fault.message }
+        Self { code: fault.code.to_string(), message: fault.message }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rmp::Marker;
 
-use crate::{Fault, code};
+use crate::{Fault, FaultCode};
 
 type Result<T> = std::result::Result<T, Fault>;
 
@@ -25,7 +25,7 @@ pub struct Tokens<'a>(pub &'a [u8]);
 
 #[cold]
 fn malformed() -> Fault {
-    Fault::new(code::ABI_MISUSE, "a record is not valid MessagePack")
+    Fault::new(FaultCode::AbiMisuse, "a record is not valid MessagePack")
 }
 
 impl<'a> Tokens<'a> {

@@ -14,7 +14,7 @@ use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wisk_abi::Fault;
+use wisk_abi::{Fault, FaultCode};
 
 use super::Plan;
 use crate::error::Result;
@@ -27,7 +27,7 @@ const PREFIX: &str = ".commit-";
 /// The key of an attempt's staging folder.
 pub(crate) fn staging_folder(staging: &str) -> Result<String> {
     if !path::is_plain_name(staging) {
-        return Err(Fault::new(wisk_abi::code::INTERNAL, format!("{staging:?} names no attempt")));
+        return Err(Fault::new(FaultCode::Internal, format!("{staging:?} names no attempt")));
     }
     Ok(path::join(STAGING, staging))
 }

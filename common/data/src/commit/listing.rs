@@ -9,8 +9,7 @@ use std::hash::{Hash, Hasher};
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use wisk_abi::Fault;
-use wisk_abi::data::code;
+use wisk_abi::{Fault, FaultCode};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::intent::{Commit, Scope};
@@ -134,8 +133,8 @@ pub(crate) fn list_consistently<T>(
     for tries in 0..MOST_TRIES {
         let (result, seen) = observe(roots, meter, &list);
         // Any other fault is not one that half an output causes.
-        let causes = [code::NOT_FOUND, code::PATH_CONFLICT];
-        if result.as_ref().is_err_and(|fault| !causes.contains(&&*fault.code)) {
+        let causes = [FaultCode::NotFound, FaultCode::PathConflict];
+        if result.as_ref().is_err_and(|fault| !causes.contains(&fault.code)) {
             return result;
         }
         let was_disturbed = seen.finish_commits(roots, meter).at(path)?;
@@ -152,7 +151,7 @@ pub(crate) fn list_consistently<T>(
             match list_locked(roots, locks, &seen, meter, &list).at(path) {
                 Ok(Some(result)) => return result,
                 Ok(None) => locks.note_abort(),
-                Err(fault) if [code::FORBIDDEN, code::DISK_FULL].contains(&&*fault.code) => {
+                Err(fault) if [FaultCode::Forbidden, FaultCode::DiskFull].contains(&fault.code) => {
                     request = None;
                 }
                 Err(fault) => return Err(fault),
@@ -161,7 +160,7 @@ pub(crate) fn list_consistently<T>(
         previous = (!was_disturbed).then_some(seen);
     }
     let message = format!("`{path}` changed each of the {MOST_TRIES} times that it was listed");
-    Err(Fault::new(code::INPUT_CHANGED, message))
+    Err(Fault::new(FaultCode::InputChanged, message))
 }
 
 /// `None` if a lock was broken, or if the listing went beyond what an `earlier` one saw.

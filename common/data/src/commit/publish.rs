@@ -7,8 +7,7 @@ mod file_system;
 use std::io;
 use std::sync::Arc;
 
-use wisk_abi::Fault;
-use wisk_abi::data::code;
+use wisk_abi::{Fault, FaultCode};
 
 use super::heartbeat::Heartbeat;
 use super::intent::Commit;
@@ -50,5 +49,5 @@ fn give_up_or_fail(commit: &Commit, file: &str) -> io::Result<()> {
         path::join(folder, file),
         commit.intent_key()
     );
-    Err(io::Error::other(Fault::new(code::BAD_FILE, message)))
+    Err(io::Error::other(Fault::new(FaultCode::BadFile, message)))
 }

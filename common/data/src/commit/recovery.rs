@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use wisk_abi::Fault;
-use wisk_abi::data::{SaveMode, code};
+use wisk_abi::data::SaveMode;
+use wisk_abi::{Fault, FaultCode};
 
 use super::intent::{Commit, Intent, Outcome, staging_folder};
 use super::legacy;
@@ -51,7 +51,7 @@ impl UnfinishedCommit {
 pub(super) fn parse_plan<T: DeserializeOwned>(manifest: &Manifest) -> Result<T> {
     T::deserialize(&manifest.plan).map_err(|error| {
         let message = format!("the manifest of `{}` is damaged: {error}", manifest.path);
-        Fault::new(wisk_abi::code::INTERNAL, message)
+        Fault::new(FaultCode::Internal, message)
     })
 }
 
@@ -84,7 +84,7 @@ impl Roots {
         let root = self.all.iter().find(|root| root.name == name).ok_or_else(|| {
             let path = &manifest.path;
             let message = format!("`{path}` lies in the mount `{name}`, which this worker lacks");
-            Fault::new(code::INVALID_ROOT, message)
+            Fault::new(FaultCode::InvalidRoot, message)
         })?;
         if manifest.commit_id().is_none() {
             return legacy::publish(self, root, manifest, meter).map(|()| true);

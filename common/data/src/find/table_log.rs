@@ -1,8 +1,7 @@
 //! Delta, Iceberg and Hudi tables. Their folders keep the files of deleted rows, and only a log
 //! says which files count.
 
-use wisk_abi::Fault;
-use wisk_abi::data::code;
+use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
 use crate::store::Kind;
@@ -22,7 +21,7 @@ pub(super) fn check(roots: &Roots, folder: &str, may_have: impl Fn(&str) -> bool
         let found = roots.place(&path::join(folder, log)).and_then(|log| Ok((log.stat()?, log)));
         let log = match found {
             Ok((Some(stat), log)) if stat.kind == Kind::Folder => log,
-            Err(fault) if fault.code == wisk_abi::code::IO => return Err(fault),
+            Err(fault) if fault.code == FaultCode::Io => return Err(fault),
             _ => continue,
         };
         let is_log = match file_name {
@@ -35,7 +34,7 @@ pub(super) fn check(roots: &Roots, folder: &str, may_have: impl Fn(&str) -> bool
                 "`{folder}` is {format} table, so its files may hold deleted or repeated rows; \
                  export it as plain Parquet, or read all its files with `ignore_table_log`"
             );
-            return Err(Fault::new(code::BAD_FILE, message));
+            return Err(Fault::new(FaultCode::BadFile, message));
         }
     }
     Ok(())

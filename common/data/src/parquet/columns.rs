@@ -10,9 +10,9 @@ use arrow_array::{ArrayRef, ListArray, MapArray, StructArray};
 use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, Field};
 use parquet::basic::Type as Physical;
-use wisk_abi::Fault;
 use wisk_abi::data::buffers::{Buffers, Storage, take_length};
-use wisk_abi::data::{Column, DataType, code};
+use wisk_abi::data::{Column, DataType};
+use wisk_abi::{Fault, FaultCode};
 
 use super::{schema, values};
 use crate::error::{Result, misuse};
@@ -40,7 +40,7 @@ impl Budget {
         let steps = self.used.div_ceil(RESERVE_STEP);
         self.used += bytes;
         if self.used > MAX_BATCH_BYTES {
-            return Err(Fault::new(code::RECORD_LIMIT, "a record is too large for Parquet"));
+            return Err(Fault::new(FaultCode::RecordLimit, "a record is too large for Parquet"));
         }
         match self.used.div_ceil(RESERVE_STEP) {
             more if more > steps => self.memory.resize(more * RESERVE_STEP),

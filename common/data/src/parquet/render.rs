@@ -10,8 +10,8 @@ use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, RecordBatch};
 use arrow_schema::{DataType as Arrow, Field, Fields, TimeUnit};
 use chrono::{DateTime, NaiveDate, NaiveTime, SecondsFormat};
 use rmp::encode::{self, ByteBuf};
-use wisk_abi::Fault;
-use wisk_abi::data::{DataType, code, find_column};
+use wisk_abi::data::{DataType, find_column};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::error::{Result, bad_file};
 use crate::memory::Reservation;
@@ -40,7 +40,7 @@ impl Out {
         if needed > self.bytes.capacity() {
             if needed > MAX_FRAME_BYTES {
                 let message = format!("`{}` has a row of more than 256 MiB", self.path);
-                return Err(Fault::new(code::RECORD_LIMIT, message));
+                return Err(Fault::new(FaultCode::RecordLimit, message));
             }
             let capacity = needed + needed / 2;
             self.memory.resize(capacity as u64)?;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parquet::basic::{self, ConvertedType, LogicalType, Repetition, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
-use wisk_abi::Fault;
-use wisk_abi::data::{Annotation, Column, DataType, MAX_NESTING, TimeUnit, code};
+use wisk_abi::data::{Annotation, Column, DataType, MAX_NESTING, TimeUnit};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
 
@@ -53,7 +53,7 @@ pub(crate) fn check_columns(columns: &[Column]) -> Result<usize> {
         descriptor(columns, Physical::INT96).map(|_| leaves).map_err(|error| error.to_string())
     });
     checked.map_err(|reason| {
-        Fault::new(code::INVALID_OPTION, format!("Parquet cannot hold these records: {reason}"))
+        Fault::new(FaultCode::InvalidOption, format!("Parquet cannot hold these records: {reason}"))
     })
 }
 

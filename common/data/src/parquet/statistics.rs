@@ -8,9 +8,8 @@ use parquet::file::metadata::ParquetStatisticsPolicy::{KeepAll, SkipAll};
 use parquet::file::page_index::column_index::{ColumnIndexMetaData, PrimitiveColumnIndex};
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
 use parquet::file::statistics::{Statistics as Library, ValueStatistics};
-use wisk_abi::data::{
-    Column, DataType, SplitStatistics, Statistics, StoredValue, code, find_column,
-};
+use wisk_abi::FaultCode;
+use wisk_abi::data::{Column, DataType, SplitStatistics, Statistics, StoredValue, find_column};
 
 use super::footer;
 use super::pages::fetch;
@@ -38,7 +37,7 @@ pub(crate) fn statistics(
     guarded(input.path(), || {
         // Statistics that are malformed must not stop a file from being read.
         let (metadata, columns) = footer::for_stored(input, KeepAll, memory).or_else(|fault| {
-            if fault.code == code::BAD_FILE {
+            if fault.code == FaultCode::BadFile {
                 footer::for_stored(input, SkipAll, memory)
             } else {
                 Err(fault)

@@ -3,8 +3,8 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
-use wisk_abi::Fault;
-use wisk_abi::data::{Decoding, InputCompression, code};
+use wisk_abi::data::{Decoding, InputCompression};
+use wisk_abi::{Fault, FaultCode};
 
 use super::{Input, Reader, decompress, fill};
 use crate::error::{AtPath, Result, bad_file};
@@ -31,7 +31,7 @@ pub(super) fn text(input: &Input, decoding: &Decoding, whole: bool) -> Result<Te
         None => UTF_8,
         Some(label) => Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
             let message = format!("there is no encoding {label:?}; try windows-1252 or utf-16le");
-            Fault::new(code::INVALID_OPTION, message)
+            Fault::new(FaultCode::InvalidOption, message)
         })?,
     };
     let path = input.path();

@@ -4,8 +4,8 @@ use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
 use liblzma::stream::{CONCATENATED, Stream};
-use wisk_abi::Fault;
-use wisk_abi::data::{InputCompression, code};
+use wisk_abi::data::InputCompression;
+use wisk_abi::{Fault, FaultCode};
 
 use super::{Input, Reader};
 use crate::Meter;
@@ -120,7 +120,7 @@ impl Read for Expanding {
                 "`{}` expands to more than {} times its size; if that is right, raise `max_expansion`",
                 self.path, self.ratio
             );
-            io::Error::other(Fault::new(code::EXPANSION_LIMIT, message))
+            io::Error::other(Fault::new(FaultCode::ExpansionLimit, message))
         })?;
         Ok(count)
     }

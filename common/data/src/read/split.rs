@@ -8,8 +8,8 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use memchr::{memchr2, memrchr2};
-use wisk_abi::Fault;
-use wisk_abi::data::{Decoding, Framing, POSITION_BYTES, Quotes, Quoting, code};
+use wisk_abi::data::{Decoding, Framing, POSITION_BYTES, Quotes, Quoting};
+use wisk_abi::{Fault, FaultCode};
 
 use super::{FRAME_BYTES, Input, LineCounter, Reader, decode, fill};
 use crate::Source;
@@ -230,7 +230,7 @@ impl Records {
             self.input.path(),
             self.limit(),
         );
-        Ok(Fault::new(code::RECORD_LIMIT, message))
+        Ok(Fault::new(FaultCode::RecordLimit, message))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use wisk_abi::Fault;
 use wisk_abi::data::table::{PartitionRead, TableRead};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::error::{Result, misuse};
 use crate::{Caller, Roots, Source};
@@ -48,7 +48,7 @@ impl TableReads {
                 "a sandbox may have {MAX_OPEN_READS} reads of tables open; \
                  drop the RDDs that are no longer needed"
             );
-            return Err(Fault::new(wisk_abi::code::STREAM_LIMIT, message));
+            return Err(Fault::new(FaultCode::StreamLimit, message));
         }
         Ok(Box::new(CountedSource { source: open()?, _count: self.clone() }))
     }

@@ -151,7 +151,10 @@ fn a_file_that_expands_without_end_is_refused_in_little_memory() {
     let file = sandbox.find("in.zst").unwrap().remove(0);
     let request = DataRequest::LineAt { file, decoding: Decoding::default(), position: u64::MAX };
     let fault = sandbox.ask::<u64>(request, &[]).unwrap_err();
-    assert_eq!((&*fault.code, fault.message.contains("max_expansion")), ("expansion_limit", true));
+    assert_eq!(
+        (fault.code.as_str(), fault.message.contains("max_expansion")),
+        ("expansion_limit", true)
+    );
     assert!(sandbox.meter.peak.load(SeqCst) < 16 << 20);
 }
 

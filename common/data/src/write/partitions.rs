@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wisk_abi::Fault;
-use wisk_abi::data::{Save, SaveMode, code, find_column, hive};
+use wisk_abi::data::{Save, SaveMode, find_column, hive};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::commit::Replaced;
 use crate::error::{AtPath, Result, misuse};
@@ -95,7 +95,7 @@ impl Partitioning {
                 target.path,
                 shown()
             );
-            return Err(Fault::new(code::INVALID_PATH, message));
+            return Err(Fault::new(FaultCode::InvalidPath, message));
         }
         if self.named.as_ref().is_some_and(|named| !is_within(&partition, named)) {
             let message = format!(
@@ -103,7 +103,7 @@ impl Partitioning {
                 target.path,
                 shown()
             );
-            return Err(Fault::new(code::BAD_RECORD, message));
+            return Err(Fault::new(FaultCode::BadRecord, message));
         }
         Ok(partition)
     }
@@ -149,7 +149,7 @@ impl Partitioning {
                 let inner = path::join(&folder, &name);
                 if stat.kind != Kind::Folder {
                     let message = format!("`{}` is a file or a link", target.join(&inner).path);
-                    return Err(Fault::new(code::PATH_CONFLICT, message));
+                    return Err(Fault::new(FaultCode::PathConflict, message));
                 }
                 let is_replaced = is_within(&partition, &merged);
                 if merged.contains(&partition) {

@@ -1,7 +1,8 @@
 //! An output's first records, read back from what was staged.
 
 use serde_json::Value;
-use wisk_abi::data::{Decoding, Format, Framing, POSITION_BYTES, code};
+use wisk_abi::FaultCode;
+use wisk_abi::data::{Decoding, Format, Framing, POSITION_BYTES};
 
 use crate::Source;
 use crate::error::Result;
@@ -91,7 +92,9 @@ impl Sample {
                 Ok(0) => break,
                 Ok(length) if length <= buffer.len() => add(self, &buffer[POSITION_BYTES..length])?,
                 // A value that has no text, such as an infinite date, ends the sample too.
-                Err(fault) if ![code::RECORD_LIMIT, code::BAD_FILE].contains(&&*fault.code) => {
+                Err(fault)
+                    if ![FaultCode::RecordLimit, FaultCode::BadFile].contains(&fault.code) =>
+                {
                     return Err(fault);
                 }
                 _ => self.bytes = BYTES + 1,

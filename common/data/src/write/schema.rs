@@ -6,10 +6,10 @@ mod parquet;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use wisk_abi::Fault;
 use wisk_abi::data::{
-    Decoding, Format, Framing, InputFile, POSITION_BYTES, Save, code, find_column, hive,
+    Decoding, Format, Framing, InputFile, POSITION_BYTES, Save, find_column, hive,
 };
+use wisk_abi::{Fault, FaultCode};
 
 use crate::commit::Replaced;
 use crate::error::{AtPath, Result};
@@ -54,7 +54,7 @@ pub(super) fn check(
             "`{}` cannot be added to: {reason}; to save it regardless, use `allow_schema_change()`",
             target.path
         );
-        Err(Fault::new(code::SCHEMA_CONFLICT, message))
+        Err(Fault::new(FaultCode::SchemaConflict, message))
     };
     let replaced_files = replaced.files.iter().map(String::as_str).collect();
     let mut sampler = Sampler { target, replaced, replaced_files, meter, files: Vec::new() };
@@ -64,7 +64,7 @@ pub(super) fn check(
     let mut required: Option<Vec<String>> = None;
     for (inner, old) in &sampler.files {
         let difference = match compare(save, inner, old, example) {
-            Err(fault) if [code::BAD_FILE, code::RECORD_LIMIT].contains(&&*fault.code) => {
+            Err(fault) if [FaultCode::BadFile, FaultCode::RecordLimit].contains(&fault.code) => {
                 return refuse(fault.message);
             }
             difference => difference?,

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
-use wisk_abi::Fault;
-use wisk_abi::data::{InputFile, Save, StagedFile, code};
+use wisk_abi::data::{InputFile, Save, StagedFile};
+use wisk_abi::{Fault, FaultCode};
 
 use super::partitions::{Partition, Partitioning};
 use super::sample::Sample;
@@ -121,5 +121,5 @@ fn missing(target: &Place) -> Fault {
         "a part of `{}` is missing from the staging area; every worker must see the same data root",
         target.path
     );
-    Fault::new(code::NOT_FOUND, message)
+    Fault::new(FaultCode::NotFound, message)
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
-use wisk_abi::Fault;
 use wisk_abi::data::table::{SaveStart, SqlColumn, StagedRows, TableSave};
-use wisk_abi::data::{InputFile, Saved, code};
+use wisk_abi::data::{InputFile, Saved};
+use wisk_abi::{Fault, FaultCode};
 
 use super::encoder::Output;
 use super::{Saves, ledger, staged};
@@ -37,7 +37,7 @@ fn writable_database<'a>(roots: &'a Roots, save: &TableSave) -> Result<&'a dyn D
     let connection = roots.connection(&save.connection)?;
     if !connection.grant.writable {
         let message = format!("the connection `{}` is read-only", connection.name);
-        return Err(Fault::new(code::FORBIDDEN, message));
+        return Err(Fault::new(FaultCode::Forbidden, message));
     }
     Ok(&*connection.database)
 }
@@ -142,7 +142,7 @@ impl Saves {
 fn has_committed(database: &dyn Database, id: &str, meter: &Arc<dyn Meter>) -> Result<bool> {
     loop {
         match database.settle(id, meter) {
-            Err(fault) if fault.code == wisk_abi::code::IO => meter.check()?,
+            Err(fault) if fault.code == FaultCode::Io => meter.check()?,
             outcome => return outcome,
         }
     }
@@ -156,7 +156,7 @@ fn staged_inputs(roots: &Roots, caller: &Caller, parts: &[StagedRows]) -> Result
         let stat = staged.remove(name).filter(|stat| stat.size == *bytes).ok_or_else(|| {
             let message = "some rows of a save are missing from the staging area; \
                 every worker must see the same data root";
-            Fault::new(code::NOT_FOUND, message)
+            Fault::new(FaultCode::NotFound, message)
         })?;
         Ok(Input {
             place: Place { key: path::join(&staging, name), ..root.clone() },

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 use wisk_abi::{
-    ActionDone, CacheKey, Fault, JOB_ROWS, JobInfo, Node, RESULT_STAGE, Request, ShuffleId,
-    StreamId, TASK_OUTPUT, code,
+    ActionDone, CacheKey, Fault, FaultCode, JOB_ROWS, JobInfo, Node, RESULT_STAGE, Request,
+    ShuffleId, StreamId, TASK_OUTPUT,
 };
 use wisk_data::{Outcome, Sink, Source};
 
@@ -52,7 +52,7 @@ const JOB: JobInfo =
     JobInfo { seed: 0, memory_bytes: 1 << 30, default_parallelism: 8, max_partitions: 1_000_000 };
 
 fn misuse(what: impl std::fmt::Debug) -> Fault {
-    Fault::new(code::ABI_MISUSE, format!("{what:?} cannot be used here"))
+    Fault::new(FaultCode::AbiMisuse, format!("{what:?} cannot be used here"))
 }
 
 impl Host {

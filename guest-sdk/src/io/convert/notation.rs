@@ -1,6 +1,6 @@
 //! Numbers as people write them.
 
-use wisk_abi::data::code;
+use wisk_abi::FaultCode;
 
 use crate::io::bad::Problem;
 
@@ -64,7 +64,7 @@ pub(super) fn normalize(cell: &str, notation: Notation) -> Result<String, Proble
                 let reason = format!(
                     "{text:?} is not guessed: say how numbers are written, with `decimal_comma` or `decimal_point`"
                 );
-                return Err(Problem::with_code(code::AMBIGUOUS_INPUT, reason));
+                return Err(Problem::with_code(FaultCode::AmbiguousInput, reason));
             }
             point
         }

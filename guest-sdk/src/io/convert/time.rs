@@ -2,7 +2,8 @@
 
 use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems};
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime};
-use wisk_abi::data::code;
+
+use wisk_abi::FaultCode;
 
 use super::{Converter, Scalar};
 use crate::io::bad::Problem;
@@ -122,7 +123,7 @@ impl Converter<'_, '_> {
                 let reason = format!(
                     "{text:?} names its time zone, and only UTC, GMT or an offset can be read"
                 );
-                Err(Problem::with_code(code::AMBIGUOUS_INPUT, reason))
+                Err(Problem::with_code(FaultCode::AmbiguousInput, reason))
             } else {
                 Ok(time)
             };
@@ -170,7 +171,7 @@ impl Converter<'_, '_> {
         };
         match advice {
             Some(advice) => Problem::with_code(
-                code::AMBIGUOUS_INPUT,
+                FaultCode::AmbiguousInput,
                 format!("{text:?} is not guessed: {advice}"),
             ),
             None => self.not_a("a date in a known `date_format`"),

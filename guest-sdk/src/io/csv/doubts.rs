@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use wisk_abi::data::code;
+use wisk_abi::FaultCode;
 
 use super::Options;
 use super::header::looks_like_value;
@@ -46,7 +46,7 @@ pub(super) fn about_joined_lines(
     let reason = "a quote joins lines that each look like a whole row; say `no_quoting()` if quotes \
                   are plain text here, or `quote('\"')` if they are not";
     (width > 1 && record.text.contains('\n') && record.text.lines().all(is_row))
-        .then(|| Problem::with_code(code::AMBIGUOUS_INPUT, reason))
+        .then(|| Problem::with_code(FaultCode::AmbiguousInput, reason))
 }
 
 /// Adds the option that would have the record read.
@@ -64,7 +64,7 @@ pub(super) fn about_bad_record(problem: Problem, record: &Record, options: &Opti
             let reason = format!(
                 "{problem}; if `\\\"` stands for a quote, as Spark writes it, say `escape('\\\\')`"
             );
-            Problem::with_code(code::AMBIGUOUS_INPUT, reason)
+            Problem::with_code(FaultCode::AmbiguousInput, reason)
         }
         Record { is_malformed: true, .. } => {
             problem.advise("if quotes are plain text here, say `no_quoting()`")

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use wisk_abi::data::{DataType, Framing, InputFile, Split, code, find_column, hive};
+use wisk_abi::FaultCode;
+use wisk_abi::data::{DataType, Framing, InputFile, Split, find_column, hive};
 
 use super::record::{self, Dialect};
 use super::{delimiter_byte, doubts};
@@ -116,7 +117,7 @@ pub(super) fn read(file: &InputFile, reader: &Reader, wanted: &DataType) -> Resu
     {
         let [one, other] = [best, rival].map(|reading| char::from(reading.dialect.delimiter));
         return fail(
-            code::AMBIGUOUS_INPUT,
+            FaultCode::AmbiguousInput,
             &format!("both {one:?} and {other:?} could separate the columns; name the `delimiter`"),
         );
     }
@@ -146,19 +147,19 @@ pub(super) fn read(file: &InputFile, reader: &Reader, wanted: &DataType) -> Resu
     let text = &head[header.range.clone()];
     if text.contains('\0') {
         return fail(
-            code::BAD_FILE,
+            FaultCode::BadFile,
             "it is not text, or it is UTF-16 with no byte-order mark; if so, name its `encoding`",
         );
     }
     if text.contains(SUBSTITUTE) && !reader.replace_invalid {
         return fail(
-            code::AMBIGUOUS_INPUT,
+            FaultCode::AmbiguousInput,
             &format!("the header is not valid UTF-8; {ENCODING_ADVICE}"),
         );
     }
     if header.is_malformed {
         return fail(
-            code::BAD_FILE,
+            FaultCode::BadFile,
             "the header has a stray or unclosed quote; if it is a title, say so with `skip_rows`, \
              or else say how quotes are written with `escape` or `no_quoting`",
         );
@@ -167,7 +168,7 @@ pub(super) fn read(file: &InputFile, reader: &Reader, wanted: &DataType) -> Resu
         let reason = "the first rows differ from those below, so the header could be any of them; say with \
                       `skip_rows` how many lie above it, 0 if none, and check the `delimiter` \
                       and any `comment`";
-        return fail(code::AMBIGUOUS_INPUT, reason);
+        return fail(FaultCode::AmbiguousInput, reason);
     }
     let below = best.rows.get(best.top + 1).map_or(&[][..], |row| &row.cells);
     let by_position = !matches!(wanted, DataType::Any | DataType::Map(..));
@@ -175,7 +176,7 @@ pub(super) fn read(file: &InputFile, reader: &Reader, wanted: &DataType) -> Resu
         && best.named == 0
         && let Some(reason) = doubts::about_header(&header.cells, below, by_position, options)
     {
-        return fail(code::AMBIGUOUS_INPUT, &reason);
+        return fail(FaultCode::AmbiguousInput, &reason);
     }
     let name = |(index, cell): (usize, &Cow<str>)| match cell.trim() {
         "" => format!("_c{index}"),

@@ -8,7 +8,8 @@ mod row;
 use std::borrow::Cow;
 
 use serde::de::DeserializeOwned;
-use wisk_abi::data::{DataType, Framing, InputFile, Quoting, Split, code, find_column};
+use wisk_abi::FaultCode;
+use wisk_abi::data::{DataType, Framing, InputFile, Quoting, Split, find_column};
 
 use self::header::Header;
 use self::row::RowLayout;
@@ -44,7 +45,7 @@ fn special_byte(character: char, option: &str) -> Result<u8> {
     let message = format!(
         "{character:?} cannot be the `{option}`: it must be ASCII, and no quote or line end"
     );
-    Err(Error::new(code::INVALID_OPTION, message))
+    Err(Error::new(FaultCode::InvalidOption, message))
 }
 
 pub(super) fn delimiter_byte(delimiter: char) -> Result<u8> {
@@ -63,7 +64,7 @@ impl Options {
             || self.comment == Some(quote)
         {
             let message = "the `delimiter`, `quote`, `escape` and `comment` must differ";
-            return Err(Error::new(code::INVALID_OPTION, message));
+            return Err(Error::new(FaultCode::InvalidOption, message));
         }
         Ok(Quoting {
             quote: special_byte(quote, "quote")?,
@@ -117,7 +118,7 @@ pub(super) fn compare_headers(
 }
 
 fn ambiguous(file: &InputFile, reason: &str) -> Error {
-    Error::new(code::AMBIGUOUS_INPUT, format!("`{}`: {reason}", file.path))
+    Error::new(FaultCode::AmbiguousInput, format!("`{}`: {reason}", file.path))
 }
 
 pub(super) fn rows<T: DeserializeOwned>(

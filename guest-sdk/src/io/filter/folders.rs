@@ -1,7 +1,7 @@
 //! Finding an input's files without listing the `key=value` folders that its filter rules out.
 
-use wisk_abi::Request;
-use wisk_abi::data::{DataRequest, FolderFilter, Found, InputFile, code, hive};
+use wisk_abi::data::{DataRequest, FolderFilter, Found, InputFile, hive};
+use wisk_abi::{FaultCode, Request};
 
 use crate::io::Reader;
 use crate::io::bad::Problem;
@@ -30,7 +30,7 @@ pub(in crate::io) fn find(reader: &Reader, refuses_table_logs: bool) -> Result<V
         }
     }
     let message = format!("`{}` had new folders each time that it was listed", reader.path);
-    Err(Error::new(code::INPUT_CHANGED, message))
+    Err(Error::new(FaultCode::InputChanged, message))
 }
 
 fn matches(reader: &Reader, key: &str, value: Option<&str>) -> Result<bool, Problem> {
@@ -65,7 +65,7 @@ fn keep_matching(reader: &Reader, files: Vec<InputFile>) -> Result<Vec<InputFile
             let is_match = matches(reader, &key, value.as_deref()).map_err(|problem| {
                 let message =
                     format!("the filter does not fit a folder of `{}`: {problem}", file.path);
-                Error::new(code::BAD_RECORD, message)
+                Error::new(FaultCode::BadRecord, message)
             })?;
             if !is_match {
                 continue 'files;

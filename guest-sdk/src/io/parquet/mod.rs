@@ -13,11 +13,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use wisk_abi::Request;
 use wisk_abi::data::buffers::{Buffers, take_length};
-use wisk_abi::data::{
-    Column, DataRequest, DataType, InputFile, ParquetHeader, Selection, Split, code,
-};
+use wisk_abi::data::{Column, DataRequest, DataType, InputFile, ParquetHeader, Selection, Split};
+use wisk_abi::{FaultCode, Request};
 
 pub(super) use self::count::Needs;
 use self::row::RowLayout;
@@ -67,7 +65,7 @@ impl Rows {
 }
 
 fn bad_file(path: &str, reason: impl std::fmt::Display) -> Error {
-    Error::new(code::BAD_FILE, format!("`{path}` cannot be read: {reason}"))
+    Error::new(FaultCode::BadFile, format!("`{path}` cannot be read: {reason}"))
 }
 
 /// A file's columns, for which only its footer is read.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use wisk_abi::FaultCode;
 use wisk_abi::data::{
-    Annotation, Column, DataType, InputFile, Selection, Split, Tokens, code, find_column, hive,
+    Annotation, Column, DataType, InputFile, Selection, Split, Tokens, find_column, hive,
 };
 
 use super::Rows;
@@ -83,7 +84,7 @@ impl Schema {
             }
         };
         value.map_err(|problem| {
-            Error::new(code::BAD_RECORD, format!("column `{column}`: {problem}"))
+            Error::new(FaultCode::BadRecord, format!("column `{column}`: {problem}"))
         })
     }
 
@@ -197,12 +198,12 @@ impl Reader {
                 .filter(move |(_, schema)| last.replace(schema.clone()).as_ref() != Some(schema)))
         })?;
         let no_files =
-            || Error::new(code::NOT_FOUND, format!("`{}` has no Parquet files", self.path));
+            || Error::new(FaultCode::NotFound, format!("`{}` has no Parquet files", self.path));
         let ((_, first), others) = schemas.split_first().ok_or_else(no_files)?;
         others.iter().try_fold(first.clone(), |mut merged, (path, schema)| {
             let conflict = |reason| {
                 Error::new(
-                    code::SCHEMA_CONFLICT,
+                    FaultCode::SchemaConflict,
                     format!("`{path}` does not fit the table: {reason}"),
                 )
             };

@@ -4,11 +4,11 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
-use wisk_abi::Request;
 use wisk_abi::data::table::{
     PartitionRead, ReadPlan, RowSource, SqlColumn, TableRead, TableRequest,
 };
-use wisk_abi::data::{DataRequest, DataType, code, find_column};
+use wisk_abi::data::{DataRequest, DataType, find_column};
+use wisk_abi::{FaultCode, Request};
 
 use super::decode::RowCells;
 use super::{encode, wire};
@@ -199,7 +199,7 @@ impl Scan {
     }
 
     fn mismatch(&self, reason: String) -> Error {
-        Error::new(code::SCHEMA_CONFLICT, format!("{} cannot be read: {reason}", self.name()))
+        Error::new(FaultCode::SchemaConflict, format!("{} cannot be read: {reason}", self.name()))
     }
 
     #[cold]

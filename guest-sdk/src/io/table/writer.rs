@@ -3,9 +3,9 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use wisk_abi::Request;
 use wisk_abi::data::table::{SaveStart, SqlColumn, StagedRows, TableMode, TableRequest, TableSave};
-use wisk_abi::data::{DataRequest, Saved, code, find_column};
+use wisk_abi::data::{DataRequest, Saved, find_column};
+use wisk_abi::{FaultCode, Request};
 
 use crate::host::{self, Stream};
 use crate::{Error, Result, task};
@@ -60,14 +60,14 @@ impl TableWriter {
         let Self { connection, table, stage } = self;
         if task::is_running() {
             let message = "a task cannot save to a table: do that in `main`";
-            return task::or_fail(Err(Error::new(wisk_abi::code::NESTED_ACTION, message)));
+            return task::or_fail(Err(Error::new(FaultCode::NestedAction, message)));
         }
         let key = (connection.clone(), table.clone());
         let number = SAVES.with_borrow(|saves| saves.get(&key).copied().unwrap_or(0));
         let saved =
             stage.and_then(|stage| run(TableSave { connection, table, mode, number }, stage));
         // Another attempt would not meet this failure, so a job that tries again keeps the number.
-        if !saved.as_ref().is_err_and(|error| error.code() == wisk_abi::code::IO) {
+        if !saved.as_ref().is_err_and(|error| *error.fault_code() == FaultCode::Io) {
             SAVES.with_borrow_mut(|saves| saves.insert(key, number + 1));
         }
         saved
@@ -116,7 +116,7 @@ impl Target {
 
     pub fn mismatch(&self, reason: &str) -> Error {
         let message = format!("the rows do not fit the table `{}`: {reason}", self.name);
-        Error::new(code::SCHEMA_CONFLICT, message)
+        Error::new(FaultCode::SchemaConflict, message)
     }
 
     /// What an error about a row starts with.

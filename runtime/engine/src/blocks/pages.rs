@@ -8,8 +8,7 @@ use std::sync::{Arc, Weak};
 
 use memmap2::MmapMut;
 use parking_lot::Mutex;
-use wisk_abi::Fault;
-use wisk_data::TENANT_CEILING;
+use wisk_abi::{Fault, FaultCode};
 
 use super::disk::{Disk, EXTENT, Extent};
 use crate::limits::mib;
@@ -102,7 +101,7 @@ impl Scratch {
         let extent = match self.ceiling_mb.filter(|ceiling| used > mib(*ceiling)) {
             None => self.disk.allocate(&self.space.folder),
             Some(ceiling) => Err(io::Error::other(Fault::new(
-                TENANT_CEILING,
+                FaultCode::TenantCeiling,
                 format!("the tenant's jobs may have {ceiling} MiB of scratch space on each worker"),
             ))),
         };

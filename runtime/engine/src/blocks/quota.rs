@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::Limits;
 use crate::fault::over_limit;
@@ -24,18 +24,20 @@ pub(crate) enum Kind {
 
 impl Kind {
     /// Its fault's code, what it holds, and its limit's name and value.
-    fn terms(self, limits: &Limits) -> (&'static str, &'static str, &'static str, u64) {
+    fn terms(self, limits: &Limits) -> (FaultCode, &'static str, &'static str, u64) {
         match self {
             Self::Shuffle => {
-                (code::SHUFFLE_LIMIT, "shuffle output", "shuffle_mb", limits.shuffle_mb)
+                (FaultCode::ShuffleLimit, "shuffle output", "shuffle_mb", limits.shuffle_mb)
             }
-            Self::Cache => (code::CACHE_LIMIT, "cached data", "cache_mb", limits.cache_mb),
-            Self::Spill => (code::SPILL_LIMIT, "spilled data", "spill_mb", limits.spill_mb),
+            Self::Cache => (FaultCode::CacheLimit, "cached data", "cache_mb", limits.cache_mb),
+            Self::Spill => (FaultCode::SpillLimit, "spilled data", "spill_mb", limits.spill_mb),
             // The rows are checked as they come. Stored, each has a line break too.
-            Self::Rows => (code::RESULT_BYTES_LIMIT, "result", "result_mb", 2 * limits.result_mb),
-            Self::Journal => (code::IO, "journal", "journal_mb", limits.journal_mb),
+            Self::Rows => {
+                (FaultCode::ResultBytesLimit, "result", "result_mb", 2 * limits.result_mb)
+            }
+            Self::Journal => (FaultCode::Io, "journal", "journal_mb", limits.journal_mb),
             Self::Collected => (
-                code::COLLECT_LIMIT,
+                FaultCode::CollectLimit,
                 "data collected to its driver",
                 "collect_mb",
                 limits.collect_mb,

@@ -3,7 +3,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use wisk_abi::code;
+use wisk_abi::FaultCode;
 use wisk_data::Source;
 
 use super::{Blocks, Frames, Kind, Space};
@@ -75,7 +75,7 @@ fn a_limit_counts_only_the_blocks_that_still_exist() {
     }
     let mut writer = blocks.create(Kind::Spill);
     writer.write(0, &frame).unwrap();
-    assert_eq!(writer.write(0, &frame).unwrap_err().code, code::SPILL_LIMIT);
+    assert_eq!(writer.write(0, &frame).unwrap_err().code, FaultCode::SpillLimit);
 }
 
 #[test]
@@ -83,5 +83,5 @@ fn a_flood_of_tiny_frames_meets_a_limit() {
     let (_, blocks) = store(1 << 30, &Limits::default());
     let mut writer = blocks.create(Kind::Shuffle);
     let refusal = (0..100_000).find_map(|_| writer.write(0, b"x").err());
-    assert_eq!(refusal.unwrap().code, code::SHUFFLE_LIMIT);
+    assert_eq!(refusal.unwrap().code, FaultCode::ShuffleLimit);
 }

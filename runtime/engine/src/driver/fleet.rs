@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use tokio_util::task::AbortOnDropHandle;
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 
 use super::idle_slots::usable_slots;
 use crate::Member;
@@ -172,7 +172,7 @@ impl Fleet {
             Ok(other_tasks) => other_tasks,
             Err(fault) => {
                 // A worker whose memory is full is not at fault.
-                if fault.code != code::OUT_OF_MEMORY {
+                if fault.code != FaultCode::OutOfMemory {
                     let job = self.local.attempt.spec.id.job;
                     tracing::warn!(job, worker = member.id, %fault, "a worker cannot run the job's tasks");
                 }

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use futures::channel::oneshot;
 use parking_lot::Mutex;
-use wisk_abi::{Fault, JobInfo, code};
+use wisk_abi::{Fault, FaultCode, JobInfo};
 
 use progress_tracker::ProgressTracker;
 use role::Driver;
@@ -29,7 +29,7 @@ use crate::attempt::{Attempt, AttemptParts};
 use crate::engine::Worker;
 use crate::executor::LocalExecutor;
 use crate::fault::{contain, internal, io};
-use crate::journal::{self, Journal, JournalWriter, WriterSettings};
+use crate::journal::{Journal, JournalWriter, WriterSettings};
 use crate::limits::mib;
 use crate::log::Log;
 use crate::peer::Hosted;
@@ -210,8 +210,8 @@ impl Job {
 
     /// Whether the attempt ended so that a later one may use its journal and its blocks.
     fn may_be_resumed(&self, fault: Option<&Fault>) -> bool {
-        let codes = [code::CANCELLED, code::IO, code::WORKER_LOST];
-        fault.is_some_and(|fault| codes.contains(&fault.code.as_str()))
+        let codes = [FaultCode::Cancelled, FaultCode::Io, FaultCode::WorkerLost];
+        fault.is_some_and(|fault| codes.contains(&fault.code))
             && self.journal.as_ref().is_some_and(|journal| journal.is_due())
     }
 
@@ -221,14 +221,14 @@ impl Job {
         if self.may_be_resumed(fault) {
             return true;
         }
-        if let Some(fault) = fault.filter(|fault| fault.code == journal::UNUSABLE) {
+        if let Some(fault) = fault.filter(|fault| fault.code == FaultCode::JournalUnusable) {
             let line = format!(
                 "wisk: the job starts from the top, since its journal cannot be used: {fault}\n"
             );
             self.log.lock().write(&line).ok();
         }
-        match fault.map(|fault| fault.code.as_str()) {
-            Some(journal::UNUSABLE | code::NONDETERMINISTIC) => writer.truncate(0),
+        match fault.map(|fault| &fault.code) {
+            Some(FaultCode::JournalUnusable | FaultCode::Nondeterministic) => writer.truncate(0),
             _ => writer.close(),
         }
         false
@@ -245,7 +245,7 @@ impl Drop for Job {
 fn outcome_of(result: Result<ResultRows, Fault>) -> Outcome {
     match result {
         Ok(rows) => Outcome::Succeeded { rows },
-        Err(fault) if [code::CANCELLED, journal::UNUSABLE].contains(&fault.code.as_str()) => {
+        Err(fault) if [FaultCode::Cancelled, FaultCode::JournalUnusable].contains(&fault.code) => {
             Outcome::Stopped
         }
         Err(fault) if is_clusters_fault(&fault) => Outcome::Retry(fault),
@@ -254,5 +254,5 @@ fn outcome_of(result: Result<ResultRows, Fault>) -> Outcome {
 }
 
 fn is_clusters_fault(fault: &Fault) -> bool {
-    [code::IO, code::WORKER_LOST, code::NONDETERMINISTIC].contains(&fault.code.as_str())
+    [FaultCode::Io, FaultCode::WorkerLost, FaultCode::Nondeterministic].contains(&fault.code)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 
 use crate::plan::{Plan, Rdd, StageIndex};
 use crate::progress::now_ms;
@@ -153,7 +153,7 @@ impl ProgressTracker {
 
     /// Names the tasks that a timeout or a cancel interrupted, after the fault's first line.
     pub fn with_interrupted_tasks(&self, mut fault: Fault) -> Fault {
-        if [code::TIMEOUT, code::CANCELLED].contains(&fault.code.as_str()) {
+        if [FaultCode::Timeout, FaultCode::Cancelled].contains(&fault.code) {
             let line_end = fault.message.find('\n').unwrap_or(fault.message.len());
             fault.message.insert_str(line_end, &self.interrupted);
         }
@@ -204,7 +204,7 @@ impl ProgressTracker {
         }
         action.state = match result {
             Ok(()) => RunState::Succeeded,
-            Err(fault) if fault.code == code::CANCELLED => RunState::Cancelled,
+            Err(fault) if fault.code == FaultCode::Cancelled => RunState::Cancelled,
             Err(_) => RunState::Failed,
         };
         let says_more = action.state == RunState::Failed || !self.interrupted.is_empty();

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use wisk_abi::{Action, ActionDone, Fault, JOB_ROWS, RddId, Request, ShuffleId, StreamId, code};
+use wisk_abi::{
+    Action, ActionDone, Fault, FaultCode, JOB_ROWS, RddId, Request, ShuffleId, StreamId,
+};
 
 use super::action::Runner;
 use super::checkpoint;
@@ -102,8 +104,8 @@ impl Driver {
 
     /// A driver that handled these would go on without some of its data.
     fn raise_if_fatal(&self, fault: Fault) -> Fault {
-        match fault.code.as_str() {
-            code::WORKER_LOST | code::NONDETERMINISTIC | code::ABI_MISUSE => {
+        match fault.code {
+            FaultCode::WorkerLost | FaultCode::Nondeterministic | FaultCode::AbiMisuse => {
                 self.attempt.stop.raise(fault)
             }
             _ => fault,
@@ -139,7 +141,7 @@ impl Driver {
         if plan.host_bytes() > bookkeeping_bytes(&self.attempt.info) {
             let message = "the action has more stages and tasks than the job's memory can track; \
                 use fewer partitions, cut the lineage with `checkpoint`, or raise `memory_mb`";
-            return Err(Fault::new(code::PLAN_TOO_LARGE, message));
+            return Err(Fault::new(FaultCode::PlanTooLarge, message));
         }
         self.runner.wait_for_backlog()?;
         let (pages, mut results) = (call.image.used_pages(), self.next_results(&plan));
@@ -153,7 +155,7 @@ impl Driver {
                 let ended = self.run(&plan, (call.image, &pages), results, is_checkpoint);
                 let ended = ended.map_err(|fault| match &self.journal {
                     // Such a stream held the snapshot of a table, which went with the earlier attempt.
-                    Some(journal) if fault.code == code::IO && call.streams.has_replayed() => {
+                    Some(journal) if fault.code == FaultCode::Io && call.streams.has_replayed() => {
                         journal.give_up(fault)
                     }
                     _ => self.raise_if_fatal(fault),
@@ -276,6 +278,6 @@ impl Driver {
             results = self.next_results(plan);
         }
         let message = format!("the checkpoint at {} was lost too many times", plan.site);
-        Err(Fault::new(code::WORKER_LOST, message))
+        Err(Fault::new(FaultCode::WorkerLost, message))
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::de::IgnoredAny;
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 use wisk_data::Source;
 
 use crate::Limits;
@@ -92,7 +92,7 @@ impl Rows {
         if self.count >= limits.result_rows {
             let what = format!("the result has too many rows ({WAY_OUT})");
             return Err(over_limit(
-                code::RESULT_ROWS_LIMIT,
+                FaultCode::ResultRowsLimit,
                 what,
                 "result_rows",
                 limits.result_rows,
@@ -100,7 +100,12 @@ impl Rows {
         }
         if self.bytes > mib(limits.result_mb) {
             let what = format!("the result is too large ({WAY_OUT})");
-            return Err(over_limit(code::RESULT_BYTES_LIMIT, what, "result_mb", limits.result_mb));
+            return Err(over_limit(
+                FaultCode::ResultBytesLimit,
+                what,
+                "result_mb",
+                limits.result_mb,
+            ));
         }
         self.piece += &one_line(row)?;
         self.piece.push('\n');
@@ -112,10 +117,10 @@ impl Rows {
 fn one_line(row: &[u8]) -> Result<String, Fault> {
     let row =
         str::from_utf8(row).ok().filter(|row| serde_json::from_str::<IgnoredAny>(row).is_ok());
-    let row = row.ok_or_else(|| Fault::new(code::ABI_MISUSE, "a result row is not JSON"))?;
+    let row = row.ok_or_else(|| Fault::new(FaultCode::AbiMisuse, "a result row is not JSON"))?;
     if depth(row) > DEEPEST_ROW {
         let message = format!("a result row is nested more than {DEEPEST_ROW} deep");
-        return Err(Fault::new(code::JOB_ERROR, message));
+        return Err(Fault::new(FaultCode::JobError, message));
     }
     // In valid JSON a raw line break can only be white space.
     Ok(row.replace(['\n', '\r'], " "))
@@ -142,7 +147,7 @@ fn depth(json: &str) -> usize {
 mod tests {
     use super::*;
 
-    fn push(row: &[u8]) -> Result<String, String> {
+    fn push(row: &[u8]) -> Result<String, FaultCode> {
         one_line(row).map_err(|fault| fault.code)
     }
 
@@ -150,7 +155,7 @@ mod tests {
     fn a_row_is_one_line_of_json_of_bounded_depth() {
         assert_eq!(push(b"[1,\r\n2]").unwrap(), "[1,  2]");
         for row in [&b"1 2"[..], b"{", b"\"\xff\"", b"\"\0\""] {
-            assert_eq!(push(row).unwrap_err(), code::ABI_MISUSE);
+            assert_eq!(push(row).unwrap_err(), FaultCode::AbiMisuse);
         }
         let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
         assert!(push(nested(DEEPEST_ROW).as_bytes()).is_ok());

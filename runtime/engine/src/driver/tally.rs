@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use wisk_abi::{Fault, RddId, ShuffleId, code};
+use wisk_abi::{Fault, FaultCode, RddId, ShuffleId};
 
 use crate::Limits;
 use crate::blocks::Kind;
@@ -60,7 +60,7 @@ impl Tally {
             let name = storable(&name, LONGEST_NAME);
             if self.totals.len() as u64 >= limits.counters && !self.totals.contains_key(&name) {
                 let what = "the job has too many named counters";
-                return Err(over_limit(code::COUNTER_LIMIT, what, "counters", limits.counters));
+                return Err(over_limit(FaultCode::CounterLimit, what, "counters", limits.counters));
             }
             // Unlike saturating, wrapping gives the same total in any order.
             let total = self.totals.entry(name).or_default();

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 use wisk_data::{Meter, Source};
 
 use super::LocalExecutor;
@@ -136,7 +136,10 @@ impl Fetcher {
         self.unreachable.get_or_init(|| holder);
         let worker = self.executors.get(holder.0 as usize).map_or("", |member| &member.id);
         tracing::warn!(job = self.id().job, worker, %why, "cannot fetch a block");
-        Fault::new(code::WORKER_LOST, format!("cannot fetch a block from worker {worker}: {why}"))
+        Fault::new(
+            FaultCode::WorkerLost,
+            format!("cannot fetch a block from worker {worker}: {why}"),
+        )
     }
 }
 
@@ -220,12 +223,12 @@ impl Cursor {
     }
 
     fn receive(&mut self, channel: u32, allowance: &Allowance) -> Result<(), Fault> {
-        let gone = || Fault::new(code::WORKER_LOST, "it no longer has the block");
+        let gone = || Fault::new(FaultCode::WorkerLost, "it no longer has the block");
         let batch = self.next.take().ok_or_else(gone)?.wait(&allowance.stop)?.ok_or_else(gone)?;
         (self.lens, self.bytes, self.at) = (batch.lens, batch.bytes.unpack()?, 0);
         let promised: usize = self.lens.iter().map(|len| *len as usize).sum();
         if self.lens.is_empty() || promised != self.bytes.len() {
-            return Err(Fault::new(code::WORKER_LOST, "its answer is damaged"));
+            return Err(Fault::new(FaultCode::WorkerLost, "its answer is damaged"));
         }
         for len in &self.lens {
             self.skip_frames += 1;

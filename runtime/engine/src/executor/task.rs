@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::Value;
-use wisk_abi::{CacheKey, Fault, RESULT_STAGE, Request, ShuffleId, StreamId, TASK_OUTPUT, code};
+use wisk_abi::{
+    CacheKey, Fault, FaultCode, RESULT_STAGE, Request, ShuffleId, StreamId, TASK_OUTPUT,
+};
 use wisk_data::Meter;
 
 use super::{Fetcher, FrameList, LocalExecutor, Report, Task, Update};
@@ -146,7 +148,7 @@ impl TaskRole {
             Request::RunAction(_) => {
                 let message = "a task started an action; only `main` may, outside any closure that \
                     is given to an operator. Collect the other RDD first, or join with it";
-                return Err(Fault::new(code::NESTED_ACTION, message));
+                return Err(Fault::new(FaultCode::NestedAction, message));
             }
             // What a task drops is only its own copy of the driver's handle.
             _ => {}

@@ -18,7 +18,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 
 use reader::Reader;
 pub use writer::JournalWriter;
@@ -26,9 +26,6 @@ pub(crate) use writer::Settings as WriterSettings;
 
 use crate::blocks::{Block, Blocks, Kind};
 use crate::stop::Stop;
-
-/// The code of the fault that ends an attempt whose journal cannot be used. No user sees it.
-pub(crate) const UNUSABLE: &str = "journal unusable";
 
 /// Keeps a job's journal as numbered segments. Its methods may block.
 pub trait JournalStore: Send + Sync {
@@ -120,7 +117,7 @@ impl Journal {
             _ => return Err(self.mismatch()),
         };
         let entry = entry.map_err(|_| self.give_up("an entry is damaged"))?;
-        if entry.fault().is_some_and(|fault| fault.code == code::IO) {
+        if entry.fault().is_some_and(|fault| fault.code == FaultCode::Io) {
             *io_error_at = Some(position);
         }
         Ok(Some(entry))
@@ -128,12 +125,14 @@ impl Journal {
 
     /// Only after [`Self::replay`] has given `None`. It never waits for the store.
     pub fn record<E: Entry>(&self, entry: &E) {
-        match entry.fault().map(|fault| fault.code.as_str()) {
+        match entry.fault().map(|fault| &fault.code) {
             // These are about this attempt, and the next must not be told of them.
-            Some(code) if code == code::CANCELLED || self.stop.check().is_err() => {
+            Some(code) if *code == FaultCode::Cancelled || self.stop.check().is_err() => {
                 return self.writer.stop_recording(None);
             }
-            Some(code::IO) => self.state.lock().io_error_at = Some(self.writer.begin_segment()),
+            Some(FaultCode::Io) => {
+                self.state.lock().io_error_at = Some(self.writer.begin_segment())
+            }
             _ => {}
         }
         self.writer.push(E::KIND as u8, entry, entry.is_new_work());
@@ -199,7 +198,7 @@ impl Journal {
             Some(Err(why)) => return Err(self.give_up(why)),
         }
         if let Some(position) =
-            io_error_at.filter(|_| exit.as_ref().is_err_and(|it| it.code == code::IO))
+            io_error_at.filter(|_| exit.as_ref().is_err_and(|it| it.code == FaultCode::Io))
         {
             // The next attempt must try that request again, rather than be told the same.
             self.writer.truncate(position);
@@ -223,5 +222,5 @@ impl Journal {
 }
 
 fn unusable(why: impl Display) -> Fault {
-    Fault::new(UNUSABLE, why.to_string())
+    Fault::new(FaultCode::JournalUnusable, why.to_string())
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 use wisk_data::{Roots, RootsConfig};
 
 use super::*;
@@ -124,12 +124,12 @@ fn any_damaged_byte_and_any_missing_segment_is_noticed() {
     for (position, segment) in whole.iter().enumerate() {
         for at in 0..segment.len() {
             job.store.0.lock()[position][at] ^= 1;
-            assert_eq!(job.replay().unwrap_err().code, UNUSABLE);
+            assert_eq!(job.replay().unwrap_err().code, FaultCode::JournalUnusable);
             job.store.0.lock().clone_from(&whole);
         }
     }
     job.store.0.lock().remove(1);
-    assert_eq!(job.replay().unwrap_err().code, UNUSABLE);
+    assert_eq!(job.replay().unwrap_err().code, FaultCode::JournalUnusable);
     job.store.0.lock().clone_from(&whole);
 
     let file = job.data.path().join(".wisk-staging/job/segment-1-2");
@@ -139,14 +139,14 @@ fn any_damaged_byte_and_any_missing_segment_is_noticed() {
         damaged[cut] ^= 0x80;
         for bad in [&content[..cut], &damaged] {
             std::fs::write(&file, bad).unwrap();
-            assert_eq!(job.replay().unwrap_err().code, UNUSABLE);
+            assert_eq!(job.replay().unwrap_err().code, FaultCode::JournalUnusable);
         }
     }
 }
 
 #[test]
 fn an_io_error_that_main_dies_of_is_not_replayed_again() {
-    let (job, fault) = (Job::new(), Fault::new(code::IO, "the disk is away"));
+    let (job, fault) = (Job::new(), Fault::new(FaultCode::Io, "the disk is away"));
     let failed = || Told(Err(fault.clone()));
     let journal = job.record(1, &[]);
     [told(1), failed(), told(2)].iter().for_each(|entry| journal.record(entry));
@@ -166,7 +166,7 @@ fn an_io_error_that_main_dies_of_is_not_replayed_again() {
 fn a_cancel_is_not_replayed_and_nor_is_what_follows_it() {
     let job = Job::new();
     let journal = job.record(1, &[]);
-    let cancelled = Told(Err(Fault::new(code::CANCELLED, "cancelled")));
+    let cancelled = Told(Err(Fault::new(FaultCode::Cancelled, "cancelled")));
     [told(1), cancelled, told(2)].iter().for_each(|entry| journal.record(entry));
     journal.flush();
     assert_eq!(job.replay().unwrap(), [told(1)]);

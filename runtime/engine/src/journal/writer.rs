@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 use wisk_data::{Roots, Source};
 
 use super::JournalStore;
@@ -94,7 +94,7 @@ impl JournalWriter {
         while let Some((position, clock, batch)) = next() {
             let Err(error) = self.store_batch(position, clock, batch) else { continue };
             let fault = error.get_ref().and_then(|error| error.downcast_ref::<Fault>());
-            if fault.is_none_or(|fault| fault.code != code::CANCELLED) {
+            if fault.is_none_or(|fault| fault.code != FaultCode::Cancelled) {
                 self.stop_recording(Some(&format!("it cannot be stored: {error}")));
             }
             self.close();
@@ -238,7 +238,10 @@ impl JournalWriter {
         let (mut frames, mut frame) = (block.frames(), Vec::new());
         while let len @ 1.. = frames.read(&mut frame).map_err(io::Error::other)? {
             if self.buffer.lock().started.is_none() {
-                return Err(io::Error::other(Fault::new(code::CANCELLED, "the attempt is over")));
+                return Err(io::Error::other(Fault::new(
+                    FaultCode::Cancelled,
+                    "the attempt is over",
+                )));
             }
             match frame.get(..len) {
                 Some(frame) => file.write(frame)?,

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Digest, Variant, check, compiler, rewrite};
@@ -118,7 +118,7 @@ impl Programs {
         let sealed = fs::read(&compiled).map_err(io("read from the compile cache"))?;
         // wasmtime would run damaged machine code as it is.
         if sealed.split_last_chunk().is_none_or(|(code, found)| *found != seal(digest, code)) {
-            return Err(Fault::new(code::IO, format!("{} is damaged", compiled.display())));
+            return Err(Fault::new(FaultCode::Io, format!("{} is damaged", compiled.display())));
         }
         let memory = rewrite::initial_memory(wasm)?;
         let initial = Snapshot::of_segments(memory.bytes, &memory.segments)?;
@@ -221,7 +221,7 @@ fn make_private(folder: &Path) -> Result<(), Fault> {
         let message = format!(
             "other users can write to the compile cache {shown}; choose another with --cache-dir"
         );
-        return Err(Fault::new(code::IO, message));
+        return Err(Fault::new(FaultCode::Io, message));
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use wasmparser::types::{EntityType, TypesRef};
 use wasmparser::{ElementItems, Parser, Payload, ValType, Validator};
-use wisk_abi::{Fault, IMPORT_MODULE, TASK_EXPORT, code};
+use wisk_abi::{Fault, FaultCode, IMPORT_MODULE, TASK_EXPORT};
 
 use super::{invalid, rewrite};
 use crate::Limits;
@@ -40,7 +40,12 @@ pub(super) fn check_contents(wasm: &[u8], limits: &Limits) -> Result<(), Fault> 
     let elements = check_sections(wasm)?.max(declared);
     if elements > limits.table_elements {
         let what = format!("the module's tables have {elements} elements");
-        return Err(over_limit(code::TABLE_LIMIT, what, "table_elements", limits.table_elements));
+        return Err(over_limit(
+            FaultCode::TableLimit,
+            what,
+            "table_elements",
+            limits.table_elements,
+        ));
     }
     rewrite::initial_memory(wasm).map(drop)
 }
@@ -74,7 +79,7 @@ fn check_sections(wasm: &[u8]) -> Result<u64, Fault> {
 pub(super) fn check_size(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
     if wasm.len() as u64 > mib(limits.module_mb) {
         let what = format!("the module has {} bytes", wasm.len());
-        return Err(over_limit(code::MODULE_TOO_LARGE, what, "module_mb", limits.module_mb));
+        return Err(over_limit(FaultCode::ModuleTooLarge, what, "module_mb", limits.module_mb));
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 
 use super::{check, invalid, rewrite, sample_points};
 use crate::fault::{internal, io, over_limit, storable};
@@ -64,9 +64,11 @@ pub fn check_module(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
     CHECKS.0.send(()).map_err(internal)?;
     let checked = order.run(wasm, Stdio::null(), &Stop::default());
     CHECKS.1.recv().map_err(internal)?;
-    checked.map_err(|fault| match fault.code.as_str() {
-        code::COMPILE_MEMORY => invalid("checking it took far more memory than its size warrants"),
-        code::COMPILE_TIMEOUT => invalid(format!("checking it took over {CHECK_SECS} seconds")),
+    checked.map_err(|fault| match fault.code {
+        FaultCode::CompileMemory => {
+            invalid("checking it took far more memory than its size warrants")
+        }
+        FaultCode::CompileTimeout => invalid(format!("checking it took over {CHECK_SECS} seconds")),
         _ => fault,
     })
 }
@@ -92,7 +94,7 @@ pub(super) fn compile(
         })
     };
     let lacks_memory = |result: &Result<(), Fault>| {
-        result.as_ref().is_err_and(|fault| fault.code == code::COMPILE_MEMORY)
+        result.as_ref().is_err_and(|fault| fault.code == FaultCode::CompileMemory)
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from) as u64;
     let usual = USUAL_BYTES + USUAL_BYTES_PER_CORE * cores + USUAL_COPIES * wasm.len() as u64;
@@ -108,16 +110,16 @@ pub(super) fn compile(
              `--total-memory`",
             memory_bytes >> 20
         );
-        return Err(Fault::new(code::IO, message));
+        return Err(Fault::new(FaultCode::Io, message));
     }
     result.map_err(|fault| if is_profiled { of_profiled_variant(fault) } else { fault })
 }
 
 /// The usual codes would mark the module as one that no job can run.
 fn of_profiled_variant(fault: Fault) -> Fault {
-    match fault.code.as_str() {
-        code::COMPILE_MEMORY | code::COMPILE_TIMEOUT | code::INVALID_MODULE => {
-            Fault::new("profile_failed", format!("the module cannot be profiled: {fault}"))
+    match fault.code {
+        FaultCode::CompileMemory | FaultCode::CompileTimeout | FaultCode::InvalidModule => {
+            Fault::new(FaultCode::ProfileFailed, format!("the module cannot be profiled: {fault}"))
         }
         _ => fault,
     }
@@ -147,7 +149,7 @@ fn enforce_time_limit(secs: u64) {
         std::thread::sleep(POLL);
     }
     let what = "compiling the module took too long";
-    exit_with(&over_limit(code::COMPILE_TIMEOUT, what, "compile_secs", secs));
+    exit_with(&over_limit(FaultCode::CompileTimeout, what, "compile_secs", secs));
 }
 
 impl Order {
@@ -207,7 +209,10 @@ impl Order {
         while child.try_wait().map_err(io("wait for the compiler"))?.is_none() {
             stop.check()?;
             if started.elapsed() > Duration::from_secs((self.secs * STARVED_FACTOR).max(60)) {
-                return Err(Fault::new(code::IO, "the worker was too busy to compile the module"));
+                return Err(Fault::new(
+                    FaultCode::Io,
+                    "the worker was too busy to compile the module",
+                ));
             }
             std::thread::sleep(POLL);
         }
@@ -220,12 +225,17 @@ impl Order {
             || signs_of_no_memory.iter().any(|sign| said.contains(sign))
         {
             let what = "compiling the module took too much memory";
-            return over_limit(code::COMPILE_MEMORY, what, "compile_mb", self.limits.compile_mb);
+            return over_limit(
+                FaultCode::CompileMemory,
+                what,
+                "compile_mb",
+                self.limits.compile_mb,
+            );
         }
         serde_json::from_str(said).unwrap_or_else(|_| match status.code() {
             Some(_) => invalid(said),
             // Someone else killed it, which says nothing against the module.
-            None => Fault::new(code::IO, format!("the compiler ended with {status}: {said}")),
+            None => Fault::new(FaultCode::Io, format!("the compiler ended with {status}: {said}")),
         })
     }
 }

@@ -12,7 +12,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 
 pub(crate) use cache::Programs;
 pub use compiler::{COMPILER_ARGUMENT, check_module, compiler_main};
@@ -54,5 +54,5 @@ pub(crate) struct Variant {
 }
 
 fn invalid(why: impl fmt::Display) -> Fault {
-    Fault::new(code::INVALID_MODULE, storable(&format!("the module cannot run: {why:#}"), 2000))
+    Fault::new(FaultCode::InvalidModule, storable(&format!("the module cannot run: {why:#}"), 2000))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 use wisk_data::Source;
 
 use super::wire::GetBlock;
@@ -65,7 +65,7 @@ fn copy_block(
     block: BlockId,
     kind: Kind,
 ) -> Result<Arc<Block>, Fault> {
-    let lost = || Fault::new(code::WORKER_LOST, "the block cannot be had");
+    let lost = || Fault::new(FaultCode::WorkerLost, "the block cannot be had");
     let (mut copy, mut skip_frames) = (attempt.blocks.create(kind), 0);
     loop {
         let request = GetBlock { block, skip_frames, compress: from.is_far() };

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
 use tokio_util::task::AbortOnDropHandle;
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 
 use super::wire::{self, End, Envelope, Message};
 use super::{Member, Members, Network};
@@ -85,7 +85,7 @@ impl Peer {
     }
 
     pub(super) fn unreachable(&self, why: &str) -> Fault {
-        Fault::new(code::WORKER_LOST, format!("cannot reach worker {}: {why}", self.member.id))
+        Fault::new(FaultCode::WorkerLost, format!("cannot reach worker {}: {why}", self.member.id))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 
 use super::block_copy::{BlockPiece, copy_blocks};
 use super::client::PATIENCE;
@@ -74,7 +74,7 @@ pub(crate) async fn serve(worker: &Arc<Worker>, request: &[u8]) -> Bytes {
 async fn answer(worker: &Arc<Worker>, envelope: Envelope) -> Result<Bytes, Fault> {
     let Envelope { to, attempt: id, request } = envelope;
     if to != worker.member.id {
-        return Err(Fault::new(code::WORKER_LOST, format!("worker {to} is no longer there")));
+        return Err(Fault::new(FaultCode::WorkerLost, format!("worker {to} is no longer there")));
     }
     let hosted = || worker.hosted(id).ok_or_else(|| over(id));
     let worker = Arc::clone(worker);
@@ -132,7 +132,7 @@ async fn answer(worker: &Arc<Worker>, envelope: Envelope) -> Result<Bytes, Fault
         Request::GetLocations(GetLocations(number)) => {
             let locations = hosted()?.attempt.shuffle_locations.get(number);
             reply::<GetLocations>(
-                locations.ok_or_else(|| Fault::new(code::CANCELLED, "the stage is over"))?,
+                locations.ok_or_else(|| Fault::new(FaultCode::Cancelled, "the stage is over"))?,
             )
         }
         Request::GetManifest(GetManifest { action }) => {
@@ -174,14 +174,14 @@ async fn blocking<M: Message>(
 
 fn over(id: AttemptId) -> Fault {
     let message = format!("attempt {} of job {} is over on that worker", id.attempt, id.job);
-    Fault::new(code::WORKER_LOST, message)
+    Fault::new(FaultCode::WorkerLost, message)
 }
 
 fn snapshot_of(attempt: &Attempt, action: u32) -> Result<Arc<Snapshot>, Fault> {
     let latest = attempt.snapshot.lock().clone().filter(|(latest, _)| *latest == action);
     latest
         .map(|(_, snapshot)| snapshot)
-        .ok_or_else(|| Fault::new(code::CANCELLED, "the action is over"))
+        .ok_or_else(|| Fault::new(FaultCode::Cancelled, "the action is over"))
 }
 
 /// Answers once the module is compiled, so that no task waits here for what the driver could run.
@@ -191,7 +191,7 @@ fn enlist(worker: &Worker, request: Enlist, stop: &Stop) -> Result<Enlisted, Fau
     // A driver asks again only after it has given this worker up, with all that it held.
     worker.end_attempt(spec.id, false);
     let resources = worker.resources.enlist(&spec, info.memory_bytes).ok_or_else(|| {
-        Fault::new(code::OUT_OF_MEMORY, "the worker has no room for the job's tasks")
+        Fault::new(FaultCode::OutOfMemory, "the worker has no room for the job's tasks")
     })?;
     let compress = driver.is_far();
     let fetch_module = || driver.start(GetModule { compress }).wait(stop)?.unpack();

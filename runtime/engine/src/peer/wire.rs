@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use wisk_abi::{Fault, JobInfo, code};
+use wisk_abi::{Fault, FaultCode, JobInfo};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::block_copy::BlockPiece;
@@ -212,7 +212,7 @@ pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Fault> {
 }
 
 fn unreadable(why: impl std::fmt::Display) -> Fault {
-    Fault::new(code::WORKER_LOST, format!("a message between workers cannot be read: {why}"))
+    Fault::new(FaultCode::WorkerLost, format!("a message between workers cannot be read: {why}"))
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use wisk_abi::{Dependency, Fault, Narrow, Node, RddId, ShuffleId, code};
+use wisk_abi::{Dependency, Fault, FaultCode, Narrow, Node, RddId, ShuffleId};
 
 use super::{label, malformed};
 use crate::Limits;
@@ -51,7 +51,12 @@ pub(super) fn check(nodes: Vec<Node>, limits: &Limits) -> Result<Vec<Rdd>, Fault
         let (operator, site) = (label(&node.operator), label(&node.site));
         if u64::from(node.partitions) > limits.partitions {
             let what = format!("`{operator}` at {site} has {} partitions", node.partitions);
-            return Err(over_limit(code::PARTITION_LIMIT, what, "partitions", limits.partitions));
+            return Err(over_limit(
+                FaultCode::PartitionLimit,
+                what,
+                "partitions",
+                limits.partitions,
+            ));
         }
 
         let mut parents = Vec::with_capacity(node.dependencies.len());
@@ -77,7 +82,7 @@ pub(super) fn check(nodes: Vec<Node>, limits: &Limits) -> Result<Vec<Rdd>, Fault
             let what = format!(
                 "the lineage is {depth} RDDs deep at `{operator}`, {site}; cut it with `checkpoint`"
             );
-            return Err(over_limit(code::PLAN_TOO_DEEP, what, "plan_depth", limits.plan_depth));
+            return Err(over_limit(FaultCode::PlanTooDeep, what, "plan_depth", limits.plan_depth));
         }
         if indices.insert(node.id, rdds.len()).is_some() {
             return Err(malformed(format!("RDD {} is listed twice", node.id.0)));

@@ -7,7 +7,7 @@ pub(crate) mod tests;
 
 use std::collections::HashSet;
 
-use wisk_abi::{Action, CacheKey, Fault, RddId, ShuffleId, code};
+use wisk_abi::{Action, CacheKey, Fault, FaultCode, RddId, ShuffleId};
 
 use crate::Limits;
 use crate::fault::{over_limit, storable};
@@ -60,7 +60,7 @@ impl Steps {
         let left = u32::try_from(count).ok().and_then(|count| self.0.checked_sub(count));
         self.0 = left.ok_or_else(|| {
             let message = "the lineage is too intricate to schedule; cut it with `checkpoint`";
-            Fault::new(code::PLAN_TOO_LARGE, message)
+            Fault::new(FaultCode::PlanTooLarge, message)
         })?;
         Ok(())
     }
@@ -85,7 +85,12 @@ impl Plan {
             let what = format!(
                 "the action has {tasks} tasks, over {TASKS_PER_PARTITION_LIMIT} times an RDD's most"
             );
-            return Err(over_limit(code::PARTITION_LIMIT, what, "partitions", limits.partitions));
+            return Err(over_limit(
+                FaultCode::PartitionLimit,
+                what,
+                "partitions",
+                limits.partitions,
+            ));
         }
         Ok(Self { name: label(&action.name), site: label(&action.site), rdds, stages, partitions })
     }
@@ -194,5 +199,5 @@ fn label(text: &str) -> String {
 }
 
 pub(crate) fn malformed(why: impl std::fmt::Display) -> Fault {
-    Fault::new(code::ABI_MISUSE, format!("the action's lineage is malformed: {why}"))
+    Fault::new(FaultCode::AbiMisuse, format!("the action's lineage is malformed: {why}"))
 }

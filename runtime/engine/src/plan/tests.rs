@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use wisk_abi::{Action, Dependency, Narrow, Node, RddId, ShuffleId, code};
+use wisk_abi::{Action, Dependency, FaultCode, Narrow, Node, RddId, ShuffleId};
 
 use super::{Plan, Steps};
 use crate::Limits;
@@ -71,7 +71,7 @@ fn shape(plan: &Plan) -> Vec<(u32, Vec<usize>)> {
     plan.stages.iter().map(|stage| (stage.tasks, stage.parents.clone())).collect()
 }
 
-fn refusal(action: Action) -> String {
+fn refusal(action: Action) -> FaultCode {
     Plan::new(action, &Limits::default()).err().unwrap().code
 }
 
@@ -117,7 +117,7 @@ fn a_chain_of_shuffles_plans_up_to_the_depth_limit() {
     }
     assert_eq!(lineage.plan(rdd).stages.len() as u64, Limits::default().plan_depth);
     let deeper = lineage.shuffled(rdd, 1);
-    assert_eq!(refusal(lineage.action(deeper)), code::PLAN_TOO_DEEP);
+    assert_eq!(refusal(lineage.action(deeper)), FaultCode::PlanTooDeep);
 }
 
 #[test]
@@ -139,15 +139,15 @@ fn unsound_lineages_are_refused() {
     let source = lineage.source(2);
     for partitions in [vec![2], vec![0, 0]] {
         let action = Action { partitions: Some(partitions), ..lineage.action(source) };
-        assert_eq!(refusal(action), code::ABI_MISUSE);
+        assert_eq!(refusal(action), FaultCode::AbiMisuse);
     }
     let cycle = lineage.add(2, vec![narrow(RddId(1), Narrow::OneToOne)]);
-    assert_eq!(refusal(lineage.action(cycle)), code::ABI_MISUSE);
-    assert_eq!(refusal(Action::default()), code::ABI_MISUSE);
+    assert_eq!(refusal(lineage.action(cycle)), FaultCode::AbiMisuse);
+    assert_eq!(refusal(Action::default()), FaultCode::AbiMisuse);
 
     let mut lineage = Lineage::default();
     let huge = lineage.source(1_000_000_000);
-    assert_eq!(refusal(lineage.action(huge)), code::PARTITION_LIMIT);
+    assert_eq!(refusal(lineage.action(huge)), FaultCode::PartitionLimit);
 }
 
 fn any_node(id: u32) -> impl Strategy<Value = Node> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 
 use super::{Resources, State, TaskBody, Work};
 use crate::admission::{Event, JobKey, WorkId};
@@ -122,7 +122,7 @@ impl JobResources {
             }
             stop.check()?;
             if since.elapsed() > patience {
-                return Err(Fault::new(code::CANCELLED, "the worker has no room for the job"));
+                return Err(Fault::new(FaultCode::Cancelled, "the worker has no room for the job"));
             }
             self.resources.changed.wait_for(&mut state, POLL);
         }

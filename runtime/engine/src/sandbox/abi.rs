@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::Value;
 use wasmtime::{Caller, Linker, WasmBacktrace};
 use wasmtime_wasi::HostMonotonicClock;
-use wisk_abi::{Fault, IMPORT_MODULE, Request, StreamId, code};
+use wisk_abi::{Fault, FaultCode, IMPORT_MODULE, Request, StreamId};
 use wisk_data::Meter;
 
 use super::failure::{self, Reported};
@@ -136,7 +136,7 @@ impl Guest {
         let limit = self.sandbox.attempt.limits.plan_mb;
         if json.len() as u64 > mib(limit) {
             let what = format!("an action's lineage or another request has {} bytes", json.len());
-            return Err(over_limit(code::PLAN_TOO_LARGE, what, "plan_mb", limit));
+            return Err(over_limit(FaultCode::PlanTooLarge, what, "plan_mb", limit));
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use wasmtime::ResourceLimiter;
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 use wisk_data::Meter;
 
 use super::Guest;
@@ -67,7 +67,7 @@ impl Allowance {
                  give it more (`memory_mb`, `--memory`), or hold less at once"
             )
         };
-        Fault::new(code::OUT_OF_MEMORY, message)
+        Fault::new(FaultCode::OutOfMemory, message)
     }
 }
 
@@ -95,7 +95,12 @@ impl Meter for Allowance {
         let limit = self.attempt.limits.output_mb;
         if self.attempt.output_bytes.fetch_add(bytes, Relaxed) + bytes > mib(limit) {
             let what = "the job wrote too much to files";
-            return Err(self.stop.raise(over_limit(code::OUTPUT_LIMIT, what, "output_mb", limit)));
+            return Err(self.stop.raise(over_limit(
+                FaultCode::OutputLimit,
+                what,
+                "output_mb",
+                limit,
+            )));
         }
         Ok(())
     }
@@ -128,7 +133,7 @@ impl ResourceLimiter for Guest {
         let limit = self.sandbox.attempt.limits.table_elements;
         if wanted as u64 > limit {
             let what = format!("the module has a table of {wanted} elements");
-            return Err(over_limit(code::TABLE_LIMIT, what, "table_elements", limit).into());
+            return Err(over_limit(FaultCode::TableLimit, what, "table_elements", limit).into());
         }
         self.sandbox.allowance.reserve(((wanted - current) * size_of::<usize>()) as u64)?;
         Ok(true)

@@ -1,7 +1,7 @@
 //! Turns the ways in which a guest can die into errors that name the cause.
 
 use wasmtime::{Store, Trap, WasmBacktrace};
-use wisk_abi::{CODE_MARK, Failure, Fault, TASK_EXPORT, code};
+use wisk_abi::{CODE_MARK, Failure, Fault, FaultCode, TASK_EXPORT};
 
 use super::Guest;
 use crate::fault::{internal, storable};
@@ -11,17 +11,17 @@ const MOST_FRAMES: usize = 16;
 pub(super) const LONGEST_FRAME: usize = 240;
 
 /// Codes that only the host may give, since the service acts on them.
-const RESERVED: &[&str] = &[
-    code::CANCELLED,
-    code::COMPILE_MEMORY,
-    code::COMPILE_TIMEOUT,
-    code::INTERNAL,
-    code::INVALID_MODULE,
-    code::IO,
-    code::MODULE_TOO_LARGE,
-    code::NONDETERMINISTIC,
-    code::TIMEOUT,
-    code::WORKER_LOST,
+const RESERVED: &[FaultCode] = &[
+    FaultCode::Cancelled,
+    FaultCode::CompileMemory,
+    FaultCode::CompileTimeout,
+    FaultCode::Internal,
+    FaultCode::InvalidModule,
+    FaultCode::Io,
+    FaultCode::ModuleTooLarge,
+    FaultCode::Nondeterministic,
+    FaultCode::Timeout,
+    FaultCode::WorkerLost,
 ];
 
 /// Frames of the machinery that raises a panic. They and all that they call are left out.
@@ -59,7 +59,8 @@ pub(super) struct Reported(pub Failure);
 /// The fault, if it is the module's own doing that it could not be instantiated.
 pub(super) fn of_instantiation(error: &wasmtime::Error) -> Option<Fault> {
     let trap = error.downcast_ref::<Trap>();
-    let trap = trap.map(|trap| Fault::new(code::TRAP, format!("the module cannot start: {trap}")));
+    let trap =
+        trap.map(|trap| Fault::new(FaultCode::Trap, format!("the module cannot start: {trap}")));
     error.downcast_ref::<Fault>().cloned().or(trap)
 }
 
@@ -77,13 +78,13 @@ pub(super) fn explain(
         (of_exit(store.data_mut(), *status), false)
     } else if let Some(Reported(failure)) = error.downcast_ref() {
         let Fault { code, message } = &failure.fault;
-        (of_report(store.data(), code, message), failure.backtrace)
+        (of_report(store.data(), code.clone(), message), failure.backtrace)
     } else if let Some(trap) = error.downcast_ref().filter(|_| stopped_by.is_none()) {
         (of_trap(store, *trap), true)
     } else {
         let fault = stopped_by.or_else(|| error.downcast_ref().cloned());
         let fault = fault.unwrap_or_else(|| internal(&error));
-        let is_traced = fault.code == code::TIMEOUT;
+        let is_traced = fault.code == FaultCode::Timeout;
         (fault, is_traced)
     };
     // First, since abridging could cut a secret in two.
@@ -103,12 +104,13 @@ fn abridge(message: &str) -> String {
     storable(start, LONGEST_MESSAGE - END) + &storable(end, END)
 }
 
-fn of_report(guest: &Guest, code: &str, message: &str) -> Fault {
-    let is_name = (1..=40).contains(&code.len())
-        && code.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+fn of_report(guest: &Guest, code: FaultCode, message: &str) -> Fault {
+    let name = code.as_str();
+    let is_name = (1..=40).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
     let is_passed_on = guest.last_answered.as_ref().is_some_and(|last| last.code == code);
     let is_allowed = is_passed_on || (is_name && !RESERVED.contains(&code));
-    Fault::new(if is_allowed { code } else { code::JOB_ERROR }, message)
+    Fault::new(if is_allowed { code } else { FaultCode::JobError }, message)
 }
 
 /// When `main` returns an error, Rust prints it after `Error: ` and exits with 1.
@@ -117,17 +119,17 @@ fn of_exit(guest: &mut Guest, status: u32) -> Fault {
     let lines = format!("\n{said}");
     let Some((_, error)) = lines.rsplit_once("\nError: ").filter(|_| status == 1) else {
         let what = format!("exited with status {status}");
-        return Fault::new(code::EXIT, with_last_words(what, &said));
+        return Fault::new(FaultCode::Exit, with_last_words(what, &said));
     };
     if let Some((message, code)) = error.rsplit_once(CODE_MARK).filter(|end| !end.1.contains('\n'))
     {
-        return of_report(guest, code, message);
+        return of_report(guest, code.into(), message);
     }
     // An error type of the job's own may have wrapped the host's fault.
     let is_cause =
         |last: &&Fault| last.message.lines().next().is_some_and(|line| error.contains(line));
     let cause = guest.last_answered.as_ref().filter(is_cause);
-    Fault::new(cause.map_or(code::JOB_ERROR, |cause| &cause.code), error)
+    Fault::new(cause.map_or(FaultCode::JobError, |cause| cause.code.clone()), error)
 }
 
 fn of_trap(store: &mut Store<Guest>, trap: Trap) -> Fault {
@@ -137,7 +139,7 @@ fn of_trap(store: &mut Store<Guest>, trap: Trap) -> Fault {
     let said = guest.wasi.console.lock().stderr_tail(&guest.sandbox.attempt.spec.secrets);
     if is_overflow {
         let message = "stack overflow: recursion went too deep, or a local variable is too large";
-        return Fault::new(code::STACK_OVERFLOW, message);
+        return Fault::new(FaultCode::StackOverflow, message);
     }
     let has_aborted = trap == Trap::UnreachableCodeReached;
     // A failed allocation bypasses the panic hook, and a module without the SDK has none.
@@ -151,9 +153,9 @@ fn of_trap(store: &mut Store<Guest>, trap: Trap) -> Fault {
         Some(start) => {
             let panic = &said[start + 1..];
             let hint = panic.rfind("\nnote: run with `RUST_BACKTRACE").unwrap_or(panic.len());
-            Fault::new(code::PANIC, &panic[..hint])
+            Fault::new(FaultCode::Panic, &panic[..hint])
         }
-        None => Fault::new(code::TRAP, with_last_words(trap.to_string(), &said)),
+        None => Fault::new(FaultCode::Trap, with_last_words(trap.to_string(), &said)),
     }
 }
 

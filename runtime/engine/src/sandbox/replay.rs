@@ -7,9 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wasmtime::Caller;
+use wisk_abi::data::DataRequest;
 use wisk_abi::data::table::TableRequest;
-use wisk_abi::data::{DataRequest, code::NOT_FOUND};
-use wisk_abi::{Fault, StreamId};
+use wisk_abi::{Fault, FaultCode, StreamId};
 use wisk_data::{Access, Outcome, Source};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -173,8 +173,8 @@ impl Replay {
             // A later attempt finds this output, so it must also find all that led to it.
             self.journal.flush();
         }
-        access.handle(request, body).map_err(|fault| match fault.code.as_str() {
-            NOT_FOUND if is_commit && is_resumed => self.journal.give_up(fault),
+        access.handle(request, body).map_err(|fault| match fault.code {
+            FaultCode::NotFound if is_commit && is_resumed => self.journal.give_up(fault),
             _ => fault,
         })
     }

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use wasmtime::{Global, Memory, Store, V128, Val, ValType};
-use wisk_abi::{Fault, code};
+use wisk_abi::{Fault, FaultCode};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Guest;
@@ -112,7 +112,12 @@ impl Snapshot {
                 "the driver's memory holds {} MiB, which every task would inherit",
                 (used.len() * PAGE) >> 20
             );
-            return Err(over_limit(code::SNAPSHOT_LIMIT, what, "snapshot_mb", limits.snapshot_mb));
+            return Err(over_limit(
+                FaultCode::SnapshotLimit,
+                what,
+                "snapshot_mb",
+                limits.snapshot_mb,
+            ));
         }
         let file = create(used.last().map_or(0, |last| offset((last * PAGE / CHUNK) as u32 + 1)));
         let mut snapshot =

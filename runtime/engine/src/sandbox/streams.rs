@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
-use wisk_abi::{CacheKey, Fault, JOB_ROWS, StreamId, code};
+use wisk_abi::{CacheKey, Fault, FaultCode, JOB_ROWS, StreamId};
 use wisk_data::{Sink, Source};
 
 use super::Allowance;
@@ -43,7 +43,7 @@ impl Streams {
         let Some(next) = next else {
             let what = "a sandbox has too many files and blocks open";
             return Err(self.stop.raise(over_limit(
-                code::STREAM_LIMIT,
+                FaultCode::StreamLimit,
                 what,
                 "streams",
                 self.limit,

@@ -19,7 +19,7 @@ pub type ApiResult<T> = Result<T, ApiError>;
 
 impl ApiError {
     pub fn new(status: StatusCode, code: &str, message: impl Into<String>) -> Self {
-        Self::from_fault(status, Fault::new(code, message))
+        Self::from_fault(status, Fault::new(code.into(), message))
     }
 
     pub fn from_fault(status: StatusCode, fault: Fault) -> Self {

@@ -15,9 +15,9 @@ use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use utoipa::{IntoParams, ToSchema};
-use wisk_abi::data::{Entry, EntryKind, code};
-use wisk_data::{Download, TENANT_CEILING, over_file_ceiling};
-use wisk_engine::Fault;
+use wisk_abi::data::{Entry, EntryKind};
+use wisk_data::{Download, over_file_ceiling};
+use wisk_engine::{Fault, FaultCode};
 
 use super::{ApiError, ApiResult, AppState, Caller, body};
 
@@ -76,12 +76,12 @@ impl From<Entry> for File {
 }
 
 fn refusal(fault: Fault) -> ApiError {
-    let status = match fault.code.as_str() {
-        code::NOT_FOUND => StatusCode::NOT_FOUND,
-        code::INVALID_PATH => StatusCode::BAD_REQUEST,
-        code::FORBIDDEN | TENANT_CEILING => StatusCode::FORBIDDEN,
-        code::PATH_CONFLICT | code::INPUT_CHANGED => StatusCode::CONFLICT,
-        code::DISK_FULL => StatusCode::INSUFFICIENT_STORAGE,
+    let status = match fault.code {
+        FaultCode::NotFound => StatusCode::NOT_FOUND,
+        FaultCode::InvalidPath => StatusCode::BAD_REQUEST,
+        FaultCode::Forbidden | FaultCode::TenantCeiling => StatusCode::FORBIDDEN,
+        FaultCode::PathConflict | FaultCode::InputChanged => StatusCode::CONFLICT,
+        FaultCode::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
         _ => StatusCode::SERVICE_UNAVAILABLE,
     };
     ApiError::from_fault(status, fault)

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use tokio::task::spawn_blocking;
 use utoipa::{IntoParams, ToSchema};
-use wisk_engine::{Digest, check_module, code};
+use wisk_engine::{Digest, FaultCode, check_module};
 
 use super::{ApiError, ApiResult, AppState, Caller, body};
 use crate::wire::{Module, Modules};
@@ -71,8 +71,13 @@ pub(super) async fn receive(
     caller: &Caller,
     request: Request,
 ) -> ApiResult<Digest> {
-    let wasm =
-        body::read(request, state.limits.module_mb, code::MODULE_TOO_LARGE, "the module").await?;
+    let wasm = body::read(
+        request,
+        state.limits.module_mb,
+        FaultCode::ModuleTooLarge.as_str(),
+        "the module",
+    )
+    .await?;
     store(state, caller, wasm).await
 }
 
@@ -82,8 +87,8 @@ pub(super) async fn store(state: &AppState, caller: &Caller, wasm: Bytes) -> Api
         let limits = state.limits.clone();
         let wasm = spawn_blocking(move || check_module(&wasm, &limits).map(|()| wasm))
             .await?
-            .map_err(|fault| match fault.code.as_str() {
-                code::IO | code::INTERNAL => ApiError::internal(fault),
+            .map_err(|fault| match fault.code {
+                FaultCode::Io | FaultCode::Internal => ApiError::internal(fault),
                 _ => ApiError::from_fault(StatusCode::UNPROCESSABLE_ENTITY, fault),
             })?;
         state.store.add_module(caller.tenant(), digest, &wasm).await?;

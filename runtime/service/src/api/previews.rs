@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
-use wisk_abi::data::{EntryKind, code};
-use wisk_engine::Fault;
+use wisk_abi::data::EntryKind;
+use wisk_engine::{Fault, FaultCode};
 
 use super::files::{File, blocking};
 use super::{ApiError, ApiResult, Caller};
@@ -41,7 +41,7 @@ pub(super) async fn get_preview(
     blocking(move || {
         // The reading goes on if the client hangs up, so the permit stays with it.
         let _permit = permit;
-        let missing = || Fault::new(code::NOT_FOUND, format!("`{path}` does not exist"));
+        let missing = || Fault::new(FaultCode::NotFound, format!("`{path}` does not exist"));
         let entry = roots.stat(&path)?.ok_or_else(missing)?;
         let read = (entry.kind == EntryKind::File).then(|| roots.preview(&path));
         let (records, truncated, error) = match read {

@@ -83,7 +83,7 @@ impl StoreError {
     }
 
     pub(crate) fn refused(status: u16, code: &str, message: impl Into<String>) -> Self {
-        Self::Refused { status, fault: Fault::new(code, message) }
+        Self::Refused { status, fault: Fault::new(code.into(), message) }
     }
 }
 

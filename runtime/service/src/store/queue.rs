@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_postgres::Row;
-use wisk_engine::{AttemptId, Fault, Limits, TenantCeilings, code};
+use wisk_engine::{AttemptId, Fault, FaultCode, Limits, TenantCeilings};
 
 use super::jobs::{StoredJob, read_job};
 use super::prepared::Prepared;
@@ -125,8 +125,8 @@ impl Claim {
 impl CompileFailure {
     /// `None` for a fault that is not the module's.
     pub(super) fn of(error: &Fault, limits: &Limits) -> Option<Self> {
-        let codes = [code::COMPILE_TIMEOUT, code::COMPILE_MEMORY, code::INVALID_MODULE];
-        codes.contains(&error.code.as_str()).then(|| Self {
+        let codes = [FaultCode::CompileTimeout, FaultCode::CompileMemory, FaultCode::InvalidModule];
+        codes.contains(&error.code).then(|| Self {
             error: error.clone(),
             compile_secs: limits.compile_secs,
             compile_mb: limits.compile_mb,
@@ -140,7 +140,7 @@ impl CompileFailure {
         (self.version == crate::VERSION
             && limits.compile_secs <= self.compile_secs
             && limits.compile_mb <= self.compile_mb
-            && (self.error.code != code::COMPILE_TIMEOUT || self.times >= LASTING_TIMEOUTS))
+            && (self.error.code != FaultCode::CompileTimeout || self.times >= LASTING_TIMEOUTS))
             .then_some(&self.error)
     }
 }

@@ -2,8 +2,8 @@
 
 use tokio_postgres::types::{Kind, Type};
 use wisk_abi::Fault;
-use wisk_abi::data::code;
 use wisk_abi::data::table::{SqlColumn, SqlType};
+use wisk_engine::FaultCode;
 
 use super::error::{Result, invalid_option};
 use super::session::Session;
@@ -35,7 +35,7 @@ pub(super) fn find_table(session: &Session, name: &str) -> Result<String> {
                 "`{}` has no table `{name:.300}`; a name is `table` or `schema.table`, in its own letter case",
                 session.connection_name()
             );
-            Err(Fault::new(code::NOT_FOUND, message))
+            Err(Fault::new(FaultCode::NotFound, message))
         }
         _ => Err(invalid_option(format!("`{name}` could be {}; say which", found.join(" or ")))),
     }

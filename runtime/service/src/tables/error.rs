@@ -3,8 +3,7 @@
 use std::error::Error as _;
 
 use wisk_abi::Fault;
-use wisk_abi::code::IO;
-use wisk_abi::data::code;
+use wisk_engine::FaultCode;
 
 pub(super) type Result<T, E = Fault> = std::result::Result<T, E>;
 
@@ -13,19 +12,19 @@ pub(super) fn fault(connection: &str, error: &tokio_postgres::Error) -> Fault {
     let Some(answer) = error.as_db_error() else {
         let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
         let is_lost = error.is_closed() || error.source().is_some_and(is_network_error);
-        let code = if is_lost { IO } else { code::INVALID_CONNECTION };
+        let code = if is_lost { FaultCode::Io } else { FaultCode::InvalidConnection };
         return Fault::new(code, format!("the connection `{connection}` failed: {error}{cause}"));
     };
     let code = match answer.code().code().split_at_checked(2).unwrap_or_default() {
         // Bytes that make no sense, and a `statement_timeout`.
-        ("08", "P01") | ("57", "014") => code::DATABASE_ERROR,
+        ("08", "P01") | ("57", "014") => FaultCode::DatabaseError,
         // Connections, deadlocks, shutdowns, the server's disk, too many sessions, a lock's timeout.
-        ("08" | "40" | "57" | "58", _) | ("53", "300") | ("55", "P03") => IO,
+        ("08" | "40" | "57" | "58", _) | ("53", "300") | ("55", "P03") => FaultCode::Io,
         // The password, and the database's name.
-        ("28", _) | ("3D", "000") => code::INVALID_CONNECTION,
-        ("42", "501") | ("25", "006") => code::FORBIDDEN,
-        ("42", "P01") => code::NOT_FOUND,
-        _ => code::DATABASE_ERROR,
+        ("28", _) | ("3D", "000") => FaultCode::InvalidConnection,
+        ("42", "501") | ("25", "006") => FaultCode::Forbidden,
+        ("42", "P01") => FaultCode::NotFound,
+        _ => FaultCode::DatabaseError,
     };
     let mut message = format!("Postgres at `{connection}` answered: {}", answer.message());
     for line in [answer.detail(), answer.hint(), answer.where_()].into_iter().flatten() {
@@ -42,5 +41,5 @@ fn is_network_error(cause: &(dyn std::error::Error + 'static)) -> bool {
 }
 
 pub(super) fn invalid_option(message: impl Into<String>) -> Fault {
-    Fault::new(code::INVALID_OPTION, message)
+    Fault::new(FaultCode::InvalidOption, message)
 }

@@ -3,9 +3,9 @@
 use bytes::BytesMut;
 use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 use wisk_abi::Fault;
-use wisk_abi::code::IO;
+use wisk_abi::data::find_column;
 use wisk_abi::data::table::{PartitionRead, ReadPlan, RowSource, SqlColumn, SqlType, TableRead};
-use wisk_abi::data::{code, find_column};
+use wisk_engine::FaultCode;
 
 use super::catalog::{Column, find_table};
 use super::error::{Result, invalid_option};
@@ -179,7 +179,7 @@ pub(super) fn partition(session: Session, partition: &PartitionRead) -> Result<R
             column.map(|it| it.text_type.map(|text| format!("::{text}")).unwrap_or_default());
         cast.map(|cast| format!("c{index}{cast}")).ok_or_else(|| {
             let message = format!("the column `{}` changed while it was read", expected.name);
-            Fault::new(code::INPUT_CHANGED, message)
+            Fault::new(FaultCode::InputChanged, message)
         })
     };
     let selected = partition.columns.iter().map(select).collect::<Result<Vec<_>>>()?;
@@ -208,7 +208,7 @@ fn import_snapshot(session: &Session, snapshot: &str) -> Result<()> {
             "the snapshot of a read from `{}` is gone, because its session has ended",
             session.connection_name()
         );
-        Fault::new(IO, message)
+        Fault::new(FaultCode::Io, message)
     };
     let (id, contents) = snapshot
         .split_once(' ')

@@ -6,8 +6,8 @@ use futures::{StreamExt, TryStreamExt};
 use tokio_postgres::types::{FromSql, ToSql, Type};
 use tokio_postgres::{Error, Row};
 use wisk_abi::Fault;
-use wisk_abi::data::code;
 use wisk_data::{Reservation, Source};
+use wisk_engine::FaultCode;
 
 use super::error::Result;
 use super::session::Session;
@@ -54,7 +54,7 @@ impl RowStream {
                 if row.len() > MAX_ROW_BYTES {
                     let message =
                         format!("a row has {} bytes, and the limit is 256 MiB", row.len());
-                    return Err(Fault::new(code::RECORD_LIMIT, message));
+                    return Err(Fault::new(FaultCode::RecordLimit, message));
                 }
                 if row.len() > FRAME_BYTES {
                     // The client library holds it too.

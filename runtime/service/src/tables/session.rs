@@ -10,8 +10,8 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Error, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use wisk_abi::Fault;
-use wisk_abi::code::IO;
 use wisk_data::Meter;
+use wisk_engine::FaultCode;
 
 use super::error::{Result, fault};
 
@@ -83,15 +83,18 @@ impl Drop for SessionRuntime {
 impl Session {
     pub fn open(server: &Arc<Server>, meter: &Arc<dyn Meter>) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build();
-        let runtime =
-            runtime.map_err(|error| Fault::new(IO, format!("cannot open a session: {error}")))?;
+        let runtime = runtime.map_err(|error| {
+            Fault::new(FaultCode::Io, format!("cannot open a session: {error}"))
+        })?;
         let mut runtime = SessionRuntime { runtime: Some(runtime), connection: None };
         let (client, connection) = runtime.wait(&**meter, async {
             let (Server { config, tls, .. }, start) = (&**server, Instant::now());
             loop {
                 match config.connect(tls.clone()).await.map_err(|it| fault(&server.name, &it)) {
                     Ok((client, connection)) => return Ok((client, tokio::spawn(connection))),
-                    Err(fault) if fault.code == IO && start.elapsed() < CONNECT_PATIENCE => {
+                    Err(fault)
+                        if fault.code == FaultCode::Io && start.elapsed() < CONNECT_PATIENCE =>
+                    {
                         tokio::time::sleep(CONNECT_PAUSE).await;
                     }
                     Err(fault) => return Err(fault),

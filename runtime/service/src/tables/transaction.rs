@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 
 use tokio_postgres::error::SqlState;
 use wisk_abi::Fault;
-use wisk_abi::code::IO;
-use wisk_abi::data::code;
 use wisk_abi::data::table::{SqlColumn, TableSave};
 use wisk_data::{Meter, Transaction};
+use wisk_engine::FaultCode;
 
 use super::error::Result;
 use super::session::{POLL, Server, Session};
@@ -84,9 +83,12 @@ pub(super) fn settle(session: &Session, id: &str) -> Result<bool> {
             None => {
                 let message =
                     format!("`{name}` no longer knows whether transaction {id} committed");
-                return Err(Fault::new(code::DATABASE_ERROR, message));
+                return Err(Fault::new(FaultCode::DatabaseError, message));
             }
         }
     }
-    Err(Fault::new(IO, format!("transaction {id} at `{name}` was told to end, and is still open")))
+    Err(Fault::new(
+        FaultCode::Io,
+        format!("transaction {id} at `{name}` was told to end, and is still open"),
+    ))
 }

@@ -5,9 +5,8 @@ use std::io::Read;
 use bytes::Bytes;
 use futures::SinkExt;
 use wisk_abi::Fault;
-use wisk_abi::code::IO;
-use wisk_abi::data::code;
 use wisk_abi::data::table::{SqlColumn, TableMode, TableSave};
+use wisk_engine::FaultCode;
 
 use super::catalog::{Column, find_table, quote};
 use super::error::{Result, invalid_option};
@@ -112,7 +111,7 @@ pub(super) fn load(
         table.columns.iter().find(|column| column.description == *written).ok_or_else(|| {
             let message =
                 format!("the column `{}` of {} changed during the save", written.name, table.name);
-            Fault::new(code::SCHEMA_CONFLICT, message)
+            Fault::new(FaultCode::SchemaConflict, message)
         })
     };
     let columns = written.iter().map(find).collect::<Result<Vec<_>>>()?;
@@ -151,7 +150,7 @@ fn copy_in(session: &Session, target: &str, rows: &mut dyn Read) -> Result<()> {
         let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
         let read = rows.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk);
         let length = read.map_err(|error| {
-            error.downcast().unwrap_or_else(|error| Fault::new(IO, error.to_string()))
+            error.downcast().unwrap_or_else(|error| Fault::new(FaultCode::Io, error.to_string()))
         })?;
         if length == 0 {
             return session.wait(sink.as_mut().finish()).map(drop);

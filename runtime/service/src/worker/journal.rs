@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, spawn_blocking};
-use wisk_engine::{AttemptId, Fault, JournalStore, JournalWriter, code};
+use wisk_engine::{AttemptId, Fault, FaultCode, JournalStore, JournalWriter};
 
 use crate::SecretKeys;
 use crate::store::{Store, StoreResult};
@@ -34,7 +34,7 @@ impl RunJournal {
         F: Future<Output = StoreResult<T>>,
     {
         let answer = self.runtime.block_on(self.store.retry(operation));
-        answer.map_err(|error| Fault::new(code::IO, error.to_string()))
+        answer.map_err(|error| Fault::new(FaultCode::Io, error.to_string()))
     }
 
     fn write<F>(&self, operation: impl Fn() -> F) -> Result<(), Fault>
@@ -42,7 +42,11 @@ impl RunJournal {
         F: Future<Output = StoreResult<bool>>,
     {
         let is_stored = self.ask(operation)?;
-        if is_stored { Ok(()) } else { Err(Fault::new(code::CANCELLED, "the attempt is over")) }
+        if is_stored {
+            Ok(())
+        } else {
+            Err(Fault::new(FaultCode::Cancelled, "the attempt is over"))
+        }
     }
 }
 
@@ -64,7 +68,7 @@ impl JournalStore for RunJournal {
         let decrypted = segments.iter().map(|segment| keys.decrypt_segment(self.run.job, segment));
         decrypted
             .collect::<Option<_>>()
-            .ok_or_else(|| Fault::new(code::IO, "it cannot be decrypted"))
+            .ok_or_else(|| Fault::new(FaultCode::Io, "it cannot be decrypted"))
     }
 
     fn register(&self) -> Result<(), Fault> {
@@ -74,7 +78,7 @@ impl JournalStore for RunJournal {
     fn append(&self, position: u64, segment: &[u8], has_new_work: bool) -> Result<(), Fault> {
         let encrypt = |keys: &Arc<SecretKeys>| {
             let encrypted = keys.encrypt_segment(self.run.job, segment);
-            encrypted.ok_or_else(|| Fault::new(code::IO, "it cannot be encrypted"))
+            encrypted.ok_or_else(|| Fault::new(FaultCode::Io, "it cannot be encrypted"))
         };
         let encrypted = self.keys.as_ref().map(encrypt).transpose()?;
         let segment = encrypted.as_deref().unwrap_or(segment);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use wisk_data::{Ledger, Manifest};
-use wisk_engine::{AttemptId, Fault, JobHost, JournalStore, code};
+use wisk_engine::{AttemptId, Fault, FaultCode, JobHost, JournalStore};
 
 use super::journal::RunJournal;
 use super::{Worker, journal_folder, staging};
@@ -57,13 +57,13 @@ impl RunHost {
             self.runtime.block_on(self.stop.run_until_cancelled(self.store.retry(operation)));
         answer.ok_or_else(stopped)?.map_err(|error| match error {
             StoreError::Refused { fault, .. } => fault,
-            other => Fault::new(code::INTERNAL, other.to_string()),
+            other => Fault::new(FaultCode::Internal, other.to_string()),
         })
     }
 }
 
 fn stopped() -> Fault {
-    Fault::new(code::CANCELLED, "the job was cancelled, or this attempt is over")
+    Fault::new(FaultCode::Cancelled, "the job was cancelled, or this attempt is over")
 }
 
 impl JobHost for RunHost {

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use wisk_engine::{
-    AttemptId, Fault, JobHandle, JobSpec, Outcome, Parallelism, Progress, ResultRows, code,
+    AttemptId, Fault, FaultCode, JobHandle, JobSpec, Outcome, Parallelism, Progress, ResultRows,
 };
 
 use super::journal::JournalFlusher;
@@ -89,7 +89,7 @@ impl Run {
             tenant: Some(job.tenant.clone()),
             ceilings: claim.ceilings,
             staging: staging(&worker.cluster_id, self.id),
-            module: job.module.parse().map_err(|cause| Fault::new(code::INTERNAL, cause))?,
+            module: job.module.parse().map_err(|cause| Fault::new(FaultCode::Internal, cause))?,
             args: job.args.clone(),
             env: job.env.clone(),
             secrets: worker.config.secret_keys.decrypt_for(job, &claim.secrets)?,
@@ -282,7 +282,7 @@ impl Run {
 fn not_stored(what: &str, error: &StoreError) -> Fault {
     let message = format!("the job's {what} could not be stored: {error}");
     tracing::error!("{message}");
-    Fault::new(code::INTERNAL, message)
+    Fault::new(FaultCode::Internal, message)
 }
 
 impl Drop for Run {

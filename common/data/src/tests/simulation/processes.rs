@@ -4,7 +4,7 @@ use std::io;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use wisk_abi::data::code::{INPUT_CHANGED, NOT_FOUND, OUTPUT_EXISTS};
+use wisk_abi::FaultCode;
 
 use super::model::{Contents, PATHS, PlannedSave};
 use super::scheduler::{Process, Random, Scheduler};
@@ -62,7 +62,7 @@ impl Ledger for AttemptLedger {
     fn record(&self, manifest: &Manifest) -> Result<()> {
         self.witness.lock().unwrap().saves.extend(manifest.commit_id().map(str::to_owned));
         self.step("records", || match self.attempt < self.ended.load(SeqCst) {
-            true => Err(Fault::new("cancelled", "the attempt is over")),
+            true => Err(Fault::new(FaultCode::Cancelled, "the attempt is over")),
             false => self.ledger.record(manifest),
         })
     }
@@ -155,7 +155,7 @@ impl World {
             }
             match result {
                 Ok(_) => self.acknowledged.lock().unwrap().push((number, index)),
-                Err(fault) if fault.code == OUTPUT_EXISTS => {}
+                Err(fault) if fault.code == FaultCode::OutputExists => {}
                 Err(fault) => return self.assert_is_injected(&fault),
             }
         }
@@ -163,7 +163,7 @@ impl World {
     }
 
     fn assert_is_injected(&self, fault: &Fault) {
-        assert!(fault.code == "io" && self.scheduler.state().has_failures, "{fault:?}");
+        assert!(fault.code.as_str() == "io" && self.scheduler.state().has_failures, "{fault:?}");
     }
 
     /// As a worker does after a run.
@@ -188,7 +188,7 @@ impl World {
         let mut reader = Sandbox::new(&self.roots(process), &name, &Arc::default());
         let (before, mut found) = (self.commits(), Contents::default());
         let files = match reader.find(folder) {
-            Err(fault) if fault.code == NOT_FOUND => Vec::new(),
+            Err(fault) if fault.code == FaultCode::NotFound => Vec::new(),
             files => files?,
         };
         let commits = before..=self.commits();
@@ -229,7 +229,9 @@ impl World {
                         READERS => self.finish_commits(&own),
                         _ => self.read(&own, PATHS[own.random() as usize % PATHS.len()]),
                     };
-                    if let Some(fault) = result.err().filter(|fault| fault.code != INPUT_CHANGED) {
+                    if let Some(fault) =
+                        result.err().filter(|fault| fault.code != FaultCode::InputChanged)
+                    {
                         self.assert_is_injected(&fault);
                     }
                 }

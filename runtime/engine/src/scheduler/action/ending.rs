@@ -1,6 +1,6 @@
 //! What follows when a run ends or an executor is lost.
 
-use wisk_abi::{CacheKey, Fault, code};
+use wisk_abi::{CacheKey, Fault, FaultCode};
 
 use super::{Action, Running};
 use crate::RunState;
@@ -28,7 +28,7 @@ impl Action {
             }
             Ending::Failed(fault) => {
                 task.failures += 1;
-                let may_retry = fault.code == code::IO && task.failures < MOST_FAILURES;
+                let may_retry = fault.code == FaultCode::Io && task.failures < MOST_FAILURES;
                 let orphans = self.retire(turn, id, RunState::Failed);
                 if !may_retry {
                     return Err(fault);
@@ -120,7 +120,7 @@ impl Action {
                  its code depends on something that changes, such as the clock",
                 self.describe(task)
             );
-            return Err(Fault::new(code::NONDETERMINISTIC, message));
+            return Err(Fault::new(FaultCode::Nondeterministic, message));
         }
 
         let history = self.tasks.entry(task).or_default();
@@ -162,7 +162,7 @@ impl Action {
     }
 
     fn given_up(&self, task: TaskId, what: &str) -> Fault {
-        Fault::new(code::WORKER_LOST, format!("{} {what} too many times", self.describe(task)))
+        Fault::new(FaultCode::WorkerLost, format!("{} {what} too many times", self.describe(task)))
     }
 
     fn describe(&self, task: TaskId) -> String {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use wisk_abi::{Narrow, RddId, code};
+use wisk_abi::{FaultCode, Narrow, RddId};
 
 use self::simulation::{Simulation, Weather};
 use super::{Ending, Event, ExecutorId, Instruction, Run, Scheduler};
@@ -51,7 +51,7 @@ fn random_lineage(random: &mut StdRng) -> Lineage {
 }
 
 /// Runs a few actions on a random lineage. Returns the simulation, and the code of any failure.
-fn random_job(seed: u64, weather: Weather) -> (Simulation, Option<String>) {
+fn random_job(seed: u64, weather: Weather) -> (Simulation, Option<FaultCode>) {
     let mut random = StdRng::seed_from_u64(seed);
     let lineage = random_lineage(&mut random);
     let last = lineage.nodes.len() as u32 - 1;
@@ -69,7 +69,7 @@ fn random_job(seed: u64, weather: Weather) -> (Simulation, Option<String>) {
             Ok(_) => {}
             Err(fault) => failure = Some(fault.code),
         }
-        if failure.as_ref().is_some_and(|code| code != code::PANIC) {
+        if failure.as_ref().is_some_and(|code| *code != FaultCode::Panic) {
             break;
         }
         if random.random_bool(0.2) {
@@ -96,10 +96,10 @@ fn under_faults_every_job_is_right_or_fails_within_bounds_and_leaves_nothing() {
         let (simulation, failure) = random_job(seed, Weather::STORMY);
         if let Some(code) = failure {
             assert!(
-                [code::PANIC, code::IO, code::WORKER_LOST].contains(&&*code),
+                [FaultCode::Panic, FaultCode::Io, FaultCode::WorkerLost].contains(&code),
                 "seed {seed}: {code}"
             );
-            failures += u64::from(code != code::PANIC);
+            failures += u64::from(code != FaultCode::Panic);
         }
         losses += simulation.seen.losses;
         fetch_failures += simulation.seen.fetch_failures;
@@ -120,7 +120,7 @@ fn a_job_that_does_not_repeat_itself_never_mixes_two_runs() {
     let outcome =
         |weather| move |seed| random_job(seed, Weather { is_deterministic: false, ..weather }).1;
     let restarts = (0..1000).filter_map(outcome(Weather::STORMY));
-    assert!(restarts.filter(|code| code == code::NONDETERMINISTIC).count() > 50);
+    assert!(restarts.filter(|code| *code == FaultCode::Nondeterministic).count() > 50);
     assert_eq!((0..500).find_map(outcome(Weather::CALM)), None);
 }
 
@@ -187,7 +187,7 @@ fn a_task_that_kills_its_host_does_not_tour_the_cluster() {
     assert_eq!(killed, 4);
     let last = instructions.last();
     assert!(
-        matches!(last, Some(Instruction::Finish(Err(fault))) if fault.code == code::WORKER_LOST)
+        matches!(last, Some(Instruction::Finish(Err(fault))) if fault.code == FaultCode::WorkerLost)
     );
 }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use wisk_abi::{CacheKey, Dependency, Fault, RddId, ShuffleId, code};
+use wisk_abi::{CacheKey, Dependency, Fault, FaultCode, RddId, ShuffleId};
 
 use crate::RunState;
 use crate::blocks::{BlockId, Made};
@@ -381,7 +381,8 @@ impl Simulation {
             return;
         }
         let ended = |ending| Event::Ended { run: id, executor, ending };
-        for (chance, code) in [(self.weather.io_error, code::IO), (self.weather.panic, code::PANIC)]
+        for (chance, code) in
+            [(self.weather.io_error, FaultCode::Io), (self.weather.panic, FaultCode::Panic)]
         {
             if self.random.random_bool(chance) {
                 return self.tell(ended(Ending::Failed(Fault::new(code, ""))), None);

@@ -6,8 +6,7 @@ use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use tokio::task::spawn_blocking;
-use wisk_abi::data::code::NOT_FOUND;
-use wisk_engine::{MOST_ATTACHED_BYTES, check_files, code};
+use wisk_engine::{FaultCode, MOST_ATTACHED_BYTES, check_files};
 
 use crate::api::files::blocking;
 use crate::api::{ApiError, ApiResult, AppState, Caller, body, modules};
@@ -31,7 +30,7 @@ pub(super) async fn add_module(
     let limit_mb = state.limits.module_mb;
     let too_large = || {
         let message = format!("`{file}` is larger than the limit of {limit_mb} MiB for a module");
-        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, code::MODULE_TOO_LARGE, message)
+        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, FaultCode::ModuleTooLarge.as_str(), message)
     };
     let wasm = read(caller, file, limit_mb << 20, too_large).await?.ok_or_else(|| {
         let message = format!("`{file}` is neither an uploaded module nor a file in the data root");
@@ -53,7 +52,7 @@ pub(super) async fn attach(caller: &Caller, files: &[String], job: &mut NewJob) 
         let too_large = || ApiError::invalid("a batch's `files` may have 32 MiB in all");
         let content = read(caller, path, bytes_left, too_large).await?.ok_or_else(|| {
             let message = format!("`files` names `{path}`, which is not a file in the data root");
-            ApiError::new(StatusCode::BAD_REQUEST, NOT_FOUND, message)
+            ApiError::new(StatusCode::BAD_REQUEST, FaultCode::NotFound.as_str(), message)
         })?;
         bytes_left = bytes_left.saturating_sub(content.len() as u64);
         if job.files.insert(name.to_owned(), BASE64_STANDARD.encode(content)).is_some() {
@@ -76,7 +75,7 @@ async fn read(
 ) -> ApiResult<Option<Bytes>> {
     let (roots, path) = (caller.roots()?, path.to_owned());
     let open = move || match roots.download(&path) {
-        Err(fault) if fault.code == NOT_FOUND => Ok(None),
+        Err(fault) if fault.code == FaultCode::NotFound => Ok(None),
         opened => opened,
     };
     let Some(download) = blocking(open).await? else { return Ok(None) };
@@ -85,7 +84,7 @@ async fn read(
     }
     let unreadable = |error: io::Error| {
         let message = format!("a file of the batch cannot be read: {error}");
-        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, code::IO, message)
+        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, FaultCode::Io.as_str(), message)
     };
     let reader = download.reader.take(download.size);
     spawn_blocking(move || body::read_file(reader, unreadable)).await?.map(Some)
