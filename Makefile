@@ -114,10 +114,12 @@ chaos: setup host modules
 FUZZ_SECS := 120
 FUZZ_TARGETS := abi attached plans readers splits paths
 fuzz:
-	@$(SETUP) rust cargo-fuzz
+	@$(SETUP) rust c++
+	RUSTC_WORKSPACE_WRAPPER=$(CURDIR)/fuzz/instrument.sh \
+	  cargo build $(HOST) --examples --features wisk-fuzz/libfuzzer $(addprefix --bin fuzz-,$(FUZZ_TARGETS))
 	for target in $(FUZZ_TARGETS); do \
-	  RUSTC_WRAPPER=$(CURDIR)/fuzz/instrument-wisk-only.sh CARGO_TARGET_DIR=$(CURDIR)/target/fuzz \
-	  cargo fuzz run --sanitizer none --codegen-units 16 $$target -- \
+	  mkdir -p fuzz/corpus/$$target fuzz/artifacts/$$target; \
+	  target/release/fuzz-$$target fuzz/corpus/$$target -artifact_prefix=fuzz/artifacts/$$target/ \
 	    -max_total_time=$(FUZZ_SECS) -timeout=60 -rss_limit_mb=1024 -len_control=0 -max_len=2000 -close_fd_mask=2 || exit; \
 	done
 
@@ -127,7 +129,7 @@ lint: lint-python lint-shell lint-js lint-rust
 lint-rust:
 	@$(SETUP) rust rustfmt clippy wasi
 	for folder in . $(GUEST_WORKSPACES); do (cd $$folder && cargo fmt --all --check) || exit; done
-	rustfmt --edition 2024 --check scripts/wasi-target/*.rs fuzz/targets/*.rs runtime/cli/template*/src/*.rs bench/edit/*.rs tests/crates/src/*.rs
+	rustfmt --edition 2024 --check scripts/wasi-target/*.rs runtime/cli/template*/src/*.rs bench/edit/*.rs tests/crates/src/*.rs
 	cargo clippy $(HOST) --all-targets -- -D warnings
 	cargo clippy $(HOST) --test deploy --test chaos -- -D warnings
 	cargo clippy $(GUEST) --package wisk-sdk -- -D warnings

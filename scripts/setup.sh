@@ -32,11 +32,6 @@ hadoop() {
   cp "$pom" "$TOOLS/hadoop/installed-pom"
 }
 
-cargo_fuzz() {
-  system_program c++ g++ gcc
-  have cargo-fuzz || cargo install --locked --debug --root "$TOOLS" cargo-fuzz
-}
-
 for tool in "$@"; do
   case $tool in
     rust) rust ;;
@@ -44,7 +39,7 @@ for tool in "$@"; do
     clippy) rust_component clippy clippy ;;
     wasi) "$ROOT/scripts/wasi-target/install.sh" ;;
     postgres) postgres ;;
-    cargo-fuzz) cargo_fuzz ;;
+    c++) system_program c++ g++ gcc ;;
     haproxy | pgbouncer | shellcheck | openssl | curl | git | chromium) system_program "$tool" "$tool" ;;
     firefox) system_program firefox firefox-esr firefox ;;
     wrk) system_program wrk wrk ;;

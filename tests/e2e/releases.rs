@@ -5,7 +5,7 @@ use std::io::read_to_string;
 use std::path::{Path, PathBuf};
 
 use flate2::read::GzDecoder;
-use wisk_tests::{Cluster, Finish, Run, Sql, Value, json, root, scratch};
+use wisk_tests::{Cluster, Finish, Postgres, Run, Sql, Value, json, root, scratch};
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
@@ -37,6 +37,18 @@ fn a_module_of_any_release_runs() {
         assert_eq!(run(&["save", "out"]).rows(), first_sales());
         assert_eq!(run(&["wait", "out"]).rows(), [true]);
         run(&["panic"]).failure(1, &["three is refused", "partition 1"]);
+    }
+}
+
+#[test]
+fn a_module_of_any_release_with_tables_saves_and_reads_one() {
+    let postgres = Postgres::start();
+    postgres.sql().execute("create table sales (shop bigint, cents bigint)");
+    let with_tables = releases().into_iter().filter(|release| !release.ends_with("0.1.0"));
+    let kept = with_tables.map(|release| release.join("job.wasm"));
+    for module in kept.chain([wisk_tests::module("every-request")]) {
+        let run = Run::file(&module).env("WISK_CONNECTION", format!("db={}", postgres.url()));
+        assert_eq!(run.args(["tables", "db"]).finish().rows(), first_sales());
     }
 }
 

@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 use arbitrary::{Result, Unstructured};
 
+use wisk_abi::FaultCode;
+
 use crate::jobs::{BENCH, OUTSIDE};
 use crate::requests::{action, bytes, encode, list, one_in, or_wild, small};
 use crate::script::{Function, SPARE, Script, Step};
@@ -48,7 +50,7 @@ pub fn attached(case: &[u8]) -> Result<String> {
     let action = action(u)?;
     driver.insert(driver.len() / 2, script.call(&encode(u, &action)?, &[]));
     let (ending, log) = BENCH.play(script.into_argument(&driver, &task), &FILES);
-    assert_ne!(ending, wisk_abi::code::TRAP, "a call that changes a file succeeded");
+    assert_ne!(ending, FaultCode::Trap.as_str(), "a call that changes a file succeeded");
     // A script can print its own bytes.
     let is_in_case = case.windows(OUTSIDE.len()).any(|window| window == OUTSIDE.as_bytes());
     assert!(is_in_case || !log.contains(OUTSIDE), "{log:?}");

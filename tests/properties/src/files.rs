@@ -8,8 +8,8 @@ use std::sync::{Arc, LazyLock};
 
 use arbitrary::{Result, Unstructured};
 use serde_json::Value;
-use wisk_abi::Fault;
 use wisk_abi::data::{DataRequest, Decoding, Framing, InputFile, POSITION_BYTES, Split};
+use wisk_abi::{Fault, FaultCode};
 use wisk_data::{Access, Caller, Meter, Outcome, Roots, RootsConfig};
 
 use crate::requests::{bytes, list, one_in};
@@ -53,7 +53,7 @@ pub fn paths(case: &[u8]) -> Result<String> {
         _ => DataRequest::Stat { path: path.clone() },
     };
     Ok(ask(roots, request).map_or_else(
-        |fault| fault.code,
+        |fault| fault.code.to_string(),
         |reply| {
             let mut entries = reply.as_array().into_iter().flatten().chain([&reply]);
             assert!(entries.all(|entry| entry["size"] != SECRET_BYTES), "{path:?} shows {reply}");
@@ -122,7 +122,7 @@ pub fn splits(case: &[u8]) -> Result<String> {
     let parts: Result<Vec<_>, _> = edges.windows(2).map(|edge| read(edge[0], edge[1])).collect();
     let whole = read(0, file.size);
     assert_eq!(parts.map(|parts| parts.concat()), whole, "cut at {edges:?}");
-    Ok(whole.map_or_else(|fault| fault.code, |_| "succeeded".to_owned()))
+    Ok(whole.map_or_else(|fault| fault.code.to_string(), |_| "succeeded".to_owned()))
 }
 
 fn records(roots: &Roots, request: DataRequest, room: usize) -> Result<Vec<u8>, Fault> {
@@ -162,7 +162,7 @@ impl Meter for Budget {
 
     fn reserve(&self, bytes: u64) -> Result<(), Fault> {
         if self.0.load(Relaxed).saturating_add(bytes) > 256 << 20 {
-            return Err(Fault::new(wisk_abi::code::OUT_OF_MEMORY, "out of memory"));
+            return Err(Fault::new(FaultCode::OutOfMemory, "out of memory"));
         }
         self.0.fetch_add(bytes, Relaxed);
         Ok(())

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use arbitrary::{Result, Unstructured};
 use wisk_abi::data::{InputFile, PartTrailer};
-use wisk_abi::{Fault, Request, StreamId, code};
+use wisk_abi::{Fault, FaultCode, Request, StreamId};
 use wisk_data::{Ledger, Manifest, Roots};
 use wisk_engine::{
     AttemptId, COMPILER_ARGUMENT, Digest, Engine, EngineConfig, JobHost, JobSpec, Limits, Member,
@@ -18,6 +18,7 @@ use crate::requests::{
     action, bytes, cache_key, encode, list, one_in, or_wild, release, request, small,
 };
 use crate::script::{Function, SPARE, Script, Step};
+use crate::tables;
 
 const STAGING: &str = "script";
 /// The name and the content of files that no job may see.
@@ -56,7 +57,7 @@ pub fn plans(case: &[u8]) -> Result<String> {
         Ok(script.call(&encode(u, &request)?, &[]))
     })?;
     let (ending, _) = BENCH.play(script.into_argument(&driver, &task), &[]);
-    assert_ne!(ending, code::TIMEOUT, "an action never ended");
+    assert_ne!(ending, FaultCode::Timeout.as_str(), "an action never ended");
     Ok(ending)
 }
 
@@ -66,7 +67,8 @@ fn step(u: &mut Unstructured, script: &mut Script, is_task: bool) -> Result<Step
         0..=11 => {
             let request = request(u, is_task, &BENCH.file)?;
             let (noise, staged) = (bytes(u)?, br#"[[{"name":"1-0","folder":"","records":1}]]"#);
-            let body = *u.choose(&[b"", &b"[]"[..], staged, &noise])?;
+            let rows = br#"[{"name":"1-0","records":1,"bytes":0}]"#;
+            let body = *u.choose(&[b"", &b"[]"[..], staged, rows, &noise])?;
             script.call(&encode(u, &request)?, body)
         }
         12 => (Function::Reply, [SPARE, 0, 0, 0]),
@@ -113,7 +115,7 @@ impl Bench {
                 .iter()
                 .for_each(|name| std::fs::write(beside.join(name), OUTSIDE).unwrap());
         }
-        let roots = open(&root, Vec::new());
+        let roots = open(&root, Vec::new()).with_connections(vec![tables::connection()]).unwrap();
         let member =
             Member { id: "local".into(), address: String::new(), slots: 1, draining: false };
         let engine = Engine::new(EngineConfig {
@@ -163,13 +165,15 @@ impl Bench {
         let of_tasks = progress.tasks.into_iter().filter_map(|task| task.error);
         let faults: Vec<Fault> = fault.into_iter().chain(of_tasks).collect();
         for fault in &faults {
-            assert!(![code::INTERNAL, code::IO].contains(&fault.code.as_str()), "{fault:?}");
+            assert!(![FaultCode::Internal, FaultCode::Io].contains(&fault.code), "{fault:?}");
             assert!(!fault.message.contains('\0'), "{fault:?}");
         }
         self.roots.discard_staged(STAGING).unwrap();
         self.wait_until_freed();
-        let ending =
-            faults.into_iter().next().map_or_else(|| "succeeded".to_owned(), |fault| fault.code);
+        let ending = faults
+            .into_iter()
+            .next()
+            .map_or_else(|| "succeeded".to_owned(), |fault| fault.code.to_string());
         (ending, progress.log)
     }
 

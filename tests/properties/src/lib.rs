@@ -7,6 +7,7 @@ mod jobs;
 mod readers;
 mod requests;
 mod script;
+mod tables;
 
 pub use attached::attached;
 pub use files::{paths, splits};

@@ -8,6 +8,7 @@ use arbitrary::{Result, Unstructured};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use wisk_abi::FaultCode;
 use wisk_sdk::prelude::{Context, Date, Timestamp};
 use wisk_sdk::testing::set_data_root;
 
@@ -70,7 +71,7 @@ pub fn readers(case: &[u8]) -> Result<String> {
     let [whole, split] = [1, 3].map(|partitions| read(format, &name, partitions));
     assert_eq!(whole.as_ref().ok(), split.as_ref().ok());
     let ending = whole.map_or_else(|error| error.code().to_owned(), |_| format!("read {format}"));
-    assert!(![wisk_abi::code::INTERNAL, wisk_abi::code::PANIC].contains(&ending.as_str()));
+    assert!(![FaultCode::Internal, FaultCode::Panic].contains(&ending.as_str().into()));
     Ok(ending)
 }
 

@@ -5,11 +5,12 @@ use wisk_abi::data::{
     Compression, DataRequest, Decoding, Format, Framing, InputFile, Quoting, Save, SaveMode, Split,
 };
 use wisk_abi::{
-    Action, CacheKey, Dependency, Failure, Fault, Narrow, Node, RddId, Request, ShuffleId,
-    StreamId, TaskMetrics, code,
+    Action, CacheKey, Dependency, Failure, Fault, FaultCode, Narrow, Node, RddId, Request,
+    ShuffleId, StreamId, TaskMetrics,
 };
 
 use crate::script::MEMORY_END;
+use crate::tables;
 
 /// Shrinks towards false, so that a case whose bytes have run out stays sound.
 pub fn one_in(u: &mut Unstructured, odds: u8) -> Result<bool> {
@@ -42,7 +43,7 @@ pub fn bytes(u: &mut Unstructured) -> Result<Vec<u8>> {
     list(u, 24, |u| u.arbitrary())
 }
 
-fn text(u: &mut Unstructured) -> Result<String> {
+pub fn text(u: &mut Unstructured) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes(u)?).into_owned())
 }
 
@@ -127,9 +128,9 @@ pub fn request(u: &mut Unstructured, is_task: bool, file: &InputFile) -> Result<
         13 => Request::Finish(stream),
         14 => Request::Measure(TaskMetrics { records_in: u.arbitrary()?, records_out: u64::MAX }),
         _ => {
-            let made_up = text(u)?;
-            let code =
-                u.choose(&[code::INTERNAL, code::IO, code::CANCELLED, &made_up])?.to_string();
+            let made_up = text(u)?.as_str().into();
+            let codes = [FaultCode::Internal, FaultCode::Io, FaultCode::Cancelled, made_up];
+            let code = u.choose(&codes)?.clone();
             let fault = Fault { code, message: text(u)? };
             Request::Fail(Failure { fault, backtrace: u.arbitrary()? })
         }
@@ -146,7 +147,7 @@ fn data(u: &mut Unstructured, mut file: InputFile) -> Result<DataRequest> {
     }
     let encoding = *u.choose(&[None, None, Some("utf-16le"), Some("latin1"), Some("")])?;
     let decoding = Decoding { encoding: encoding.map(str::to_owned), max_expansion: small(u, 9)? };
-    Ok(match u.int_in_range(0..=7)? {
+    Ok(match u.int_in_range(0..=9)? {
         0 => DataRequest::Find { pattern: text(u)? },
         1 => DataRequest::ReadBytes { file },
         2 => DataRequest::LineAt { file, decoding, position: position(u)? },
@@ -165,7 +166,8 @@ fn data(u: &mut Unstructured, mut file: InputFile) -> Result<DataRequest> {
         }
         5 => DataRequest::BeginSave(save(u)?),
         6 => DataRequest::WritePart(save(u)?),
-        _ => DataRequest::CommitSave(save(u)?),
+        7 => DataRequest::CommitSave(save(u)?),
+        _ => DataRequest::Table(tables::request(u)?),
     })
 }
 

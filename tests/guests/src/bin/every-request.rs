@@ -1,7 +1,7 @@
 //! Makes every request of the ABI and checks the answers. Each release keeps a build of it.
 //!
 //! `every-request save FOLDER` works in that folder, `wait FILE` ends once the file exists, and
-//! `panic` fails in a task.
+//! `panic` fails in a task. `tables CONNECTION` fills `sales (shop bigint, cents bigint)` and reads it.
 
 use std::time::{Duration, Instant};
 
@@ -19,6 +19,7 @@ fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().collect();
     match args[1].as_str() {
         "save" => save(&sc, &args[2]),
+        "tables" => tables(&sc, &args[2]),
         "wait" => {
             let start = Instant::now();
             while !sc.exists(&args[2])? {
@@ -47,6 +48,15 @@ fn save(sc: &Context, folder: &str) -> Result<()> {
     assert!(format!("{:?}", Error::msg("traced")).contains("every_request::"));
     println!("saved");
     Ok(())
+}
+
+fn tables(sc: &Context, connection: &str) -> Result<()> {
+    let sales = totals(sc)?;
+    assert_eq!(sales.save_table(connection, "sales").replace()?.records, 200);
+    let stored = sc.read_table(connection, "sales").split_by("shop").partitions(2).rows::<Sale>();
+    assert_eq!(stored.sort_by(|sale| sale.shop).collect()?, sales.collect()?);
+    let query = sc.read_query(connection, "select * from sales where shop < $1 order by shop");
+    query.bind(2).rows::<Sale>().collect()?.iter().try_for_each(|sale| sc.emit(sale))
 }
 
 /// Shuffles, spills, caches and counts.
