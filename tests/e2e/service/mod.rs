@@ -10,6 +10,7 @@ mod jobs;
 mod leases;
 mod like_psql;
 mod livy;
+mod manual;
 mod memory;
 mod named_modules;
 mod parallelism;
