@@ -10,9 +10,9 @@ use wisk_abi::Fault;
 
 use crate::fault::{internal, io};
 
-/// In the scratch folder.
+/// The subfolder of the scratch folder that holds every job's attached files.
 const PARENT: &str = "attached";
-const DOING: &str = "store an attached file in the worker's scratch folder";
+const OPERATION: &str = "store an attached file in the worker's scratch folder";
 
 /// Removed when dropped.
 pub(crate) struct Attachments {
@@ -31,14 +31,15 @@ impl Attachments {
         if names.is_empty() {
             return Ok(None);
         }
-        let attachments = Self::create(&scratch.join(PARENT)).map_err(io(DOING))?;
+        let attachments = Self::create(&scratch.join(PARENT)).map_err(io(OPERATION))?;
         for name in names {
             crate::check_file_name(name).map_err(internal)?;
             let content = load(name)?;
-            let mut file = File::create_new(attachments.folder().join(name)).map_err(io(DOING))?;
-            file.write_all(&content).map_err(io(DOING))?;
-            // The same on every worker.
-            file.set_modified(SystemTime::UNIX_EPOCH).map_err(io(DOING))?;
+            let mut file =
+                File::create_new(attachments.folder().join(name)).map_err(io(OPERATION))?;
+            file.write_all(&content).map_err(io(OPERATION))?;
+            // A fixed time makes the file look the same on every worker.
+            file.set_modified(SystemTime::UNIX_EPOCH).map_err(io(OPERATION))?;
         }
         Ok(Some(attachments))
     }

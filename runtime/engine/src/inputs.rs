@@ -1,16 +1,16 @@
-//! The limits on a job's variables and attached files. `wisk.submit` has the same.
+//! The limits on a job's variables and attached files. The SQL function `wisk.submit` checks the same.
 
 use std::collections::BTreeMap;
 
-const MOST_VARIABLES: usize = 1000;
-const MOST_VARIABLE_BYTES: usize = 128 << 10;
-const MOST_FILES: usize = 100;
-/// Of a job's attached files together.
+const MAX_VARIABLES: usize = 1000;
+const MAX_VARIABLE_BYTES: usize = 128 << 10;
+const MAX_FILES: usize = 100;
+/// The limit on the total size of a job's attached files.
 pub const MOST_ATTACHED_BYTES: u64 = 32 << 20;
 
 pub fn check_env(env: &BTreeMap<String, String>) -> Result<(), String> {
     let bytes: usize = env.iter().map(|(name, value)| name.len() + value.len()).sum();
-    if env.len() > MOST_VARIABLES || bytes > MOST_VARIABLE_BYTES {
+    if env.len() > MAX_VARIABLES || bytes > MAX_VARIABLE_BYTES {
         return Err("a job may have 1,000 variables, of 128 KiB in all".to_owned());
     }
     if env.keys().any(|name| name.is_empty() || name.contains(['=', '\0'])) {
@@ -27,7 +27,7 @@ pub fn check_env(env: &BTreeMap<String, String>) -> Result<(), String> {
 /// Takes each file's name and size.
 pub fn check_files<'a>(files: impl IntoIterator<Item = (&'a str, u64)>) -> Result<(), String> {
     let (names, sizes): (Vec<&str>, Vec<u64>) = files.into_iter().unzip();
-    if names.len() > MOST_FILES
+    if names.len() > MAX_FILES
         || sizes.into_iter().fold(0, u64::saturating_add) > MOST_ATTACHED_BYTES
     {
         return Err("a job may have 100 attached files, of 32 MiB in all; \

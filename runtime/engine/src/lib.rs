@@ -5,7 +5,11 @@
 mod admission;
 mod attachments;
 mod attempt;
+mod attempt_registry;
 mod blocks;
+mod cancellation;
+mod cluster;
+mod digest;
 mod driver;
 mod engine;
 mod executor;
@@ -18,6 +22,7 @@ mod log;
 mod module;
 mod parallelism;
 mod peer;
+mod peer_server;
 mod plan;
 mod profile;
 mod progress;
@@ -25,19 +30,21 @@ mod resources;
 mod sandbox;
 mod scheduler;
 mod secrets;
-mod stop;
+mod task;
+mod worker_env;
 
 pub use admission::ClaimCapacity;
-pub use driver::{JobHandle, ResultPiece, ResultRows};
+pub use cluster::{Member, Network};
+pub use digest::Digest;
+pub use driver::{JobHandle, JobHost, Outcome, ResultPiece, ResultRows};
 pub use engine::{Engine, EngineConfig, Load};
 pub(crate) use inputs::check_file_name;
 pub use inputs::{MOST_ATTACHED_BYTES, check_env, check_files};
-pub use job::{AttemptId, JobHost, JobSpec, Outcome, TenantCeilings};
+pub use job::{AttemptId, JobSpec, TenantCeilings};
 pub use journal::{JournalStore, JournalWriter};
 pub use limits::Limits;
-pub use module::{COMPILER_ARGUMENT, Digest, check_module, compiler_main};
+pub use module::{COMPILER_ARGUMENT, check_module, compiler_main};
 pub use parallelism::Parallelism;
-pub use peer::{Member, Network};
 pub use profile::StackTime;
 pub use progress::{
     ActionReport, Figures, OperatorReport, Progress, RunState, StageReport, TaskReport,

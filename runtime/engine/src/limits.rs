@@ -127,7 +127,7 @@ impl Limits {
     }
 }
 
-pub(crate) fn mib(count: u64) -> u64 {
+pub(crate) fn mib_to_bytes(count: u64) -> u64 {
     count.saturating_mul(MB)
 }
 

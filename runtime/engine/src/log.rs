@@ -1,4 +1,4 @@
-//! A job's log. Of one that grows too long, the head and the tail are kept.
+//! A job's log. If it grows too long, only its head and its tail are kept.
 
 use std::collections::VecDeque;
 
@@ -6,16 +6,16 @@ use wisk_abi::{Fault, FaultCode};
 
 use crate::Limits;
 use crate::fault::over_limit;
-use crate::limits::mib;
+use crate::limits::mib_to_bytes;
 
 const PAUSE_NOTICE: &str = "[the log is too long to follow; its end comes when the job ends]\n";
 
 #[derive(Default)]
-pub(crate) struct Log {
+pub(crate) struct JobLog {
     half: usize,
     limit_mb: u64,
     written: u64,
-    /// How much more may join the head.
+    /// How many more bytes fit in the head.
     head_room: usize,
     /// The part of the head that nobody has taken yet.
     head: String,
@@ -24,9 +24,9 @@ pub(crate) struct Log {
     has_announced_pause: bool,
 }
 
-impl Log {
+impl JobLog {
     pub fn new(limits: &Limits) -> Self {
-        let half = (mib(limits.log_kept_mb) / 2) as usize;
+        let half = (mib_to_bytes(limits.log_kept_mb) / 2) as usize;
         Self { half, limit_mb: limits.log_mb, head_room: half, ..Self::default() }
     }
 
@@ -43,14 +43,14 @@ impl Log {
             self.tail.drain(..excess);
             self.left_out += excess as u64;
         }
-        if self.written > mib(self.limit_mb) {
+        if self.written > mib_to_bytes(self.limit_mb) {
             let what = "the job printed too much";
             return Err(over_limit(FaultCode::LogLimit, what, "log_mb", self.limit_mb));
         }
         Ok(())
     }
 
-    /// What is sure to be kept and was not yet taken. Once the head is full, a last line says so.
+    /// Takes the new part of the head. Once the head is full, a last line says so.
     pub fn take_head(&mut self) -> String {
         let mut text = std::mem::take(&mut self.head);
         if !self.tail.is_empty() && !std::mem::replace(&mut self.has_announced_pause, true) {
@@ -59,7 +59,7 @@ impl Log {
         text
     }
 
-    /// All that is held, after which a new head begins.
+    /// Takes the head and the tail, and begins a new head.
     pub fn take_all(&mut self) -> String {
         let mut text = std::mem::take(&mut self.head);
         let mut tail = Vec::from(std::mem::take(&mut self.tail));
@@ -81,7 +81,7 @@ mod tests {
 
     #[test]
     fn a_long_log_keeps_its_head_and_tail_and_counts_the_rest() {
-        let mut log = Log::new(&Limits { log_kept_mb: 1, ..Limits::default() });
+        let mut log = JobLog::new(&Limits { log_kept_mb: 1, ..Limits::default() });
         (0..200_000).for_each(|line| log.write(&format!("{line:09}\n")).unwrap());
         let kept = log.take_head() + &log.take_head() + &log.take_all();
         let (head, rest) = kept.split_once(&format!("{PAUSE_NOTICE}[")).unwrap();

@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// What a signed 32-bit column holds.
-const MOST: u32 = i32::MAX.cast_unsigned();
+/// The largest number that a signed 32-bit column holds.
+const MAX_PARTITIONS: u32 = i32::MAX.cast_unsigned();
 
 /// In JSON, a number or `"auto"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,9 +31,11 @@ impl FromStr for Parallelism {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text.parse() {
-            Ok(count @ 1..=MOST) => Ok(Self::Partitions(count)),
+            Ok(count @ 1..=MAX_PARTITIONS) => Ok(Self::Partitions(count)),
             _ if text == "auto" => Ok(Self::Auto),
-            _ => Err(format!("`parallelism` must be `auto` or a number from 1 to {MOST}")),
+            _ => {
+                Err(format!("`parallelism` must be `auto` or a number from 1 to {MAX_PARTITIONS}"))
+            }
         }
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// The names in an attempt's stacks may take this much. A module decides how many stacks it has.
-const MOST_BYTES: usize = 16 << 20;
-/// About what a name takes besides its letters.
+/// The limit on the size of the names in an attempt's stacks, since a module can have any number of stacks.
+const MAX_PROFILE_BYTES: usize = 16 << 20;
+/// About how much memory a name takes besides its text.
 const FRAME_OVERHEAD: usize = 32;
 const OVERFLOW_FRAME: &str = "[stacks beyond the profile's limit]";
 
@@ -22,25 +22,25 @@ pub struct StackTime {
 }
 
 #[derive(Default)]
-pub(crate) struct Profile {
-    stacks: BTreeMap<(u32, Vec<String>), Total>,
+pub(crate) struct JobProfile {
+    stacks: BTreeMap<(u32, Vec<String>), StackTotal>,
     bytes: usize,
 }
 
-struct Total {
+struct StackTotal {
     id: u32,
     micros: u64,
     has_changed: bool,
 }
 
-impl Profile {
+impl JobProfile {
     pub fn add(&mut self, stage: u32, frames: Vec<String>, micros: u64) {
         let mut key = (stage, frames);
         if !self.stacks.contains_key(&key) {
             let bytes: usize = key.1.iter().map(|name| name.len() + FRAME_OVERHEAD).sum();
-            if self.bytes + bytes + FRAME_OVERHEAD <= MOST_BYTES {
+            if self.bytes + bytes + FRAME_OVERHEAD <= MAX_PROFILE_BYTES {
                 self.bytes += bytes + FRAME_OVERHEAD;
-            } else if self.bytes < 2 * MOST_BYTES {
+            } else if self.bytes < 2 * MAX_PROFILE_BYTES {
                 key.1 = vec![OVERFLOW_FRAME.to_owned()];
                 // A job can have any number of stages, so these entries are counted too.
                 let is_new = !self.stacks.contains_key(&key);
@@ -50,7 +50,8 @@ impl Profile {
             }
         }
         let id = self.stacks.len() as u32;
-        let total = self.stacks.entry(key).or_insert(Total { id, micros: 0, has_changed: false });
+        let total =
+            self.stacks.entry(key).or_insert(StackTotal { id, micros: 0, has_changed: false });
         total.micros = total.micros.saturating_add(micros);
         total.has_changed = true;
     }
@@ -58,7 +59,7 @@ impl Profile {
     /// The totals that have grown since the last call.
     pub fn take_changed(&mut self) -> Vec<StackTime> {
         let changed = self.stacks.iter_mut().filter_map(|((stage, frames), total)| {
-            let Total { id, micros, .. } = *total;
+            let StackTotal { id, micros, .. } = *total;
             std::mem::take(&mut total.has_changed).then(|| StackTime {
                 id,
                 stage: *stage,
@@ -91,7 +92,7 @@ mod tests {
 
     #[test]
     fn another_workers_samples_add_up_and_only_changed_totals_are_reported() {
-        let (mut driver, mut other) = (Profile::default(), Profile::default());
+        let (mut driver, mut other) = (JobProfile::default(), JobProfile::default());
         driver.add(0, stack("a"), 10);
         driver.add(0, stack("b"), 1);
         let first = driver.take_changed();
@@ -104,7 +105,7 @@ mod tests {
 
     #[test]
     fn past_the_limit_time_is_still_counted_under_one_name() {
-        let mut profile = Profile::default();
+        let mut profile = JobProfile::default();
         (0..100).for_each(|index| profile.add(0, stack(&format!("{index:02}").repeat(1 << 19)), 1));
         let stacks = profile.take_changed();
         assert_eq!(stacks.iter().map(|stack| stack.micros).sum::<u64>(), 100);

@@ -7,15 +7,15 @@ use wisk_abi::Fault;
 
 use crate::StackTime;
 
-/// What changed since the last time of asking.
+/// What changed since progress was last taken.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
-    /// Over the whole attempt, without skipped stages.
+    /// Counted over the whole attempt, without skipped stages.
     pub tasks_done: u64,
     pub tasks_total: u64,
-    /// How many actions the attempt has taken from the journal. They are its first.
+    /// How many of the attempt's first actions were replayed from the journal.
     pub replayed_actions: u32,
-    /// Each action that changed, whole.
+    /// The full report of each action that changed.
     pub actions: Vec<ActionReport>,
     /// Each run of a task that got a slot or ended, once, in its latest state.
     pub tasks: Vec<TaskReport>,
@@ -73,7 +73,7 @@ pub struct ActionReport {
 }
 
 impl ActionReport {
-    /// Gives an end to the action and each stage that lacks one because the driver was lost.
+    /// Sets the end time of the action and of its started stages, where a lost driver left none.
     pub fn end_by(&mut self, finished_ms: u64) {
         self.finished_ms.get_or_insert(finished_ms);
         for stage in self.stages.iter_mut().filter(|stage| stage.started_ms.is_some()) {
@@ -91,11 +91,11 @@ pub struct StageReport {
     pub tasks_done: u32,
     pub skipped: bool,
     pub state: RunState,
-    /// Parents first. Of a very long pipeline, the two ends.
+    /// Parents first. For a very long pipeline, only its two ends.
     pub operators: Vec<OperatorReport>,
     pub started_ms: Option<u64>,
     pub finished_ms: Option<u64>,
-    /// Summed over the tasks that counted.
+    /// Summed over the successful run of each task.
     pub figures: Figures,
 }
 

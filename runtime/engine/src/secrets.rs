@@ -8,13 +8,13 @@ use std::sync::Arc;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Outcome, Progress};
+use crate::Progress;
 
 const MASK: &[u8] = b"***";
 pub const MOST_SECRET_BYTES: usize = 16 << 10;
-const MOST_SECRETS: usize = 32;
+const MAX_SECRETS: usize = 32;
 /// A shorter line of a secret, such as JSON's `},`, would be masked all over the log.
-const SHORTEST_MASKED_LINE: usize = 8;
+const MIN_MASKED_LINE_BYTES: usize = 8;
 
 /// Each secret's value by its name. Cheap to clone, and free for a job that has none.
 #[derive(Clone, Default)]
@@ -51,11 +51,11 @@ pub fn check_secret_value(value: &[u8]) -> Result<&str, String> {
 }
 
 /// The forms in which a job is likely to print a value by mistake.
-fn patterns_of(value: &str) -> Vec<String> {
+fn mask_patterns(value: &str) -> Vec<String> {
     let value = value.trim();
     let quoted = [format!("{value:?}"), serde_json::Value::from(value).to_string()];
     let escaped = quoted.iter().map(|quoted| &quoted[1..quoted.len() - 1]);
-    let lines = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_MASKED_LINE);
+    let lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_MASKED_LINE_BYTES);
     [value].into_iter().chain(escaped).chain(lines).map(str::to_owned).collect()
 }
 
@@ -63,14 +63,14 @@ impl Secrets {
     pub fn new(values: BTreeMap<String, String>) -> Result<Self, String> {
         if values.is_empty() {
             return Ok(Self(None));
-        } else if values.len() > MOST_SECRETS {
-            return Err(format!("a job may have {MOST_SECRETS} secrets"));
+        } else if values.len() > MAX_SECRETS {
+            return Err(format!("a job may have {MAX_SECRETS} secrets"));
         }
         let mut patterns = Vec::new();
         for (name, value) in &values {
             check_secret_name(name)?;
             check_secret_value(value.as_bytes()).map_err(|fault| format!("`{name}`: {fault}"))?;
-            patterns.extend(patterns_of(value));
+            patterns.extend(mask_patterns(value));
         }
         patterns.sort();
         patterns.dedup();
@@ -85,12 +85,12 @@ impl Secrets {
         self.0.iter().flat_map(|masker| &masker.values)
     }
 
-    /// How far a secret can reach into a text from outside it.
+    /// The length of the longest text that is masked.
     pub(crate) fn longest_pattern(&self) -> usize {
         self.0.as_ref().map_or(0, |masker| masker.searcher.max_pattern_len())
     }
 
-    /// Where the end of `text` could be the start of a secret, if it could.
+    /// The earliest position from which the rest of `text` is the beginning of a secret.
     pub(crate) fn start_of_unfinished(&self, text: &[u8]) -> Option<usize> {
         let start_of = |pattern: &String| {
             let earliest = (text.len() + 1).saturating_sub(pattern.len());
@@ -101,7 +101,7 @@ impl Secrets {
         self.0.as_ref()?.patterns.iter().filter_map(start_of).min()
     }
 
-    /// A part of `text`, masked also where only a piece of a secret lies in that part.
+    /// Returns `part` of `text` with its secrets masked, even those that lie only partly within it.
     pub(crate) fn masked_part(&self, text: &[u8], part: Range<usize>) -> String {
         let Some(masker) = &self.0 else {
             return String::from_utf8_lossy(&text[part]).into_owned();
@@ -134,7 +134,7 @@ impl Secrets {
         }
     }
 
-    /// All but the log, which each sandbox masks as it prints.
+    /// Masks everything except the log, which each sandbox masks as it prints.
     pub(crate) fn masked_progress(&self, mut progress: Progress) -> Progress {
         if self.0.is_none() {
             return progress;
@@ -150,13 +150,6 @@ impl Secrets {
             }
         }
         progress
-    }
-
-    pub(crate) fn masked_outcome(&self, mut outcome: Outcome) -> Outcome {
-        if let Outcome::Failed(fault) | Outcome::Retry(fault) = &mut outcome {
-            self.mask(&mut fault.message);
-        }
-        outcome
     }
 }
 

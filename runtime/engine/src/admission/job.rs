@@ -1,36 +1,36 @@
-//! What admission keeps about one job.
+//! What the admission controller tracks for one job: its driver, its work and its memory.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::{JobKey, JobTerms, WorkId};
+use super::{JobKey, JobRequirements, WorkId};
 
-pub(super) struct Job {
+pub(super) struct JobAccount {
     pub key: JobKey,
-    pub terms: JobTerms,
-    pub driver: Driver,
-    /// When it was admitted or, while its driver is queued, when it began to wait.
+    pub requirements: JobRequirements,
+    pub driver: DriverState,
+    /// The sequence number at which the job was admitted or, while its driver is queued, began to wait.
     pub since: u64,
     pub snapshot_bytes: u64,
-    pub started: Vec<Started>,
-    pub waiting: VecDeque<Waiting>,
-    /// Set while it has waiting work, none that runs, and too little memory to start any.
+    pub started: Vec<StartedWork>,
+    pub waiting: VecDeque<WaitingWork>,
+    /// Set while the job has waiting work, no started work, and too little memory to start any.
     pub lacks_memory_since: Option<u64>,
-    /// When it last got a slot.
+    /// The sequence number at which the job last got a slot.
     pub last_grant: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Driver {
-    /// On another worker.
-    Elsewhere,
+pub(super) enum DriverState {
+    /// The driver runs on another worker.
+    Remote,
     Queued,
     Running,
-    /// It lends the rest of its limit to its own job's work.
+    /// The driver waits for an action or a compile, and lends its unused memory to that work.
     Blocked {
         used_bytes: u64,
     },
-    /// It waits to get that back.
+    /// The driver is ready to go on, and waits to get its lent memory back.
     Unblocked {
         used_bytes: u64,
     },
@@ -38,12 +38,12 @@ pub(super) enum Driver {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Waiting {
+pub(super) enum WaitingWork {
     Task(WorkId),
     Compile { work: WorkId, bytes: u64 },
 }
 
-pub(super) struct Started {
+pub(super) struct StartedWork {
     pub work: WorkId,
     pub bytes: u64,
     pub since: u64,
@@ -53,7 +53,7 @@ pub(super) struct Started {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum WorkState {
     Compiling,
-    /// It holds a slot.
+    /// The task holds a slot.
     Running {
         slice_ends: Duration,
     },
@@ -62,18 +62,23 @@ pub(super) enum WorkState {
     },
 }
 
-impl Waiting {
+impl WaitingWork {
     pub fn work(self) -> WorkId {
         let (Self::Task(work) | Self::Compile { work, .. }) = self;
         work
     }
 }
 
-impl Job {
-    pub fn new(key: JobKey, terms: JobTerms, driver: Driver, since: u64) -> Self {
+impl JobAccount {
+    pub fn new(
+        key: JobKey,
+        requirements: JobRequirements,
+        driver: DriverState,
+        since: u64,
+    ) -> Self {
         Self {
             key,
-            terms,
+            requirements,
             driver,
             since,
             snapshot_bytes: 0,
@@ -85,8 +90,8 @@ impl Job {
     }
 
     pub fn unblock_driver(&mut self) {
-        if let Driver::Blocked { used_bytes } = self.driver {
-            self.driver = Driver::Unblocked { used_bytes };
+        if let DriverState::Blocked { used_bytes } = self.driver {
+            self.driver = DriverState::Unblocked { used_bytes };
         }
     }
 
@@ -98,43 +103,43 @@ impl Job {
     }
 
     pub fn end(&mut self) {
-        self.driver = Driver::Ended;
+        self.driver = DriverState::Ended;
         self.waiting.clear();
     }
 
     pub fn has_ended(&self) -> bool {
-        self.driver == Driver::Ended
+        self.driver == DriverState::Ended
     }
 
-    pub fn is_gone(&self) -> bool {
+    pub fn can_be_removed(&self) -> bool {
         self.has_ended() && self.started.is_empty() && self.snapshot_bytes == 0
     }
 
-    /// Whether it has been let in and has not ended.
+    /// Whether the job has been admitted and has not ended.
     pub fn is_active(&self) -> bool {
-        !matches!(self.driver, Driver::Queued | Driver::Ended)
+        !matches!(self.driver, DriverState::Queued | DriverState::Ended)
     }
 
-    /// All that is set aside for it, if its started work had `extra_bytes` more.
-    pub fn reserved_with(&self, extra_bytes: u64) -> u64 {
+    /// The memory that would be reserved for the job if its started work had `extra_bytes` more.
+    pub fn reserved_bytes_with(&self, extra_bytes: u64) -> u64 {
         let work = self.started.iter().map(|started| started.bytes).sum::<u64>() + extra_bytes;
-        let limit = self.terms.sandbox_bytes;
+        let limit = self.requirements.sandbox_bytes;
         self.snapshot_bytes
             + match self.driver {
-                Driver::Elsewhere | Driver::Queued | Driver::Ended => work,
-                Driver::Running => limit + work,
-                Driver::Blocked { used_bytes } | Driver::Unblocked { used_bytes } => {
+                DriverState::Remote | DriverState::Queued | DriverState::Ended => work,
+                DriverState::Running => limit + work,
+                DriverState::Blocked { used_bytes } | DriverState::Unblocked { used_bytes } => {
                     limit.max(used_bytes + work)
                 }
             }
     }
 
-    /// What it keeps when all of its started work has ended.
+    /// The memory that the job still holds when all of its started work has ended.
     pub fn pinned_bytes(&self) -> u64 {
         match self.driver {
-            Driver::Queued | Driver::Ended => 0,
-            Driver::Elsewhere => self.snapshot_bytes,
-            _ => self.snapshot_bytes + self.terms.sandbox_bytes,
+            DriverState::Queued | DriverState::Ended => 0,
+            DriverState::Remote => self.snapshot_bytes,
+            _ => self.snapshot_bytes + self.requirements.sandbox_bytes,
         }
     }
 
@@ -153,7 +158,7 @@ impl Job {
     /// A job's compile comes before any of its tasks.
     pub fn waiting_tasks(&self) -> u32 {
         match self.waiting.front() {
-            Some(Waiting::Task(_)) => self.waiting.len() as u32,
+            Some(WaitingWork::Task(_)) => self.waiting.len() as u32,
             _ => 0,
         }
     }

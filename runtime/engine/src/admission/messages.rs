@@ -1,15 +1,15 @@
-//! What goes into admission, and what comes out.
+//! The events that the admission controller takes, and the decisions that it returns.
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Config {
+pub(crate) struct AdmissionConfig {
     pub slots: u32,
-    /// All that drivers, tasks, snapshots, compiles and spare memories may have together.
+    /// The memory that drivers, tasks, snapshots, compiles and pooled memories share.
     pub total_bytes: u64,
     /// The limit of a sandbox whose job asks for none.
     pub default_sandbox_bytes: u64,
 }
 
-/// An attempt, for as long as it is on this worker. One that returns gets a new key.
+/// Identifies an attempt while it is on this worker. An attempt that leaves and returns gets a new key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct JobKey(pub u64);
 
@@ -18,28 +18,29 @@ pub(crate) struct JobKey(pub u64);
 pub(crate) struct WorkId(pub u64);
 
 #[derive(Clone, Debug)]
-pub(crate) struct JobTerms {
+pub(crate) struct JobRequirements {
     pub tenant: Option<String>,
     /// The most slots that the tenant may hold.
     pub tenant_slots: u32,
-    /// The limit of each of its sandboxes.
+    /// The memory limit of each of the job's sandboxes.
     pub sandbox_bytes: u64,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Event {
-    /// This worker claimed a job. With `was_passed_over`, the one for which it kept room.
+pub(crate) enum AdmissionEvent {
+    /// This worker claimed a job. `was_passed_over` says that it is the job for which room was kept.
     DriverArrived {
         key: JobKey,
-        terms: JobTerms,
+        requirements: JobRequirements,
         was_passed_over: bool,
     },
     /// Another worker's driver wants to run tasks here. May be refused.
-    Enlisted {
+    RemoteJobArrived {
         key: JobKey,
-        terms: JobTerms,
+        requirements: JobRequirements,
     },
-    /// The next job in the cluster's queue needs this much and did not fit; or no such job is left.
+    /// The next job in the cluster's queue needs this much memory and did not fit. `None` says that
+    /// no such job is left.
     PassedOver(Option<u64>),
     /// The driver waits for an action or a compile, and cannot grow beyond `used_bytes` meanwhile.
     DriverBlocked {
@@ -59,7 +60,7 @@ pub(crate) enum Event {
         work: WorkId,
         bytes: u64,
     },
-    /// Whether or not it had started.
+    /// A task or a compile is over, whether or not it had started.
     WorkEnded {
         key: JobKey,
         work: WorkId,
@@ -73,15 +74,15 @@ pub(crate) enum Event {
         key: JobKey,
         bytes: u64,
     },
-    /// Its driver and its waiting work are gone. What has started ends by itself.
+    /// The job's driver and its waiting work are gone. Its started work ends by itself.
     JobEnded(JobKey),
     /// Time has passed, so a task's time slice may be over.
     Tick,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Decision {
-    /// What the event asked for is not given.
+pub(crate) enum AdmissionDecision {
+    /// The event's request is refused.
     Refuse,
     /// The driver may start or go on, and grow to its limit.
     RunDriver(JobKey),

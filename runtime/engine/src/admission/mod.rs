@@ -1,6 +1,6 @@
 //! Decides what may use a worker's memory and task slots.
 //!
-//! A state machine with no I/O and no clock: [`Event`]s and the time go in, [`Decision`]s come out.
+//! A state machine with no I/O and no clock: [`AdmissionEvent`]s and the time go in, [`AdmissionDecision`]s come out.
 //! [`resources`](crate::resources) carries the decisions out.
 
 mod job;
@@ -12,54 +12,56 @@ mod tests;
 
 use std::time::Duration;
 
-use job::{Driver, Job, Started, Waiting, WorkState};
+use job::{DriverState, JobAccount, StartedWork, WaitingWork, WorkState};
 pub use messages::ClaimCapacity;
-pub(crate) use messages::{Config, Decision, Event, JobKey, JobTerms, WorkId};
+pub(crate) use messages::{
+    AdmissionConfig, AdmissionDecision, AdmissionEvent, JobKey, JobRequirements, WorkId,
+};
 
-pub(crate) struct Admission {
-    config: Config,
-    jobs: Vec<Job>,
+pub(crate) struct AdmissionController {
+    config: AdmissionConfig,
+    jobs: Vec<JobAccount>,
     /// The job in the cluster's queue for which room is kept.
-    passed_over: Option<PassedOver>,
-    /// Puts arrivals, waits and grants in one order.
+    passed_over: Option<PassedOverJob>,
+    /// A logical clock, which orders arrivals, waits and grants.
     sequence: u64,
 }
 
 #[derive(Clone, Copy)]
-struct PassedOver {
+struct PassedOverJob {
     sandbox_bytes: u64,
     since: u64,
 }
 
-impl Admission {
-    pub fn new(config: Config) -> Self {
+impl AdmissionController {
+    pub fn new(config: AdmissionConfig) -> Self {
         Self { config, jobs: Vec::new(), passed_over: None, sequence: 0 }
     }
 
     /// `now` counts from any fixed moment.
-    pub fn handle(&mut self, now: Duration, event: Event) -> Vec<Decision> {
+    pub fn handle(&mut self, now: Duration, event: AdmissionEvent) -> Vec<AdmissionDecision> {
         let mut decisions = Vec::new();
         if !self.apply(event) {
-            decisions.push(Decision::Refuse);
+            decisions.push(AdmissionDecision::Refuse);
         }
-        self.jobs.retain(|job| !job.is_gone());
-        self.note_memory_waits();
+        self.jobs.retain(|job| !job.can_be_removed());
+        self.mark_jobs_lacking_memory();
         loop {
-            let waits = self.memory_waits();
-            self.run_drivers(&mut decisions);
+            let waits = self.count_memory_waits();
+            self.admit_drivers(&mut decisions);
             self.start_compiles(&mut decisions);
             self.fill_slots(now, &mut decisions);
             self.preempt(now, &mut decisions);
-            let waits_left = self.memory_waits();
-            self.note_memory_waits();
-            // A wait that is over may have been all that held others back.
+            let waits_left = self.count_memory_waits();
+            self.mark_jobs_lacking_memory();
+            // A job that has stopped waiting may have been blocking others, so those get another pass.
             if waits_left == waits {
                 return decisions;
             }
         }
     }
 
-    /// How many tasks have started, and how many wait to.
+    /// How many tasks have started, and how many are waiting.
     pub fn task_counts(&self) -> (u32, u32) {
         self.jobs.iter().fold((0, 0), |(started, waiting), job| {
             (started + job.started_tasks(), waiting + job.waiting_tasks())
@@ -67,111 +69,136 @@ impl Admission {
     }
 
     /// How many of the slots the jobs other than `key` would use if they were alone.
-    pub fn tasks_of_others(&self, key: JobKey) -> u32 {
+    pub fn other_jobs_task_count(&self, key: JobKey) -> u32 {
         let others = self.jobs.iter().filter(|job| job.key != key);
         others.map(|job| (job.started_tasks() + job.waiting_tasks()).min(self.config.slots)).sum()
     }
 
-    fn memory_waits(&self) -> usize {
-        let waits = |job: &&Job| job.lacks_memory_since.is_some() || job.driver == Driver::Queued;
+    fn count_memory_waits(&self) -> usize {
+        let waits = |job: &&JobAccount| {
+            job.lacks_memory_since.is_some() || job.driver == DriverState::Queued
+        };
         self.jobs.iter().filter(waits).count()
     }
 
     /// Returns false if the event asked for something that is refused.
-    fn apply(&mut self, event: Event) -> bool {
+    fn apply(&mut self, event: AdmissionEvent) -> bool {
         let now = self.next_in_sequence();
         match event {
-            Event::DriverArrived { key, terms, was_passed_over } => {
+            AdmissionEvent::DriverArrived { key, requirements, was_passed_over } => {
                 let kept_since = self.passed_over.take_if(|_| was_passed_over).map(|it| it.since);
                 let since = kept_since.unwrap_or(now);
-                self.jobs.push(Job::new(key, self.within_total(terms), Driver::Queued, since));
+                self.jobs.push(JobAccount::new(
+                    key,
+                    self.cap_to_total(requirements),
+                    DriverState::Queued,
+                    since,
+                ));
             }
-            Event::Enlisted { key, terms } => {
-                if !self.may_enlist(terms.sandbox_bytes) {
+            AdmissionEvent::RemoteJobArrived { key, requirements } => {
+                if !self.can_admit_remote_job(requirements.sandbox_bytes) {
                     return false;
                 }
-                self.jobs.push(Job::new(key, terms, Driver::Elsewhere, now));
+                self.jobs.push(JobAccount::new(key, requirements, DriverState::Remote, now));
             }
-            Event::PassedOver(sandbox_bytes) => {
-                self.passed_over = sandbox_bytes.map(|bytes| PassedOver {
+            AdmissionEvent::PassedOver(sandbox_bytes) => {
+                self.passed_over = sandbox_bytes.map(|bytes| PassedOverJob {
                     sandbox_bytes: bytes.min(self.config.total_bytes),
                     since: now,
                 });
             }
-            Event::SnapshotWanted { key, bytes } => {
-                return self.may_keep_snapshot(key, bytes)
+            AdmissionEvent::SnapshotWanted { key, bytes } => {
+                return self.can_admit_snapshot(key, bytes)
                     && self.update(key, |job| job.snapshot_bytes += bytes);
             }
-            Event::SnapshotDropped { key, bytes } => {
+            AdmissionEvent::SnapshotDropped { key, bytes } => {
                 self.update(key, |job| job.snapshot_bytes -= bytes);
             }
-            Event::DriverBlocked { key, used_bytes } => {
-                self.update(key, |job| job.driver = Driver::Blocked { used_bytes });
+            AdmissionEvent::DriverBlocked { key, used_bytes } => {
+                self.update(key, |job| job.driver = DriverState::Blocked { used_bytes });
             }
-            Event::DriverUnblocked(key) => _ = self.update(key, Job::unblock_driver),
-            Event::TaskQueued { key, work } => return self.queue(key, Waiting::Task(work)),
-            Event::CompileQueued { key, work, bytes } => {
-                return self.queue(key, Waiting::Compile { work, bytes });
+            AdmissionEvent::DriverUnblocked(key) => {
+                _ = self.update(key, JobAccount::unblock_driver)
             }
-            Event::WorkEnded { key, work } => _ = self.update(key, |job| job.end_work(work)),
-            Event::JobEnded(key) => _ = self.update(key, Job::end),
-            Event::Tick => {}
+            AdmissionEvent::TaskQueued { key, work } => {
+                return self.queue(key, WaitingWork::Task(work));
+            }
+            AdmissionEvent::CompileQueued { key, work, bytes } => {
+                return self.queue(key, WaitingWork::Compile { work, bytes });
+            }
+            AdmissionEvent::WorkEnded { key, work } => {
+                _ = self.update(key, |job| job.end_work(work))
+            }
+            AdmissionEvent::JobEnded(key) => _ = self.update(key, JobAccount::end),
+            AdmissionEvent::Tick => {}
         }
         true
     }
 
-    fn queue(&mut self, key: JobKey, waiting: Waiting) -> bool {
+    fn queue(&mut self, key: JobKey, waiting: WaitingWork) -> bool {
         let job = self.jobs.iter_mut().find(|job| job.key == key && !job.has_ended());
         job.map(|job| job.waiting.push_back(waiting)).is_some()
     }
 
-    /// Says whether the job is known.
-    fn update(&mut self, key: JobKey, change: impl FnOnce(&mut Job)) -> bool {
+    /// Returns whether the job is known.
+    fn update(&mut self, key: JobKey, change: impl FnOnce(&mut JobAccount)) -> bool {
         self.jobs.iter_mut().find(|job| job.key == key).map(change).is_some()
     }
 
-    fn within_total(&self, terms: JobTerms) -> JobTerms {
-        JobTerms { sandbox_bytes: terms.sandbox_bytes.min(self.config.total_bytes), ..terms }
+    fn cap_to_total(&self, requirements: JobRequirements) -> JobRequirements {
+        JobRequirements {
+            sandbox_bytes: requirements.sandbox_bytes.min(self.config.total_bytes),
+            ..requirements
+        }
     }
 
-    fn run_drivers(&mut self, decisions: &mut Vec<Decision>) {
+    fn admit_drivers(&mut self, decisions: &mut Vec<AdmissionDecision>) {
         for index in 0..self.jobs.len() {
             let job = &self.jobs[index];
             let may_run = match job.driver {
-                Driver::Queued => self.may_start_driver(job.terms.sandbox_bytes, job.since),
-                Driver::Unblocked { .. } => self.may_resume_driver(job),
+                DriverState::Queued => {
+                    self.can_admit_driver(job.requirements.sandbox_bytes, job.since)
+                }
+                DriverState::Unblocked { .. } => self.can_resume_driver(job),
                 _ => false,
             };
             if may_run {
                 let admitted = self.next_in_sequence();
                 let job = &mut self.jobs[index];
-                if job.driver == Driver::Queued {
+                if job.driver == DriverState::Queued {
                     job.since = admitted;
                 }
-                job.driver = Driver::Running;
-                decisions.push(Decision::RunDriver(job.key));
+                job.driver = DriverState::Running;
+                decisions.push(AdmissionDecision::RunDriver(job.key));
             }
         }
     }
 
     /// A compile needs memory but no slot.
-    fn start_compiles(&mut self, decisions: &mut Vec<Decision>) {
+    fn start_compiles(&mut self, decisions: &mut Vec<AdmissionDecision>) {
         for index in 0..self.jobs.len() {
             let job = &self.jobs[index];
-            if matches!(job.waiting.front(), Some(Waiting::Compile { .. })) && self.may_start(job) {
+            if matches!(job.waiting.front(), Some(WaitingWork::Compile { .. }))
+                && self.has_memory_for_next_work(job)
+            {
                 self.start_next(index, WorkState::Compiling, decisions);
             }
         }
     }
 
     /// Starts the first waiting work of a job.
-    fn start_next(&mut self, index: usize, state: WorkState, decisions: &mut Vec<Decision>) {
+    fn start_next(
+        &mut self,
+        index: usize,
+        state: WorkState,
+        decisions: &mut Vec<AdmissionDecision>,
+    ) {
         let (bytes, since) = (self.next_work_bytes(&self.jobs[index]), self.next_in_sequence());
         let job = &mut self.jobs[index];
-        if let Some(work) = job.waiting.pop_front().map(Waiting::work) {
-            job.started.push(Started { work, bytes, since, state });
+        if let Some(work) = job.waiting.pop_front().map(WaitingWork::work) {
+            job.started.push(StartedWork { work, bytes, since, state });
             job.lacks_memory_since = None;
-            decisions.push(Decision::Start { work, bytes });
+            decisions.push(AdmissionDecision::Start { work, bytes });
         }
     }
 

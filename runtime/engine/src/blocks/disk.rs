@@ -1,4 +1,4 @@
-//! An attempt's share of the disk: files with no name, so that nothing outlives the process.
+//! An attempt's scratch files. They have no names, so none outlives the process.
 
 use std::fs::File;
 use std::io;
@@ -10,17 +10,17 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 pub(super) const EXTENT: usize = 2 << 20;
-/// Writes to one file take turns, so threads are spread over this many.
+/// The kernel serialises writes to one file, so threads are spread over this many files.
 const FILES: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Disk {
-    files: [Mutex<Extents>; FILES],
-    is_retired: AtomicBool,
+pub(super) struct ScratchDisk {
+    files: [Mutex<ScratchFile>; FILES],
+    is_closing: AtomicBool,
 }
 
 #[derive(Default)]
-struct Extents {
+struct ScratchFile {
     file: Option<Arc<File>>,
     end: u64,
     unused: Vec<u64>,
@@ -42,7 +42,7 @@ impl Extent {
     }
 }
 
-impl Disk {
+impl ScratchDisk {
     pub fn allocate(&self, folder: &Path) -> io::Result<Extent> {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static FILE_NUMBER: usize = THREADS.fetch_add(1, Relaxed) % FILES);
@@ -61,13 +61,13 @@ impl Disk {
         Ok(Extent { file, file_number, offset })
     }
 
-    /// Says that the files are about to close, which frees them more quickly than holes do.
-    pub fn retire(&self) {
-        self.is_retired.store(true, Relaxed);
+    /// Stops punching holes for released extents. The files are about to close, which frees them faster.
+    pub fn mark_closing(&self) {
+        self.is_closing.store(true, Relaxed);
     }
 
     pub fn release(&self, extents: Vec<Extent>) {
-        if self.is_retired.load(Relaxed) {
+        if self.is_closing.load(Relaxed) {
             return;
         }
         let adjoin = |a: &Extent, b: &Extent| {
@@ -81,7 +81,7 @@ impl Disk {
     }
 }
 
-/// Gives extents' disk back. Where that cannot be done, reusing them still bounds the file.
+/// Returns the extents' space to the file system. Where that fails, reusing them still bounds the file.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 fn punch_hole(file: &File, offset: u64, len: u64) {
     #[cfg(target_os = "linux")]

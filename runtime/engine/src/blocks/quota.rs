@@ -7,10 +7,10 @@ use wisk_abi::{Fault, FaultCode};
 
 use crate::Limits;
 use crate::fault::over_limit;
-use crate::limits::mib;
+use crate::limits::mib_to_bytes;
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub(crate) enum Kind {
+pub(crate) enum BlockKind {
     Shuffle,
     Cache,
     Spill,
@@ -22,16 +22,17 @@ pub(crate) enum Kind {
     Journal,
 }
 
-impl Kind {
-    /// Its fault's code, what it holds, and its limit's name and value.
-    fn terms(self, limits: &Limits) -> (FaultCode, &'static str, &'static str, u64) {
+impl BlockKind {
+    /// The code of this kind's fault, its description, and the name and value of its limit.
+    fn limit_info(self, limits: &Limits) -> (FaultCode, &'static str, &'static str, u64) {
         match self {
             Self::Shuffle => {
                 (FaultCode::ShuffleLimit, "shuffle output", "shuffle_mb", limits.shuffle_mb)
             }
             Self::Cache => (FaultCode::CacheLimit, "cached data", "cache_mb", limits.cache_mb),
             Self::Spill => (FaultCode::SpillLimit, "spilled data", "spill_mb", limits.spill_mb),
-            // The rows are checked as they come. Stored, each has a line break too.
+            // `ResultRowsWriter` enforces the exact limit. This one is looser because each stored
+            // row also has a line break.
             Self::Rows => {
                 (FaultCode::ResultBytesLimit, "result", "result_mb", 2 * limits.result_mb)
             }
@@ -46,15 +47,15 @@ impl Kind {
     }
 
     pub fn check(self, bytes: u64, limits: &Limits) -> Result<(), Fault> {
-        let (code, what, name, limit) = self.terms(limits);
-        if bytes > mib(limit) {
+        let (code, what, name, limit) = self.limit_info(limits);
+        if bytes > mib_to_bytes(limit) {
             return Err(over_limit(code, format!("the job has too much {what}"), name, limit));
         }
         Ok(())
     }
 }
 
-pub(super) struct Quotas {
+pub(super) struct BlockQuotas {
     limits: Limits,
     used: [AtomicU64; 6],
     index_limit: u64,
@@ -62,24 +63,24 @@ pub(super) struct Quotas {
 }
 
 /// One block's part of the quotas, given back when it is dropped.
-pub(super) struct Charge {
-    quotas: Arc<Quotas>,
-    kind: Kind,
+pub(super) struct QuotaCharge {
+    quotas: Arc<BlockQuotas>,
+    kind: BlockKind,
     bytes: u64,
     index_bytes: u64,
 }
 
-impl Quotas {
+impl BlockQuotas {
     pub fn new(limits: &Limits, index_limit: u64) -> Self {
         Self { limits: limits.clone(), used: Default::default(), index_limit, index_used: 0.into() }
     }
 
-    pub fn open(quotas: &Arc<Self>, kind: Kind) -> Charge {
-        Charge { quotas: Arc::clone(quotas), kind, bytes: 0, index_bytes: 0 }
+    pub fn new_charge(quotas: &Arc<Self>, kind: BlockKind) -> QuotaCharge {
+        QuotaCharge { quotas: Arc::clone(quotas), kind, bytes: 0, index_bytes: 0 }
     }
 }
 
-impl Charge {
+impl QuotaCharge {
     pub fn add(&mut self, bytes: u64, index_bytes: u64) -> Result<(), Fault> {
         let quotas = &self.quotas;
         self.bytes += bytes;
@@ -87,7 +88,7 @@ impl Charge {
         let used = quotas.used[self.kind as usize].fetch_add(bytes, Relaxed) + bytes;
         let index_used = quotas.index_used.fetch_add(index_bytes, Relaxed) + index_bytes;
         if index_used > quotas.index_limit {
-            let (code, what, ..) = self.kind.terms(&quotas.limits);
+            let (code, what, ..) = self.kind.limit_info(&quotas.limits);
             let message = format!(
                 "the job's {what} is in too many small pieces; use fewer partitions or more memory"
             );
@@ -97,7 +98,7 @@ impl Charge {
     }
 }
 
-impl Drop for Charge {
+impl Drop for QuotaCharge {
     fn drop(&mut self) {
         self.quotas.used[self.kind as usize].fetch_sub(self.bytes, Relaxed);
         self.quotas.index_used.fetch_sub(self.index_bytes, Relaxed);

@@ -6,16 +6,20 @@ use rand::{RngExt, SeedableRng};
 use wisk_abi::FaultCode;
 use wisk_data::Source;
 
-use super::{Blocks, Frames, Kind, Space};
+use super::{BlockBudget, BlockKind, BlockManager, BlockReader};
 use crate::Limits;
 
-fn store(memory_budget: u64, limits: &Limits) -> (Arc<Space>, Blocks) {
-    let space = Arc::new(Space::new(memory_budget, std::env::temp_dir()));
-    let blocks = Blocks::new(Space::scratch_for(&space, None, None), limits, 1 << 20);
-    (space, blocks)
+fn store(memory_budget: u64, limits: &Limits) -> (Arc<BlockBudget>, BlockManager) {
+    let block_budget = Arc::new(BlockBudget::new(memory_budget, std::env::temp_dir()));
+    let blocks = BlockManager::new(
+        BlockBudget::scratch_for_tenant(&block_budget, None, None),
+        limits,
+        1 << 20,
+    );
+    (block_budget, blocks)
 }
 
-fn drain(mut frames: Frames) -> Vec<Vec<u8>> {
+fn drain(mut frames: BlockReader) -> Vec<Vec<u8>> {
     std::iter::from_fn(|| {
         let mut frame = vec![0; frames.read(&mut []).unwrap()];
         (frames.read(&mut frame).unwrap() > 0).then_some(frame)
@@ -27,8 +31,8 @@ fn drain(mut frames: Frames) -> Vec<Vec<u8>> {
 fn frames_come_back_by_channel_in_order_from_memory_and_disk() {
     let mut random = StdRng::seed_from_u64(1);
     for budget in [0, 100_000, 3 << 20, 1 << 30] {
-        let (space, blocks) = store(budget, &Limits::default());
-        let mut writer = blocks.create(Kind::Shuffle);
+        let (block_budget, blocks) = store(budget, &Limits::default());
+        let mut writer = blocks.create(BlockKind::Shuffle);
         let mut expected = vec![Vec::new(); 5];
         for size in [1, 100, 70_000, 9, 3_000_000, 2, 1_500_000, 40_000] {
             let pattern: [u8; 251] = std::array::from_fn(|_| random.random());
@@ -37,15 +41,18 @@ fn frames_come_back_by_channel_in_order_from_memory_and_disk() {
             writer.write(channel, &frame).unwrap();
             expected[channel as usize].push(frame);
         }
-        let made = blocks.keep(writer.finish().unwrap());
+        let stored = blocks.put(writer.finish().unwrap());
         for (channel, expected) in expected.iter().enumerate() {
-            assert!(drain(blocks.get(made.block).unwrap().channel(channel as u32)) == *expected);
+            assert!(drain(blocks.get(stored.block).unwrap().channel(channel as u32)) == *expected);
         }
-        assert!(space.memory_used.load(Relaxed) <= budget);
-        assert_eq!(space.disk_used.load(Relaxed) > 0, budget < 1 << 30);
+        assert!(block_budget.memory_used.load(Relaxed) <= budget);
+        assert_eq!(block_budget.disk_used.load(Relaxed) > 0, budget < 1 << 30);
 
-        blocks.free(&[made.block]);
-        assert_eq!((space.memory_used.load(Relaxed), space.disk_used.load(Relaxed)), (0, 0));
+        blocks.free(&[stored.block]);
+        assert_eq!(
+            (block_budget.memory_used.load(Relaxed), block_budget.disk_used.load(Relaxed)),
+            (0, 0)
+        );
     }
 }
 
@@ -53,11 +60,11 @@ fn frames_come_back_by_channel_in_order_from_memory_and_disk() {
 fn the_checksum_sees_contents_order_and_channel() {
     let (_, blocks) = store(1 << 20, &Limits::default());
     let checksum = |frames: &[(u32, &str)]| {
-        let mut writer = blocks.create(Kind::Shuffle);
+        let mut writer = blocks.create(BlockKind::Shuffle);
         for (channel, frame) in frames {
             writer.write(*channel, frame.as_bytes()).unwrap();
         }
-        blocks.keep(writer.finish().unwrap()).checksum
+        blocks.put(writer.finish().unwrap()).checksum
     };
     let original = checksum(&[(0, "a"), (0, "b")]);
     assert_eq!(original, checksum(&[(0, "a"), (0, "b")]));
@@ -71,9 +78,9 @@ fn a_limit_counts_only_the_blocks_that_still_exist() {
     let (_, blocks) = store(1 << 30, &Limits { spill_mb: 1, ..Limits::default() });
     let frame = vec![1; 600_000];
     for _ in 0..3 {
-        blocks.create(Kind::Spill).write(0, &frame).unwrap();
+        blocks.create(BlockKind::Spill).write(0, &frame).unwrap();
     }
-    let mut writer = blocks.create(Kind::Spill);
+    let mut writer = blocks.create(BlockKind::Spill);
     writer.write(0, &frame).unwrap();
     assert_eq!(writer.write(0, &frame).unwrap_err().code, FaultCode::SpillLimit);
 }
@@ -81,7 +88,7 @@ fn a_limit_counts_only_the_blocks_that_still_exist() {
 #[test]
 fn a_flood_of_tiny_frames_meets_a_limit() {
     let (_, blocks) = store(1 << 30, &Limits::default());
-    let mut writer = blocks.create(Kind::Shuffle);
+    let mut writer = blocks.create(BlockKind::Shuffle);
     let refusal = (0..100_000).find_map(|_| writer.write(0, b"x").err());
     assert_eq!(refusal.unwrap().code, FaultCode::ShuffleLimit);
 }

@@ -1,30 +1,34 @@
-//! Gathers a checkpoint's partitions on the driver's worker, which only the attempt itself can lose.
-//! From there the journal writes them to the data root.
+//! Copies a checkpoint's partitions to the driver's worker, where they can be lost only together
+//! with the attempt. From there the journal writes them to the data root.
 
 use std::sync::Arc;
 
 use wisk_abi::{CacheKey, Fault};
 
-use super::action::Runner;
-use crate::blocks::{Block, Blocks, Kind};
-use crate::executor::Fetcher;
+use super::action::ActionRunner;
+use crate::blocks::{Block, BlockKind, BlockManager, read_frame};
+use crate::executor::{BlockFetcher, LocalExecutor};
 use crate::fault::internal;
-use crate::plan::{Plan, malformed};
-use crate::sandbox::Allowance;
-use crate::scheduler::{BlockMove, BlockRef, Event, ExecutorId, Owner, Part};
+use crate::plan::{ActionPlan, malformed};
+use crate::sandbox::MemoryLimiter;
+use crate::scheduler::{
+    BlockMove, BlockRef, ExecutorId, OutputId, OutputPartition, SchedulerEvent,
+};
 
 /// Returns the partitions in order, or `None` if one was lost first.
 pub(super) fn copy_to_driver(
-    runner: &mut Runner,
-    allowance: &Arc<Allowance>,
-    plan: &Plan,
+    runner: &mut ActionRunner,
+    limiter: &Arc<MemoryLimiter>,
+    plan: &ActionPlan,
 ) -> Result<Option<Vec<Arc<Block>>>, Fault> {
     let rdd = plan.last_rdd(plan.result_stage());
     if !rdd.cached {
         return Err(malformed("a checkpoint is not cached"));
     }
-    let (fleet, blocks) = (&runner.fleet, Arc::clone(&runner.fleet.local.attempt.blocks));
-    let fetcher = Fetcher::new(&fleet.local, &fleet.directory, ExecutorId::LOCAL, allowance);
+    let (pool, blocks) = (&runner.pool, Arc::clone(&runner.pool.local.attempt.blocks));
+    let LocalExecutor { worker, attempt } = &pool.local;
+    let fetcher =
+        BlockFetcher::new(worker, attempt, &pool.workers_by_executor, ExecutorId::LOCAL, limiter);
     let mut partitions = Vec::new();
     for partition in 0..rdd.partitions {
         let key = CacheKey { rdd: rdd.id, partition };
@@ -39,28 +43,36 @@ pub(super) fn copy_to_driver(
         let copy = match (copy(&fetcher, from, &blocks), fetcher.unreachable()) {
             (Ok(copy), _) => copy,
             (Err(_), Some(holder)) => {
-                runner.feed(Event::Lost(holder), None);
+                runner.send_to_scheduler(SchedulerEvent::ExecutorLost(holder), None);
                 return Ok(None);
             }
             (Err(fault), None) => return Err(fault),
         };
-        let part = Part { owner: Owner::Cache(rdd.id), partitions: rdd.partitions, partition };
+        let part = OutputPartition {
+            output_id: OutputId::Cache(rdd.id),
+            partitions: rdd.partitions,
+            partition,
+        };
         let to =
-            BlockRef { executor: ExecutorId::LOCAL, block: blocks.keep(Arc::clone(&copy)).block };
-        runner.feed(Event::Moved(vec![BlockMove { part, from, to }]), None);
+            BlockRef { executor: ExecutorId::LOCAL, block: blocks.put(Arc::clone(&copy)).block };
+        runner.send_to_scheduler(
+            SchedulerEvent::BlocksMoved(vec![BlockMove { part, from, to }]),
+            None,
+        );
         partitions.push(copy);
     }
     Ok(Some(partitions))
 }
 
-fn copy(fetcher: &Arc<Fetcher>, from: BlockRef, blocks: &Blocks) -> Result<Arc<Block>, Fault> {
-    let mut source = fetcher.open(vec![from], 0, Kind::Cache)?;
-    let (mut copy, mut frame) = (blocks.create(Kind::Cache), Vec::new());
-    while let len @ 1.. = source.read(&mut frame)? {
-        match frame.get(..len) {
-            Some(frame) => copy.write(0, frame)?,
-            None => frame.resize(len, 0),
-        }
+fn copy(
+    fetcher: &Arc<BlockFetcher>,
+    from: BlockRef,
+    blocks: &BlockManager,
+) -> Result<Arc<Block>, Fault> {
+    let mut source = fetcher.open(vec![from], 0, BlockKind::Cache)?;
+    let (mut copy, mut buffer) = (blocks.create(BlockKind::Cache), Vec::new());
+    while let Some(frame) = read_frame(&mut *source, &mut buffer)? {
+        copy.write(0, frame)?;
     }
     copy.finish()
 }

@@ -1,17 +1,18 @@
-//! What the journal holds of actions.
+//! The journal's entries for actions.
 
 use serde::{Deserialize, Serialize};
 use wisk_abi::Fault;
 
 use super::results::TaskResult;
-use crate::blocks::Made;
-use crate::journal::{Entry, EntryKind};
-use crate::scheduler::Part;
+use crate::blocks::StoredBlock;
+use crate::journal::{JournalEntry, JournalEntryKind};
+use crate::scheduler::OutputPartition;
 
 /// An action is a `Start`, any number of `Task`, `Moved` and `Rerun`, and an `End`.
 #[derive(Serialize, Deserialize)]
 pub(super) enum ActionEntry {
-    /// The driver's memory holds the request and all that its closures have captured.
+    /// The hash identifies the action, since the driver's memory holds the request and all that its
+    /// closures captured.
     Start {
         memory_hash: u64,
     },
@@ -23,22 +24,22 @@ pub(super) enum ActionEntry {
     Moved(Vec<BlockLocation>),
     /// A checkpoint lost a partition before it was complete, so its tasks run again.
     Rerun,
-    /// For a checkpoint, with the name of its file.
+    /// The action ended. A successful checkpoint has the name of its file.
     End(Result<Option<String>, Fault>),
     /// Between actions: the driver has freed some RDDs or shuffles.
     Release,
 }
 
-/// Where a block is, in terms that hold for any attempt.
+/// A block's location by worker id, which stays valid across attempts, unlike an executor id.
 #[derive(Serialize, Deserialize)]
 pub(super) struct BlockLocation {
-    pub part: Part,
+    pub part: OutputPartition,
     pub worker: String,
-    pub block: Made,
+    pub block: StoredBlock,
 }
 
-impl Entry for ActionEntry {
-    const KIND: EntryKind = EntryKind::Action;
+impl JournalEntry for ActionEntry {
+    const KIND: JournalEntryKind = JournalEntryKind::Action;
 
     fn fault(&self) -> Option<&Fault> {
         match self {

@@ -2,36 +2,36 @@
 
 use crate::{Member, StageReport};
 
-/// A stage is worth more partitions if each task reads this much, which more could share…
+/// The warning is given if each task of a stage reads at least this much input.
 const LARGE_INPUT_BYTES: u64 = 4 << 20;
-/// …or once the job has spent this long in stages that leave most slots idle.
-const LONG_MICROS: u64 = 1_000_000;
+/// The warning is also given once the job has spent this long in stages that leave most slots idle.
+const MAX_IDLE_MICROS: u64 = 1_000_000;
 
-/// The slots of the workers that take tasks, with at most `most_per_worker` counted on each.
-pub(super) fn usable_slots(workers: &[Member], most_per_worker: Option<u32>) -> u64 {
-    let usable = |worker: &Member| worker.slots.min(most_per_worker.unwrap_or(u32::MAX));
+/// Counts the slots of the workers that take tasks, with at most `max_per_worker` on each.
+pub(super) fn usable_slots(workers: &[Member], max_per_worker: Option<u32>) -> u64 {
+    let usable = |worker: &Member| worker.slots.min(max_per_worker.unwrap_or(u32::MAX));
     workers.iter().filter(|worker| !worker.draining).map(|worker| u64::from(usable(worker))).sum()
 }
 
 #[derive(Default)]
 pub(super) struct IdleSlotWarning {
     idle_micros: u64,
-    is_given: bool,
+    has_warned: bool,
 }
 
 impl IdleSlotWarning {
-    /// Takes the stage in which an action did most of its work, and the partitions of that stage's
-    /// RDD, of which an action such as `take` runs only some. Returns a line for the log, once.
+    /// `stage` is the one in which an action did most of its work. `partitions` counts that stage's
+    /// RDD, of which an action such as `take` runs only a part. Returns a warning at most once.
     pub fn check(&mut self, stage: &StageReport, partitions: u32, slots: u64) -> Option<String> {
-        if self.is_given || u64::from(partitions) * 2 >= slots {
+        if self.has_warned || u64::from(partitions) * 2 >= slots {
             return None;
         }
         let per_task = |total: u64| total / u64::from(stage.tasks.max(1));
         self.idle_micros += per_task(stage.figures.run_micros);
-        self.is_given = self.idle_micros >= LONG_MICROS
+        self.has_warned = self.idle_micros >= MAX_IDLE_MICROS
             || per_task(stage.figures.input_bytes) >= LARGE_INPUT_BYTES;
         let plural = if partitions == 1 { "" } else { "s" };
-        self.is_given.then(|| {
+        self.has_warned.then(|| {
             format!(
                 "wisk: stage {} has {partitions} partition{plural} for {slots} slots, so most slots \
                  were idle; `--parallelism auto` cuts input files into more, and `repartition` \
@@ -82,6 +82,6 @@ mod tests {
         let worker =
             |slots, draining| Member { id: String::new(), address: String::new(), slots, draining };
         let workers = [worker(2, false), worker(16, false), worker(16, true)];
-        assert_eq!([None, Some(4)].map(|most| usable_slots(&workers, most)), [18, 6]);
+        assert_eq!([None, Some(4)].map(|max| usable_slots(&workers, max)), [18, 6]);
     }
 }

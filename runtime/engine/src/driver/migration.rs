@@ -5,54 +5,56 @@ use std::collections::HashMap;
 use tokio_util::task::AbortOnDropHandle;
 use wisk_abi::Fault;
 
-use super::fleet::{Fleet, Signal};
-use crate::blocks::{BlockId, Kind};
-use crate::peer::CopyBlocks;
-use crate::scheduler::{BlockMove, BlockRef, ExecutorId, Owner, Part, Scheduler};
+use super::executor_pool::{ExecutorEvent, ExecutorPool};
+use crate::blocks::{BlockId, BlockKind};
+use crate::peer::wire::CopyBlocks;
+use crate::scheduler::{BlockMove, BlockRef, ExecutorId, OutputId, OutputPartition, Scheduler};
 
-const BLOCKS_AT_ONCE: usize = 256;
+const MAX_BLOCKS_PER_COPY: usize = 256;
 
 /// The copies that are under way, one for each source.
 #[derive(Default)]
-pub(super) struct Migrations {
-    by_source: HashMap<ExecutorId, Migration>,
-    begun: usize,
+pub(super) struct BlockMigrations {
+    by_source: HashMap<ExecutorId, BlockMigration>,
+    copies_started: usize,
 }
 
-struct Migration {
+struct BlockMigration {
     target: ExecutorId,
-    blocks: Vec<(Part, BlockId)>,
+    blocks: Vec<(OutputPartition, BlockId)>,
     _call: AbortOnDropHandle<()>,
 }
 
-impl Migrations {
-    pub fn start_due(&mut self, scheduler: &Scheduler, fleet: &Fleet) {
+impl BlockMigrations {
+    pub fn start_due(&mut self, scheduler: &Scheduler, pool: &ExecutorPool) {
         for source in scheduler.draining_executors() {
-            let targets = fleet.staying_executors();
+            let targets = pool.non_draining_executors();
             if self.by_source.contains_key(&source) || targets.is_empty() {
                 continue;
             }
-            let blocks = scheduler.blocks_on(source, BLOCKS_AT_ONCE);
-            let target = targets[self.begun % targets.len()];
-            let Some(peer) = fleet.peer(target).filter(|_| !blocks.is_empty()) else { continue };
-            let with_kind = |(part, block): &(Part, BlockId)| match part.owner {
-                Owner::Shuffle(_) => (*block, Kind::Shuffle),
-                Owner::Cache(_) => (*block, Kind::Cache),
+            let blocks = scheduler.blocks_on(source, MAX_BLOCKS_PER_COPY);
+            let target = targets[self.copies_started % targets.len()];
+            let Some(peer) = pool.peer(target).filter(|_| !blocks.is_empty()) else {
+                continue;
+            };
+            let with_kind = |(part, block): &(OutputPartition, BlockId)| match part.output_id {
+                OutputId::Shuffle(_) => (*block, BlockKind::Shuffle),
+                OutputId::Cache(_) => (*block, BlockKind::Cache),
             };
             let request = CopyBlocks {
-                from: fleet.directory[source.0 as usize].clone(),
+                from: pool.workers_by_executor[source.0 as usize].clone(),
                 blocks: blocks.iter().map(with_kind).collect(),
             };
-            let signals = fleet.signals.clone();
+            let event_sender = pool.event_sender.clone();
             let call = peer.spawn(request, move |copies| {
-                _ = signals.send(Signal::Copied { source, target, copies });
+                _ = event_sender.send(ExecutorEvent::BlocksCopied { source, target, copies });
             });
-            self.by_source.insert(source, Migration { target, blocks, _call: call });
-            self.begun += 1;
+            self.by_source.insert(source, BlockMigration { target, blocks, _call: call });
+            self.copies_started += 1;
         }
     }
 
-    /// `copies` are those of the first blocks that were asked for. The others are asked for again.
+    /// `copies` has the ids of the first few blocks' copies. The other blocks are requested again later.
     pub fn finish(
         &mut self,
         (source, target): (ExecutorId, ExecutorId),
@@ -70,7 +72,7 @@ impl Migrations {
         blocks.zip(copies.unwrap_or_default()).map(moved).collect()
     }
 
-    /// For an executor that is lost.
+    /// Abandons the copies to an executor that is lost.
     pub fn cancel_copies_to(&mut self, executor: ExecutorId) {
         self.by_source.retain(|_, migration| migration.target != executor);
     }

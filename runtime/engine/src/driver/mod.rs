@@ -1,17 +1,19 @@
 //! One attempt of a job, from its module to its outcome, on the worker that claimed it.
 
+mod accumulators;
 mod action;
 mod checkpoint;
 mod earlier_blocks;
 mod entries;
-mod fleet;
+mod executor_pool;
 mod idle_slots;
+mod job_host;
 mod migration;
+mod outcome;
 mod progress_tracker;
 mod results;
 mod role;
 mod rows;
-mod tally;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,81 +23,91 @@ use futures::channel::oneshot;
 use parking_lot::Mutex;
 use wisk_abi::{Fault, FaultCode, JobInfo};
 
+pub use job_host::JobHost;
+pub use outcome::Outcome;
+use outcome::Recovery;
 use progress_tracker::ProgressTracker;
-use role::Driver;
+use role::DriverRole;
 pub use rows::{ResultPiece, ResultRows};
 
 use crate::attempt::{Attempt, AttemptParts};
-use crate::engine::Worker;
+use crate::attempt_registry::{AttemptRegistry, RegisteredAttempt};
+use crate::cancellation::{CancelOnDrop, CancelToken};
 use crate::executor::LocalExecutor;
-use crate::fault::{contain, internal, io};
+use crate::fault::{catch_panic, internal, io};
 use crate::journal::{Journal, JournalWriter, WriterSettings};
-use crate::limits::mib;
-use crate::log::Log;
-use crate::peer::Hosted;
-use crate::profile::Profile;
+use crate::limits::mib_to_bytes;
+use crate::log::JobLog;
+use crate::profile::JobProfile;
 use crate::resources::JobResources;
-use crate::sandbox::{Allowance, Entry};
-use crate::stop::{CancelOnDrop, Stop};
-use crate::{JobHost, JobSpec, Outcome, Progress, Secrets};
+use crate::sandbox::{EntryPoint, MemoryLimiter};
+use crate::worker_env::WorkerEnv;
+use crate::{JobSpec, Progress, Secrets};
 
-/// Tasks may take the room that a claim counted on. If it does not come back within this time, the
-/// job is better off in the queue, where any worker can take it.
-const ADMISSION_PATIENCE: Duration = Duration::from_secs(5);
+/// Tasks may take the memory that was free when the job was claimed. If the driver is not admitted
+/// within this time, the job returns to the queue, where any worker can take it.
+const ADMISSION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A running attempt. Dropping it stops the attempt.
 pub struct JobHandle {
-    stop: CancelOnDrop,
+    cancel_token: CancelOnDrop,
     progress: Arc<Mutex<ProgressTracker>>,
-    log: Arc<Mutex<Log>>,
-    profile: Arc<Mutex<Profile>>,
+    log: Arc<Mutex<JobLog>>,
+    profile: Arc<Mutex<JobProfile>>,
     journal: Option<Arc<JournalWriter>>,
     secrets: Secrets,
     outcome: futures::lock::Mutex<oneshot::Receiver<Outcome>>,
 }
 
-/// The attempt's side of a [`JobHandle`]. It counts as a driver of its worker while it lasts.
-struct Job {
-    worker: Arc<Worker>,
+/// The state of the thread that runs the driver. It counts as one of the worker's drivers until dropped.
+struct DriverThread {
+    worker: Arc<WorkerEnv>,
+    attempts: Arc<AttemptRegistry>,
     host: Arc<dyn JobHost>,
     info: JobInfo,
     resources: Arc<JobResources>,
-    stop: Stop,
+    cancel_token: CancelToken,
     progress: Arc<Mutex<ProgressTracker>>,
-    log: Arc<Mutex<Log>>,
-    profile: Arc<Mutex<Profile>>,
+    log: Arc<Mutex<JobLog>>,
+    profile: Arc<Mutex<JobProfile>>,
     journal: Option<Arc<JournalWriter>>,
 }
 
 impl JobHandle {
-    pub(crate) fn start(worker: &Arc<Worker>, spec: JobSpec, host: Arc<dyn JobHost>) -> Self {
+    pub(crate) fn start(
+        worker: &Arc<WorkerEnv>,
+        attempts: &Arc<AttemptRegistry>,
+        spec: JobSpec,
+        host: Arc<dyn JobHost>,
+    ) -> Self {
         let limits = &worker.limits;
         let max_partitions = u32::try_from(limits.partitions).unwrap_or(u32::MAX);
         let info = JobInfo {
             seed: spec.seed,
-            memory_bytes: mib(limits.sandbox_mb(spec.memory_mb))
+            memory_bytes: mib_to_bytes(limits.sandbox_mb(spec.memory_mb))
                 .min(worker.resources.total_bytes()),
             default_parallelism: spec.parallelism.min(max_partitions),
             max_partitions,
         };
-        let log = Arc::new(Mutex::new(Log::new(limits)));
+        let log = Arc::new(Mutex::new(JobLog::new(limits)));
         let journal = host.journal().map(|store| {
             let settings = WriterSettings {
                 attempt: spec.id.attempt,
                 limit_mb: limits.journal_mb,
                 checkpoints_mb: spec.ceilings.files_mb,
-                blocks: worker.new_blocks(&spec, &info),
+                blocks: worker.new_block_manager(&spec, &info),
                 log: Arc::clone(&log),
             };
             Arc::new(JournalWriter::new(store, worker.roots.clone(), settings))
         });
         worker.drivers.fetch_add(1, Relaxed);
-        let job = Job {
+        let job = DriverThread {
             worker: Arc::clone(worker),
+            attempts: Arc::clone(attempts),
             resources: worker.resources.add_driver(&spec, info.memory_bytes),
             host,
             info,
-            stop: Stop::default(),
+            cancel_token: CancelToken::default(),
             progress: Arc::default(),
             log,
             journal: journal.clone(),
@@ -103,26 +115,27 @@ impl JobHandle {
         };
 
         let (sender, mut outcome) = oneshot::channel();
-        let (stop, progress, log) = (job.stop.clone(), job.progress.clone(), job.log.clone());
+        let (cancel_token, progress, log) =
+            (job.cancel_token.clone(), job.progress.clone(), job.log.clone());
         let profile = Arc::clone(&job.profile);
         let secrets = spec.secrets.clone();
-        let drive = move || {
+        let run_driver = move || {
             let id = spec.id;
-            let result = contain(|| job.drive(spec));
-            let attempt = job.worker.end_attempt(id, job.settle_journal(result.as_ref().err()));
+            let result = catch_panic(|| job.run_driver(spec));
+            let attempt = job.attempts.end_attempt(id, job.finish_journal(result.as_ref().err()));
             job.progress.lock().close();
             drop(job);
-            let _ = sender.send(outcome_of(result));
-            // Freeing blocks takes time, which nobody need wait for.
+            let _ = sender.send(Outcome::from_result(result));
+            // Freeing blocks takes time, so it comes after the outcome is sent.
             drop(attempt);
         };
-        if let Err(error) = worker.resources.threads.try_spawn(drive) {
+        if let Err(error) = worker.resources.threads.try_spawn(run_driver) {
             let sender;
             (sender, outcome) = oneshot::channel();
             let _ = sender.send(Outcome::Retry(io("start the driver's thread")(error)));
         }
         Self {
-            stop: CancelOnDrop(stop),
+            cancel_token: CancelOnDrop(cancel_token),
             progress,
             log,
             profile,
@@ -137,20 +150,20 @@ impl JobHandle {
     pub async fn finished(&self) -> Outcome {
         let outcome = (&mut *self.outcome.lock().await).await;
         let lost = |_| Outcome::Failed(internal("the driver left no outcome"));
-        self.secrets.masked_outcome(outcome.unwrap_or_else(lost))
+        outcome.unwrap_or_else(lost).masked(&self.secrets)
     }
 
     /// Stops the compiler, the driver and every task on every worker.
     pub fn stop(&self) {
-        self.stop.0.cancel();
+        self.cancel_token.0.cancel();
     }
 
-    /// The caller stores it now and then, and once more if another attempt may follow.
+    /// The caller stores the journal periodically, and once more if another attempt may follow.
     pub fn journal(&self) -> Option<Arc<JournalWriter>> {
         self.journal.clone()
     }
 
-    /// Takes what changed. Call it now and then, and once more after the end.
+    /// Takes the progress since the last call. Call it periodically, and once more after the end.
     pub fn take_progress(&self) -> Progress {
         let mut progress = self.progress.lock();
         let mut log = self.log.lock();
@@ -162,46 +175,52 @@ impl JobHandle {
     }
 }
 
-impl Job {
-    fn drive(&self, spec: JobSpec) -> Result<ResultRows, Fault> {
-        let Self { worker, resources, stop, .. } = self;
-        resources.wait_for_driver(stop, ADMISSION_PATIENCE)?;
-        let load =
-            || worker.programs.get(spec.variant(), resources, stop, || self.host.load_module());
-        let program = match worker.programs.recall(spec.variant()) {
-            Some(program) => program,
-            None => resources.while_driver_blocks(0, stop, load)?,
+impl DriverThread {
+    fn run_driver(&self, spec: JobSpec) -> Result<ResultRows, Fault> {
+        let Self { worker, attempts, resources, cancel_token, .. } = self;
+        resources.wait_for_driver_admission(cancel_token, ADMISSION_TIMEOUT)?;
+        let fetch = || self.host.load_module();
+        let load = || worker.module_cache.get(spec.variant(), resources, cancel_token, fetch);
+        let module = match worker.module_cache.get_if_loaded(spec.variant()) {
+            Some(module) => module,
+            None => resources.lend_driver_memory_during(0, cancel_token, load)?,
         };
-        let open = |writer| Journal::open(writer, stop.clone()).map(Arc::new);
+        let open = |writer| Journal::open(writer, cancel_token.clone()).map(Arc::new);
         let journal = self.journal.clone().map(open).transpose()?;
         let spent = journal.as_ref().map(|journal| journal.earlier_time()).unwrap_or_default();
-        // Compiling has a limit of its own, and only a module's first job would pay for it.
+        // The timeout starts only now. Compiling has its own limit, and only a module's first job compiles.
         let default_timeout = Duration::from_secs(worker.limits.default_timeout_secs);
-        let longest = Duration::from_secs(worker.limits.timeout_secs);
-        stop.start_timeout(spec.timeout.unwrap_or(default_timeout).min(longest), spent);
+        let max_timeout = Duration::from_secs(worker.limits.timeout_secs);
+        cancel_token.start_timeout(spec.timeout.unwrap_or(default_timeout).min(max_timeout), spent);
 
         let (info, log, resources) = (self.info.clone(), self.log.clone(), resources.clone());
         let parts = AttemptParts {
             spec,
             info,
-            program,
+            module,
             resources,
-            stop: stop.clone(),
+            cancel_token: cancel_token.clone(),
             log,
             profile: self.profile.clone(),
         };
-        let attempt = Attempt::new(worker, parts, |name| self.host.load_file(name))?;
-        worker.host(Hosted { attempt: Arc::clone(&attempt), driver: None });
-        let allowance = Allowance::new(&attempt, attempt.info.memory_bytes, stop.clone());
+        let load_file = |name: &str| self.host.load_file(name);
+        let attempt = Attempt::new(worker, parts, load_file, |id| attempts.take_over_blocks(id))?;
+        attempts.register(RegisteredAttempt { attempt: Arc::clone(&attempt), driver: None });
+        let limiter =
+            MemoryLimiter::new(&attempt.job, attempt.job.info.memory_bytes, cancel_token.clone());
         let local = LocalExecutor { worker: Arc::clone(worker), attempt: Arc::clone(&attempt) };
-        let driver =
-            Driver::new(local, Arc::clone(&allowance), Arc::clone(&self.progress), journal.clone());
+        let driver = DriverRole::new(
+            local,
+            Arc::clone(&limiter),
+            Arc::clone(&self.progress),
+            journal.clone(),
+        );
 
-        let sandbox =
-            attempt.sandbox(0, allowance, Arc::default(), [0; 3], Some(self.host.clone()));
-        let mut exit = sandbox.run(driver, Entry::Main { journal: journal.clone() })?;
-        if let Some(journal) = journal.filter(|_| stop.check().is_ok()) {
-            exit.result = journal.note_exit(exit.result);
+        let sandbox = attempt.sandbox(0, limiter, Arc::default(), [0; 3], Some(self.host.clone()));
+        let mut exit =
+            sandbox.run(&attempt.module, driver, EntryPoint::Main { journal: journal.clone() })?;
+        if let Some(journal) = journal.filter(|_| cancel_token.check().is_ok()) {
+            exit.result = journal.check_exit(exit.result);
         }
         let retain_blocks = self.may_be_resumed(exit.result.as_ref().err());
         let rows = exit.role.finish(exit.result, retain_blocks);
@@ -210,13 +229,13 @@ impl Job {
 
     /// Whether the attempt ended so that a later one may use its journal and its blocks.
     fn may_be_resumed(&self, fault: Option<&Fault>) -> bool {
-        let codes = [FaultCode::Cancelled, FaultCode::Io, FaultCode::WorkerLost];
-        fault.is_some_and(|fault| codes.contains(&fault.code))
-            && self.journal.as_ref().is_some_and(|journal| journal.is_due())
+        fault.map(Recovery::from_fault) == Some(Recovery::Resume)
+            && self.journal.as_ref().is_some_and(|journal| journal.may_have_segments())
     }
 
-    /// Takes the attempt's error, and says whether a later attempt may resume from the journal.
-    fn settle_journal(&self, fault: Option<&Fault>) -> bool {
+    /// Keeps, closes or empties the journal according to the attempt's error. Returns whether a
+    /// later attempt may resume from it.
+    fn finish_journal(&self, fault: Option<&Fault>) -> bool {
         let Some(writer) = &self.journal else { return false };
         if self.may_be_resumed(fault) {
             return true;
@@ -227,32 +246,17 @@ impl Job {
             );
             self.log.lock().write(&line).ok();
         }
-        match fault.map(|fault| &fault.code) {
-            Some(FaultCode::JournalUnusable | FaultCode::Nondeterministic) => writer.truncate(0),
+        match fault.map(Recovery::from_fault) {
+            Some(Recovery::Restart) => writer.truncate(0),
             _ => writer.close(),
         }
         false
     }
 }
 
-impl Drop for Job {
+impl Drop for DriverThread {
     fn drop(&mut self) {
         self.resources.end(Duration::ZERO);
         self.worker.drivers.fetch_sub(1, Relaxed);
     }
-}
-
-fn outcome_of(result: Result<ResultRows, Fault>) -> Outcome {
-    match result {
-        Ok(rows) => Outcome::Succeeded { rows },
-        Err(fault) if [FaultCode::Cancelled, FaultCode::JournalUnusable].contains(&fault.code) => {
-            Outcome::Stopped
-        }
-        Err(fault) if is_clusters_fault(&fault) => Outcome::Retry(fault),
-        Err(fault) => Outcome::Failed(fault),
-    }
-}
-
-fn is_clusters_fault(fault: &Fault) -> bool {
-    [FaultCode::Io, FaultCode::WorkerLost, FaultCode::Nondeterministic].contains(&fault.code)
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use wisk_abi::{Fault, FaultCode};
 
-use crate::plan::{Plan, Rdd, StageIndex};
+use crate::plan::{ActionPlan, PlannedRdd, StageIndex};
 use crate::progress::now_ms;
-use crate::scheduler::{Run, RunId};
+use crate::scheduler::{TaskRun, TaskRunId};
 use crate::{ActionReport, Figures, OperatorReport, Progress, RunState, StageReport, TaskReport};
 
-/// How many of the tasks that a timeout or a cancel interrupted its error names.
-const MOST_TASKS_NAMED: usize = 3;
+/// The error of a timeout or a cancel names at most this many of the tasks that it interrupted.
+const MAX_TASKS_NAMED: usize = 3;
 
 #[derive(Default)]
 pub(super) struct ProgressTracker {
@@ -22,13 +22,13 @@ pub(super) struct ProgressTracker {
     /// The running action, and whether it has changed.
     action: Option<(ActionReport, bool)>,
     ended_actions: Vec<ActionReport>,
-    /// Each counts once for every operator that it shows.
+    /// The size of `ended_actions`, in which a stage counts once for every operator that it shows.
     ended_stages: usize,
-    /// Each has the time of its launch as its start.
-    launched: BTreeMap<RunId, TaskReport>,
+    /// The runs that have been launched. Their `started_ms` is the time of the launch.
+    launched: BTreeMap<TaskRunId, TaskReport>,
     /// The launched runs that are known to have got a slot. Others are reported only when they end.
-    running: BTreeMap<RunId, TaskReport>,
-    unreported: BTreeSet<RunId>,
+    running: BTreeMap<TaskRunId, TaskReport>,
+    unreported: BTreeSet<TaskRunId>,
     ended_tasks: Vec<TaskReport>,
     counters: Option<BTreeMap<String, i64>>,
     /// A line for each of the tasks that had run longest when the attempt was stopped.
@@ -36,9 +36,9 @@ pub(super) struct ProgressTracker {
     is_closed: bool,
 }
 
-/// What the executor said of a run.
+/// What the executor reported about a run.
 #[derive(Default)]
-pub(super) struct RunDetails {
+pub(super) struct TaskRunDetails {
     pub started_ms: Option<u64>,
     pub error: Option<Fault>,
     pub figures: Figures,
@@ -46,7 +46,7 @@ pub(super) struct RunDetails {
 
 impl ProgressTracker {
     /// Returns the id of the action's first stage.
-    pub fn begin_action(&mut self, id: u32, plan: &Plan) -> u32 {
+    pub fn begin_action(&mut self, id: u32, plan: &ActionPlan) -> u32 {
         let first = self.stages_begun;
         let stage_id = |index: StageIndex| first.saturating_add(index as u32);
         self.stages_begun = stage_id(plan.stages.len());
@@ -78,7 +78,7 @@ impl ProgressTracker {
     }
 
     /// Shows an action that an earlier attempt finished, with all its stages skipped.
-    pub fn action_replayed(&mut self, id: u32, plan: &Plan, result: &Result<(), Fault>) {
+    pub fn action_replayed(&mut self, id: u32, plan: &ActionPlan, result: &Result<(), Fault>) {
         self.begin_action(id, plan);
         self.action.iter_mut().for_each(|(action, _)| action.replayed = true);
         self.replayed_actions = id.saturating_add(1);
@@ -102,7 +102,7 @@ impl ProgressTracker {
         }
     }
 
-    pub fn run_launched(&mut self, run: &Run, worker: &str) {
+    pub fn run_launched(&mut self, run: &TaskRun, worker: &str) {
         let Some((action, _)) = &self.action else { return };
         let report = TaskReport {
             action: action.id,
@@ -121,7 +121,7 @@ impl ProgressTracker {
     }
 
     /// Each run comes with the time since it started.
-    pub fn runs_started(&mut self, runs: Vec<(RunId, Duration)>) {
+    pub fn runs_started(&mut self, runs: Vec<(TaskRunId, Duration)>) {
         for (run, age) in runs {
             let launched = self.launched.get(&run).filter(|_| !self.running.contains_key(&run));
             let Some(report) = launched.cloned() else { continue };
@@ -131,8 +131,8 @@ impl ProgressTracker {
         }
     }
 
-    /// Call it when the attempt is stopped, before its runs are retired.
-    pub fn note_interruption(&mut self) {
+    /// Call this when the attempt is cancelled, before its runs are retired.
+    pub fn record_interrupted_tasks(&mut self) {
         let Some((action, _)) = &self.action else { return };
         let mut tasks: Vec<_> = self.running.values().filter(|task| !task.speculative).collect();
         tasks.sort_by_key(|task| task.started_ms);
@@ -145,8 +145,8 @@ impl ProgressTracker {
                 action.name, action.site
             )
         };
-        self.interrupted = tasks.iter().take(MOST_TASKS_NAMED).map(line).collect();
-        if let more @ 1.. = tasks.len().saturating_sub(MOST_TASKS_NAMED) {
+        self.interrupted = tasks.iter().take(MAX_TASKS_NAMED).map(line).collect();
+        if let more @ 1.. = tasks.len().saturating_sub(MAX_TASKS_NAMED) {
             self.interrupted += &format!("\n  and {more} more had started since");
         }
     }
@@ -160,8 +160,8 @@ impl ProgressTracker {
         fault
     }
 
-    pub fn run_retired(&mut self, run: &Run, state: RunState, details: RunDetails) {
-        let RunDetails { started_ms, error, figures } = details;
+    pub fn run_retired(&mut self, run: &TaskRun, state: RunState, details: TaskRunDetails) {
+        let TaskRunDetails { started_ms, error, figures } = details;
         if let (Some((action, _)), RunState::Succeeded) = (&mut self.action, state) {
             action.stages[run.task.stage].figures.add(&figures);
         }
@@ -170,7 +170,7 @@ impl ProgressTracker {
         if let Some(report) = self.launched.remove(&run.id) {
             // Another worker's clock may differ, but the run lay between its launch and now.
             let now = now_ms().max(report.started_ms);
-            // One that was stopped while it waited for a slot ran for no time.
+            // A run that was cancelled while it waited for a slot has a duration of zero.
             let started_ms = started_ms.map_or(now, |at| at.clamp(report.started_ms, now));
             let ran = Some(figures.run_micros).filter(|micros| *micros > 0);
             let finished_ms = Some(ran.map_or(now, |micros| now.min(started_ms + micros / 1000)));
@@ -207,8 +207,8 @@ impl ProgressTracker {
             Err(fault) if fault.code == FaultCode::Cancelled => RunState::Cancelled,
             Err(_) => RunState::Failed,
         };
-        let says_more = action.state == RunState::Failed || !self.interrupted.is_empty();
-        let error = result.clone().err().filter(|_| says_more);
+        let should_show_error = action.state == RunState::Failed || !self.interrupted.is_empty();
+        let error = result.clone().err().filter(|_| should_show_error);
         action.error = error.map(|fault| self.with_interrupted_tasks(fault));
         action.finished_ms = now;
         self.ended_stages += action.stages.iter().map(|stage| stage.operators.len()).sum::<usize>();
@@ -232,7 +232,7 @@ impl ProgressTracker {
         self.is_closed
     }
 
-    /// All but the log and the profile.
+    /// Takes everything that changed, except the log and the profile.
     pub fn take(&mut self) -> Progress {
         let mut actions = std::mem::take(&mut self.ended_actions);
         self.ended_stages = 0;
@@ -255,6 +255,6 @@ impl ProgressTracker {
     }
 }
 
-fn operator(rdd: &Rdd) -> OperatorReport {
+fn operator(rdd: &PlannedRdd) -> OperatorReport {
     OperatorReport { name: rdd.operator.clone(), site: rdd.site.clone(), cached: rdd.cached }
 }

@@ -5,20 +5,20 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use wisk_abi::{Fault, ShuffleId};
 
-use super::tally::{Tally, Work};
+use super::accumulators::{Accumulators, UpdateScope};
 use crate::Limits;
-use crate::blocks::{BlockWriter, Blocks, Kind};
-use crate::executor::{FrameList, Update};
-use crate::plan::Plan;
+use crate::blocks::{BlockKind, BlockManager, BlockWriter};
+use crate::plan::ActionPlan;
+use crate::task::{AccumulatorUpdate, FrameList};
 
-/// From the run of a task that counts.
+/// The output of the one run of a task that the scheduler accepted.
 #[derive(Serialize, Deserialize)]
 pub(super) struct TaskResult {
-    /// What it wrote, unless it belongs to the result stage.
+    /// The shuffle that the task wrote, unless it belongs to the result stage.
     pub shuffle: Option<ShuffleId>,
     pub partition: u32,
     pub frames: FrameList,
-    pub updates: Vec<Update>,
+    pub updates: Vec<AccumulatorUpdate>,
 }
 
 pub(super) struct ActionResults {
@@ -28,32 +28,39 @@ pub(super) struct ActionResults {
     pub frames: BlockWriter,
     /// The partitions of the result stage that have finished.
     pub finished: Vec<u32>,
-    /// A limit that a task's result broke.
-    pub refusal: Option<Fault>,
+    /// Set if a task's result broke a limit.
+    pub limit_fault: Option<Fault>,
     channels: HashMap<u32, u32>,
 }
 
 impl ActionResults {
-    pub fn new(number: u32, plan: &Plan, blocks: &Blocks) -> Self {
+    pub fn new(number: u32, plan: &ActionPlan, blocks: &BlockManager) -> Self {
         Self {
             number,
-            frames: blocks.create(Kind::Collected),
+            frames: blocks.create(BlockKind::Collected),
             finished: Vec::new(),
-            refusal: None,
+            limit_fault: None,
             channels: plan.partitions.iter().copied().zip(0..).collect(),
         }
     }
 
-    /// Says whether a counter may have changed.
-    pub fn add(&mut self, task: TaskResult, tally: &mut Tally, limits: &Limits) -> bool {
+    /// Returns whether a counter may have changed.
+    pub fn add(
+        &mut self,
+        task: TaskResult,
+        accumulators: &mut Accumulators,
+        limits: &Limits,
+    ) -> bool {
         let TaskResult { shuffle, partition, frames, updates } = task;
-        let work = shuffle.map_or(Work::Result(self.number), Work::Shuffle);
+        let scope = shuffle.map_or(UpdateScope::Result(self.number), UpdateScope::Shuffle);
         self.finished.extend(shuffle.is_none().then_some(partition));
         let has_counters = updates.iter().any(|update| !update.counters.is_empty());
         let channel = self.channels.get(&partition).copied().unwrap_or_default();
         let kept = frames.iter().try_for_each(|frame| self.frames.write(channel, frame));
-        if let Err(fault) = kept.and_then(|()| tally.count((work, partition), updates, limits)) {
-            self.refusal.get_or_insert(fault);
+        if let Err(fault) =
+            kept.and_then(|()| accumulators.merge_task_updates((scope, partition), updates, limits))
+        {
+            self.limit_fault.get_or_insert(fault);
         }
         has_counters
     }

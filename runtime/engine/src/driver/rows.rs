@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use wisk_abi::{Fault, FaultCode};
-use wisk_data::Source;
 
 use crate::Limits;
 use crate::blocks::{Block, BlockWriter};
 use crate::fault::{internal, over_limit};
-use crate::limits::mib;
+use crate::limits::mib_to_bytes;
 
 /// Postgres and most clients parse JSON by recursion.
-const DEEPEST_ROW: usize = 512;
+const MAX_ROW_DEPTH: usize = 512;
 
 /// A result is kept, stored and streamed in pieces of about this size.
 const PIECE_BYTES: usize = 256 << 10;
@@ -35,7 +34,7 @@ impl ResultRows {
         self.count
     }
 
-    /// Whether it is so small that it has at most one piece.
+    /// Whether the result is so small that it has at most one piece.
     pub fn is_one_piece(&self) -> bool {
         self.block.len() <= PIECE_BYTES as u64 / 2
     }
@@ -44,8 +43,8 @@ impl ResultRows {
     pub fn pieces(&self) -> impl Iterator<Item = Result<ResultPiece, Fault>> + Send + use<> {
         let (mut frames, mut next_row) = (Arc::clone(&self.block).frames(), 0);
         let mut read = move || {
-            let mut bytes = vec![0; frames.read(&mut [])?];
-            if frames.read(&mut bytes)? == 0 {
+            let mut bytes = Vec::new();
+            if frames.append_next_to(&mut bytes)? == 0 {
                 return Ok(None);
             }
             let (first_row, lines) = (next_row, String::from_utf8(bytes).map_err(internal)?);
@@ -62,14 +61,14 @@ impl fmt::Debug for ResultRows {
     }
 }
 
-pub(super) struct Rows {
+pub(super) struct ResultRowsWriter {
     block: BlockWriter,
     piece: String,
     count: u64,
     bytes: u64,
 }
 
-impl Rows {
+impl ResultRowsWriter {
     pub fn new(block: BlockWriter) -> Self {
         Self { block, piece: String::new(), count: 0, bytes: 0 }
     }
@@ -87,10 +86,10 @@ impl Rows {
     }
 
     pub fn push(&mut self, row: &[u8], limits: &Limits) -> Result<(), Fault> {
-        const WAY_OUT: &str = "save large data to files";
+        const ADVICE: &str = "save large data to files";
         self.bytes += row.len() as u64;
         if self.count >= limits.result_rows {
-            let what = format!("the result has too many rows ({WAY_OUT})");
+            let what = format!("the result has too many rows ({ADVICE})");
             return Err(over_limit(
                 FaultCode::ResultRowsLimit,
                 what,
@@ -98,8 +97,8 @@ impl Rows {
                 limits.result_rows,
             ));
         }
-        if self.bytes > mib(limits.result_mb) {
-            let what = format!("the result is too large ({WAY_OUT})");
+        if self.bytes > mib_to_bytes(limits.result_mb) {
+            let what = format!("the result is too large ({ADVICE})");
             return Err(over_limit(
                 FaultCode::ResultBytesLimit,
                 what,
@@ -107,26 +106,26 @@ impl Rows {
                 limits.result_mb,
             ));
         }
-        self.piece += &one_line(row)?;
+        self.piece += &validate_as_json_line(row)?;
         self.piece.push('\n');
         self.count += 1;
         if self.piece.len() >= PIECE_BYTES { self.end_piece() } else { Ok(()) }
     }
 }
 
-fn one_line(row: &[u8]) -> Result<String, Fault> {
+fn validate_as_json_line(row: &[u8]) -> Result<String, Fault> {
     let row =
         str::from_utf8(row).ok().filter(|row| serde_json::from_str::<IgnoredAny>(row).is_ok());
     let row = row.ok_or_else(|| Fault::new(FaultCode::AbiMisuse, "a result row is not JSON"))?;
-    if depth(row) > DEEPEST_ROW {
-        let message = format!("a result row is nested more than {DEEPEST_ROW} deep");
+    if depth(row) > MAX_ROW_DEPTH {
+        let message = format!("a result row is nested more than {MAX_ROW_DEPTH} deep");
         return Err(Fault::new(FaultCode::JobError, message));
     }
     // In valid JSON a raw line break can only be white space.
     Ok(row.replace(['\n', '\r'], " "))
 }
 
-/// Of valid JSON.
+/// The nesting depth of a text that is valid JSON.
 fn depth(json: &str) -> usize {
     let (mut depth, mut deepest, mut in_string) = (0, 0, false);
     let mut bytes = json.bytes();
@@ -148,7 +147,7 @@ mod tests {
     use super::*;
 
     fn push(row: &[u8]) -> Result<String, FaultCode> {
-        one_line(row).map_err(|fault| fault.code)
+        validate_as_json_line(row).map_err(|fault| fault.code)
     }
 
     #[test]
@@ -158,8 +157,8 @@ mod tests {
             assert_eq!(push(row).unwrap_err(), FaultCode::AbiMisuse);
         }
         let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
-        assert!(push(nested(DEEPEST_ROW).as_bytes()).is_ok());
-        assert!(push(nested(DEEPEST_ROW + 1).as_bytes()).is_err());
+        assert!(push(nested(MAX_ROW_DEPTH).as_bytes()).is_ok());
+        assert!(push(nested(MAX_ROW_DEPTH + 1).as_bytes()).is_err());
         assert!(push(format!("\"\\\"{}\"", nested(1000)).as_bytes()).is_ok());
     }
 }

@@ -6,75 +6,48 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Serialize};
 use wisk_abi::{Fault, FaultCode};
 use wisk_data::{Meter, Source};
 
-use super::LocalExecutor;
 use crate::Member;
-use crate::blocks::{BlockId, Blocks, Frames, Kind};
-use crate::peer::{Fetch, Payload, Peer, Pending};
-use crate::sandbox::Allowance;
+use crate::attempt::Attempt;
+use crate::blocks::{BlockId, BlockKind, BlockReader};
+use crate::peer::wire::{FetchBlocks, FrameBatch};
+use crate::peer::{PeerClient, PendingReply};
+use crate::sandbox::MemoryLimiter;
 use crate::scheduler::{BlockRef, ExecutorId};
+use crate::worker_env::WorkerEnv;
 
 /// The size of one stream's batches together, shared among the workers that it reads from.
 const BATCH_BYTES: usize = 2 << 20;
-const LEAST_BATCH_BYTES: usize = 32 << 10;
-const MOST_BLOCKS_ASKED: usize = 4096;
+const MIN_BATCH_BYTES: usize = 32 << 10;
+const MAX_BLOCKS_PER_FETCH: usize = 4096;
 
-/// One sandbox's means of reading blocks.
-pub(crate) struct Fetcher {
-    local: LocalExecutor,
+/// Reads local and remote blocks for one sandbox.
+pub(crate) struct BlockFetcher {
+    worker: Arc<WorkerEnv>,
+    attempt: Arc<Attempt>,
     executors: Arc<Vec<Member>>,
-    here: ExecutorId,
-    allowance: Arc<Allowance>,
+    own_executor: ExecutorId,
+    limiter: Arc<MemoryLimiter>,
     unreachable: OnceLock<ExecutorId>,
     shuffle_bytes: AtomicU64,
 }
 
-/// Frames of successive blocks.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Batch {
-    /// A 0 ends each block.
-    lens: VecDeque<u32>,
-    bytes: Payload,
-}
-
-impl Batch {
-    /// `None` if a block is gone.
-    pub fn gather(blocks: &Blocks, fetch: &Fetch) -> Result<Option<Self>, Fault> {
-        let (mut lens, mut bytes) = (VecDeque::new(), Vec::new());
-        'blocks: for (index, id) in fetch.blocks.iter().enumerate() {
-            let Some(block) = blocks.get(*id) else { return Ok(None) };
-            let skip = if index == 0 { fetch.skip_frames } else { 0 };
-            let mut frames = block.channel(fetch.channel).skip(skip);
-            while let len @ 1.. = frames.read(&mut [])? {
-                let start = bytes.len();
-                if start > 0 && start + len + lens.len() * size_of::<u32>() > fetch.max_bytes {
-                    break 'blocks;
-                }
-                bytes.resize(start + len, 0);
-                frames.read(&mut bytes[start..])?;
-                lens.push_back(len as u32);
-            }
-            lens.push_back(0);
-        }
-        Ok(Some(Self { lens, bytes: Payload::pack(bytes, fetch.compress) }))
-    }
-}
-
-impl Fetcher {
+impl BlockFetcher {
     pub fn new(
-        local: &LocalExecutor,
+        worker: &Arc<WorkerEnv>,
+        attempt: &Arc<Attempt>,
         executors: &Arc<Vec<Member>>,
-        here: ExecutorId,
-        allowance: &Arc<Allowance>,
+        own_executor: ExecutorId,
+        limiter: &Arc<MemoryLimiter>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            local: local.clone(),
+            worker: Arc::clone(worker),
+            attempt: Arc::clone(attempt),
             executors: Arc::clone(executors),
-            here,
-            allowance: Arc::clone(allowance),
+            own_executor,
+            limiter: Arc::clone(limiter),
             unreachable: OnceLock::new(),
             shuffle_bytes: AtomicU64::new(0),
         })
@@ -84,16 +57,16 @@ impl Fetcher {
         self: &Arc<Self>,
         blocks: Vec<BlockRef>,
         channel: u32,
-        kind: Kind,
+        kind: BlockKind,
     ) -> Result<Box<dyn Source>, Fault> {
         let mut remote: HashMap<ExecutorId, VecDeque<BlockId>> = HashMap::new();
-        for at in blocks.iter().filter(|at| at.executor != self.here) {
+        for at in blocks.iter().filter(|at| at.executor != self.own_executor) {
             remote.entry(at.executor).or_default().push_back(at.block);
         }
-        let max_bytes = (BATCH_BYTES / remote.len().max(1)).max(LEAST_BATCH_BYTES);
+        let max_bytes = (BATCH_BYTES / remote.len().max(1)).max(MIN_BATCH_BYTES);
         let reserved = (2 * max_bytes * remote.len() + 2 * size_of_val(blocks.as_slice())) as u64;
-        self.allowance.reserve(reserved)?;
-        let mut reader = Reader {
+        self.limiter.reserve(reserved)?;
+        let mut reader = FetchStream {
             fetcher: Arc::clone(self),
             blocks: blocks.into(),
             channel,
@@ -104,18 +77,27 @@ impl Fetcher {
         };
         for (executor, blocks) in remote {
             let member = self.executors.get(executor.0 as usize);
-            let peer = member.and_then(|member| Peer::new(&self.local.worker, member, self.id()));
-            let peer = peer.ok_or_else(|| self.lost(executor, "it is unknown here"))?;
+            let peer =
+                member.and_then(|member| PeerClient::new(&self.worker, member, self.attempt.id()));
+            let peer = peer.ok_or_else(|| self.fetch_failed(executor, "it is unknown here"))?;
             let (lens, bytes) = Default::default();
-            let mut cursor =
-                Cursor { peer, blocks, skip_frames: 0, max_bytes, next: None, lens, bytes, at: 0 };
-            cursor.ask(channel);
+            let mut cursor = RemoteCursor {
+                peer,
+                blocks,
+                skip_frames: 0,
+                max_bytes,
+                next: None,
+                lens,
+                bytes,
+                at: 0,
+            };
+            cursor.request_next_batch(channel);
             reader.remote.insert(executor, cursor);
         }
         Ok(Box::new(reader))
     }
 
-    /// The executor from which a block could not be had, if that is why the sandbox ended.
+    /// The executor from which a fetch failed, if that is why the sandbox ended.
     pub fn unreachable(&self) -> Option<ExecutorId> {
         self.unreachable.get().copied()
     }
@@ -124,18 +106,14 @@ impl Fetcher {
         self.shuffle_bytes.load(Relaxed)
     }
 
-    fn id(&self) -> crate::AttemptId {
-        self.local.attempt.spec.id
-    }
-
-    fn lost(&self, holder: ExecutorId, why: impl std::fmt::Display) -> Fault {
-        // A sandbox that was stopped has no complaint against anyone.
-        if let Err(reason) = self.allowance.check() {
+    fn fetch_failed(&self, holder: ExecutorId, why: impl std::fmt::Display) -> Fault {
+        // If the sandbox was cancelled, the failed fetch is not the other worker's fault.
+        if let Err(reason) = self.limiter.check() {
             return reason;
         }
         self.unreachable.get_or_init(|| holder);
         let worker = self.executors.get(holder.0 as usize).map_or("", |member| &member.id);
-        tracing::warn!(job = self.id().job, worker, %why, "cannot fetch a block");
+        tracing::warn!(job = self.attempt.id().job, worker, %why, "cannot fetch a block");
         Fault::new(
             FaultCode::WorkerLost,
             format!("cannot fetch a block from worker {worker}: {why}"),
@@ -143,42 +121,43 @@ impl Fetcher {
     }
 }
 
-struct Reader {
-    fetcher: Arc<Fetcher>,
-    /// Those left, beginning with the one being read.
+struct FetchStream {
+    fetcher: Arc<BlockFetcher>,
+    /// The remaining blocks, beginning with the one being read.
     blocks: VecDeque<BlockRef>,
     channel: u32,
-    kind: Kind,
-    local: Option<Frames>,
-    remote: HashMap<ExecutorId, Cursor>,
+    kind: BlockKind,
+    local: Option<BlockReader>,
+    remote: HashMap<ExecutorId, RemoteCursor>,
     reserved: u64,
 }
 
-impl Source for Reader {
+impl Source for FetchStream {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Fault> {
         let fetcher = &self.fetcher;
         while let Some(&BlockRef { executor, block }) = self.blocks.front() {
             let len = match (self.remote.get_mut(&executor), &mut self.local) {
                 (Some(cursor), _) => {
                     if cursor.lens.is_empty() {
-                        let received = cursor.receive(self.channel, &fetcher.allowance);
-                        received.map_err(|fault| fetcher.lost(executor, fault))?;
+                        let received = cursor.receive(self.channel, &fetcher.limiter);
+                        received.map_err(|fault| fetcher.fetch_failed(executor, fault))?;
                         // One frame may be larger than a batch is meant to be.
                         let excess = (2 * cursor.bytes.len() as u64).saturating_sub(self.reserved);
-                        fetcher.allowance.reserve(excess)?;
+                        fetcher.limiter.reserve(excess)?;
                         self.reserved += excess;
                     }
                     cursor.read(buffer)
                 }
                 (None, Some(frames)) => frames.read(buffer)?,
                 (None, unopened) => {
-                    let block = fetcher.local.attempt.blocks.get(block);
-                    let block = block.ok_or_else(|| fetcher.lost(executor, "it is gone"))?;
+                    let block = fetcher.attempt.blocks.get(block);
+                    let block =
+                        block.ok_or_else(|| fetcher.fetch_failed(executor, "it is gone"))?;
                     unopened.insert(block.channel(self.channel)).read(buffer)?
                 }
             };
             if len > 0 {
-                if self.kind == Kind::Shuffle && len <= buffer.len() {
+                if self.kind == BlockKind::Shuffle && len <= buffer.len() {
                     fetcher.shuffle_bytes.fetch_add(len as u64, Relaxed);
                 }
                 return Ok(len);
@@ -190,30 +169,30 @@ impl Source for Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for FetchStream {
     fn drop(&mut self) {
-        self.fetcher.allowance.release(self.reserved);
+        self.fetcher.limiter.release(self.reserved);
     }
 }
 
 /// A reader's place in the blocks of one other worker.
-struct Cursor {
-    peer: Peer,
-    /// Those not yet received whole, and how many frames of the first have been.
+struct RemoteCursor {
+    peer: PeerClient,
+    /// The blocks not yet received whole. `skip_frames` counts the frames received of the first.
     blocks: VecDeque<BlockId>,
     skip_frames: usize,
     max_bytes: usize,
-    next: Option<Pending<Option<Batch>>>,
+    next: Option<PendingReply<Option<FrameBatch>>>,
     lens: VecDeque<u32>,
     bytes: Vec<u8>,
     at: usize,
 }
 
-impl Cursor {
-    fn ask(&mut self, channel: u32) {
+impl RemoteCursor {
+    fn request_next_batch(&mut self, channel: u32) {
         self.next = (!self.blocks.is_empty()).then(|| {
-            self.peer.start(Fetch {
-                blocks: self.blocks.iter().take(MOST_BLOCKS_ASKED).copied().collect(),
+            self.peer.start(FetchBlocks {
+                blocks: self.blocks.iter().take(MAX_BLOCKS_PER_FETCH).copied().collect(),
                 channel,
                 skip_frames: self.skip_frames,
                 max_bytes: self.max_bytes,
@@ -222,9 +201,10 @@ impl Cursor {
         });
     }
 
-    fn receive(&mut self, channel: u32, allowance: &Allowance) -> Result<(), Fault> {
+    fn receive(&mut self, channel: u32, limiter: &MemoryLimiter) -> Result<(), Fault> {
         let gone = || Fault::new(FaultCode::WorkerLost, "it no longer has the block");
-        let batch = self.next.take().ok_or_else(gone)?.wait(&allowance.stop)?.ok_or_else(gone)?;
+        let batch =
+            self.next.take().ok_or_else(gone)?.wait(&limiter.cancel_token)?.ok_or_else(gone)?;
         (self.lens, self.bytes, self.at) = (batch.lens, batch.bytes.unpack()?, 0);
         let promised: usize = self.lens.iter().map(|len| *len as usize).sum();
         if self.lens.is_empty() || promised != self.bytes.len() {
@@ -237,11 +217,11 @@ impl Cursor {
                 self.skip_frames = 0;
             }
         }
-        self.ask(channel);
+        self.request_next_batch(channel);
         Ok(())
     }
 
-    /// As [`Source::read`], for the block at hand.
+    /// Like [`Source::read`], for the current block.
     fn read(&mut self, buffer: &mut [u8]) -> usize {
         let len = self.lens.front().map_or(0, |len| *len as usize);
         if let Some(buffer) = buffer.get_mut(..len) {

@@ -10,7 +10,7 @@ use super::segment::damaged;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
-/// The job's folder.
+/// The job's folder in the data root.
 #[derive(Clone)]
 pub(super) struct JobFiles {
     pub roots: Roots,
@@ -19,7 +19,7 @@ pub(super) struct JobFiles {
 
 pub(super) struct FrameWriter<'a> {
     file: BufWriter<&'a mut dyn Write>,
-    /// Of the file's name and all its frames so far.
+    /// A running checksum of the file's name and all its frames so far.
     checksum: u64,
 }
 
@@ -64,7 +64,7 @@ impl FrameReader {
 
     /// `None` at the end of a list.
     pub fn next(&mut self) -> io::Result<Option<Vec<u8>>> {
-        let (len, checksum) = (self.number()?, self.number()?);
+        let (len, checksum) = (self.read_u64()?, self.read_u64()?);
         // A damaged length must not decide how much is allocated.
         let mut frame = Vec::new();
         self.file.by_ref().take(len).read_to_end(&mut frame)?;
@@ -75,7 +75,7 @@ impl FrameReader {
         Ok((len > 0).then_some(frame))
     }
 
-    fn number(&mut self) -> io::Result<u64> {
+    fn read_u64(&mut self) -> io::Result<u64> {
         let mut bytes = [0; 8];
         self.file.read_exact(&mut bytes)?;
         Ok(u64::from_le_bytes(bytes))

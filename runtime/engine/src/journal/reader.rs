@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use super::JournalStore;
 use super::frames::{FrameReader, JobFiles};
-use super::segment::{Entries, Segment, damaged};
+use super::segment::{Segment, SegmentBody, damaged};
 
-pub(super) struct Reader {
+pub(super) struct JournalReader {
     store: Arc<dyn JournalStore>,
     files: JobFiles,
     pub segments: u64,
-    /// That of the last segment.
+    /// The driver's clock in the last segment.
     pub clock: Duration,
     /// The size of the entries that have been read.
     pub bytes: u64,
@@ -24,7 +24,7 @@ pub(super) struct Reader {
     offset: usize,
 }
 
-impl Reader {
+impl JournalReader {
     /// `None` if the journal is empty.
     pub fn open(store: &Arc<dyn JournalStore>, files: &JobFiles) -> io::Result<Option<Self>> {
         let segments = store.segments().map_err(io::Error::other)?;
@@ -74,8 +74,8 @@ impl Reader {
                 Segment::decode(&self.fetched.pop_front().ok_or_else(damaged)?, position)?;
             self.segments_begun += 1;
             match segment.entries {
-                Entries::Chunk(chunk) => return Ok(Some(chunk)),
-                Entries::File(name) => self.file = Some(FrameReader::open(&self.files, &name)?),
+                SegmentBody::Chunk(chunk) => return Ok(Some(chunk)),
+                SegmentBody::File(name) => self.file = Some(FrameReader::open(&self.files, &name)?),
             }
         }
     }

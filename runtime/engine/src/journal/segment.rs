@@ -11,14 +11,14 @@ pub(super) const VERSION: u8 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Segment {
-    /// No earlier than any reading of the driver's monotonic clock in it.
+    /// An upper bound on every reading of the driver's monotonic clock in this segment.
     pub clock: Duration,
-    pub entries: Entries,
+    pub entries: SegmentBody,
 }
 
 /// A *chunk* is whole entries, each after its length as a little-endian `u32`.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Entries {
+pub(super) enum SegmentBody {
     Chunk(#[serde(with = "serde_bytes")] Vec<u8>),
     /// The name of a file whose frames are chunks.
     File(String),

@@ -9,14 +9,14 @@ use wisk_data::{Roots, RootsConfig};
 
 use super::*;
 use crate::Limits;
-use crate::blocks::Space;
-use crate::log::Log;
+use crate::blocks::BlockBudget;
+use crate::log::JobLog;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-struct Told(Result<Vec<u8>, Fault>);
+struct TestEntry(Result<Vec<u8>, Fault>);
 
-impl Entry for Told {
-    const KIND: EntryKind = EntryKind::Read;
+impl JournalEntry for TestEntry {
+    const KIND: JournalEntryKind = JournalEntryKind::Read;
 
     fn fault(&self) -> Option<&Fault> {
         self.0.as_ref().err()
@@ -24,9 +24,9 @@ impl Entry for Told {
 }
 
 #[derive(Default)]
-struct Segments(Mutex<Vec<Vec<u8>>>);
+struct MemoryJournalStore(Mutex<Vec<Vec<u8>>>);
 
-impl JournalStore for Segments {
+impl JournalStore for MemoryJournalStore {
     fn folder(&self) -> &str {
         "job"
     }
@@ -55,18 +55,18 @@ impl JournalStore for Segments {
     }
 }
 
-struct Job {
-    store: Arc<Segments>,
+struct TestJob {
+    store: Arc<MemoryJournalStore>,
     data: TempDir,
 }
 
-impl Job {
-    /// It has an empty segment, so that its attempts store theirs however young they are.
+impl TestJob {
+    /// The job starts with an empty segment, so that its attempts store theirs however young they are.
     fn new() -> Self {
-        let entries = segment::Entries::Chunk(Vec::new());
+        let entries = segment::SegmentBody::Chunk(Vec::new());
         let first = segment::Segment { clock: Duration::from_secs(7), entries }.encode(0).unwrap();
         Self {
-            store: Arc::new(Segments(Mutex::new(vec![first]))),
+            store: Arc::new(MemoryJournalStore(Mutex::new(vec![first]))),
             data: tempfile::tempdir().unwrap(),
         }
     }
@@ -74,19 +74,23 @@ impl Job {
     fn attempt(&self, attempt: i32) -> Result<Journal, Fault> {
         let (root, limits) = (self.data.path().to_str().unwrap().to_owned(), Limits::default());
         let roots = Roots::open(&RootsConfig { root, ..RootsConfig::default() })?;
-        let space = Arc::new(Space::new(1 << 30, self.data.path().into()));
+        let block_budget = Arc::new(BlockBudget::new(1 << 30, self.data.path().into()));
         let settings = WriterSettings {
             attempt,
             limit_mb: 100,
             checkpoints_mb: None,
-            blocks: Blocks::new(Space::scratch_for(&space, None, None), &limits, 1 << 30),
-            log: Arc::new(Mutex::new(Log::new(&limits))),
+            blocks: BlockManager::new(
+                BlockBudget::scratch_for_tenant(&block_budget, None, None),
+                &limits,
+                1 << 30,
+            ),
+            log: Arc::new(Mutex::new(JobLog::new(&limits))),
         };
         let writer = JournalWriter::new(self.store.clone(), roots, settings);
-        Journal::open(Arc::new(writer), Stop::default())
+        Journal::open(Arc::new(writer), CancelToken::default())
     }
 
-    fn replay(&self) -> Result<Vec<Told>, Fault> {
+    fn replay(&self) -> Result<Vec<TestEntry>, Fault> {
         let journal = self.attempt(9)?;
         std::iter::from_fn(|| journal.replay().transpose()).collect()
     }
@@ -94,31 +98,34 @@ impl Job {
     /// Each of `batches` gives the sizes of its entries.
     fn record(&self, attempt: i32, batches: &[&[usize]]) -> Journal {
         let journal = self.attempt(attempt).unwrap();
-        while journal.replay::<Told>().unwrap().is_some() {}
+        while journal.replay::<TestEntry>().unwrap().is_some() {}
         for sizes in batches {
-            sizes.iter().for_each(|size| journal.record(&told(*size)));
+            sizes.iter().for_each(|size| journal.record(&test_entry(*size)));
             journal.flush();
         }
         journal
     }
 }
 
-fn told(size: usize) -> Told {
-    Told(Ok(vec![size as u8; size]))
+fn test_entry(size: usize) -> TestEntry {
+    TestEntry(Ok(vec![size as u8; size]))
 }
 
 #[test]
 fn entries_of_any_size_come_back_in_order_over_several_attempts() {
-    let job = Job::new();
+    let job = TestJob::new();
     job.record(1, &[&[1, 2], &[300_000, 3, 400_000]]);
-    job.record(2, &[&[4, 500_000, 5], &[], &[6]]).record(&told(7));
-    assert_eq!(job.replay().unwrap(), [1, 2, 300_000, 3, 400_000, 4, 500_000, 5, 6].map(told));
+    job.record(2, &[&[4, 500_000, 5], &[], &[6]]).record(&test_entry(7));
+    assert_eq!(
+        job.replay().unwrap(),
+        [1, 2, 300_000, 3, 400_000, 4, 500_000, 5, 6].map(test_entry)
+    );
     assert!(job.attempt(3).unwrap().earlier_time() > Duration::from_secs(7));
 }
 
 #[test]
 fn any_damaged_byte_and_any_missing_segment_is_noticed() {
-    let job = Job::new();
+    let job = TestJob::new();
     job.record(1, &[&[1], &[300_000], &[2]]);
     let whole = job.store.0.lock().clone();
     for (position, segment) in whole.iter().enumerate() {
@@ -146,28 +153,28 @@ fn any_damaged_byte_and_any_missing_segment_is_noticed() {
 
 #[test]
 fn an_io_error_that_main_dies_of_is_not_replayed_again() {
-    let (job, fault) = (Job::new(), Fault::new(FaultCode::Io, "the disk is away"));
-    let failed = || Told(Err(fault.clone()));
+    let (job, fault) = (TestJob::new(), Fault::new(FaultCode::Io, "the disk is away"));
+    let failed = || TestEntry(Err(fault.clone()));
     let journal = job.record(1, &[]);
-    [told(1), failed(), told(2)].iter().for_each(|entry| journal.record(entry));
-    journal.note_exit(Err(fault.clone())).unwrap_err();
-    assert_eq!(job.replay().unwrap(), [told(1)]);
+    [test_entry(1), failed(), test_entry(2)].iter().for_each(|entry| journal.record(entry));
+    journal.check_exit(Err(fault.clone())).unwrap_err();
+    assert_eq!(job.replay().unwrap(), [test_entry(1)]);
 
     // This attempt is lost before `main` ends, so the next is told of the error.
     let journal = job.record(2, &[]);
     journal.record(&failed());
     journal.flush();
-    assert_eq!(job.replay().unwrap(), [told(1), failed()]);
-    job.record(3, &[]).note_exit(Err(fault.clone())).unwrap_err();
-    assert_eq!(job.replay().unwrap(), [told(1)]);
+    assert_eq!(job.replay().unwrap(), [test_entry(1), failed()]);
+    job.record(3, &[]).check_exit(Err(fault.clone())).unwrap_err();
+    assert_eq!(job.replay().unwrap(), [test_entry(1)]);
 }
 
 #[test]
 fn a_cancel_is_not_replayed_and_nor_is_what_follows_it() {
-    let job = Job::new();
+    let job = TestJob::new();
     let journal = job.record(1, &[]);
-    let cancelled = Told(Err(Fault::new(FaultCode::Cancelled, "cancelled")));
-    [told(1), cancelled, told(2)].iter().for_each(|entry| journal.record(entry));
+    let cancelled = TestEntry(Err(Fault::new(FaultCode::Cancelled, "cancelled")));
+    [test_entry(1), cancelled, test_entry(2)].iter().for_each(|entry| journal.record(entry));
     journal.flush();
-    assert_eq!(job.replay().unwrap(), [told(1)]);
+    assert_eq!(job.replay().unwrap(), [test_entry(1)]);
 }

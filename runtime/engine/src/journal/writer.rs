@@ -12,56 +12,56 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Serialize;
 use wisk_abi::{Fault, FaultCode};
-use wisk_data::{Roots, Source};
+use wisk_data::Roots;
 
 use super::JournalStore;
 use super::frames::{FrameWriter, JobFiles};
-use super::segment::{Entries, Segment};
-use crate::blocks::{Block, BlockWriter, Blocks, Kind};
-use crate::limits::mib;
-use crate::log::Log;
+use super::segment::{Segment, SegmentBody};
+use crate::blocks::{Block, BlockKind, BlockManager, BlockWriter, read_frame};
+use crate::limits::mib_to_bytes;
+use crate::log::JobLog;
 
 /// A job that ends sooner than this stores no journal.
-const LEAST_AGE: Duration = Duration::from_secs(1);
-/// A batch with more than this goes to the data root, and waits for that in the block store.
+const MIN_AGE_TO_STORE: Duration = Duration::from_secs(1);
+/// A larger batch is stored as a file in the data root. Until then it waits in the block store.
 const CHUNK_BYTES: usize = 256 << 10;
 
 pub struct JournalWriter {
     pub(super) store: Arc<dyn JournalStore>,
     pub(super) files: JobFiles,
-    settings: Settings,
-    buffer: Mutex<Buffer>,
+    settings: WriterSettings,
+    buffer: Mutex<WriteBuffer>,
     /// Held while storing, so that segments arrive in order.
     storing: Mutex<()>,
 }
 
-pub(crate) struct Settings {
+pub(crate) struct WriterSettings {
     /// Makes the names of this attempt's files differ from the others'.
     pub attempt: i32,
     pub limit_mb: u64,
     /// The tenant's ceiling on files, which the checkpoints that are kept must stay within.
     pub checkpoints_mb: Option<u64>,
-    pub blocks: Blocks,
-    pub log: Arc<Mutex<Log>>,
+    pub blocks: BlockManager,
+    pub log: Arc<Mutex<JobLog>>,
 }
 
 #[derive(Default)]
-struct Buffer {
+struct WriteBuffer {
     /// When the driver started, and what its clock read then. Absent once nothing more is stored.
     started: Option<(Instant, Duration)>,
     has_earlier_segments: bool,
     is_recording: bool,
-    open: Batch,
-    sealed: VecDeque<(u64, Duration, Batch)>,
+    open: EntryBatch,
+    sealed: VecDeque<(u64, Duration, EntryBatch)>,
     next_position: u64,
     bytes: u64,
     files_named: u64,
-    /// The name and size of each that has not been removed.
+    /// The name and size of each checkpoint that has not been removed.
     checkpoints: Vec<(String, u64)>,
 }
 
 #[derive(Default)]
-struct Batch {
+struct EntryBatch {
     full_chunks: Option<BlockWriter>,
     chunk: Vec<u8>,
     has_new_work: bool,
@@ -70,18 +70,22 @@ struct Batch {
 }
 
 impl JournalWriter {
-    pub(crate) fn new(store: Arc<dyn JournalStore>, roots: Roots, settings: Settings) -> Self {
+    pub(crate) fn new(
+        store: Arc<dyn JournalStore>,
+        roots: Roots,
+        settings: WriterSettings,
+    ) -> Self {
         let files = JobFiles { roots, folder: store.folder().to_owned() };
         Self { store, files, settings, buffer: Mutex::default(), storing: Mutex::default() }
     }
 
-    /// Closes the batch of all that is recorded so far, and says whether any batch waits to be stored.
+    /// Closes the current batch, and returns whether any batch waits to be stored.
     pub fn seal(&self) -> bool {
         let mut buffer = self.buffer.lock();
-        if buffer.is_due() {
+        if buffer.is_old_enough_to_store() {
             buffer.seal();
         }
-        buffer.is_due() && !buffer.sealed.is_empty()
+        buffer.is_old_enough_to_store() && !buffer.sealed.is_empty()
     }
 
     /// Blocks until the sealed batches are stored.
@@ -89,7 +93,7 @@ impl JournalWriter {
         let _storing = self.storing.lock();
         let next = || {
             let mut buffer = self.buffer.lock();
-            buffer.is_due().then(|| buffer.sealed.pop_front()).flatten()
+            buffer.is_old_enough_to_store().then(|| buffer.sealed.pop_front()).flatten()
         };
         while let Some((position, clock, batch)) = next() {
             let Err(error) = self.store_batch(position, clock, batch) else { continue };
@@ -102,12 +106,12 @@ impl JournalWriter {
     }
 
     /// Whether a later attempt may find a journal.
-    pub(crate) fn is_due(&self) -> bool {
+    pub(crate) fn may_have_segments(&self) -> bool {
         let buffer = self.buffer.lock();
-        buffer.is_due() || buffer.next_position > 0
+        buffer.is_old_enough_to_store() || buffer.next_position > 0
     }
 
-    /// Drops all that is not stored, and stores nothing more.
+    /// Drops the entries that are not yet stored, and stores nothing more.
     pub(crate) fn close(&self) {
         let mut buffer = self.buffer.lock();
         (buffer.started, buffer.is_recording) = (None, false);
@@ -121,7 +125,7 @@ impl JournalWriter {
         if segments > 0 {
             self.store_sealed();
         }
-        let may_exist = self.is_due() || self.settings.attempt > 1;
+        let may_exist = self.may_have_segments() || self.settings.attempt > 1;
         self.close();
         let _storing = self.storing.lock();
         if may_exist && let Err(fault) = self.store.truncate(segments) {
@@ -157,7 +161,7 @@ impl JournalWriter {
         }
     }
 
-    /// What is recorded already is still stored.
+    /// The entries that are already recorded will still be stored.
     pub(super) fn stop_recording(&self, why: Option<&dyn Display>) {
         if std::mem::take(&mut self.buffer.lock().is_recording)
             && let Some(why) = why
@@ -165,7 +169,7 @@ impl JournalWriter {
             let line = format!(
                 "wisk: the job's journal ends here, so a later attempt would redo all that follows: {why}\n"
             );
-            // Advice must not fail a job whose log is at its limit.
+            // A warning must not fail a job whose log is at its limit.
             self.settings.log.lock().write(&line).ok();
         }
     }
@@ -176,7 +180,7 @@ impl JournalWriter {
         let name = format!("checkpoint-{}-{}", self.settings.attempt, buffer.files_named);
         buffer.checkpoints.push((name.clone(), partitions.iter().map(|block| block.len()).sum()));
         let bytes: u64 = buffer.checkpoints.iter().map(|(_, bytes)| bytes).sum();
-        if self.settings.checkpoints_mb.is_some_and(|ceiling| bytes > mib(ceiling)) {
+        if self.settings.checkpoints_mb.is_some_and(|ceiling| bytes > mib_to_bytes(ceiling)) {
             drop(buffer);
             self.stop_recording(Some(&"its checkpoints would pass the tenant's ceiling on files"));
         } else if buffer.is_recording {
@@ -191,15 +195,16 @@ impl JournalWriter {
         if !buffer.is_recording {
             return;
         }
-        // One that comes and goes within a batch is never written.
+        // A checkpoint that is added and removed within one batch is never written.
         let batch = &mut buffer.open;
         if batch.new_checkpoints.extract_if(.., |(new, _)| *new == name).count() == 0 {
             batch.removed_checkpoints.push(name);
         }
     }
 
-    /// A file is whole before a segment names it, and goes only after one says that it is not needed.
-    fn store_batch(&self, position: u64, clock: Duration, batch: Batch) -> io::Result<()> {
+    /// A file is written before the segment that names it, and deleted only after the segment that
+    /// releases it.
+    fn store_batch(&self, position: u64, clock: Duration, batch: EntryBatch) -> io::Result<()> {
         if batch.full_chunks.is_some() || !batch.new_checkpoints.is_empty() {
             self.store.register().map_err(io::Error::other)?;
         }
@@ -212,7 +217,7 @@ impl JournalWriter {
             })?;
         }
         let entries = match batch.full_chunks {
-            None => Entries::Chunk(batch.chunk),
+            None => SegmentBody::Chunk(batch.chunk),
             Some(chunks) => {
                 let name = format!("segment-{}-{position}", self.settings.attempt);
                 FrameWriter::create(&self.files, &name, |file| {
@@ -222,39 +227,37 @@ impl JournalWriter {
                     }
                     file.end_list()
                 })?;
-                Entries::File(name)
+                SegmentBody::File(name)
             }
         };
         let segment = Segment { clock, entries }.encode(position)?;
         self.store.append(position, &segment, batch.has_new_work).map_err(io::Error::other)?;
         for name in batch.removed_checkpoints {
-            // What is left now goes with the folder.
+            // A file that cannot be deleted now is removed with the job's folder.
             let _ = self.files.roots.delete_job_file(&self.files.folder, &name);
         }
         Ok(())
     }
 
     fn copy_frames(&self, block: Arc<Block>, file: &mut FrameWriter) -> io::Result<()> {
-        let (mut frames, mut frame) = (block.frames(), Vec::new());
-        while let len @ 1.. = frames.read(&mut frame).map_err(io::Error::other)? {
+        let (mut frames, mut buffer) = (block.frames(), Vec::new());
+        while let Some(frame) = read_frame(&mut frames, &mut buffer).map_err(io::Error::other)? {
             if self.buffer.lock().started.is_none() {
                 return Err(io::Error::other(Fault::new(
                     FaultCode::Cancelled,
                     "the attempt is over",
                 )));
             }
-            match frame.get(..len) {
-                Some(frame) => file.write(frame)?,
-                None => frame.resize(len, 0),
-            }
+            file.write(frame)?;
         }
         Ok(())
     }
 }
 
-impl Buffer {
-    fn is_due(&self) -> bool {
-        self.started.is_some_and(|(at, _)| self.has_earlier_segments || at.elapsed() >= LEAST_AGE)
+impl WriteBuffer {
+    fn is_old_enough_to_store(&self) -> bool {
+        self.started
+            .is_some_and(|(at, _)| self.has_earlier_segments || at.elapsed() >= MIN_AGE_TO_STORE)
     }
 
     fn seal(&mut self) {
@@ -272,11 +275,11 @@ impl Buffer {
         kind: u8,
         entry: &impl Serialize,
         is_new_work: bool,
-        settings: &Settings,
+        settings: &WriterSettings,
     ) -> Result<(), String> {
         let len = postcard::experimental::serialized_size(entry).map_err(|it| it.to_string())? + 1;
         self.bytes += (size_of::<u32>() + len) as u64;
-        let len = u32::try_from(len).ok().filter(|_| self.bytes <= mib(settings.limit_mb));
+        let len = u32::try_from(len).ok().filter(|_| self.bytes <= mib_to_bytes(settings.limit_mb));
         let len = len.ok_or_else(|| format!("it has reached journal_mb={}", settings.limit_mb))?;
 
         let batch = &mut self.open;
@@ -285,7 +288,7 @@ impl Buffer {
         batch.chunk = chunk.map_err(|error| error.to_string())?;
         if batch.chunk.len() > CHUNK_BYTES {
             let full =
-                batch.full_chunks.get_or_insert_with(|| settings.blocks.create(Kind::Journal));
+                batch.full_chunks.get_or_insert_with(|| settings.blocks.create(BlockKind::Journal));
             full.write(0, &std::mem::take(&mut batch.chunk)).map_err(|fault| fault.message)?;
         }
         batch.has_new_work |= is_new_work;

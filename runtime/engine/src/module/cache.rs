@@ -14,43 +14,45 @@ use tempfile::NamedTempFile;
 use wisk_abi::{Fault, FaultCode};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Digest, Variant, check, compiler, rewrite};
+use super::{check, compiler, rewrite};
 use crate::Limits;
+use crate::cancellation::{CancelToken, POLL_INTERVAL};
+use crate::digest::{Digest, ModuleVariant};
 use crate::fault::{internal, io};
 use crate::resources::JobResources;
-use crate::sandbox::{Program, Runtime, Snapshot};
-use crate::stop::{POLL, Stop};
+use crate::sandbox::{CompiledModule, Snapshot, WasmRuntime};
 
-const KEPT_IN_MEMORY: usize = 32;
-const BYTES_KEPT_IN_MEMORY: u64 = 256 << 20;
-/// Beyond this, the files that were used longest ago go…
-const KEPT_ON_DISK: u64 = 4 << 30;
-/// …unless they are so new that another process may be at work on them.
-const SPARED: Duration = Duration::from_secs(3600);
-/// Changes whenever a rewrite does, or what a module is checked for.
+const MAX_MODULES_IN_MEMORY: usize = 32;
+const MAX_BYTES_IN_MEMORY: u64 = 256 << 20;
+/// When the cache on disk is larger than this, the least recently used files are deleted.
+const MAX_BYTES_ON_DISK: u64 = 4 << 30;
+/// A newer file is never deleted, since another process may be working on it.
+const MIN_AGE_TO_PRUNE: Duration = Duration::from_secs(3600);
+/// Increase this whenever the rewrite or the checks of a module change.
 const REWRITE_VERSION: u32 = 5;
 
-pub(crate) struct Programs {
-    runtime: Runtime,
+pub(crate) struct ModuleCache {
+    runtime: WasmRuntime,
     limits: Limits,
     folder: PathBuf,
     engine_version: u64,
-    /// The latest used first.
-    loaded: Mutex<VecDeque<Loaded>>,
+    /// The most recently used first.
+    loaded: Mutex<VecDeque<CacheEntry>>,
 }
 
 #[derive(Clone)]
-struct Loaded {
-    variant: Variant,
-    program: Arc<Program>,
-    /// The most memory that it can come to hold: reading a gap in its data fills that gap for good.
+struct CacheEntry {
+    variant: ModuleVariant,
+    module: Arc<CompiledModule>,
+    /// The most memory that the module can come to hold. Reading a gap in its data allocates that
+    /// gap for good.
     bytes: u64,
 }
 
-impl Programs {
+impl ModuleCache {
     pub fn new(folder: PathBuf, limits: &Limits) -> Result<Self, Fault> {
-        make_private(&folder)?;
-        let runtime = Runtime::new(limits)?;
+        ensure_private_folder(&folder)?;
+        let runtime = WasmRuntime::new(limits)?;
         let mut hasher = DefaultHasher::new();
         (REWRITE_VERSION, runtime.engine().precompile_compatibility_hash()).hash(&mut hasher);
         let engine_version = hasher.finish();
@@ -66,35 +68,37 @@ impl Programs {
     /// Calls `fetch` only for a module that the cache lacks.
     pub fn get(
         &self,
-        variant: Variant,
+        variant: ModuleVariant,
         resources: &JobResources,
-        stop: &Stop,
+        cancel_token: &CancelToken,
         fetch: impl FnOnce() -> Result<Vec<u8>, Fault>,
-    ) -> Result<Arc<Program>, Fault> {
+    ) -> Result<Arc<CompiledModule>, Fault> {
         let digest = variant.digest;
-        if let Some(program) = self.recall(variant) {
-            return Ok(program);
+        if let Some(module) = self.get_if_loaded(variant) {
+            return Ok(module);
         }
-        let _lock = self.lock(digest, stop)?;
-        if let Some(program) = self.recall(variant) {
-            return Ok(program);
+        let _lock = self.lock(digest, cancel_token)?;
+        if let Some(module) = self.get_if_loaded(variant) {
+            return Ok(module);
         }
 
-        // Whatever is missing, damaged or stale is made again.
+        // A cached file that is missing, damaged or stale is made again.
         let stored = self.wasm(digest).ok().filter(|wasm| Digest::of(wasm) == digest);
         let new = match stored.as_deref().map(|wasm| self.load(variant, wasm)) {
             Some(Ok(loaded)) => loaded,
             _ => {
                 let wasm = stored.map_or_else(fetch, Ok)?;
-                self.compile(variant, &wasm, resources, stop)?;
+                self.compile(variant, &wasm, resources, cancel_token)?;
                 self.load(variant, &wasm)?
             }
         };
-        let (mut loaded, mut room) = (self.loaded.lock(), BYTES_KEPT_IN_MEMORY);
+        let (mut loaded, mut bytes_left) = (self.loaded.lock(), MAX_BYTES_IN_MEMORY);
         loaded.push_front(new.clone());
-        loaded.retain(|entry| room.checked_sub(entry.bytes).map(|left| room = left).is_some());
-        loaded.truncate(KEPT_IN_MEMORY);
-        Ok(new.program)
+        loaded.retain(|entry| {
+            bytes_left.checked_sub(entry.bytes).map(|left| bytes_left = left).is_some()
+        });
+        loaded.truncate(MAX_MODULES_IN_MEMORY);
+        Ok(new.module)
     }
 
     /// The bytes of a module that was compiled here.
@@ -102,71 +106,78 @@ impl Programs {
         fs::read(self.path(digest, "wasm")).map_err(io("read a module from the compile cache"))
     }
 
-    /// A module that is loaded already.
-    pub fn recall(&self, variant: Variant) -> Option<Arc<Program>> {
+    pub fn get_if_loaded(&self, variant: ModuleVariant) -> Option<Arc<CompiledModule>> {
         let mut loaded = self.loaded.lock();
         let index = loaded.iter().position(|entry| entry.variant == variant)?;
         let entry = loaded.remove(index)?;
         loaded.push_front(entry.clone());
-        Some(entry.program)
+        Some(entry.module)
     }
 
-    fn load(&self, variant: Variant, wasm: &[u8]) -> Result<Loaded, Fault> {
+    fn load(&self, variant: ModuleVariant, wasm: &[u8]) -> Result<CacheEntry, Fault> {
         let digest = variant.digest;
         check::check_size(wasm, &self.limits)?;
         let compiled = self.compiled_path(variant);
-        let sealed = fs::read(&compiled).map_err(io("read from the compile cache"))?;
+        let contents = fs::read(&compiled).map_err(io("read from the compile cache"))?;
         // wasmtime would run damaged machine code as it is.
-        if sealed.split_last_chunk().is_none_or(|(code, found)| *found != seal(digest, code)) {
+        if contents.split_last_chunk().is_none_or(|(code, found)| *found != checksum(digest, code))
+        {
             return Err(Fault::new(FaultCode::Io, format!("{} is damaged", compiled.display())));
         }
         let memory = rewrite::initial_memory(wasm)?;
-        let initial = Snapshot::of_segments(memory.bytes, &memory.segments)?;
+        let initial = Snapshot::from_segments(memory.bytes, &memory.segments)?;
         for path in [&compiled, &self.path(digest, "wasm")] {
-            // It only guides pruning.
+            // The time only guides pruning, so a failure does no harm.
             let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
         }
-        let program = Arc::new(self.runtime.load(&compiled, initial)?);
-        Ok(Loaded { variant, program, bytes: wasm.len() as u64 + memory.data_end() })
+        let module = Arc::new(self.runtime.load(&compiled, initial)?);
+        Ok(CacheEntry { variant, module, bytes: wasm.len() as u64 + memory.data_end() })
     }
 
     fn compile(
         &self,
-        variant: Variant,
+        variant: ModuleVariant,
         wasm: &[u8],
         resources: &JobResources,
-        stop: &Stop,
+        cancel_token: &CancelToken,
     ) -> Result<(), Fault> {
-        let Variant { digest, is_profiled } = variant;
+        let ModuleVariant { digest, is_profiled } = variant;
         if Digest::of(wasm) != digest {
             return Err(internal(format!("the bytes given for module {digest} are not its own")));
         }
         let _ = self.prune();
 
-        const DOING: &str = "write to the compile cache";
-        let create = || NamedTempFile::new_in(&self.folder).map_err(io(DOING));
+        const OPERATION: &str = "write to the compile cache";
+        let create = || NamedTempFile::new_in(&self.folder).map_err(io(OPERATION));
         let (mut source, mut compiled) = (create()?, create()?);
-        compiler::compile(wasm, is_profiled, compiled.as_file(), &self.limits, resources, stop)?;
-        let code = fs::read(compiled.path()).map_err(io(DOING))?;
-        compiled.write_all(&seal(digest, &code)).map_err(io(DOING))?;
-        source.write_all(wasm).map_err(io(DOING))?;
-        compiled.persist(self.compiled_path(variant)).map_err(io(DOING))?;
-        source.persist(self.path(digest, "wasm")).map_err(io(DOING))?;
+        compiler::compile(
+            wasm,
+            is_profiled,
+            compiled.as_file(),
+            &self.limits,
+            resources,
+            cancel_token,
+        )?;
+        let code = fs::read(compiled.path()).map_err(io(OPERATION))?;
+        compiled.write_all(&checksum(digest, &code)).map_err(io(OPERATION))?;
+        source.write_all(wasm).map_err(io(OPERATION))?;
+        compiled.persist(self.compiled_path(variant)).map_err(io(OPERATION))?;
+        source.persist(self.path(digest, "wasm")).map_err(io(OPERATION))?;
         Ok(())
     }
 
     /// Lets one thread of one process compile a module while the others wait for it.
-    fn lock(&self, digest: Digest, stop: &Stop) -> Result<File, Fault> {
-        const DOING: &str = "lock the compile cache";
-        make_private(&self.folder)?;
-        let file = File::create(self.path(digest, "lock")).map_err(io(DOING))?;
+    fn lock(&self, digest: Digest, cancel_token: &CancelToken) -> Result<File, Fault> {
+        const OPERATION: &str = "lock the compile cache";
+        ensure_private_folder(&self.folder)?;
+        let file = File::create(self.path(digest, "lock")).map_err(io(OPERATION))?;
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(file),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(POLL),
-                Err(TryLockError::Error(error)) => return Err(io(DOING)(error)),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(POLL_INTERVAL),
+                Err(TryLockError::Error(error)) => return Err(io(OPERATION)(error)),
             }
-            stop.check()?;
+            cancel_token.check()?;
         }
     }
 
@@ -187,30 +198,30 @@ impl Programs {
         let mut total = 0;
         for (age, bytes, path) in files {
             total += bytes;
-            if total > KEPT_ON_DISK && age > SPARED {
+            if total > MAX_BYTES_ON_DISK && age > MIN_AGE_TO_PRUNE {
                 fs::remove_file(path)?;
             }
         }
         Ok(())
     }
 
-    fn compiled_path(&self, variant: Variant) -> PathBuf {
+    fn compiled_path(&self, variant: ModuleVariant) -> PathBuf {
         let mark = if variant.is_profiled { ".profiled" } else { "" };
         self.path(variant.digest, &format!("{:016x}{mark}.cwasm", self.engine_version))
     }
 
-    fn path(&self, digest: Digest, ending: &str) -> PathBuf {
-        self.folder.join(format!("{digest}.{ending}"))
+    fn path(&self, digest: Digest, extension: &str) -> PathBuf {
+        self.folder.join(format!("{digest}.{extension}"))
     }
 }
 
-/// Follows a module's machine code in its file.
-fn seal(digest: Digest, code: &[u8]) -> [u8; 8] {
+/// The checksum that is appended to a module's machine code in its file.
+fn checksum(digest: Digest, code: &[u8]) -> [u8; 8] {
     xxh3_64_with_seed(code, xxh3_64(&digest.0)).to_le_bytes()
 }
 
 /// Whoever can write to the cache can run code outside the sandbox.
-fn make_private(folder: &Path) -> Result<(), Fault> {
+fn ensure_private_folder(folder: &Path) -> Result<(), Fault> {
     let shown = folder.display();
     let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
     let metadata = made

@@ -1,4 +1,4 @@
-//! Everything that can be known against a module without compiling it.
+//! The checks that can reject a module without compiling it.
 
 use wasmparser::types::{EntityType, TypesRef};
 use wasmparser::{ElementItems, Parser, Payload, ValType, Validator};
@@ -7,15 +7,15 @@ use wisk_abi::{Fault, FaultCode, IMPORT_MODULE, TASK_EXPORT};
 use super::{invalid, rewrite};
 use crate::Limits;
 use crate::fault::over_limit;
-use crate::limits::mib;
+use crate::limits::mib_to_bytes;
 use crate::sandbox::{FEATURES, MAIN_EXPORT, imports};
 
-/// Each is copied into every task, and Rust's modules have one.
-const MOST_GLOBALS: u32 = 10_000;
-/// Each takes the host at least a page, and Rust's modules have two.
-const MOST_DATA_SEGMENTS: u32 = 10_000;
+/// Each global is copied into every task. A module built from Rust has one.
+const MAX_GLOBALS: u32 = 10_000;
+/// Each data segment costs the host at least a page. A module built from Rust has two.
+const MAX_DATA_SEGMENTS: u32 = 10_000;
 
-/// Only for the child process: validation can take a thousand times a module's size.
+/// Call this only in the child process: validation can take a thousand times a module's size.
 pub(super) fn check_contents(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
     if Parser::is_component(wasm) {
         return Err(invalid("it is a component; build it for wasm32-wasip1"));
@@ -33,8 +33,8 @@ pub(super) fn check_contents(wasm: &[u8], limits: &Limits) -> Result<(), Fault> 
     if types.memory_count() != 1 {
         return Err(invalid("it has no memory"));
     }
-    if types.global_count() > MOST_GLOBALS {
-        return Err(invalid(format!("it has more than {MOST_GLOBALS} globals")));
+    if types.global_count() > MAX_GLOBALS {
+        return Err(invalid(format!("it has more than {MAX_GLOBALS} globals")));
     }
     let declared = (0..types.table_count()).map(|table| types.table_at(table).initial).sum();
     let elements = check_sections(wasm)?.max(declared);
@@ -50,17 +50,15 @@ pub(super) fn check_contents(wasm: &[u8], limits: &Limits) -> Result<(), Fault> 
     rewrite::initial_memory(wasm).map(drop)
 }
 
-/// Returns the items of all element segments, which every instance pays for as it does for tables.
+/// Returns the number of items in all element segments. They cost every instance memory, as tables do.
 fn check_sections(wasm: &[u8]) -> Result<u64, Fault> {
     let mut items = 0;
     for payload in Parser::new(0).parse_all(wasm) {
         match payload.map_err(invalid)? {
-            // It would run again in every task, before the snapshot is in place.
+            // A start function would run again in every task, before the snapshot is in place.
             Payload::StartSection { .. } => return Err(invalid("it has a start section")),
-            Payload::DataSection(segments) if segments.count() > MOST_DATA_SEGMENTS => {
-                return Err(invalid(format!(
-                    "it has more than {MOST_DATA_SEGMENTS} data segments"
-                )));
+            Payload::DataSection(segments) if segments.count() > MAX_DATA_SEGMENTS => {
+                return Err(invalid(format!("it has more than {MAX_DATA_SEGMENTS} data segments")));
             }
             Payload::ElementSection(segments) => {
                 for segment in segments {
@@ -77,7 +75,7 @@ fn check_sections(wasm: &[u8]) -> Result<u64, Fault> {
 }
 
 pub(super) fn check_size(wasm: &[u8], limits: &Limits) -> Result<(), Fault> {
-    if wasm.len() as u64 > mib(limits.module_mb) {
+    if wasm.len() as u64 > mib_to_bytes(limits.module_mb) {
         let what = format!("the module has {} bytes", wasm.len());
         return Err(over_limit(FaultCode::ModuleTooLarge, what, "module_mb", limits.module_mb));
     }

@@ -1,4 +1,4 @@
-//! Modules: their names, the checks that they must pass, and compiling them.
+//! Checking, rewriting and compiling modules, and caching the result.
 
 mod cache;
 mod check;
@@ -8,51 +8,17 @@ mod sample_points;
 mod short_copy;
 
 use std::fmt;
-use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 use wisk_abi::{Fault, FaultCode};
 
-pub(crate) use cache::Programs;
+pub(crate) use cache::ModuleCache;
 pub use compiler::{COMPILER_ARGUMENT, check_module, compiler_main};
 
-use crate::fault::storable;
-
-/// A module's SHA-256. Displays and parses as 64 hex digits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Digest(pub [u8; 32]);
-
-impl Digest {
-    pub fn of(wasm: &[u8]) -> Self {
-        Self(Sha256::digest(wasm).into())
-    }
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&hex::encode(self.0))
-    }
-}
-
-impl FromStr for Digest {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut bytes = [0; 32];
-        hex::decode_to_slice(text, &mut bytes).map_err(|_| "a digest is 64 hex digits")?;
-        Ok(Self(bytes))
-    }
-}
-
-/// One of the two ways in which a module is compiled.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Variant {
-    pub digest: Digest,
-    /// With [`sample_points`].
-    pub is_profiled: bool,
-}
+use crate::fault::sanitize_for_storage;
 
 fn invalid(why: impl fmt::Display) -> Fault {
-    Fault::new(FaultCode::InvalidModule, storable(&format!("the module cannot run: {why:#}"), 2000))
+    Fault::new(
+        FaultCode::InvalidModule,
+        sanitize_for_storage(&format!("the module cannot run: {why:#}"), 2000),
+    )
 }

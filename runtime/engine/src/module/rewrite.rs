@@ -13,19 +13,19 @@ use wisk_abi::Fault;
 use super::{invalid, short_copy};
 
 /// A function with more code than this can be stopped after each of its calls too.
-const LONG_FUNCTION: usize = 8 << 10;
-/// One with more code or more locals than these keeps its copies, to stay within wasm's limits.
-const MOST_BYTES_TO_INLINE: usize = 32 << 10;
-const MOST_LOCALS_TO_INLINE: u32 = 32_000;
-/// A copy or fill of a constant length up to this is no longer than other instructions.
-const QUICK_COPY: i32 = 256;
+const LONG_FUNCTION_BYTES: usize = 8 << 10;
+/// A function with more code or locals than these gets no inlined copies, to stay within wasm's limits.
+const MAX_BYTES_TO_INLINE: usize = 32 << 10;
+const MAX_LOCALS_TO_INLINE: u32 = 32_000;
+/// A copy or fill of a constant length up to this is as quick as other instructions, so it needs no poll.
+const MAX_QUICK_COPY_BYTES: i32 = 256;
 const UNREACHABLE: u8 = 0x00;
 
 /// What a module's memory holds before it runs.
 #[derive(Default)]
 pub(super) struct InitialMemory<'a> {
     pub bytes: u64,
-    /// Each with its address, in the order to apply them.
+    /// Each data segment with its address, in the order to apply them.
     pub segments: Vec<(u64, &'a [u8])>,
 }
 
@@ -39,7 +39,7 @@ impl InitialMemory<'_> {
 
 /// Exports the memory and the mutable globals, and empties the data segments: a snapshot takes
 /// their place, so copying them into each instance would be wasted.
-pub(super) fn for_sandboxes(wasm: &[u8]) -> Result<Vec<u8>, Fault> {
+pub(super) fn rewrite_module(wasm: &[u8]) -> Result<Vec<u8>, Fault> {
     let (_, instrumented) = Wizer::new().instrument(wasm).map_err(invalid)?;
     let mut module = Module::new();
     let mut parameters = parameter_counts(&instrumented).map_err(invalid)?.into_iter();
@@ -61,7 +61,11 @@ pub(super) fn for_sandboxes(wasm: &[u8]) -> Result<Vec<u8>, Fault> {
                 let mut code = CodeSection::new();
                 for body in CodeSectionReader::new(reader).map_err(invalid)? {
                     let parameters = parameters.next().unwrap_or_default();
-                    code.raw(&body.and_then(|body| rewritten(&body, parameters)).map_err(invalid)?);
+                    code.raw(
+                        &body
+                            .and_then(|body| rewrite_function(&body, parameters))
+                            .map_err(invalid)?,
+                    );
                 }
                 module.section(&code);
             }
@@ -75,7 +79,7 @@ pub(super) fn for_sandboxes(wasm: &[u8]) -> Result<Vec<u8>, Fault> {
     Ok(module.finish())
 }
 
-/// For each function that the module defines.
+/// The number of parameters of each function that the module defines.
 fn parameter_counts(wasm: &[u8]) -> wasmparser::Result<Vec<u32>> {
     let mut by_type = Vec::new();
     for payload in Parser::new(0).parse_all(wasm) {
@@ -95,15 +99,16 @@ fn parameter_counts(wasm: &[u8]) -> wasmparser::Result<Vec<u32>> {
     Ok(Vec::new())
 }
 
-/// Adds polls, so that the time between two is bounded: where the function and each loop begin, and
-/// after what takes time by its operands. A deep recursion could run for hours in long code on its
-/// way back out, so that polls after its calls too. Also puts [`short_copy`] in place of copies.
-fn rewritten(body: &FunctionBody, parameters: u32) -> wasmparser::Result<Vec<u8>> {
+/// Adds polls, so that the time between two is bounded: at the start of the function and of each
+/// loop, and after each instruction whose time depends on its operands. A long function also polls
+/// after its calls, since a deep recursion could otherwise run for hours while it returns. Also
+/// replaces `memory.copy` with [`short_copy`].
+fn rewrite_function(body: &FunctionBody, parameters: u32) -> wasmparser::Result<Vec<u8>> {
     let (bytes, start) = (body.as_bytes(), body.range().start);
     let (groups, mut operators) = (body.get_locals_reader()?, body.get_operators_reader()?);
     let (group_count, first_group) = (groups.get_count(), groups.original_position() - start);
     let locals = groups.into_iter().try_fold(parameters, |sum, group| Ok(sum + group?.0))?;
-    let inlines_copies = bytes.len() <= MOST_BYTES_TO_INLINE && locals <= MOST_LOCALS_TO_INLINE;
+    let inlines_copies = bytes.len() <= MAX_BYTES_TO_INLINE && locals <= MAX_LOCALS_TO_INLINE;
 
     let mut code = Vec::with_capacity(bytes.len());
     let mut copied = operators.original_position() - start;
@@ -119,15 +124,17 @@ fn rewritten(body: &FunctionBody, parameters: u32) -> wasmparser::Result<Vec<u8>
         // Many calls in Rust's code are panics, after which nothing runs.
         if needs_poll && bytes[at] != UNREACHABLE {
             code.extend_from_slice(&bytes[copied..at]);
-            poll(&mut code);
+            emit_poll(&mut code);
             copied = at;
         }
         let operator = operators.read()?;
         needs_poll = match operator {
-            Operator::Call { .. } | Operator::CallIndirect { .. } => bytes.len() > LONG_FUNCTION,
+            Operator::Call { .. } | Operator::CallIndirect { .. } => {
+                bytes.len() > LONG_FUNCTION_BYTES
+            }
             Operator::MemoryCopy { .. } if inlines_copies && !is_quick => {
                 code.extend_from_slice(&bytes[copied..at]);
-                short_copy::copy(&mut code, locals, poll);
+                short_copy::copy(&mut code, locals, emit_poll);
                 copied = operators.original_position() - start;
                 false
             }
@@ -141,14 +148,14 @@ fn rewritten(body: &FunctionBody, parameters: u32) -> wasmparser::Result<Vec<u8>
             | Operator::TableInit { .. } => true,
             _ => false,
         };
-        is_quick = matches!(operator, Operator::I32Const { value: 0..=QUICK_COPY });
+        is_quick = matches!(operator, Operator::I32Const { value: 0..=MAX_QUICK_COPY_BYTES });
     }
     code.extend_from_slice(&bytes[copied..]);
     Ok(code)
 }
 
 /// Reads the byte at 4 GiB, on the poll page. The read is atomic so that no compiler may drop it.
-fn poll(code: &mut Vec<u8>) {
+fn emit_poll(code: &mut Vec<u8>) {
     let past_the_end = MemArg { offset: 1, align: 0, memory_index: 0 };
     InstructionSink::new(code).i32_const(-1).i32_atomic_load8_u(past_the_end).drop();
 }
@@ -197,7 +204,7 @@ mod tests {
     /// The size of the machine code for a function that repeats `code`.
     fn compiled_bytes(code: &str, times: usize) -> usize {
         let text = format!("(module (memory 1) (func (export \"f\") {}))", code.repeat(times));
-        let wasm = super::for_sandboxes(&wat::parse_str(text).unwrap()).unwrap();
+        let wasm = super::rewrite_module(&wat::parse_str(text).unwrap()).unwrap();
         let engine = wasm_engine(&Limits::default()).unwrap();
         let module = wasmtime::Module::new(&engine, wasm).unwrap();
         module.functions().map(|function| function.len).sum()

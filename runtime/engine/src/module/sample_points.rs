@@ -18,7 +18,7 @@ use wasmparser::{
 use wisk_abi::Fault;
 
 use super::invalid;
-use crate::sandbox::{CLOCK_IMPORT, MOST_TICKS, PROFILER_MODULE, SAMPLE_IMPORT, SamplePoint};
+use crate::sandbox::{CLOCK_IMPORT, MAX_TICKS, PROFILER_MODULE, SAMPLE_IMPORT, SamplePoint};
 
 /// The two imports that are added come first, so the module's own functions and memory move up by one.
 const SAMPLE_FUNCTION: u32 = 0;
@@ -36,10 +36,10 @@ struct SamplePoints {
 
 type Result<T> = std::result::Result<T, reencode::Error>;
 
-pub(super) fn add_to(wasm: Vec<u8>) -> std::result::Result<Vec<u8>, Fault> {
+pub(super) fn instrument(wasm: Vec<u8>) -> std::result::Result<Vec<u8>, Fault> {
     let (mut points, mut module) = (SamplePoints::default(), Module::new());
     points.parse_core_module(&mut module, Parser::new(0), &wasm).map_err(invalid)?;
-    // No compiler's output lacks these, and without imports a module can have no task.
+    // Every compiler's output has imports and globals. A module without imports has no task to sample.
     if points.imports.is_empty() || points.last_tick.is_none() {
         return Ok(wasm);
     }
@@ -61,9 +61,9 @@ impl Reencode for SamplePoints {
     fn parse_type_section(
         &mut self,
         types: &mut TypeSection,
-        own: TypeSectionReader,
+        section: TypeSectionReader,
     ) -> Result<()> {
-        utils::parse_type_section(self, types, own)?;
+        utils::parse_type_section(self, types, section)?;
         self.sample_type = types.len();
         types.ty().function([ValType::I32], [ValType::I32]);
         Ok(())
@@ -72,11 +72,11 @@ impl Reencode for SamplePoints {
     fn parse_import_section(
         &mut self,
         imports: &mut ImportSection,
-        own: ImportSectionReader,
+        section: ImportSectionReader,
     ) -> Result<()> {
         let clock = MemoryType {
             minimum: 0,
-            maximum: Some(MOST_TICKS),
+            maximum: Some(MAX_TICKS),
             memory64: false,
             shared: true,
             page_size_log2: Some(0),
@@ -84,19 +84,19 @@ impl Reencode for SamplePoints {
         imports.import(PROFILER_MODULE, SAMPLE_IMPORT, EntityType::Function(self.sample_type));
         imports.import(PROFILER_MODULE, CLOCK_IMPORT, clock);
         // The module has been checked, so it imports only functions.
-        for import in own.clone().into_imports() {
+        for import in section.clone().into_imports() {
             let import = import?;
             self.imports.push(SamplePoint::after_import(import.module, import.name));
         }
-        utils::parse_import_section(self, imports, own)
+        utils::parse_import_section(self, imports, section)
     }
 
     fn parse_global_section(
         &mut self,
         globals: &mut GlobalSection,
-        own: GlobalSectionReader,
+        section: GlobalSectionReader,
     ) -> Result<()> {
-        utils::parse_global_section(self, globals, own)?;
+        utils::parse_global_section(self, globals, section)?;
         self.last_tick = Some(globals.len());
         let kind = GlobalType { val_type: ValType::I32, mutable: true, shared: false };
         globals.global(kind, &ConstExpr::i32_const(0));
@@ -108,8 +108,9 @@ impl Reencode for SamplePoints {
         let mut operators = body.get_operators_reader()?;
         let last_tick = self.last_tick.unwrap_or_default();
         let mut hints = Vec::new();
-        let mut add =
-            |function: &mut Function, point| hints.push(check(function, last_tick, point));
+        let mut add = |function: &mut Function, point| {
+            hints.push(emit_clock_check(function, last_tick, point))
+        };
         add(&mut function, SamplePoint::Entry);
         while !operators.eof() {
             let operator = operators.read()?;
@@ -139,18 +140,18 @@ impl Reencode for SamplePoints {
     fn parse_custom_section(
         &mut self,
         module: &mut Module,
-        own: CustomSectionReader,
+        section: CustomSectionReader,
     ) -> Result<()> {
-        if own.name() == "name" {
+        if section.name() == "name" {
             // wasmtime too ignores names that cannot be read.
-            let _ = utils::parse_custom_section(self, module, own);
+            let _ = utils::parse_custom_section(self, module, section);
         }
         Ok(())
     }
 }
 
-/// Returns the hint that the branch is seldom taken, so that its call costs the usual path little.
-fn check(function: &mut Function, last_tick: u32, point: SamplePoint) -> BranchHint {
+/// Returns a hint that the branch is seldom taken, so that the call in it does not slow the usual path.
+fn emit_clock_check(function: &mut Function, last_tick: u32, point: SamplePoint) -> BranchHint {
     function.instructions().memory_size(CLOCK_MEMORY).global_get(last_tick).i32_ne();
     let hint = BranchHint { branch_func_offset: function.byte_len() as u32, branch_hint_value: 0 };
     let mut sink = function.instructions();

@@ -8,8 +8,8 @@ pub(super) const LOCALS: u32 = 4;
 
 const UNALIGNED: MemArg = MemArg { offset: 0, align: 0, memory_index: 0 };
 
-/// Adds what `memory.copy` does, using the locals from `first_local` on. `after_call` adds what
-/// follows a copy that the host has made.
+/// Emits code that does what `memory.copy` does, using the locals from `first_local` on.
+/// `after_call` emits the code that follows a long copy, which the host still makes.
 ///
 /// Each short case moves pieces that may overlap, so that one case serves many lengths. It loads
 /// all of them before it stores any, since the source and the target may overlap too.
@@ -17,8 +17,8 @@ pub(super) fn copy(code: &mut Vec<u8>, first_local: u32, after_call: impl Fn(&mu
     let [target, source, length, middle] = [0, 1, 2, 3].map(|index| first_local + index);
     let mut sink = InstructionSink::new(code);
     sink.local_set(length).local_set(source).local_set(target);
-    let if_between = |sink: &mut InstructionSink, least: i32, most: i32| {
-        sink.local_get(length).i32_const(least).i32_sub().i32_const(most - least).i32_le_u();
+    let if_between = |sink: &mut InstructionSink, min: i32, max: i32| {
+        sink.local_get(length).i32_const(min).i32_sub().i32_const(max - min).i32_le_u();
         sink.if_(BlockType::Empty);
     };
     let start = |_: &mut InstructionSink| {};

@@ -9,32 +9,35 @@ use wisk_abi::{Fault, ShuffleId};
 use crate::scheduler::BlockRef;
 
 /// Each shuffle's blocks, in map order.
-pub(crate) type Locations = Vec<(ShuffleId, Vec<BlockRef>)>;
+pub(crate) type ShuffleLocations = Vec<(ShuffleId, Vec<BlockRef>)>;
 
-/// A list this short costs less to repeat than to ask for.
-const MOST_INLINE_BLOCKS: usize = 64;
-/// The stages that a worker is likely to run at once.
-const MOST_CACHED: usize = 16;
+/// A list this short is sent with each task, which costs less than fetching it.
+const MAX_INLINE_BLOCKS: usize = 64;
+/// About how many stages a worker may run at once.
+const MAX_CACHED_LISTS: usize = 16;
 
-/// Beside the driver: the lists that running tasks name by a number.
+/// On the driver's worker: the lists that running tasks refer to by number.
 #[derive(Default)]
-pub(crate) struct PublishedLocations(Mutex<Published>);
+pub(crate) struct PublishedLocations(Mutex<PublishedLists>);
 
 #[derive(Default)]
-struct Published {
+struct PublishedLists {
     last: u64,
-    lists: Vec<(u64, Weak<Locations>)>,
+    lists: Vec<(u64, Weak<ShuffleLocations>)>,
 }
 
 impl PublishedLocations {
-    /// Takes a long list out of a task, and returns it with its number. The number holds for as long
-    /// as the list is kept.
-    pub(super) fn take_from(&self, task: &mut Arc<Locations>) -> Option<(u64, Arc<Locations>)> {
-        if task.iter().map(|(_, blocks)| blocks.len()).sum::<usize>() <= MOST_INLINE_BLOCKS {
+    /// Takes a long list out of a task, and returns it with its number. The number stays valid for
+    /// as long as the caller keeps the list.
+    pub fn take_from(
+        &self,
+        task: &mut Arc<ShuffleLocations>,
+    ) -> Option<(u64, Arc<ShuffleLocations>)> {
+        if task.iter().map(|(_, blocks)| blocks.len()).sum::<usize>() <= MAX_INLINE_BLOCKS {
             return None;
         }
         let locations = std::mem::take(task);
-        let Published { last, lists } = &mut *self.0.lock();
+        let PublishedLists { last, lists } = &mut *self.0.lock();
         let known = lists.iter().find(|(_, list)| list.as_ptr() == Arc::as_ptr(&locations));
         let number = known.map(|(number, _)| *number).unwrap_or_else(|| {
             *last += 1;
@@ -45,28 +48,28 @@ impl PublishedLocations {
         Some((number, locations))
     }
 
-    pub(super) fn get(&self, wanted: u64) -> Option<Arc<Locations>> {
+    pub fn get(&self, wanted: u64) -> Option<Arc<ShuffleLocations>> {
         self.0.lock().lists.iter().find(|(number, _)| *number == wanted)?.1.upgrade()
     }
 }
 
 /// On another worker: the lists that it has fetched, the latest first.
 #[derive(Default)]
-pub(super) struct CachedLocations(futures::lock::Mutex<VecDeque<(u64, Arc<Locations>)>>);
+pub(crate) struct CachedLocations(futures::lock::Mutex<VecDeque<(u64, Arc<ShuffleLocations>)>>);
 
 impl CachedLocations {
     pub async fn get(
         &self,
         wanted: u64,
-        fetch: impl Future<Output = Result<Arc<Locations>, Fault>>,
-    ) -> Result<Arc<Locations>, Fault> {
+        fetch: impl Future<Output = Result<Arc<ShuffleLocations>, Fault>>,
+    ) -> Result<Arc<ShuffleLocations>, Fault> {
         let mut lists = self.0.lock().await;
         if let Some((_, list)) = lists.iter().find(|(number, _)| *number == wanted) {
             return Ok(Arc::clone(list));
         }
         let list = fetch.await?;
         lists.push_front((wanted, Arc::clone(&list)));
-        lists.truncate(MOST_CACHED);
+        lists.truncate(MAX_CACHED_LISTS);
         Ok(list)
     }
 }

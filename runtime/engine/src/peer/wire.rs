@@ -1,6 +1,6 @@
 //! The messages between engines, and their encoding.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,14 +10,13 @@ use serde::{Deserialize, Serialize};
 use wisk_abi::{Fault, FaultCode, JobInfo};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::block_copy::BlockPiece;
-use super::relay::{Received, Relayed};
-use super::shuffle_locations::Locations;
-use crate::blocks::{BlockId, Kind, Made};
-use crate::executor::{Batch, Report, Task};
+use super::relay::{LogAck, RelayedOutput};
+use super::shuffle_locations::ShuffleLocations;
+use crate::blocks::{BlockId, BlockKind, StoredBlock};
 use crate::fault::internal;
-use crate::sandbox::Manifest;
-use crate::scheduler::RunId;
+use crate::sandbox::SnapshotManifest;
+use crate::scheduler::TaskRunId;
+use crate::task::{TaskCompletion, TaskDescription};
 use crate::{AttemptId, JobSpec, Member};
 
 /// The first byte of every message. Workers of different versions do not share a job's tasks.
@@ -25,95 +24,95 @@ use crate::{AttemptId, JobSpec, Member};
 const VERSION: u8 = 6;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Envelope {
-    /// The worker meant, which may not be the one that now has its address.
+pub(crate) struct Envelope {
+    /// The id of the intended worker. Another worker may have taken over its address.
     pub to: String,
     pub attempt: AttemptId,
-    pub request: Request,
+    pub request: PeerRequest,
 }
 
-pub(crate) trait Message: Send + 'static {
+pub(crate) trait PeerMessage: Send + 'static {
     type Reply: Serialize + DeserializeOwned + Send + 'static;
-    fn into_request(self) -> Request;
+    fn into_request(self) -> PeerRequest;
 }
 
 macro_rules! messages {
     ($($message:ident -> $reply:ty,)+) => {
         #[derive(Serialize, Deserialize)]
-        pub(crate) enum Request {
+        pub(crate) enum PeerRequest {
             $($message($message),)+
         }
 
-        $(impl Message for $message {
+        $(impl PeerMessage for $message {
             type Reply = $reply;
 
-            fn into_request(self) -> Request {
-                Request::$message(self)
+            fn into_request(self) -> PeerRequest {
+                PeerRequest::$message(self)
             }
         })+
     };
 }
 
 messages! {
-    Enlist -> Enlisted,
-    Launch -> (Report, Relayed),
+    RegisterAttempt -> AttemptRegistered,
+    LaunchTask -> (TaskCompletion, RelayedOutput),
     Ping -> Pong,
-    Free -> (),
-    End -> Relayed,
+    FreeBlocks -> (),
+    EndAttempt -> RelayedOutput,
     GetModule -> Payload,
     GetFile -> Payload,
-    GetLocations -> Arc<Locations>,
-    GetManifest -> Manifest,
+    GetLocations -> Arc<ShuffleLocations>,
+    GetManifest -> SnapshotManifest,
     GetChunks -> Payload,
-    Fetch -> Option<Batch>,
+    FetchBlocks -> Option<FrameBatch>,
     CopyBlocks -> Vec<BlockId>,
     GetBlock -> Option<BlockPiece>,
 }
 
 /// From a driver: get ready to run this attempt's tasks.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Enlist {
+pub(crate) struct RegisterAttempt {
     pub spec: Box<JobSpec>,
     pub info: JobInfo,
     pub driver: Member,
-    /// Those of the job's earlier attempts that are still wanted. Any others are freed.
-    pub earlier_blocks: Vec<Made>,
+    /// The blocks of the job's earlier attempts that are still wanted. Any others are freed.
+    pub earlier_blocks: Vec<StoredBlock>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Enlisted {
+pub(crate) struct AttemptRegistered {
     /// How many tasks other jobs have there.
     pub other_tasks: u32,
-    /// Those of the wanted blocks that it has.
+    /// The wanted blocks that the worker still has.
     pub earlier_blocks: HashSet<BlockId>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Launch {
-    pub task: Task,
+pub(crate) struct LaunchTask {
+    pub task: TaskDescription,
     /// Stands for the task's shuffle blocks, if they are many; see [`GetLocations`].
     pub locations: Option<u64>,
-    pub received: Received,
+    pub received: LogAck,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Ping(pub Received);
+pub(crate) struct Ping(pub LogAck);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Pong {
     /// The runs that have started, and the time since each did.
-    pub started: Vec<(RunId, Duration)>,
+    pub started: Vec<(TaskRunId, Duration)>,
     /// How many tasks other jobs have there.
     pub other_tasks: u32,
-    pub relayed: Relayed,
+    pub relayed: RelayedOutput,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Free(pub Vec<BlockId>);
+pub(crate) struct FreeBlocks(pub Vec<BlockId>);
 
 /// From a driver: stop the attempt's tasks and free its blocks or retain them for the next.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct End {
+pub(crate) struct EndAttempt {
     pub retain_blocks: bool,
 }
 
@@ -121,7 +120,7 @@ pub(crate) struct End {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CopyBlocks {
     pub from: Member,
-    pub blocks: Vec<(BlockId, Kind)>,
+    pub blocks: Vec<(BlockId, BlockKind)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -158,16 +157,34 @@ pub(crate) struct GetChunks {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Fetch {
+pub(crate) struct FetchBlocks {
     pub blocks: Vec<BlockId>,
     pub channel: u32,
-    /// Of the first block.
+    /// How many frames of the first block to skip.
     pub skip_frames: usize,
     pub max_bytes: usize,
     pub compress: bool,
 }
 
-/// Bytes in bulk, compressed if that saved enough to be worth undoing.
+/// Frames of successive blocks.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FrameBatch {
+    /// The length of each frame. A 0 ends each block.
+    pub lens: VecDeque<u32>,
+    pub bytes: Payload,
+}
+
+/// Successive frames of a block.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct BlockPiece {
+    /// The channel and length of each frame.
+    pub frames: Vec<(u32, u32)>,
+    pub bytes: Payload,
+    /// The block's checksum, present only in its last piece.
+    pub checksum: Option<u64>,
+}
+
+/// Bulk data, compressed if that saves enough to be worth decompressing.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Payload {
     is_compressed: bool,
@@ -193,13 +210,13 @@ impl Payload {
 }
 
 /// The version, the message, and a checksum of both.
-pub(super) fn encode(message: &impl Serialize) -> Result<Bytes, Fault> {
+pub(crate) fn encode(message: &impl Serialize) -> Result<Bytes, Fault> {
     let mut bytes = postcard::to_extend(message, vec![VERSION]).map_err(internal)?;
     bytes.extend(xxh3_64(&bytes).to_le_bytes());
     Ok(bytes.into())
 }
 
-pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Fault> {
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Fault> {
     match bytes.split_last_chunk() {
         Some((checked @ [VERSION, message @ ..], sum))
             if xxh3_64(checked).to_le_bytes() == *sum =>

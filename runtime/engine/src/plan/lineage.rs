@@ -4,51 +4,51 @@ use std::collections::HashMap;
 
 use wisk_abi::{Dependency, Fault, FaultCode, Narrow, Node, RddId, ShuffleId};
 
-use super::{label, malformed};
+use super::{malformed, sanitize_label};
 use crate::Limits;
 use crate::fault::over_limit;
 
-pub(crate) struct Rdd {
+pub(crate) struct PlannedRdd {
     pub id: RddId,
     pub operator: String,
     pub site: String,
     pub partitions: u32,
     pub cached: bool,
-    /// Whether it is cached, or computed in the same task from one that is.
+    /// Whether the RDD is cached, or is computed in the same task from one that is.
     pub reaches_cache: bool,
     /// Each parent's index, which is below this RDD's own.
-    pub(super) parents: Vec<(usize, Edge)>,
+    pub(super) parents: Vec<(usize, DependencyKind)>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Edge {
+pub(super) enum DependencyKind {
     Narrow(Narrow),
     Shuffle(ShuffleId),
 }
 
-impl Rdd {
+impl PlannedRdd {
     pub fn narrow(&self) -> impl DoubleEndedIterator<Item = (usize, Narrow)> {
         self.parents.iter().filter_map(|&(parent, edge)| match edge {
-            Edge::Narrow(mapping) => Some((parent, mapping)),
-            Edge::Shuffle(_) => None,
+            DependencyKind::Narrow(mapping) => Some((parent, mapping)),
+            DependencyKind::Shuffle(_) => None,
         })
     }
 
     pub fn shuffles(&self) -> impl Iterator<Item = (usize, ShuffleId)> {
         self.parents.iter().filter_map(|&(parent, edge)| match edge {
-            Edge::Shuffle(shuffle) => Some((parent, shuffle)),
-            Edge::Narrow(_) => None,
+            DependencyKind::Shuffle(shuffle) => Some((parent, shuffle)),
+            DependencyKind::Narrow(_) => None,
         })
     }
 }
 
-pub(super) fn check(nodes: Vec<Node>, limits: &Limits) -> Result<Vec<Rdd>, Fault> {
+pub(super) fn check(nodes: Vec<Node>, limits: &Limits) -> Result<Vec<PlannedRdd>, Fault> {
     let mut indices = HashMap::with_capacity(nodes.len());
     let mut shuffles = HashMap::new();
     let mut depths: Vec<u64> = Vec::with_capacity(nodes.len());
-    let mut rdds: Vec<Rdd> = Vec::with_capacity(nodes.len());
+    let mut rdds: Vec<PlannedRdd> = Vec::with_capacity(nodes.len());
     for node in nodes {
-        let (operator, site) = (label(&node.operator), label(&node.site));
+        let (operator, site) = (sanitize_label(&node.operator), sanitize_label(&node.site));
         if u64::from(node.partitions) > limits.partitions {
             let what = format!("`{operator}` at {site} has {} partitions", node.partitions);
             return Err(over_limit(
@@ -62,14 +62,16 @@ pub(super) fn check(nodes: Vec<Node>, limits: &Limits) -> Result<Vec<Rdd>, Fault
         let mut parents = Vec::with_capacity(node.dependencies.len());
         for dependency in node.dependencies {
             let (parent, edge) = match dependency {
-                Dependency::Narrow { parent, mapping } => (parent, Edge::Narrow(mapping)),
-                Dependency::Shuffle { parent, shuffle } => (parent, Edge::Shuffle(shuffle)),
+                Dependency::Narrow { parent, mapping } => (parent, DependencyKind::Narrow(mapping)),
+                Dependency::Shuffle { parent, shuffle } => {
+                    (parent, DependencyKind::Shuffle(shuffle))
+                }
             };
             let parent: usize = *indices
                 .get(&parent)
                 .ok_or_else(|| malformed(format!("RDD {} is not before its child", parent.0)))?;
             let ends = (parent, node.partitions);
-            if let Edge::Shuffle(shuffle) = edge
+            if let DependencyKind::Shuffle(shuffle) = edge
                 && *shuffles.entry(shuffle).or_insert(ends) != ends
             {
                 return Err(malformed(format!("shuffle {} has two shapes", shuffle.0)));
@@ -89,7 +91,8 @@ pub(super) fn check(nodes: Vec<Node>, limits: &Limits) -> Result<Vec<Rdd>, Fault
         }
 
         let (id, partitions, cached) = (node.id, node.partitions, node.cached);
-        let mut rdd = Rdd { id, operator, site, partitions, cached, reaches_cache: false, parents };
+        let mut rdd =
+            PlannedRdd { id, operator, site, partitions, cached, reaches_cache: false, parents };
         rdd.reaches_cache = cached || rdd.narrow().any(|(parent, _)| rdds[parent].reaches_cache);
         depths.push(depth);
         rdds.push(rdd);

@@ -10,52 +10,52 @@ use std::collections::HashSet;
 use wisk_abi::{Action, CacheKey, Fault, FaultCode, RddId, ShuffleId};
 
 use crate::Limits;
-use crate::fault::{over_limit, storable};
-pub(crate) use lineage::Rdd;
+use crate::fault::{over_limit, sanitize_for_storage};
+pub(crate) use lineage::PlannedRdd;
 
-/// An index into [`Plan::stages`].
+/// An index into [`ActionPlan::stages`].
 pub(crate) type StageIndex = usize;
 
-/// An action's tasks may number this many times the limit on an RDD's partitions.
+/// An action may have this many times as many tasks as an RDD may have partitions.
 const TASKS_PER_PARTITION_LIMIT: u64 = 10;
 
 /// An action that has passed every check, so its indices can be trusted.
-pub(crate) struct Plan {
+pub(crate) struct ActionPlan {
     pub name: String,
     pub site: String,
     /// Parents first.
-    pub rdds: Vec<Rdd>,
+    pub rdds: Vec<PlannedRdd>,
     /// Depth first, left parent first, the result stage last.
-    pub stages: Vec<Stage>,
+    pub stages: Vec<PlannedStage>,
     /// The result stage's partitions, in the order of their results.
     pub partitions: Vec<u32>,
 }
 
-pub(crate) struct Stage {
-    /// Indices into [`Plan::rdds`], parents first. The last is the one that tasks compute.
+pub(crate) struct PlannedStage {
+    /// Indices into [`ActionPlan::rdds`], parents first. The last is the one that tasks compute.
     pub rdds: Vec<usize>,
-    /// What the stage writes, unless it is the result stage.
-    pub shuffle: Option<Shuffle>,
+    /// The shuffle that the stage writes, unless it is the result stage.
+    pub shuffle: Option<ShuffleDependency>,
     pub tasks: u32,
     pub parents: Vec<StageIndex>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Shuffle {
+pub(crate) struct ShuffleDependency {
     pub id: ShuffleId,
     pub reducers: u32,
 }
 
 /// Bounds the work of walking lineages, which a crafted plan could make astronomical.
-pub(crate) struct Steps(u32);
+pub(crate) struct StepBudget(u32);
 
-impl Default for Steps {
+impl Default for StepBudget {
     fn default() -> Self {
         Self(20_000_000)
     }
 }
 
-impl Steps {
+impl StepBudget {
     fn take(&mut self, count: usize) -> Result<(), Fault> {
         let left = u32::try_from(count).ok().and_then(|count| self.0.checked_sub(count));
         self.0 = left.ok_or_else(|| {
@@ -66,7 +66,7 @@ impl Steps {
     }
 }
 
-impl Plan {
+impl ActionPlan {
     pub fn new(action: Action, limits: &Limits) -> Result<Self, Fault> {
         let rdds = lineage::check(action.nodes, limits)?;
         let count = rdds.last().ok_or_else(|| malformed("it has no RDD"))?.partitions;
@@ -79,7 +79,7 @@ impl Plan {
             }
         }
 
-        let stages = stages::cut(&rdds, partitions.len() as u32)?;
+        let stages = stages::split_into_stages(&rdds, partitions.len() as u32)?;
         let tasks: u64 = stages.iter().map(|stage| u64::from(stage.tasks)).sum();
         if tasks > limits.partitions.saturating_mul(TASKS_PER_PARTITION_LIMIT) {
             let what = format!(
@@ -92,17 +92,24 @@ impl Plan {
                 limits.partitions,
             ));
         }
-        Ok(Self { name: label(&action.name), site: label(&action.site), rdds, stages, partitions })
+        Ok(Self {
+            name: sanitize_label(&action.name),
+            site: sanitize_label(&action.site),
+            rdds,
+            stages,
+            partitions,
+        })
     }
 
-    /// About what scheduling and reporting it take, which can be far more than its own size.
+    /// Estimates the memory needed to schedule and report the action, which can far exceed the plan's size.
     pub fn host_bytes(&self) -> u64 {
         const PER_STAGE: u64 = 1024;
         const PER_TASK: u64 = 128;
         const PER_BLOCK_READ: u64 = 16;
         const PER_OPERATOR: usize = 128;
-        let operator = |rdd: &Rdd| (PER_OPERATOR + rdd.operator.len() + rdd.site.len()) as u64;
-        let stage = |stage: &Stage| {
+        let operator =
+            |rdd: &PlannedRdd| (PER_OPERATOR + rdd.operator.len() + rdd.site.len()) as u64;
+        let stage = |stage: &PlannedStage| {
             let operators: u64 = stage.shown_rdds().map(|index| operator(&self.rdds[index])).sum();
             let blocks: u64 =
                 stage.parents.iter().map(|at| u64::from(self.stages[*at].tasks)).sum();
@@ -116,11 +123,11 @@ impl Plan {
     }
 
     /// The RDD that a stage's tasks compute.
-    pub fn last_rdd(&self, stage: StageIndex) -> &Rdd {
+    pub fn last_rdd(&self, stage: StageIndex) -> &PlannedRdd {
         &self.rdds[self.stages[stage].last()]
     }
 
-    /// The parents whose output a stage reads, given which RDDs are cached whole.
+    /// The parent stages whose output a stage reads, given which RDDs are fully cached.
     pub fn parents_read(
         &self,
         stage: StageIndex,
@@ -151,7 +158,7 @@ impl Plan {
         &self,
         stage: StageIndex,
         partition: u32,
-        steps: &mut Steps,
+        steps: &mut StepBudget,
         mut is_present: impl FnMut(CacheKey) -> bool,
     ) -> Result<(), Fault> {
         let last = self.stages[stage].last();
@@ -181,8 +188,8 @@ impl Plan {
     }
 }
 
-impl Stage {
-    /// Of a long pipeline, reports show only the two ends.
+impl PlannedStage {
+    /// The RDDs that reports show. For a long pipeline, those are only its two ends.
     pub fn shown_rdds(&self) -> impl Iterator<Item = usize> {
         const AT_EACH_END: usize = 16;
         let (head, rest) = self.rdds.split_at(self.rdds.len().min(AT_EACH_END));
@@ -194,8 +201,8 @@ impl Stage {
     }
 }
 
-fn label(text: &str) -> String {
-    storable(text, 200)
+fn sanitize_label(text: &str) -> String {
+    sanitize_for_storage(text, 200)
 }
 
 pub(crate) fn malformed(why: impl std::fmt::Display) -> Fault {

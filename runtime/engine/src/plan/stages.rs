@@ -4,21 +4,24 @@ use std::collections::{HashMap, HashSet};
 
 use wisk_abi::{Fault, ShuffleId};
 
-use super::lineage::Edge;
-use super::{Rdd, Shuffle, Stage, StageIndex, Steps};
+use super::lineage::DependencyKind;
+use super::{PlannedRdd, PlannedStage, ShuffleDependency, StageIndex, StepBudget};
 
 /// A stage whose parents are still being placed.
-struct Open {
-    stage: Stage,
+struct UnfinishedStage {
+    stage: PlannedStage,
     /// Each shuffle that it reads, with the RDD that feeds it, left first.
-    inputs: Vec<(usize, Shuffle)>,
+    inputs: Vec<(usize, ShuffleDependency)>,
 }
 
-pub(super) fn cut(rdds: &[Rdd], result_tasks: u32) -> Result<Vec<Stage>, Fault> {
-    let mut steps = Steps::default();
+pub(super) fn split_into_stages(
+    rdds: &[PlannedRdd],
+    result_tasks: u32,
+) -> Result<Vec<PlannedStage>, Fault> {
+    let mut steps = StepBudget::default();
     let mut stages = Vec::new();
     let mut placed: HashMap<ShuffleId, StageIndex> = HashMap::new();
-    let mut path = vec![gather(rdds, rdds.len() - 1, None, result_tasks, &mut steps)?];
+    let mut path = vec![collect_stage(rdds, rdds.len() - 1, None, result_tasks, &mut steps)?];
     while let Some(mut open) = path.pop() {
         match open.inputs.get(open.stage.parents.len()).copied() {
             Some((feeder, shuffle)) => {
@@ -27,7 +30,7 @@ pub(super) fn cut(rdds: &[Rdd], result_tasks: u32) -> Result<Vec<Stage>, Fault> 
                 path.push(open);
                 if parent.is_none() {
                     let tasks = rdds[feeder].partitions;
-                    path.push(gather(rdds, feeder, Some(shuffle), tasks, &mut steps)?);
+                    path.push(collect_stage(rdds, feeder, Some(shuffle), tasks, &mut steps)?);
                 }
             }
             None => {
@@ -39,18 +42,18 @@ pub(super) fn cut(rdds: &[Rdd], result_tasks: u32) -> Result<Vec<Stage>, Fault> 
     Ok(stages)
 }
 
-/// Collects what narrow dependencies join to `last`.
-fn gather(
-    rdds: &[Rdd],
+/// Builds the stage of `last` from all the RDDs that narrow dependencies join to it.
+fn collect_stage(
+    rdds: &[PlannedRdd],
     last: usize,
-    shuffle: Option<Shuffle>,
+    shuffle: Option<ShuffleDependency>,
     tasks: u32,
-    steps: &mut Steps,
-) -> Result<Open, Fault> {
+    steps: &mut StepBudget,
+) -> Result<UnfinishedStage, Fault> {
     let mut members = HashSet::new();
     let mut shuffles = HashSet::new();
     let mut inputs = Vec::new();
-    let mut pending: Vec<(usize, Option<Shuffle>)> = vec![(last, None)];
+    let mut pending: Vec<(usize, Option<ShuffleDependency>)> = vec![(last, None)];
     while let Some((index, through)) = pending.pop() {
         match through {
             Some(input) if shuffles.insert(input.id) => inputs.push((index, input)),
@@ -58,8 +61,10 @@ fn gather(
                 let rdd = &rdds[index];
                 steps.take(rdd.parents.len())?;
                 pending.extend(rdd.parents.iter().rev().map(|&(parent, edge)| match edge {
-                    Edge::Narrow(_) => (parent, None),
-                    Edge::Shuffle(id) => (parent, Some(Shuffle { id, reducers: rdd.partitions })),
+                    DependencyKind::Narrow(_) => (parent, None),
+                    DependencyKind::Shuffle(id) => {
+                        (parent, Some(ShuffleDependency { id, reducers: rdd.partitions }))
+                    }
                 }));
             }
             _ => {}
@@ -67,5 +72,8 @@ fn gather(
     }
     let mut members: Vec<usize> = members.into_iter().collect();
     members.sort_unstable();
-    Ok(Open { stage: Stage { rdds: members, shuffle, tasks, parents: Vec::new() }, inputs })
+    Ok(UnfinishedStage {
+        stage: PlannedStage { rdds: members, shuffle, tasks, parents: Vec::new() },
+        inputs,
+    })
 }

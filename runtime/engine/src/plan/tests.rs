@@ -2,17 +2,17 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use wisk_abi::{Action, Dependency, FaultCode, Narrow, Node, RddId, ShuffleId};
 
-use super::{Plan, Steps};
+use super::{ActionPlan, StepBudget};
 use crate::Limits;
 
 /// Builds lineages by hand. An RDD's id is its index.
 #[derive(Default, Clone)]
-pub(crate) struct Lineage {
+pub(crate) struct LineageBuilder {
     pub nodes: Vec<Node>,
     shuffles: u32,
 }
 
-impl Lineage {
+impl LineageBuilder {
     pub fn add(&mut self, partitions: u32, dependencies: Vec<Dependency>) -> RddId {
         let id = RddId(self.nodes.len() as u32);
         let (operator, site) = ("test".to_owned(), String::new());
@@ -46,8 +46,8 @@ impl Lineage {
         Action { nodes: self.nodes[..=last.0 as usize].to_vec(), ..Action::default() }
     }
 
-    pub fn plan(&self, last: RddId) -> Plan {
-        Plan::new(self.action(last), &Limits::default()).unwrap()
+    pub fn plan(&self, last: RddId) -> ActionPlan {
+        ActionPlan::new(self.action(last), &Limits::default()).unwrap()
     }
 }
 
@@ -56,8 +56,8 @@ pub(crate) fn narrow(parent: RddId, mapping: Narrow) -> Dependency {
 }
 
 /// Two inputs of 3 and 4 tasks, joined into 2.
-pub(crate) fn three_stage_join() -> Plan {
-    let mut lineage = Lineage::default();
+pub(crate) fn three_stage_join() -> ActionPlan {
+    let mut lineage = LineageBuilder::default();
     let left = lineage.source(3);
     let left = lineage.shuffled(left, 2);
     let (a, b) = (lineage.source(2), lineage.source(2));
@@ -67,12 +67,12 @@ pub(crate) fn three_stage_join() -> Plan {
     lineage.plan(joined)
 }
 
-fn shape(plan: &Plan) -> Vec<(u32, Vec<usize>)> {
+fn shape(plan: &ActionPlan) -> Vec<(u32, Vec<usize>)> {
     plan.stages.iter().map(|stage| (stage.tasks, stage.parents.clone())).collect()
 }
 
 fn refusal(action: Action) -> FaultCode {
-    Plan::new(action, &Limits::default()).err().unwrap().code
+    ActionPlan::new(action, &Limits::default()).err().unwrap().code
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn stages_come_depth_first_with_the_left_parent_first() {
 
 #[test]
 fn a_diamond_shares_its_shuffle() {
-    let mut lineage = Lineage::default();
+    let mut lineage = LineageBuilder::default();
     let source = lineage.source(3);
     let shared = lineage.shuffled(source, 2);
     let sides = vec![lineage.shuffle(shared), lineage.shuffle(shared)];
@@ -93,7 +93,7 @@ fn a_diamond_shares_its_shuffle() {
 
 #[test]
 fn nested_self_zips_are_walked_once() {
-    let mut lineage = Lineage::default();
+    let mut lineage = LineageBuilder::default();
     let mut rdd = lineage.source(2);
     lineage.cache(rdd);
     for _ in 0..200 {
@@ -104,13 +104,13 @@ fn nested_self_zips_are_walked_once() {
         visits += 1;
         false
     };
-    lineage.plan(rdd).walk_cached(0, 1, &mut Steps::default(), count).unwrap();
+    lineage.plan(rdd).walk_cached(0, 1, &mut StepBudget::default(), count).unwrap();
     assert_eq!(visits, 1);
 }
 
 #[test]
 fn a_chain_of_shuffles_plans_up_to_the_depth_limit() {
-    let mut lineage = Lineage::default();
+    let mut lineage = LineageBuilder::default();
     let mut rdd = lineage.source(1);
     for _ in 1..Limits::default().plan_depth {
         rdd = lineage.shuffled(rdd, 1);
@@ -122,7 +122,7 @@ fn a_chain_of_shuffles_plans_up_to_the_depth_limit() {
 
 #[test]
 fn a_whole_cached_rdd_hides_the_shuffles_behind_it() {
-    let mut lineage = Lineage::default();
+    let mut lineage = LineageBuilder::default();
     let source = lineage.source(3);
     let grouped = lineage.shuffled(source, 2);
     lineage.cache(grouped);
@@ -135,7 +135,7 @@ fn a_whole_cached_rdd_hides_the_shuffles_behind_it() {
 
 #[test]
 fn unsound_lineages_are_refused() {
-    let mut lineage = Lineage::default();
+    let mut lineage = LineageBuilder::default();
     let source = lineage.source(2);
     for partitions in [vec![2], vec![0, 0]] {
         let action = Action { partitions: Some(partitions), ..lineage.action(source) };
@@ -145,7 +145,7 @@ fn unsound_lineages_are_refused() {
     assert_eq!(refusal(lineage.action(cycle)), FaultCode::AbiMisuse);
     assert_eq!(refusal(Action::default()), FaultCode::AbiMisuse);
 
-    let mut lineage = Lineage::default();
+    let mut lineage = LineageBuilder::default();
     let huge = lineage.source(1_000_000_000);
     assert_eq!(refusal(lineage.action(huge)), FaultCode::PartitionLimit);
 }
@@ -185,12 +185,12 @@ proptest! {
         nodes in (1..8u32).prop_flat_map(|count| (0..count).map(any_node).collect::<Vec<_>>()),
     ) {
         let limits = Limits { partitions: 1000, ..Limits::default() };
-        if let Ok(plan) = Plan::new(Action { nodes, ..Action::default() }, &limits) {
+        if let Ok(plan) = ActionPlan::new(Action { nodes, ..Action::default() }, &limits) {
             for (index, stage) in plan.stages.iter().enumerate() {
                 prop_assert!(stage.parents.iter().all(|parent| *parent < index));
                 prop_assert_eq!(stage.shuffle.is_none(), index == plan.result_stage());
                 for partition in 0..stage.tasks {
-                    plan.walk_cached(index, partition, &mut Steps::default(), |key| {
+                    plan.walk_cached(index, partition, &mut StepBudget::default(), |key| {
                         assert!(key.partition < plan.rdds[key.rdd.0 as usize].partitions);
                         false
                     }).unwrap();

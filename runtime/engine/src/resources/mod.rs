@@ -1,4 +1,5 @@
-//! The owner of a worker's memory and task slots. It feeds [`Admission`] and carries out its decisions.
+//! The owner of a worker's memory and task slots. It sends events to the [`AdmissionController`],
+//! and carries out its decisions: it starts, pauses and resumes tasks.
 
 mod job;
 mod threads;
@@ -12,52 +13,55 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use wisk_abi::Fault;
 
-pub(crate) use job::{JobResources, SnapshotReservation};
+pub(crate) use job::JobResources;
 use threads::ThreadPool;
 
-use crate::admission::{Admission, Config, Decision, Event, JobKey, JobTerms, WorkId};
+use crate::admission::{
+    AdmissionConfig, AdmissionController, AdmissionDecision, AdmissionEvent, JobKey,
+    JobRequirements, WorkId,
+};
 use crate::fault::io;
-use crate::limits::mib;
-use crate::sandbox::{Interrupt, SpareMemories};
+use crate::limits::mib_to_bytes;
+use crate::sandbox::{InterruptHandle, MemoryPool};
 use crate::{ClaimCapacity, JobSpec, Limits};
 
-/// How long a spare memory waits for the next sandbox that could use it.
-const SPARE_MEMORY_LIFE: Duration = Duration::from_millis(100);
+/// How long a pooled memory waits for the next sandbox that could use it.
+const POOLED_MEMORY_IDLE_TIMEOUT: Duration = Duration::from_millis(100);
 
-pub(crate) struct Resources {
+pub(crate) struct ResourceManager {
     pub threads: Arc<ThreadPool>,
-    pub spares: Arc<SpareMemories>,
+    pub memory_pool: Arc<MemoryPool>,
     total_bytes: u64,
-    state: Mutex<State>,
-    /// For drivers and compiles that wait for memory, and for jobs that wait for their tasks to end.
+    state: Mutex<ResourceState>,
+    /// Wakes drivers and compiles that wait for memory, and jobs that wait for their tasks to end.
     changed: Condvar,
     timer: OnceLock<Thread>,
-    began: Instant,
+    started_at: Instant,
     last_id: AtomicU64,
 }
 
-struct State {
-    admission: Admission,
-    work: HashMap<WorkId, (JobKey, Work)>,
-    /// Those that may run and have yet to notice.
+struct ResourceState {
+    admission: AdmissionController,
+    work: HashMap<WorkId, (JobKey, WorkItem)>,
+    /// The drivers that have been admitted but have not woken yet.
     admitted_drivers: HashSet<JobKey>,
     /// The id of the queued job for which room is kept.
     passed_over: Option<i64>,
-    timer_wakes: Duration,
+    next_timer_wakeup: Duration,
 }
 
-enum Work {
+enum WorkItem {
     QueuedTask(TaskBody),
-    StartedTask(Arc<Interrupt>),
+    StartedTask(Arc<InterruptHandle>),
     Compile { granted_bytes: Option<u64> },
 }
 
-pub(crate) type TaskBody = Box<dyn FnOnce(Grant) + Send>;
+pub(crate) type TaskBody = Box<dyn FnOnce(TaskGrant) + Send>;
 
 /// What a sandbox is given to run with.
-pub(crate) struct Grant {
+pub(crate) struct TaskGrant {
     pub memory_bytes: u64,
-    pub interrupt: Arc<Interrupt>,
+    pub interrupt: Arc<InterruptHandle>,
 }
 
 /// A task that has been admitted and needs a thread.
@@ -65,31 +69,31 @@ struct AdmittedTask {
     key: JobKey,
     work: WorkId,
     body: TaskBody,
-    grant: Grant,
+    grant: TaskGrant,
 }
 
-impl Resources {
+impl ResourceManager {
     pub fn new(slots: u32, total_bytes: u64, limits: &Limits) -> Result<Arc<Self>, Fault> {
-        let default_sandbox_bytes = mib(limits.sandbox_mb(None));
-        let config = Config { slots: slots.max(1), total_bytes, default_sandbox_bytes };
+        let default_sandbox_bytes = mib_to_bytes(limits.sandbox_mb(None));
+        let config = AdmissionConfig { slots: slots.max(1), total_bytes, default_sandbox_bytes };
         let resources = Arc::new(Self {
             threads: ThreadPool::new(limits),
-            spares: Arc::new(SpareMemories::new()),
+            memory_pool: Arc::new(MemoryPool::new()),
             total_bytes,
-            state: Mutex::new(State {
-                admission: Admission::new(config),
+            state: Mutex::new(ResourceState {
+                admission: AdmissionController::new(config),
                 work: HashMap::new(),
                 admitted_drivers: HashSet::new(),
                 passed_over: None,
-                timer_wakes: Duration::MAX,
+                next_timer_wakeup: Duration::MAX,
             }),
             changed: Condvar::new(),
             timer: OnceLock::new(),
-            began: Instant::now(),
+            started_at: Instant::now(),
             last_id: AtomicU64::new(0),
         });
         let weak = Arc::downgrade(&resources);
-        let timer = thread::Builder::new().name("time-slices".into()).spawn(|| keep_time(weak));
+        let timer = thread::Builder::new().name("time-slices".into()).spawn(|| run_timer(weak));
         let timer = timer.map_err(io("start a thread"))?;
         resources.timer.get_or_init(|| timer.thread().clone());
         Ok(resources)
@@ -101,18 +105,26 @@ impl Resources {
 
     /// Queues a job's driver. It counts from now on, so the next claim sees it.
     pub fn add_driver(self: &Arc<Self>, spec: &JobSpec, sandbox_bytes: u64) -> Arc<JobResources> {
-        let (key, terms) = (JobKey(self.new_id()), terms(spec, sandbox_bytes));
+        let (key, requirements) = (JobKey(self.new_id()), requirements(spec, sandbox_bytes));
         let mut state = self.state.lock();
         let was_passed_over = state.passed_over.take_if(|id| *id == spec.id.job).is_some();
-        self.feed(state, Event::DriverArrived { key, terms, was_passed_over });
+        self.handle_event(
+            state,
+            AdmissionEvent::DriverArrived { key, requirements, was_passed_over },
+        );
         JobResources::new(self, key)
     }
 
-    /// For a job whose driver is elsewhere. `None` if its tasks would not fit.
-    pub fn enlist(self: &Arc<Self>, spec: &JobSpec, bytes: u64) -> Option<Arc<JobResources>> {
+    /// Adds a job whose driver is on another worker. `None` if its tasks would not fit.
+    pub fn add_remote_job(
+        self: &Arc<Self>,
+        spec: &JobSpec,
+        bytes: u64,
+    ) -> Option<Arc<JobResources>> {
         let key = JobKey(self.new_id());
-        let event = Event::Enlisted { key, terms: terms(spec, bytes) };
-        self.feed(self.state.lock(), event).then(|| JobResources::new(self, key))
+        let event =
+            AdmissionEvent::RemoteJobArrived { key, requirements: requirements(spec, bytes) };
+        self.handle_event(self.state.lock(), event).then(|| JobResources::new(self, key))
     }
 
     /// Takes a queued job's id and the limit of its sandboxes.
@@ -120,17 +132,17 @@ impl Resources {
         let (id, sandbox_bytes) = job.unzip();
         let mut state = self.state.lock();
         if std::mem::replace(&mut state.passed_over, id) != id {
-            self.feed(state, Event::PassedOver(sandbox_bytes));
+            self.handle_event(state, AdmissionEvent::PassedOver(sandbox_bytes));
         }
     }
 
-    /// With the id of the job for which room is kept.
-    pub fn claim_capacity(&self, most_jobs: u32) -> (ClaimCapacity, Option<i64>) {
+    /// Also returns the id of the job for which room is kept.
+    pub fn claim_capacity(&self, max_jobs: u32) -> (ClaimCapacity, Option<i64>) {
         let state = self.state.lock();
-        (state.admission.claim_capacity(most_jobs), state.passed_over)
+        (state.admission.claim_capacity(max_jobs), state.passed_over)
     }
 
-    /// How many tasks have started, how many wait to, and the memory that is reserved.
+    /// How many tasks have started, how many are waiting, and how much memory is reserved.
     pub fn load(&self) -> (u32, u32, u64) {
         let admission = &self.state.lock().admission;
         let (started, waiting) = admission.task_counts();
@@ -138,35 +150,45 @@ impl Resources {
     }
 
     /// Returns false if the event was refused.
-    fn feed(self: &Arc<Self>, state: MutexGuard<State>, event: Event) -> bool {
-        let (is_accepted, tasks) = self.decide(state, event);
+    fn handle_event(
+        self: &Arc<Self>,
+        state: MutexGuard<ResourceState>,
+        event: AdmissionEvent,
+    ) -> bool {
+        let (is_accepted, tasks) = self.apply_decisions(state, event);
         tasks.into_iter().for_each(|task| self.spawn(task));
         is_accepted
     }
 
-    /// Carries out all decisions but the start of tasks, which it returns.
-    fn decide(&self, mut state: MutexGuard<State>, event: Event) -> (bool, Vec<AdmittedTask>) {
+    /// Handles an event and carries out the decisions, except that it returns the tasks to start.
+    fn apply_decisions(
+        &self,
+        mut state: MutexGuard<ResourceState>,
+        event: AdmissionEvent,
+    ) -> (bool, Vec<AdmittedTask>) {
         let (mut is_accepted, mut tasks) = (true, Vec::new());
-        for decision in state.admission.handle(self.began.elapsed(), event) {
+        for decision in state.admission.handle(self.started_at.elapsed(), event) {
             match decision {
-                Decision::Refuse => is_accepted = false,
-                Decision::RunDriver(key) => _ = state.admitted_drivers.insert(key),
-                Decision::Start { work, bytes } => tasks.extend(state.start(work, bytes)),
-                Decision::Pause(work) => {
-                    state.interrupt(work).into_iter().for_each(Interrupt::pause)
+                AdmissionDecision::Refuse => is_accepted = false,
+                AdmissionDecision::RunDriver(key) => _ = state.admitted_drivers.insert(key),
+                AdmissionDecision::Start { work, bytes } => tasks.extend(state.start(work, bytes)),
+                AdmissionDecision::Pause(work) => {
+                    state.interrupt(work).into_iter().for_each(InterruptHandle::pause)
                 }
-                Decision::Resume(work) => {
-                    state.interrupt(work).into_iter().for_each(Interrupt::resume);
+                AdmissionDecision::Resume(work) => {
+                    state.interrupt(work).into_iter().for_each(InterruptHandle::resume);
                 }
             }
         }
-        if let Some(tick) = state.admission.next_tick().filter(|tick| *tick < state.timer_wakes) {
-            state.timer_wakes = tick;
+        if let Some(tick) =
+            state.admission.next_tick().filter(|tick| *tick < state.next_timer_wakeup)
+        {
+            state.next_timer_wakeup = tick;
             self.timer.get().into_iter().for_each(Thread::unpark);
         }
         let free_bytes = state.admission.free_bytes();
         drop(state);
-        self.spares.shrink_to(free_bytes);
+        self.memory_pool.shrink_to(free_bytes);
         self.changed.notify_all();
         (is_accepted, tasks)
     }
@@ -178,14 +200,15 @@ impl Resources {
         }
     }
 
-    /// Goes on with whichever task gets the slot next, which saves waking another thread.
+    /// Runs `first`, and then whichever task gets its slot next, which saves waking another thread.
     fn run_tasks(self: &Arc<Self>, first: AdmittedTask) {
         let mut next = Some(first);
         while let Some(AdmittedTask { key, work, body, grant }) = next {
             body(grant);
             let mut state = self.state.lock();
             state.work.remove(&work);
-            let mut tasks = self.decide(state, Event::WorkEnded { key, work }).1.into_iter();
+            let mut tasks =
+                self.apply_decisions(state, AdmissionEvent::WorkEnded { key, work }).1.into_iter();
             next = tasks.next();
             tasks.for_each(|task| self.spawn(task));
         }
@@ -196,41 +219,41 @@ impl Resources {
     }
 }
 
-impl State {
+impl ResourceState {
     fn start(&mut self, work: WorkId, memory_bytes: u64) -> Option<AdmittedTask> {
         let (key, entry) = self.work.get_mut(&work)?;
-        if let Work::Compile { granted_bytes } = entry {
+        if let WorkItem::Compile { granted_bytes } = entry {
             *granted_bytes = Some(memory_bytes);
             return None;
         }
-        let grant = Grant { memory_bytes, interrupt: Arc::default() };
-        match std::mem::replace(entry, Work::StartedTask(Arc::clone(&grant.interrupt))) {
-            Work::QueuedTask(body) => Some(AdmittedTask { key: *key, work, body, grant }),
+        let grant = TaskGrant { memory_bytes, interrupt: Arc::default() };
+        match std::mem::replace(entry, WorkItem::StartedTask(Arc::clone(&grant.interrupt))) {
+            WorkItem::QueuedTask(body) => Some(AdmittedTask { key: *key, work, body, grant }),
             _ => None,
         }
     }
 
-    fn interrupt(&self, work: WorkId) -> Option<&Interrupt> {
+    fn interrupt(&self, work: WorkId) -> Option<&InterruptHandle> {
         match self.work.get(&work) {
-            Some((_, Work::StartedTask(interrupt))) => Some(interrupt),
+            Some((_, WorkItem::StartedTask(interrupt))) => Some(interrupt),
             _ => None,
         }
     }
 }
 
-fn terms(spec: &JobSpec, sandbox_bytes: u64) -> JobTerms {
+fn requirements(spec: &JobSpec, sandbox_bytes: u64) -> JobRequirements {
     let tenant_slots = spec.ceilings.slots.unwrap_or(u32::MAX).max(1);
-    JobTerms { tenant: spec.tenant.clone(), tenant_slots, sandbox_bytes }
+    JobRequirements { tenant: spec.tenant.clone(), tenant_slots, sandbox_bytes }
 }
 
-/// Ends time slices, and drops the spare memories that nobody came for.
-fn keep_time(resources: Weak<Resources>) {
+/// Ends time slices, and drops the pooled memories that have been idle too long.
+fn run_timer(resources: Weak<ResourceManager>) {
     while let Some(resources) = resources.upgrade() {
-        resources.spares.expire(SPARE_MEMORY_LIFE);
-        resources.feed(resources.state.lock(), Event::Tick);
-        let (mut state, now) = (resources.state.lock(), resources.began.elapsed());
-        let wakes = state.admission.next_tick().unwrap_or(now + SPARE_MEMORY_LIFE);
-        state.timer_wakes = wakes;
+        resources.memory_pool.expire(POOLED_MEMORY_IDLE_TIMEOUT);
+        resources.handle_event(resources.state.lock(), AdmissionEvent::Tick);
+        let (mut state, now) = (resources.state.lock(), resources.started_at.elapsed());
+        let wakes = state.admission.next_tick().unwrap_or(now + POOLED_MEMORY_IDLE_TIMEOUT);
+        state.next_timer_wakeup = wakes;
         drop(state);
         drop(resources);
         thread::park_timeout(wakes.saturating_sub(now));

@@ -5,27 +5,28 @@ use std::collections::VecDeque;
 
 use wisk_abi::Fault;
 
+use super::JobContext;
 use crate::Secrets;
-use crate::attempt::Attempt;
 
 /// A longer line is passed on in pieces.
-pub(super) const LONGEST_LINE: usize = 64 << 10;
+pub(super) const MAX_LINE_BYTES: usize = 64 << 10;
 const STDERR_TAIL: usize = 32 << 10;
 
 #[derive(Default)]
 pub(super) struct Console {
-    /// What is not yet in the log, after enough of what is to find a secret that spans both.
+    /// The text that is not yet in the log, preceded by `logged` bytes that are. Those are kept to
+    /// find a secret that spans both parts.
     buffer: Vec<u8>,
     logged: usize,
     stderr_tail: VecDeque<u8>,
-    /// What is written now was logged by an earlier attempt.
+    /// Set while the guest repeats output that an earlier attempt has logged.
     pub is_replaying: bool,
 }
 
 impl Console {
-    /// Takes at most [`LONGEST_LINE`] bytes at a time.
-    pub fn write(&mut self, bytes: &[u8], is_stderr: bool, attempt: &Attempt) -> Result<(), Fault> {
-        let secrets = &attempt.spec.secrets;
+    /// Takes at most [`MAX_LINE_BYTES`] bytes at a time.
+    pub fn write(&mut self, bytes: &[u8], is_stderr: bool, job: &JobContext) -> Result<(), Fault> {
+        let secrets = &job.spec.secrets;
         if is_stderr {
             let kept = STDERR_TAIL + secrets.longest_pattern();
             self.stderr_tail.extend(bytes);
@@ -33,12 +34,12 @@ impl Console {
         }
         self.push(bytes, secrets)
             .filter(|_| !self.is_replaying)
-            .map_or(Ok(()), |text| attempt.log(&text))
+            .map_or(Ok(()), |text| job.log(&text))
     }
 
     /// Ends a line that the guest left unfinished.
-    pub fn flush(&mut self, attempt: &Attempt) -> Result<(), Fault> {
-        self.take_rest(&attempt.spec.secrets).map_or(Ok(()), |text| attempt.log(&text))
+    pub fn flush(&mut self, job: &JobContext) -> Result<(), Fault> {
+        self.take_rest(&job.spec.secrets).map_or(Ok(()), |text| job.log(&text))
     }
 
     pub fn stderr_tail(&mut self, secrets: &Secrets) -> String {
@@ -50,7 +51,7 @@ impl Console {
     /// Returns what is now ready for the log.
     fn push(&mut self, bytes: &[u8], secrets: &Secrets) -> Option<String> {
         self.buffer.extend_from_slice(bytes);
-        let is_long = |end: usize| end - self.logged > LONGEST_LINE;
+        let is_long = |end: usize| end - self.logged > MAX_LINE_BYTES;
         if !bytes.contains(&b'\n') && !is_long(self.buffer.len()) {
             return None;
         }
@@ -58,7 +59,7 @@ impl Console {
         let ready = self.buffer.get(self.logged..settled)?;
         let end = match ready.iter().rposition(|byte| *byte == b'\n') {
             Some(newline) => self.logged + newline + 1,
-            // Before the last character, which may be incomplete.
+            // Cut before the last character, which may be incomplete.
             None if is_long(settled) => {
                 let mut last = ready.iter().rev().take(4);
                 settled - last.position(|byte| byte & 0xc0 != 0x80).map_or(0, |back| back + 1)
@@ -105,7 +106,7 @@ mod tests {
 
     #[test]
     fn a_secret_is_masked_where_a_long_line_is_cut() {
-        for before in LONGEST_LINE - 10..LONGEST_LINE + 10 {
+        for before in MAX_LINE_BYTES - 10..MAX_LINE_BYTES + 10 {
             let start = ".".repeat(before);
             let log = printed(&format!("{start}hunter2.."), 3, &secrets(&["hunter2"]));
             assert_eq!(log.replace("******", "***").strip_prefix(&start), Some("***..\n"));

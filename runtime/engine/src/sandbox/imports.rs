@@ -5,9 +5,8 @@
 use wasmtime::{Engine, FuncType, Linker, Val, ValType};
 use wisk_abi::IMPORT_MODULE;
 
-use super::{Guest, abi, sampler, wasi};
-
-pub(super) const WASI_MODULE: &str = "wasi_snapshot_preview1";
+use super::wasi::WASI_MODULE;
+use super::{HostState, abi, sample_import, wasi};
 
 const WISK: &[(&str, &str)] =
     &[("call", "iiii>l"), ("reply", "ii>"), ("read", "iii>l"), ("write", "iiii>l")];
@@ -75,18 +74,18 @@ pub(crate) fn signature(module: &str, name: &str) -> Option<&'static str> {
     tables.iter().copied().flatten().find(|(known, _)| *known == name).map(|(_, found)| *found)
 }
 
-pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
+pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<HostState>> {
     let mut linker = Linker::new(engine);
     abi::link(&mut linker)?;
     wasi::link(&mut linker)?;
-    sampler::link(&mut linker)?;
+    sample_import::link(&mut linker)?;
     for (name, signature) in WASI_REFUSED {
         let parameters = signature.chars().take_while(|letter| *letter != '>');
         let parameters =
             parameters.map(|letter| if letter == 'l' { ValType::I64 } else { ValType::I32 });
         let ty = FuncType::new(engine, parameters, [ValType::I32]);
         linker.func_new(WASI_MODULE, name, ty, |caller, _, results| {
-            results.fill(Val::I32(wasi::refusal(caller.data())));
+            results.fill(Val::I32(wasi::unsupported_errno(caller.data())));
             Ok(())
         })?;
     }

@@ -19,23 +19,23 @@ pub(super) const GUARD: usize = 32 << 20;
 
 const HUGE_PAGE: usize = 2 << 20;
 /// Below this, small pages keep a short task cheap. Above it, huge ones save most page faults.
-const HUGE_FROM: usize = 4 << 20;
+const HUGE_PAGE_THRESHOLD: usize = 4 << 20;
 
-/// A guard, the most that a memory can ever be, and another guard.
-struct Span {
+/// A reserved address range: a guard, the 4 GiB that a memory can grow to, and another guard.
+struct AddressRange {
     start: usize,
-    is_poll_page_open: Mutex<bool>,
+    is_poll_page_readable: Mutex<bool>,
 }
 
 /// A memory's addresses. Only its start and its [`PollPage`] are accessible.
-pub(super) struct Reservation {
-    span: Arc<Span>,
+pub(super) struct MemoryMapping {
+    range: Arc<AddressRange>,
     accessible: usize,
     #[cfg(target_os = "linux")]
     is_huge: bool,
 }
 
-impl Reservation {
+impl MemoryMapping {
     /// Begins with a copy-on-write view of the first `len` bytes of a snapshot's file.
     pub fn new(file: &File, len: usize) -> io::Result<Self> {
         let accessible = within_capacity(len)?;
@@ -48,9 +48,9 @@ impl Reservation {
                 Err(limit) => io::Error::other(format!("{error}; {limit}")),
             })?;
         let this = Self {
-            span: Arc::new(Span {
+            range: Arc::new(AddressRange {
                 start: start.expose_provenance(),
-                is_poll_page_open: false.into(),
+                is_poll_page_readable: false.into(),
             }),
             accessible,
             #[cfg(target_os = "linux")]
@@ -62,21 +62,27 @@ impl Reservation {
             // snapshot's file is at least `len` long and never changes once made.
             unsafe { mm::mmap(this.at(0), len, protection, flags | MapFlags::FIXED, file, 0) }?;
         }
-        this.poll_page().set_open(true)?;
+        this.poll_page().set_readable(true)?;
         Ok(this)
     }
 
-    /// Makes `size` bytes accessible or, if they are many, up to the next huge page: the kernel uses
-    /// one only if all of it is accessible at its first fault. What is shut off keeps its contents.
-    pub fn open_to(&mut self, size: usize) -> io::Result<()> {
-        let wanted = if size > HUGE_FROM { size.next_multiple_of(HUGE_PAGE) } else { size };
+    /// Makes `size` bytes accessible. A large size is rounded up to a huge page, since the kernel
+    /// uses one only if all of it is accessible at its first fault. Pages that become inaccessible
+    /// keep their contents.
+    pub fn make_accessible(&mut self, size: usize) -> io::Result<()> {
+        let wanted =
+            if size > HUGE_PAGE_THRESHOLD { size.next_multiple_of(HUGE_PAGE) } else { size };
         let (from, to) =
             (self.accessible.min(wanted), self.accessible.max(within_capacity(wanted)?));
         #[cfg(target_os = "linux")]
-        if wanted > HUGE_FROM && !std::mem::replace(&mut self.is_huge, true) {
+        if wanted > HUGE_PAGE_THRESHOLD && !std::mem::replace(&mut self.is_huge, true) {
             // SAFETY: the range lies within the reservation, and the advice changes no contents.
             let _ = unsafe {
-                mm::madvise(self.at(HUGE_FROM), CAPACITY - HUGE_FROM, mm::Advice::LinuxHugepage)
+                mm::madvise(
+                    self.at(HUGE_PAGE_THRESHOLD),
+                    CAPACITY - HUGE_PAGE_THRESHOLD,
+                    mm::Advice::LinuxHugepage,
+                )
             };
         }
         if from < to {
@@ -89,7 +95,7 @@ impl Reservation {
         Ok(())
     }
 
-    /// All that is accessible.
+    /// All the bytes that are accessible.
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: these pages are mapped for reading and writing. A guest that has them is either
         // gone or waiting for its memory to grow.
@@ -101,31 +107,31 @@ impl Reservation {
     }
 
     pub fn poll_page(&self) -> PollPage {
-        PollPage(Arc::clone(&self.span))
+        PollPage(Arc::clone(&self.range))
     }
 
     fn at(&self, offset: usize) -> *mut std::ffi::c_void {
-        self.span.at(offset)
+        self.range.at(offset)
     }
 }
 
-impl Span {
+impl AddressRange {
     fn at(&self, offset: usize) -> *mut std::ffi::c_void {
         std::ptr::with_exposed_provenance_mut(self.start + GUARD + offset)
     }
 }
 
-/// The first page after all that a memory can ever be. It holds zeros, and is never writable.
-pub(super) struct PollPage(Arc<Span>);
+/// The first page after a memory's 4 GiB. It holds zeros, and is never writable.
+pub(super) struct PollPage(Arc<AddressRange>);
 
 impl PollPage {
-    pub fn set_open(&self, open: bool) -> io::Result<()> {
-        let mut is_open = self.0.is_poll_page_open.lock();
-        if *is_open != open {
-            let flags = if open { MprotectFlags::READ } else { MprotectFlags::empty() };
+    pub fn set_readable(&self, readable: bool) -> io::Result<()> {
+        let mut is_readable = self.0.is_poll_page_readable.lock();
+        if *is_readable != readable {
+            let flags = if readable { MprotectFlags::READ } else { MprotectFlags::empty() };
             // SAFETY: the page lies within the span, which this keeps mapped. The host never reads it.
             unsafe { mm::mprotect(self.0.at(CAPACITY), rustix::param::page_size(), flags) }?;
-            *is_open = open;
+            *is_readable = readable;
         }
         Ok(())
     }
@@ -147,7 +153,7 @@ impl PollPage {
     }
 }
 
-/// Says what is wrong if the process may not have the addresses for this many sandboxes.
+/// Returns an explanation if the process's address-space limit is too low for this many sandboxes.
 pub fn check_address_space(sandboxes: u32) -> Result<(), String> {
     let needed = u64::from(sandboxes) * (CAPACITY + 2 * GUARD) as u64;
     match getrlimit(Resource::As).current {
@@ -165,7 +171,7 @@ fn within_capacity(len: usize) -> io::Result<usize> {
     if len > CAPACITY { Err(io::Error::other("a memory would outgrow 4 GiB")) } else { Ok(len) }
 }
 
-impl Drop for Span {
+impl Drop for AddressRange {
     fn drop(&mut self) {
         let start = std::ptr::with_exposed_provenance_mut(self.start);
         // SAFETY: this is exactly the range that was mapped, and its instance is gone.
@@ -174,11 +180,11 @@ impl Drop for Span {
 }
 
 /// Gives each instance the memory that its thread has prepared.
-pub(super) struct Memories;
+pub(super) struct HostMemoryCreator;
 
 // SAFETY: the memory has the reservation and the guards that wasmtime asks for, and no other instance
 // has it. It holds a snapshot where wasmtime expects zeros, but only the guest reads that.
-unsafe impl MemoryCreator for Memories {
+unsafe impl MemoryCreator for HostMemoryCreator {
     fn new_memory(
         &self,
         _ty: MemoryType,

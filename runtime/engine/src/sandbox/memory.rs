@@ -8,70 +8,70 @@ use std::io;
 use std::ops::Range;
 
 use super::Snapshot;
-use super::mapping::{PollPage, Reservation};
+use super::mapping::{MemoryMapping, PollPage};
 use super::page_map::PageMap;
 
-/// Beyond these, a new mapping is quicker: the snapshot's size, and how much of it was written to.
-const MOST_SEARCHED: usize = 16 << 20;
-const MOST_UNDONE: usize = 2 << 20;
+/// A new mapping is quicker than a reset if the snapshot, or the part that was written to, exceeds these.
+const MAX_RESET_SNAPSHOT_BYTES: usize = 16 << 20;
+const MAX_RESET_DIRTY_BYTES: usize = 2 << 20;
 
-// wasmtime asks for an instance's memory with no word on which instance it is for, and drops it
-// without one. Both happen on the sandbox's thread.
+// wasmtime creates and drops an instance's memory without saying which instance it belongs to. Both
+// happen on the sandbox's thread, so the memory is handed over in thread-locals.
 thread_local! {
-    static PREPARED: Cell<Option<Memory>> = const { Cell::new(None) };
-    static RETURNED: Cell<Option<Memory>> = const { Cell::new(None) };
+    static PREPARED: Cell<Option<SandboxMemory>> = const { Cell::new(None) };
+    static RETURNED: Cell<Option<SandboxMemory>> = const { Cell::new(None) };
 }
 
-pub(super) struct Memory {
-    pages: Reservation,
-    /// Up to here, pages that are shut off may hold what an earlier task wrote.
-    ever_opened: usize,
-    /// Which pages were written to. Without it, the memory is never used again.
+pub(super) struct SandboxMemory {
+    pages: MemoryMapping,
+    /// Inaccessible pages below this offset may still hold what an earlier task wrote.
+    peak_accessible: usize,
+    /// Tells which pages were written to. Without it, the memory is never reused.
     page_map: Option<&'static PageMap>,
 }
 
-impl Memory {
+impl SandboxMemory {
     pub fn map(snapshot: &Snapshot, page_map: Option<&'static PageMap>) -> io::Result<Self> {
         let mut pages = snapshot.map()?;
-        pages.open_to(snapshot.memory_bytes as usize)?;
-        Ok(Self { ever_opened: pages.bytes().len(), pages, page_map })
+        pages.make_accessible(snapshot.memory_bytes as usize)?;
+        Ok(Self { peak_accessible: pages.bytes().len(), pages, page_map })
     }
 
-    /// As it was when it was mapped, unless mapping another is cheaper.
+    /// Restores the snapshot's contents. Returns `None` if mapping a new memory is cheaper.
     pub fn reset(mut self, snapshot: &Snapshot) -> io::Result<Option<Self>> {
         let size = snapshot.memory_bytes as usize;
-        let Some(page_map) = self.page_map.filter(|_| size <= MOST_SEARCHED) else {
+        let Some(page_map) = self.page_map.filter(|_| size <= MAX_RESET_SNAPSHOT_BYTES) else {
             return Ok(None);
         };
-        self.pages.open_to(size)?;
+        self.pages.make_accessible(size)?;
         let (contents, slack) = self.pages.bytes().split_at_mut(size);
         let changed = page_map.written(contents);
-        if changed.iter().map(Range::len).sum::<usize>() > MOST_UNDONE {
+        if changed.iter().map(Range::len).sum::<usize>() > MAX_RESET_DIRTY_BYTES {
             return Ok(None);
         }
         changed.into_iter().try_for_each(|run| snapshot.read_at(run.start, &mut contents[run]))?;
-        wipe(slack, page_map);
+        zero_written_pages(slack, page_map);
         Ok(Some(self))
     }
 
-    /// Makes at least `size` bytes accessible, and gives all that are.
-    pub fn open_to(&mut self, size: usize) -> io::Result<&mut [u8]> {
+    /// Makes at least `size` bytes accessible, and returns all the accessible bytes.
+    pub fn make_accessible(&mut self, size: usize) -> io::Result<&mut [u8]> {
         let before = self.pages.bytes().len();
         if size > before {
-            self.pages.open_to(size)?;
+            self.pages.make_accessible(size)?;
             let bytes = self.pages.bytes();
             let after = bytes.len();
             if let Some(page_map) = self.page_map {
-                wipe(&mut bytes[before..self.ever_opened.min(after)], page_map);
+                zero_written_pages(&mut bytes[before..self.peak_accessible.min(after)], page_map);
             }
-            self.ever_opened = self.ever_opened.max(after);
+            self.peak_accessible = self.peak_accessible.max(after);
         }
         Ok(self.pages.bytes())
     }
 
-    /// The most that it can have resident.
+    /// An upper bound on this memory's resident size.
     pub fn bytes(&self) -> u64 {
-        self.ever_opened as u64
+        self.peak_accessible as u64
     }
 
     pub fn poll_page(&self) -> PollPage {
@@ -80,7 +80,7 @@ impl Memory {
 
     /// Gives the memory to the instance that `run` makes, and takes it back when `run` has dropped
     /// that instance.
-    pub fn use_in<T>(self, run: impl FnOnce() -> T) -> (T, Option<Self>) {
+    pub fn lend_to_instance<T>(self, run: impl FnOnce() -> T) -> (T, Option<Self>) {
         PREPARED.set(Some(self));
         let result = run();
         PREPARED.take();
@@ -90,8 +90,8 @@ impl Memory {
 
 /// A memory while an instance has it.
 pub(super) struct InstanceMemory {
-    /// Absent only once it has been given back.
-    memory: Option<Memory>,
+    /// `None` only once the memory has been given back.
+    memory: Option<SandboxMemory>,
     size: usize,
 }
 
@@ -103,7 +103,7 @@ impl InstanceMemory {
 
     pub fn grow(&mut self, size: usize) -> io::Result<()> {
         let memory = self.memory.as_mut().ok_or_else(|| io::Error::other("none was prepared"))?;
-        memory.open_to(size).map(|_| self.size = size)
+        memory.make_accessible(size).map(|_| self.size = size)
     }
 
     pub fn size(&self) -> usize {
@@ -121,6 +121,6 @@ impl Drop for InstanceMemory {
     }
 }
 
-fn wipe(bytes: &mut [u8], page_map: &PageMap) {
+fn zero_written_pages(bytes: &mut [u8], page_map: &PageMap) {
     page_map.written(bytes).into_iter().for_each(|run| bytes[run].fill(0));
 }

@@ -6,13 +6,14 @@ use std::os::unix::fs::FileExt;
 
 const PRESENT: u64 = 1 << 63;
 const SWAPPED: u64 = 1 << 62;
-const OF_A_FILE: u64 = 1 << 61;
+const FILE_BACKED: u64 = 1 << 61;
 
 /// A file in the format of Linux's `/proc/self/pagemap`.
 pub(super) struct PageMap(pub File);
 
 impl PageMap {
-    /// The runs of these whole pages that may differ from what was mapped: all, if it cannot be read.
+    /// The ranges of `bytes`, which must be whole pages, that may differ from what was mapped. If
+    /// the page map cannot be read, that is all of them.
     pub fn written(&self, bytes: &[u8]) -> Vec<Range<usize>> {
         let page = rustix::param::page_size();
         let mut entries = vec![[0; 8]; bytes.len() / page];
@@ -21,7 +22,7 @@ impl PageMap {
 
         let mut runs: Vec<Range<usize>> = Vec::new();
         for (entry, start) in entries.into_iter().map(u64::from_ne_bytes).zip((0..).step_by(page)) {
-            if !is_known || entry & SWAPPED != 0 || entry & (PRESENT | OF_A_FILE) == PRESENT {
+            if !is_known || entry & SWAPPED != 0 || entry & (PRESENT | FILE_BACKED) == PRESENT {
                 match runs.last_mut().filter(|run| run.end == start) {
                     Some(run) => run.end += page,
                     None => runs.push(start..start + page),

@@ -10,12 +10,12 @@ use wasmtime::{
 };
 use wisk_abi::Fault;
 
-use super::mapping::{self, Memories};
+use super::mapping::{self, HostMemoryCreator};
 use super::sampler::PROFILER_MODULE;
-use super::{Guest, Snapshot, imports};
+use super::{HostState, Snapshot, imports};
 use crate::Limits;
 use crate::fault::{internal, io};
-use crate::limits::mib;
+use crate::limits::mib_to_bytes;
 
 /// No threads, and no second or 64-bit memory: a snapshot could not hold them.
 pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
@@ -29,13 +29,13 @@ pub(crate) const FEATURES: WasmFeatures = WasmFeatures::WASM2
 const HOST_STACK: usize = 4 << 20;
 
 pub(crate) fn wasm_engine(limits: &Limits) -> Result<Engine, Fault> {
-    let stack = mib(limits.stack_mb) as usize;
+    let stack = mib_to_bytes(limits.stack_mb) as usize;
     let mut config = Config::new();
     config
         .wasm_features(WasmFeatures::all(), false)
         // Atomic reads are for the polls that a rewrite adds. A module may have none of its own.
         .wasm_features(FEATURES.union(WasmFeatures::THREADS), true)
-        // These are for the profiler's clock, and no module's own either.
+        // These are for the profiler's clock. A module may not use them itself either.
         .wasm_features(WasmFeatures::MULTI_MEMORY | WasmFeatures::CUSTOM_PAGE_SIZES, true)
         .shared_memory(true)
         .wasm_branch_hinting(true)
@@ -49,7 +49,7 @@ pub(crate) fn wasm_engine(limits: &Limits) -> Result<Engine, Fault> {
         .generate_address_map(false)
         // wasmtime's own pooled and copy-on-write memories would keep parts of a snapshot that was
         // mapped over them, for the next instance to see.
-        .with_host_memory(Arc::new(Memories))
+        .with_host_memory(Arc::new(HostMemoryCreator))
         .memory_reservation(mapping::CAPACITY as u64)
         .memory_guard_size(mapping::GUARD as u64)
         .memory_init_cow(false)
@@ -57,44 +57,45 @@ pub(crate) fn wasm_engine(limits: &Limits) -> Result<Engine, Fault> {
     Engine::new(&config).map_err(internal)
 }
 
-/// For threads that run guests: one whose stack ended before the guest's limit would abort the process.
+/// The stack size for threads that run guests. If a thread's stack ended before the guest's limit,
+/// an overflow would abort the process.
 pub(crate) fn thread_stack_bytes(limits: &Limits) -> usize {
-    mib(limits.stack_mb) as usize + HOST_STACK
+    mib_to_bytes(limits.stack_mb) as usize + HOST_STACK
 }
 
-pub(crate) struct Runtime {
-    linker: Linker<Guest>,
+pub(crate) struct WasmRuntime {
+    linker: Linker<HostState>,
 }
 
-/// A compiled module.
-pub(crate) struct Program {
-    linked: Linked,
+/// A module that is ready to be instantiated.
+pub(crate) struct CompiledModule {
+    linked: LinkedModule,
     pub(super) memory: ModuleExport,
-    /// The mutable ones. In a Rust module the first is the stack pointer.
+    /// The mutable globals. In a Rust module the first is the stack pointer.
     pub(super) globals: Vec<ModuleExport>,
     pub(super) initial: Snapshot,
 }
 
-enum Linked {
-    Fully(InstancePre<Guest>),
+enum LinkedModule {
+    Complete(InstancePre<HostState>),
     /// A module with sample points imports the clock of whichever attempt runs it.
-    ButForClock(Module, Linker<Guest>),
+    NeedsClock(Module, Linker<HostState>),
 }
 
-impl Program {
-    pub(super) fn engine(&self) -> &Engine {
+impl CompiledModule {
+    pub fn engine(&self) -> &Engine {
         match &self.linked {
-            Linked::Fully(instances) => instances.module().engine(),
-            Linked::ButForClock(module, _) => module.engine(),
+            LinkedModule::Complete(instances) => instances.module().engine(),
+            LinkedModule::NeedsClock(module, _) => module.engine(),
         }
     }
 
-    pub(super) fn instantiate(&self, store: &mut Store<Guest>) -> wasmtime::Result<Instance> {
+    pub(super) fn instantiate(&self, store: &mut Store<HostState>) -> wasmtime::Result<Instance> {
         let (module, linker) = match &self.linked {
-            Linked::Fully(instances) => return instances.instantiate(store),
-            Linked::ButForClock(module, linker) => (module, linker),
+            LinkedModule::Complete(instances) => return instances.instantiate(store),
+            LinkedModule::NeedsClock(module, linker) => (module, linker),
         };
-        let profiler = store.data().sandbox.attempt.profiler.as_ref();
+        let profiler = store.data().sandbox.job.profiler.as_ref();
         let clock = profiler.map(|profiler| Extern::from(profiler.clock.memory.clone()));
         let imports: Vec<Extern> = module
             .imports()
@@ -106,7 +107,7 @@ impl Program {
     }
 }
 
-impl Runtime {
+impl WasmRuntime {
     pub fn new(limits: &Limits) -> Result<Self, Fault> {
         let engine = wasm_engine(limits)?;
         Ok(Self { linker: imports::linker(&engine).map_err(internal)? })
@@ -117,20 +118,20 @@ impl Runtime {
     }
 
     /// `compiled` must be the compiler process's own output, in the private cache.
-    pub fn load(&self, compiled: &Path, initial: Snapshot) -> Result<Program, Fault> {
+    pub fn load(&self, compiled: &Path, initial: Snapshot) -> Result<CompiledModule, Fault> {
         let module = mapping::map_code(self.engine(), compiled).map_err(io("load a module"))?;
         let named = |prefix| {
             let exports = module.exports().filter(move |export| export.name().starts_with(prefix));
             exports.filter_map(|export| module.get_export_index(export.name()))
         };
         let memory = named("__wizer_memory_").next();
-        Ok(Program {
+        Ok(CompiledModule {
             memory: memory.ok_or_else(|| internal("a module was not instrumented"))?,
             globals: named("__wizer_global_").collect(),
             linked: if module.imports().any(|import| import.module() == PROFILER_MODULE) {
-                Linked::ButForClock(module.clone(), self.linker.clone())
+                LinkedModule::NeedsClock(module.clone(), self.linker.clone())
             } else {
-                Linked::Fully(self.linker.instantiate_pre(&module).map_err(internal)?)
+                LinkedModule::Complete(self.linker.instantiate_pre(&module).map_err(internal)?)
             },
             initial,
         })

@@ -14,37 +14,35 @@ use wasmtime::{Global, Memory, Store, V128, Val, ValType};
 use wisk_abi::{Fault, FaultCode};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Guest;
-use super::mapping::Reservation;
+use super::mapping::MemoryMapping;
 use crate::Limits;
 use crate::fault::{internal, io, over_limit};
-use crate::limits::mib;
-use crate::resources::SnapshotReservation;
+use crate::limits::mib_to_bytes;
 
 /// The unit in which snapshots travel between workers: one WebAssembly page.
 const CHUNK: usize = 64 << 10;
 /// The unit in which zeros are left out.
 const PAGE: usize = 4 << 10;
-const WRITING: &str = "write a snapshot";
+const WRITE_OPERATION: &str = "write a snapshot";
 
 type ChunkHash = [u8; 32];
 
 /// A live instance, about to be copied.
-pub(crate) struct Image<'a> {
+pub(crate) struct InstanceImage<'a> {
     pub memory: &'a [u8],
     pub globals: Vec<u128>,
     pub clock_nanos: u64,
     pub descriptors_in_use: u32,
 }
 
-impl Image<'_> {
-    /// The pages that are not all zeros.
+impl InstanceImage<'_> {
+    /// The indices of the pages that are not all zeros.
     pub fn used_pages(&self) -> Vec<usize> {
         let pages = self.memory.chunks(PAGE).enumerate();
         pages.filter(|(_, page)| **page != [0; PAGE]).map(|(index, _)| index).collect()
     }
 
-    /// The same for two drivers that are in the same state.
+    /// Two drivers that are in the same state have the same hash.
     pub fn hash(&self, used_pages: &[usize]) -> u64 {
         let globals: Vec<_> = self.globals.iter().flat_map(|global| global.to_le_bytes()).collect();
         let start = xxh3_64_with_seed(&globals, self.memory.len() as u64);
@@ -58,11 +56,12 @@ impl Image<'_> {
 /// Where a snapshot's bytes go.
 pub(crate) struct SnapshotFile {
     file: File,
-    _reservation: Option<SnapshotReservation>,
+    /// Gives the memory back to the worker when it is dropped.
+    _reservation: Option<Box<dyn Send + Sync>>,
 }
 
 impl SnapshotFile {
-    pub fn in_memory(reservation: Option<SnapshotReservation>) -> io::Result<Self> {
+    pub fn in_memory(reservation: Option<Box<dyn Send + Sync>>) -> io::Result<Self> {
         Ok(Self { file: unnamed_file()?, _reservation: reservation })
     }
 
@@ -75,22 +74,23 @@ impl SnapshotFile {
 pub(crate) struct Snapshot {
     /// Unique in this process.
     pub(super) id: u64,
-    /// From address 0, since a module may keep its statics below its stack. Zero pages are holes.
+    /// The memory from address 0, since a module may keep its statics below its stack. Zero pages
+    /// are holes.
     storage: SnapshotFile,
     pub(super) memory_bytes: u64,
-    /// Those of the files that the driver had open.
+    /// How many descriptors may belong to files that the driver had open.
     pub(super) descriptors_in_use: u32,
     /// The chunks that are not all zeros, in order.
     chunks: Vec<u32>,
     globals: Vec<u128>,
-    /// The driver's monotonic clock, and when it read so.
+    /// A reading of the driver's monotonic clock, and when it was taken.
     clock: (u64, Instant),
     hashes: OnceLock<Result<Vec<ChunkHash>, Fault>>,
 }
 
-/// All of a snapshot but its chunks' contents.
+/// Everything in a snapshot except its chunks' contents.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Manifest {
+pub(crate) struct SnapshotManifest {
     memory_bytes: u64,
     chunks: Vec<(u32, ChunkHash)>,
     globals: Vec<u128>,
@@ -99,15 +99,15 @@ pub(crate) struct Manifest {
 }
 
 impl Snapshot {
-    /// `used` are the image's [`Image::used_pages`].
-    /// `create` is given the most that the file can come to hold: a task that touches a hole fills it.
+    /// `used` are the image's [`InstanceImage::used_pages`]. `create` is given the size that the
+    /// file can grow to, holes included, since a task that touches a hole allocates it.
     pub fn take(
-        image: Image,
+        image: InstanceImage,
         used: &[usize],
         limits: &Limits,
         create: impl FnOnce(u64) -> io::Result<SnapshotFile>,
     ) -> Result<Self, Fault> {
-        if (used.len() * PAGE) as u64 > mib(limits.snapshot_mb) {
+        if (used.len() * PAGE) as u64 > mib_to_bytes(limits.snapshot_mb) {
             let what = format!(
                 "the driver's memory holds {} MiB, which every task would inherit",
                 (used.len() * PAGE) >> 20
@@ -131,7 +131,7 @@ impl Snapshot {
     }
 
     /// A module's memory before it runs.
-    pub fn of_segments(memory_bytes: u64, segments: &[(u64, &[u8])]) -> Result<Self, Fault> {
+    pub fn from_segments(memory_bytes: u64, segments: &[(u64, &[u8])]) -> Result<Self, Fault> {
         let mut snapshot = Self::empty(SnapshotFile::in_memory(None), memory_bytes, Vec::new(), 0)?;
         segments.iter().try_for_each(|(address, bytes)| snapshot.write(*address, bytes))?;
         snapshot.chunks.sort_unstable();
@@ -141,7 +141,7 @@ impl Snapshot {
     /// Rebuilds another worker's snapshot. `fetch` gives the contents of the chunks that it is
     /// asked for, which are only those that `previous` lacks.
     pub fn assemble(
-        manifest: Manifest,
+        manifest: SnapshotManifest,
         previous: Option<&Self>,
         create: impl FnOnce(u64) -> io::Result<SnapshotFile>,
         mut fetch: impl FnMut(&[u32]) -> Result<Vec<u8>, Fault>,
@@ -177,8 +177,8 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    pub fn manifest(&self) -> Result<Manifest, Fault> {
-        Ok(Manifest {
+    pub fn manifest(&self) -> Result<SnapshotManifest, Fault> {
+        Ok(SnapshotManifest {
             memory_bytes: self.memory_bytes,
             chunks: self.chunks.iter().copied().zip(self.hashes()?.iter().copied()).collect(),
             globals: self.globals.clone(),
@@ -205,26 +205,26 @@ impl Snapshot {
     }
 
     /// A new memory that shares this one's pages until it writes to them.
-    pub(super) fn map(&self) -> io::Result<Reservation> {
+    pub(super) fn map(&self) -> io::Result<MemoryMapping> {
         let used = self.chunks.last().map_or(0, |last| offset(*last) as usize + CHUNK);
-        Reservation::new(&self.storage.file, used)
+        MemoryMapping::new(&self.storage.file, used)
     }
 
     pub(super) fn read_at(&self, address: usize, bytes: &mut [u8]) -> io::Result<()> {
         self.storage.file.read_exact_at(bytes, address as u64)
     }
 
-    /// Gives a new instance, whose memory has the contents already, the size and the globals.
-    pub(super) fn restore(
+    /// Sets the memory size and the globals of a new instance, whose memory already has the contents.
+    pub(super) fn restore<T>(
         &self,
-        store: &mut Store<Guest>,
+        store: &mut Store<T>,
         memory: Memory,
         globals: &[Global],
     ) -> Result<(), Fault> {
-        const DOING: &str = "restore a snapshot";
+        const OPERATION: &str = "restore a snapshot";
         let pages = (self.memory_bytes / CHUNK as u64).saturating_sub(memory.size(&*store));
         if pages > 0 {
-            memory.grow(&mut *store, pages).map_err(io(DOING))?;
+            memory.grow(&mut *store, pages).map_err(io(OPERATION))?;
         }
         for (global, &bits) in globals.iter().zip(&self.globals) {
             let value = match global.ty(&*store).content() {
@@ -246,8 +246,8 @@ impl Snapshot {
         clock_nanos: u64,
     ) -> Result<Self, Fault> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let storage = storage.map_err(io(WRITING))?;
-        storage.file.set_len(memory_bytes).map_err(io(WRITING))?;
+        let storage = storage.map_err(io(WRITE_OPERATION))?;
+        storage.file.set_len(memory_bytes).map_err(io(WRITE_OPERATION))?;
         let clock = (clock_nanos, Instant::now());
         let id = NEXT_ID.fetch_add(1, Relaxed);
         Ok(Self {
@@ -269,10 +269,10 @@ impl Snapshot {
                 self.chunks.push(chunk);
             }
         }
-        self.storage.file.write_all_at(bytes, address).map_err(io(WRITING))
+        self.storage.file.write_all_at(bytes, address).map_err(io(WRITE_OPERATION))
     }
 
-    /// Computed only if another worker asks.
+    /// The hashes are computed only if another worker asks for the snapshot.
     fn hashes(&self) -> Result<&[ChunkHash], Fault> {
         let hash = |index: &u32| Ok(blake3::hash(&self.read(&[*index])?).into());
         let hashes = self.hashes.get_or_init(|| self.chunks.iter().map(hash).collect());
@@ -280,7 +280,7 @@ impl Snapshot {
     }
 }
 
-pub(super) fn bits_of(value: Val) -> u128 {
+pub(super) fn global_bits(value: Val) -> u128 {
     match value {
         Val::I32(value) => value as u128,
         Val::I64(value) => value as u128,
@@ -311,7 +311,8 @@ mod tests {
     use super::*;
 
     fn snapshot_of(memory: &[u8]) -> Snapshot {
-        let image = Image { memory, globals: vec![7], clock_nanos: 0, descriptors_in_use: 0 };
+        let image =
+            InstanceImage { memory, globals: vec![7], clock_nanos: 0, descriptors_in_use: 0 };
         let used = image.used_pages();
         Snapshot::take(image, &used, &Limits::default(), |_| SnapshotFile::in_memory(None)).unwrap()
     }

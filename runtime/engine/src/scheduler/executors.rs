@@ -5,44 +5,44 @@ use std::collections::{BTreeSet, HashMap};
 use super::ExecutorId;
 
 #[derive(Default)]
-pub(super) struct Executors {
-    all: HashMap<ExecutorId, Executor>,
-    /// Those that take tasks.
-    by_load: BTreeSet<(Load, ExecutorId)>,
+pub(super) struct ExecutorLoads {
+    all: HashMap<ExecutorId, ExecutorSlots>,
+    /// The executors that take tasks, the least loaded first.
+    by_load: BTreeSet<(LoadRank, ExecutorId)>,
 }
 
 #[derive(Clone, Copy)]
-struct Executor {
+struct ExecutorSlots {
     slots: u32,
     runs: u32,
-    /// Those of other jobs, on the same worker.
+    /// The tasks of other jobs on the same worker.
     other_tasks: u32,
     draining: bool,
 }
 
-/// In tasks for each slot, as a fraction of 2^32.
+/// Orders executors by their tasks for each slot, in fixed point with 32 bits of fraction.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Load {
+enum LoadRank {
     /// The job has fewer runs there than there are slots. Every job's tasks count.
     HasSlot(u64),
     /// Only the job's own runs count, since they decide how many more may wait there.
     Full(u64),
 }
 
-impl Executor {
-    fn load(self) -> Load {
+impl ExecutorSlots {
+    fn load(self) -> LoadRank {
         let per_slot = |tasks: u32| (u64::from(tasks) << 32) / u64::from(self.slots);
         if self.runs < self.slots {
-            Load::HasSlot(per_slot(self.runs.saturating_add(self.other_tasks)))
+            LoadRank::HasSlot(per_slot(self.runs.saturating_add(self.other_tasks)))
         } else {
-            Load::Full(per_slot(self.runs))
+            LoadRank::Full(per_slot(self.runs))
         }
     }
 }
 
-impl Executors {
+impl ExecutorLoads {
     pub fn join(&mut self, id: ExecutorId, slots: u32, other_tasks: u32) {
-        let executor = Executor { slots: slots.max(1), runs: 0, other_tasks, draining: false };
+        let executor = ExecutorSlots { slots: slots.max(1), runs: 0, other_tasks, draining: false };
         self.all.insert(id, executor);
         self.by_load.insert((executor.load(), id));
     }
@@ -51,12 +51,12 @@ impl Executors {
         self.update(id, |executor| executor.other_tasks = tasks);
     }
 
-    /// The driver's own worker serves it to the end.
+    /// The driver's own worker never drains, since it must serve the attempt to the end.
     pub fn drain(&mut self, id: ExecutorId) {
         self.update(id, |executor| executor.draining = id != ExecutorId::LOCAL);
     }
 
-    /// Whether it was there.
+    /// Returns whether the executor was known.
     pub fn remove(&mut self, id: ExecutorId) -> bool {
         self.all.remove(&id).inspect(|gone| _ = self.by_load.remove(&(gone.load(), id))).is_some()
     }
@@ -81,8 +81,8 @@ impl Executors {
         self.all.iter().filter(|(_, executor)| executor.draining).map(|(id, _)| *id)
     }
 
-    /// Whether it takes another task, if each slot may have `depth` of them.
-    pub fn has_room(&self, id: ExecutorId, depth: u32) -> bool {
+    /// Whether the executor can take another task, if each slot may have `depth` of them.
+    pub fn has_capacity(&self, id: ExecutorId, depth: u32) -> bool {
         self.all.get(&id).is_some_and(|executor| {
             !executor.draining && executor.runs < executor.slots.saturating_mul(depth)
         })
@@ -102,7 +102,7 @@ impl Executors {
         self.all.values().all(|executor| executor.runs == 0)
     }
 
-    fn update(&mut self, id: ExecutorId, change: impl FnOnce(&mut Executor)) {
+    fn update(&mut self, id: ExecutorId, change: impl FnOnce(&mut ExecutorSlots)) {
         if let Some(executor) = self.all.get_mut(&id) {
             self.by_load.remove(&(executor.load(), id));
             change(executor);

@@ -1,4 +1,4 @@
-//! What goes into the scheduler, and what comes out.
+//! The events that the scheduler takes, and the instructions that it returns.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use wisk_abi::{CacheKey, Fault, RddId, ShuffleId};
 
 use crate::RunState;
-use crate::blocks::{BlockId, Made};
-use crate::plan::{Plan, StageIndex};
+use crate::blocks::{BlockId, StoredBlock};
+use crate::plan::{ActionPlan, StageIndex};
 
-/// A worker, for as long as it serves this attempt. One that returns gets a new id.
+/// Identifies a worker while it serves this attempt. A worker that is lost and returns gets a new id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ExecutorId(pub u32);
 
@@ -21,7 +21,7 @@ impl ExecutorId {
 
 /// One run of one task. Unique in the attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct RunId(pub u64);
+pub(crate) struct TaskRunId(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TaskId {
@@ -35,78 +35,78 @@ pub(crate) struct BlockRef {
     pub block: BlockId,
 }
 
-/// What a block is part of.
+/// The shuffle or cached RDD that a block belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) enum Owner {
+pub(crate) enum OutputId {
     Shuffle(ShuffleId),
     Cache(RddId),
 }
 
 /// One partition of a shuffle's map side or of a cached RDD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Part {
-    pub owner: Owner,
-    /// How many the owner has.
+pub(crate) struct OutputPartition {
+    pub output_id: OutputId,
+    /// How many partitions the shuffle's map side or the RDD has.
     pub partitions: u32,
     pub partition: u32,
 }
 
 pub(crate) struct BlockMove {
-    pub part: Part,
+    pub part: OutputPartition,
     pub from: BlockRef,
     pub to: BlockRef,
 }
 
 /// A block that an earlier attempt made.
 pub(crate) struct RestoredBlock {
-    pub part: Part,
+    pub part: OutputPartition,
     pub checksum: u64,
-    /// Absent if it is lost.
+    /// `None` if the block is lost.
     pub at: Option<BlockRef>,
 }
 
-/// Where a task finds what earlier ones made.
+/// The locations of the blocks that a task reads.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Inputs {
+pub(crate) struct TaskInputs {
     /// Each shuffle's blocks in map order. The tasks of a stage share them.
     pub shuffles: Arc<Vec<(ShuffleId, Vec<BlockRef>)>>,
     /// Sorted by key.
     pub cached: Vec<(CacheKey, BlockRef)>,
 }
 
-pub(crate) enum Event {
-    /// Only when no action is running.
-    Start(Arc<Plan>),
-    /// The same, for an action whose result stage has finished these partitions in earlier attempts.
-    Resume(Arc<Plan>, Vec<u32>),
-    /// Only before the first action.
-    Restored(Vec<RestoredBlock>),
+pub(crate) enum SchedulerEvent {
+    /// Valid only when no action is running.
+    StartAction(Arc<ActionPlan>),
+    /// Starts an action whose result stage finished these partitions in earlier attempts.
+    ResumeAction(Arc<ActionPlan>, Vec<u32>),
+    /// Valid only before the first action.
+    BlocksRestored(Vec<RestoredBlock>),
     /// Fails the action from outside.
-    Abort(Fault),
+    AbortAction(Fault),
     /// Time has passed, so a task may have become a straggler.
     Tick,
-    Joined {
+    ExecutorAdded {
         executor: ExecutorId,
         slots: u32,
         other_tasks: u32,
     },
     /// How many tasks other jobs now have on the executor's worker.
-    OtherTasks {
+    OtherJobsTasksChanged {
         executor: ExecutorId,
         tasks: u32,
     },
-    /// It takes no new tasks, and its leaving is no task's fault.
-    Draining(ExecutorId),
-    Lost(ExecutorId),
-    /// May come for a run that was cancelled or given up.
-    Ended {
-        run: RunId,
+    /// The executor takes no new tasks, and losing it will not count as a failure of its tasks.
+    ExecutorDraining(ExecutorId),
+    ExecutorLost(ExecutorId),
+    /// May also arrive for a run that was already cancelled or counted as lost.
+    RunEnded {
+        run: TaskRunId,
         executor: ExecutorId,
-        ending: Ending,
+        end_reason: TaskEndReason,
     },
     /// Blocks were copied, and the copies replace them.
-    Moved(Vec<BlockMove>),
-    /// Only between actions.
+    BlocksMoved(Vec<BlockMove>),
+    /// Frees the blocks of these RDDs and shuffles. Valid only between actions.
     Release {
         rdds: Vec<RddId>,
         shuffles: Vec<ShuffleId>,
@@ -114,30 +114,33 @@ pub(crate) enum Event {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Ending {
+pub(crate) enum TaskEndReason {
     Succeeded {
-        shuffle: Option<Made>,
-        cached: Vec<(CacheKey, Made)>,
+        shuffle: Option<StoredBlock>,
+        cached: Vec<(CacheKey, StoredBlock)>,
         took: Duration,
     },
     Failed(Fault),
-    /// A block could not be had from this executor.
+    /// A block could not be fetched from this executor.
     FetchFailed(ExecutorId),
 }
 
-impl Ending {
+impl TaskEndReason {
     pub fn blocks(&self) -> impl Iterator<Item = BlockId> {
         let (shuffle, cached) = match self {
             Self::Succeeded { shuffle, cached, .. } => (*shuffle, cached.as_slice()),
             _ => (None, [].as_slice()),
         };
-        shuffle.into_iter().chain(cached.iter().map(|(_, made)| *made)).map(|made| made.block)
+        shuffle
+            .into_iter()
+            .chain(cached.iter().map(|(_, stored)| *stored))
+            .map(|stored| stored.block)
     }
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Run {
-    pub id: RunId,
+pub(crate) struct TaskRun {
+    pub id: TaskRunId,
     pub task: TaskId,
     pub executor: ExecutorId,
     /// Counts the task's runs from 1.
@@ -147,30 +150,30 @@ pub(crate) struct Run {
 
 #[derive(Debug)]
 pub(crate) enum Instruction {
-    Launch(Run, Inputs),
-    /// The run is over as far as the job goes: stop it if need be. Comes once for each launch.
-    /// `Succeeded` means that the run just reported is the one that counts.
-    Retire(Run, RunState),
-    /// A block now serves as this partition. Those of a run come just before it is retired.
-    Placed {
-        part: Part,
+    LaunchRun(TaskRun, TaskInputs),
+    /// The scheduler is finished with the run, so cancel it if it still runs. This comes once for
+    /// each launch. `Succeeded` means that the result just reported is accepted.
+    RetireRun(TaskRun, RunState),
+    /// A block now serves as this partition. A run's blocks are placed just before the run is retired.
+    BlockPlaced {
+        part: OutputPartition,
         executor: ExecutorId,
-        block: Made,
-        /// False if it replaces one that was lost or moved.
+        block: StoredBlock,
+        /// False if the block replaces one that was lost or moved.
         is_first: bool,
     },
     /// A stage's state or its count of finished tasks changed.
-    Stage {
+    StageChanged {
         stage: StageIndex,
         state: RunState,
         done: u32,
     },
-    Free {
+    FreeBlocks {
         executor: ExecutorId,
         blocks: Vec<BlockId>,
     },
     /// The executor counts as lost, with all its blocks.
-    Dismiss(ExecutorId),
+    RemoveExecutor(ExecutorId),
     /// The action is over, and none of its runs is left.
-    Finish(Result<(), Fault>),
+    FinishAction(Result<(), Fault>),
 }

@@ -1,6 +1,6 @@
 //! Decides which task runs where, for one attempt of a job.
 //!
-//! A state machine with no I/O and no clock: [`Event`]s and the time go in, [`Instruction`]s come
+//! A state machine with no I/O and no clock: [`SchedulerEvent`]s and the time go in, [`Instruction`]s come
 //! out. Between actions it keeps only the executors and where the blocks are.
 
 mod action;
@@ -16,74 +16,75 @@ use std::time::Duration;
 
 use wisk_abi::{CacheKey, Fault};
 
-use action::Action;
-use executors::Executors;
+use action::ActionScheduler;
+use executors::ExecutorLoads;
 pub(crate) use messages::*;
-use outputs::Outputs;
+use outputs::OutputTracker;
 
-use crate::blocks::{BlockId, Made};
-use crate::plan::Steps;
+use crate::blocks::{BlockId, StoredBlock};
+use crate::plan::StepBudget;
 
 #[derive(Default)]
 pub(crate) struct Scheduler {
-    cluster: Cluster,
-    action: Option<Action>,
+    cluster: ClusterState,
+    action: Option<ActionScheduler>,
 }
 
-/// What outlasts an action.
+/// The scheduler's state that outlasts an action.
 #[derive(Default)]
-struct Cluster {
-    executors: Executors,
-    outputs: Outputs,
+struct ClusterState {
+    executors: ExecutorLoads,
+    outputs: OutputTracker,
     runs_started: u64,
     /// Blocks that copies have replaced, each list with the last run that may still read them.
-    replaced: VecDeque<(RunId, Vec<BlockRef>)>,
+    replaced: VecDeque<(TaskRunId, Vec<BlockRef>)>,
 }
 
-/// All that handling one event may touch, apart from the action.
-struct Turn<'a> {
+/// Everything that the handling of one event reads or changes, apart from the action.
+struct EventContext<'a> {
     now: Duration,
-    cluster: &'a mut Cluster,
-    steps: Steps,
+    cluster: &'a mut ClusterState,
+    steps: StepBudget,
     instructions: Vec<Instruction>,
 }
 
 impl Scheduler {
     /// `now` counts from any fixed moment.
-    pub fn handle(&mut self, now: Duration, event: Event) -> Vec<Instruction> {
+    pub fn handle(&mut self, now: Duration, event: SchedulerEvent) -> Vec<Instruction> {
         let cluster = &mut self.cluster;
-        let mut turn = Turn { now, cluster, steps: Steps::default(), instructions: Vec::new() };
-        let mut result = turn.apply(&mut self.action, event);
+        let mut context =
+            EventContext { now, cluster, steps: StepBudget::default(), instructions: Vec::new() };
+        let mut result = context.apply(&mut self.action, event);
         if let (Ok(()), Some(action)) = (&result, &mut self.action) {
-            result = action.dispatch(&mut turn);
+            result = action.dispatch(&mut context);
         }
         if let Some(action) = self.action.take_if(|action| result.is_err() || action.is_done()) {
-            action.cancel_runs(&mut turn);
-            turn.instructions.push(Instruction::Finish(result));
+            action.cancel_runs(&mut context);
+            context.instructions.push(Instruction::FinishAction(result));
         }
-        let oldest = self.action.as_ref().and_then(Action::oldest_run);
-        let is_unread = |(last, _): &mut (RunId, _)| oldest.is_none_or(|oldest| oldest > *last);
-        while let Some((_, blocks)) = turn.cluster.replaced.pop_front_if(is_unread) {
-            turn.free(blocks);
+        let oldest = self.action.as_ref().and_then(ActionScheduler::oldest_run);
+        let is_unread = |(last, _): &mut (TaskRunId, _)| oldest.is_none_or(|oldest| oldest > *last);
+        while let Some((_, blocks)) = context.cluster.replaced.pop_front_if(is_unread) {
+            context.free(blocks);
         }
-        turn.instructions
+        context.instructions
     }
 
     pub fn draining_executors(&self) -> impl Iterator<Item = ExecutorId> {
         self.cluster.executors.draining()
     }
 
-    pub fn blocks_on(&self, executor: ExecutorId, most: usize) -> Vec<(Part, BlockId)> {
-        self.cluster.outputs.blocks_on(executor).take(most).collect()
+    pub fn blocks_on(&self, executor: ExecutorId, max: usize) -> Vec<(OutputPartition, BlockId)> {
+        self.cluster.outputs.blocks_on(executor).take(max).collect()
     }
 
     /// Whether any task waits for a slot.
     pub fn is_backlogged(&self) -> bool {
-        self.action.as_ref().is_some_and(Action::is_backlogged)
+        self.action.as_ref().is_some_and(ActionScheduler::is_backlogged)
     }
 
     pub fn was_ever_cached(&self, key: CacheKey) -> bool {
-        self.cluster.outputs.was_made(Owner::Cache(key.rdd), key.partition)
+        self.cluster.outputs.was_ever_stored(OutputId::Cache(key.rdd), key.partition)
     }
 
     pub fn cached(&self, key: CacheKey) -> Option<BlockRef> {
@@ -91,49 +92,63 @@ impl Scheduler {
     }
 }
 
-impl Turn<'_> {
-    fn apply(&mut self, action: &mut Option<Action>, event: Event) -> Result<(), Fault> {
+impl EventContext<'_> {
+    fn apply(
+        &mut self,
+        action: &mut Option<ActionScheduler>,
+        event: SchedulerEvent,
+    ) -> Result<(), Fault> {
         match (event, action.as_mut()) {
-            (Event::Start(plan), _) => return action.insert(Action::new(plan, &[])).start(self),
-            (Event::Resume(plan, finished), _) => {
-                return action.insert(Action::new(plan, &finished)).start(self);
+            (SchedulerEvent::StartAction(plan), _) => {
+                return action.insert(ActionScheduler::new(plan, &[])).start(self);
             }
-            (Event::Restored(blocks), _) => {
+            (SchedulerEvent::ResumeAction(plan, finished), _) => {
+                return action.insert(ActionScheduler::new(plan, &finished)).start(self);
+            }
+            (SchedulerEvent::BlocksRestored(blocks), _) => {
                 for mut block in blocks {
                     block.at.take_if(|at| !self.cluster.executors.contains(at.executor));
                     self.cluster.outputs.restore(block);
                 }
             }
-            (Event::Abort(fault), _) => return Err(fault),
-            (Event::Tick, Some(action)) => {
+            (SchedulerEvent::AbortAction(fault), _) => return Err(fault),
+            (SchedulerEvent::Tick, Some(action)) => {
                 action.move_waiting_runs(self)?;
                 return action.speculate(self);
             }
-            (Event::Tick, None) => {}
-            (Event::Joined { executor, slots, other_tasks }, _) => {
+            (SchedulerEvent::Tick, None) => {}
+            (SchedulerEvent::ExecutorAdded { executor, slots, other_tasks }, _) => {
                 self.cluster.executors.join(executor, slots, other_tasks);
             }
-            (Event::OtherTasks { executor, tasks }, _) => {
+            (SchedulerEvent::OtherJobsTasksChanged { executor, tasks }, _) => {
                 self.cluster.executors.set_other_tasks(executor, tasks);
             }
-            (Event::Draining(executor), _) => self.cluster.executors.drain(executor),
-            (Event::Lost(executor), Some(action)) => return action.lose(self, executor),
-            (Event::Lost(executor), None) => self.forget(executor),
-            (Event::Ended { run, ending, .. }, Some(action)) if action.knows(run) => {
-                return action.end_run(self, run, ending);
+            (SchedulerEvent::ExecutorDraining(executor), _) => {
+                self.cluster.executors.drain(executor)
             }
-            (Event::Ended { executor, ending, .. }, _) => {
-                self.free(ending.blocks().map(|block| BlockRef { executor, block }).collect());
+            (SchedulerEvent::ExecutorLost(executor), Some(action)) => {
+                return action.handle_executor_lost(self, executor);
             }
-            (Event::Moved(moves), action) => {
+            (SchedulerEvent::ExecutorLost(executor), None) => self.remove_executor(executor),
+            (SchedulerEvent::RunEnded { run, end_reason, .. }, Some(action))
+                if action.is_running(run) =>
+            {
+                return action.handle_run_ended(self, run, end_reason);
+            }
+            (SchedulerEvent::RunEnded { executor, end_reason, .. }, _) => {
+                self.free(end_reason.blocks().map(|block| BlockRef { executor, block }).collect());
+            }
+            (SchedulerEvent::BlocksMoved(moves), action) => {
                 self.relocate(moves);
-                // The stages that are running have lists of their input blocks.
+                // Running stages hold lists of their input blocks, which must be rebuilt.
                 return action.map_or(Ok(()), |action| action.replan(self));
             }
-            (Event::Release { rdds, shuffles }, _) => {
-                let owners = rdds.into_iter().map(Owner::Cache);
-                let owners = owners.chain(shuffles.into_iter().map(Owner::Shuffle));
-                let blocks = owners.flat_map(|owner| self.cluster.outputs.release(owner)).collect();
+            (SchedulerEvent::Release { rdds, shuffles }, _) => {
+                let output_ids = rdds.into_iter().map(OutputId::Cache);
+                let output_ids = output_ids.chain(shuffles.into_iter().map(OutputId::Shuffle));
+                let blocks = output_ids
+                    .flat_map(|output_id| self.cluster.outputs.release(output_id))
+                    .collect();
                 self.free(blocks);
             }
         }
@@ -149,17 +164,22 @@ impl Turn<'_> {
             };
             replaced.push(moved.from);
             let (part, BlockRef { executor, block }) = (moved.part, moved.to);
-            let block = Made { block, checksum };
-            self.instructions.push(Instruction::Placed { part, executor, block, is_first: false });
+            let block = StoredBlock { block, checksum };
+            self.instructions.push(Instruction::BlockPlaced {
+                part,
+                executor,
+                block,
+                is_first: false,
+            });
         }
-        self.cluster.replaced.push_back((RunId(self.cluster.runs_started), replaced));
+        self.cluster.replaced.push_back((TaskRunId(self.cluster.runs_started), replaced));
         self.free(unwanted);
     }
 
-    fn forget(&mut self, executor: ExecutorId) {
+    fn remove_executor(&mut self, executor: ExecutorId) {
         if self.cluster.executors.remove(executor) {
-            self.cluster.outputs.lose(executor);
-            self.instructions.push(Instruction::Dismiss(executor));
+            self.cluster.outputs.handle_executor_lost(executor);
+            self.instructions.push(Instruction::RemoveExecutor(executor));
         }
     }
 
@@ -167,7 +187,7 @@ impl Turn<'_> {
         blocks.sort_unstable();
         for group in blocks.chunk_by(|a, b| a.executor == b.executor) {
             let blocks = group.iter().map(|at| at.block).collect();
-            self.instructions.push(Instruction::Free { executor: group[0].executor, blocks });
+            self.instructions.push(Instruction::FreeBlocks { executor: group[0].executor, blocks });
         }
     }
 }

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use super::{ExecutorId, TaskId};
 
 #[derive(Default)]
-pub(super) struct Queue {
+pub(super) struct PendingTasks {
     anywhere: VecDeque<TaskId>,
-    /// By the executor that has their cached partition. No list is empty.
+    /// Tasks by the executor that has their cached partition. No list is empty.
     preferring: BTreeMap<ExecutorId, VecDeque<TaskId>>,
-    /// The executors that may have come to have both room and a task that prefers them.
+    /// The executors to check next, because each may now have both a free slot and a task that prefers it.
     to_visit: BTreeSet<ExecutorId>,
 }
 
-impl Queue {
+impl PendingTasks {
     pub fn push(&mut self, task: TaskId, preferred: Option<ExecutorId>) {
         match preferred {
             Some(executor) => {
@@ -55,8 +55,8 @@ impl Queue {
 
     /// Takes the task that would otherwise wait longest for some executor.
     pub fn steal(&mut self) -> Option<TaskId> {
-        let victim = *self.preferring.keys().next()?;
-        self.take_preferring(victim, VecDeque::pop_back)
+        let executor = *self.preferring.keys().next()?;
+        self.take_preferring(executor, VecDeque::pop_back)
     }
 
     fn take_preferring(

@@ -7,22 +7,24 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::{MIB, terms};
-use crate::admission::{Admission, Config, Decision, Event, JobKey, WorkId};
+use super::{MIB, requirements};
+use crate::admission::{
+    AdmissionConfig, AdmissionController, AdmissionDecision, AdmissionEvent, JobKey, WorkId,
+};
 
 const STEP: Duration = Duration::from_millis(5);
 const JOBS: usize = 40;
-const MOST_DRIVERS: usize = 8;
+const MAX_DRIVERS: usize = 8;
 /// No job's steps take a tenth of this, so a longer wait at the head of the queue is starvation.
-const MOST_STEPS_AT_HEAD: u32 = 20_000;
+const MAX_STEPS_AT_HEAD: u32 = 20_000;
 
 #[derive(Debug, Default)]
-pub struct Seen {
+pub struct SimulationStats {
     pub pauses: u32,
     pub passed_over: u32,
     pub snapshots_on_disk: u32,
     pub refused_jobs: u32,
-    pub cut_tasks: u32,
+    pub tasks_with_less_memory: u32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +37,7 @@ enum Phase {
     Remote,
 }
 
-struct Job {
+struct FakeJob {
     limit: u64,
     phase: Phase,
     actions_left: u32,
@@ -43,7 +45,7 @@ struct Job {
     snapshot: u64,
 }
 
-struct Work {
+struct FakeWork {
     job: u64,
     is_task: bool,
     bytes: Option<u64>,
@@ -51,31 +53,41 @@ struct Work {
     steps_left: u32,
 }
 
-struct Simulation<'a> {
-    admission: Admission,
-    config: Config,
+struct AdmissionSimulation<'a> {
+    admission: AdmissionController,
+    config: AdmissionConfig,
     random: StdRng,
     now: Duration,
-    /// Each with its id and its limit in MiB.
+    /// Each queued job's id, and its limit in MiB.
     queue: VecDeque<(u64, u64)>,
     kept: Option<u64>,
-    jobs: BTreeMap<u64, Job>,
-    work: BTreeMap<u64, Work>,
+    jobs: BTreeMap<u64, FakeJob>,
+    work: BTreeMap<u64, FakeWork>,
     last_id: u64,
-    seen: &'a mut Seen,
+    stats: &'a mut SimulationStats,
 }
 
-pub fn run(seed: u64, seen: &mut Seen) {
+pub fn run(seed: u64, stats: &mut SimulationStats) {
     let mut random = StdRng::seed_from_u64(seed);
-    let config = Config {
+    let config = AdmissionConfig {
         slots: random.random_range(1..5),
         total_bytes: [1536, 2048, 4096, 6144, 12_000].choose(&mut random).unwrap() * MIB,
         default_sandbox_bytes: 1024 * MIB,
     };
     let (queue, kept, jobs, work) = Default::default();
-    let (admission, now) = (Admission::new(config), Duration::ZERO);
-    let mut simulation =
-        Simulation { admission, config, random, now, queue, kept, jobs, work, last_id: 0, seen };
+    let (admission, now) = (AdmissionController::new(config), Duration::ZERO);
+    let mut simulation = AdmissionSimulation {
+        admission,
+        config,
+        random,
+        now,
+        queue,
+        kept,
+        jobs,
+        work,
+        last_id: 0,
+        stats,
+    };
     for _ in 0..JOBS {
         let job = (simulation.new_id(), simulation.random_limit());
         simulation.queue.push_back(job);
@@ -90,19 +102,19 @@ pub fn run(seed: u64, seen: &mut Seen) {
         } else {
             0
         };
-        assert!(steps_at_head < MOST_STEPS_AT_HEAD, "seed {seed}: stuck, with {head:?} next");
+        assert!(steps_at_head < MAX_STEPS_AT_HEAD, "seed {seed}: stuck, with {head:?} next");
         simulation.check(seed);
     }
     assert!(simulation.admission.jobs.is_empty(), "seed {seed}: a job was never forgotten");
 }
 
-impl Simulation<'_> {
+impl AdmissionSimulation<'_> {
     fn step(&mut self) {
         self.now += STEP;
-        self.tell(Event::Tick);
+        self.handle_event(AdmissionEvent::Tick);
         self.claim();
         if !self.queue.is_empty() && self.random.random_bool(0.01) {
-            self.enlist();
+            self.add_remote_job();
         }
         self.advance_work();
         for id in self.jobs.keys().copied().collect::<Vec<_>>() {
@@ -112,7 +124,7 @@ impl Simulation<'_> {
 
     /// As `wisk.submit_and_claim` does, with an endless supply of small jobs behind the head.
     fn claim(&mut self) {
-        let Some(&(id, mib)) = self.queue.front().filter(|_| self.jobs.len() < MOST_DRIVERS) else {
+        let Some(&(id, mib)) = self.queue.front().filter(|_| self.jobs.len() < MAX_DRIVERS) else {
             return;
         };
         let capacity = self.admission.claim_capacity(1);
@@ -122,8 +134,8 @@ impl Simulation<'_> {
             self.arrive(id, mib, was_passed_over);
         } else if !was_passed_over {
             self.kept = Some(id);
-            self.seen.passed_over += 1;
-            self.tell(Event::PassedOver(Some(mib * MIB)));
+            self.stats.passed_over += 1;
+            self.handle_event(AdmissionEvent::PassedOver(Some(mib * MIB)));
         } else if capacity.largest_mb >= 128 {
             let id = self.new_id();
             self.arrive(id, 128, false);
@@ -135,20 +147,33 @@ impl Simulation<'_> {
             ((mib * MIB).min(self.config.total_bytes), self.random.random_range(0..4));
         self.jobs.insert(
             id,
-            Job { limit, phase: Phase::AwaitsDriver(0), actions_left, work_left: 0, snapshot: 0 },
+            FakeJob {
+                limit,
+                phase: Phase::AwaitsDriver(0),
+                actions_left,
+                work_left: 0,
+                snapshot: 0,
+            },
         );
-        let terms = terms(["a", "b"].choose(&mut self.random).unwrap(), mib);
-        self.tell(Event::DriverArrived { key: JobKey(id), terms, was_passed_over });
+        let requirements = requirements(["a", "b"].choose(&mut self.random).unwrap(), mib);
+        self.handle_event(AdmissionEvent::DriverArrived {
+            key: JobKey(id),
+            requirements,
+            was_passed_over,
+        });
         assert!(self.jobs[&id].phase == Phase::Computes, "the capacity promised too much");
     }
 
-    fn enlist(&mut self) {
+    fn add_remote_job(&mut self) {
         let (id, mib) = (self.new_id(), self.random_limit());
-        if !self.tell(Event::Enlisted { key: JobKey(id), terms: terms("c", mib) }) {
-            self.seen.refused_jobs += 1;
+        if !self.handle_event(AdmissionEvent::RemoteJobArrived {
+            key: JobKey(id),
+            requirements: requirements("c", mib),
+        }) {
+            self.stats.refused_jobs += 1;
             return;
         }
-        let job = Job {
+        let job = FakeJob {
             limit: mib * MIB,
             phase: Phase::Remote,
             actions_left: 0,
@@ -161,7 +186,7 @@ impl Simulation<'_> {
     }
 
     fn advance_work(&mut self) {
-        let runs = |work: &&mut Work| work.bytes.is_some() && !work.is_paused;
+        let runs = |work: &&mut FakeWork| work.bytes.is_some() && !work.is_paused;
         self.work.values_mut().filter(runs).for_each(|work| work.steps_left -= 1);
         while let Some((&id, work)) = self.work.iter().find(|(_, work)| work.steps_left == 0) {
             let key = JobKey(work.job);
@@ -169,7 +194,7 @@ impl Simulation<'_> {
             self.jobs
                 .entry(key.0)
                 .and_modify(|job| job.work_left = job.work_left.saturating_sub(1));
-            self.tell(Event::WorkEnded { key, work: WorkId(id) });
+            self.handle_event(AdmissionEvent::WorkEnded { key, work: WorkId(id) });
         }
     }
 
@@ -187,7 +212,7 @@ impl Simulation<'_> {
                 job.actions_left -= 1;
                 self.take_snapshot(id, used_bytes);
                 self.jobs.get_mut(&id).unwrap().phase = Phase::InAction(used_bytes);
-                self.tell(Event::DriverBlocked { key, used_bytes });
+                self.handle_event(AdmissionEvent::DriverBlocked { key, used_bytes });
                 self.queue_work(id);
             }
             // An action may end with a copy of a straggler still running.
@@ -195,7 +220,7 @@ impl Simulation<'_> {
                 if job.work_left <= self.random.random_bool(0.05).into() =>
             {
                 job.phase = Phase::AwaitsDriver(used_bytes);
-                self.tell(Event::DriverUnblocked(key));
+                self.handle_event(AdmissionEvent::DriverUnblocked(key));
             }
             _ => {}
         }
@@ -203,16 +228,16 @@ impl Simulation<'_> {
 
     fn take_snapshot(&mut self, id: u64, bytes: u64) {
         self.drop_snapshot(id);
-        if self.tell(Event::SnapshotWanted { key: JobKey(id), bytes }) {
+        if self.handle_event(AdmissionEvent::SnapshotWanted { key: JobKey(id), bytes }) {
             self.jobs.get_mut(&id).unwrap().snapshot = bytes;
         } else {
-            self.seen.snapshots_on_disk += 1;
+            self.stats.snapshots_on_disk += 1;
         }
     }
 
     fn drop_snapshot(&mut self, id: u64) {
         let bytes = std::mem::take(&mut self.jobs.get_mut(&id).unwrap().snapshot);
-        self.tell(Event::SnapshotDropped { key: JobKey(id), bytes });
+        self.handle_event(AdmissionEvent::SnapshotDropped { key: JobKey(id), bytes });
     }
 
     /// One compile, or some tasks.
@@ -223,12 +248,13 @@ impl Simulation<'_> {
         self.jobs.get_mut(&job).unwrap().work_left = count;
         for _ in 0..count {
             let (id, steps_left) = (self.new_id(), *[1, 2, 20].choose(&mut self.random).unwrap());
-            self.work.insert(id, Work { job, is_task, bytes: None, is_paused: false, steps_left });
+            self.work
+                .insert(id, FakeWork { job, is_task, bytes: None, is_paused: false, steps_left });
             let (key, work, bytes) = (JobKey(job), WorkId(id), self.random_limit() * MIB);
-            self.tell(if is_task {
-                Event::TaskQueued { key, work }
+            self.handle_event(if is_task {
+                AdmissionEvent::TaskQueued { key, work }
             } else {
-                Event::CompileQueued { key, work, bytes }
+                AdmissionEvent::CompileQueued { key, work, bytes }
             });
         }
     }
@@ -236,42 +262,42 @@ impl Simulation<'_> {
     fn end(&mut self, id: u64) {
         self.work.retain(|_, work| work.job != id || work.bytes.is_some());
         let bytes = self.jobs.remove(&id).unwrap().snapshot;
-        self.tell(Event::JobEnded(JobKey(id)));
-        self.tell(Event::SnapshotDropped { key: JobKey(id), bytes });
+        self.handle_event(AdmissionEvent::JobEnded(JobKey(id)));
+        self.handle_event(AdmissionEvent::SnapshotDropped { key: JobKey(id), bytes });
     }
 
     /// Returns false if the event was refused.
-    fn tell(&mut self, event: Event) -> bool {
+    fn handle_event(&mut self, event: AdmissionEvent) -> bool {
         let decisions = self.admission.handle(self.now, event);
         for decision in &decisions {
             match *decision {
-                Decision::Refuse => {}
-                Decision::RunDriver(key) => {
+                AdmissionDecision::Refuse => {}
+                AdmissionDecision::RunDriver(key) => {
                     self.jobs.get_mut(&key.0).unwrap().phase = Phase::Computes
                 }
-                Decision::Start { work, bytes } => {
+                AdmissionDecision::Start { work, bytes } => {
                     let work = self.work.get_mut(&work.0).unwrap();
                     assert!(work.bytes.replace(bytes).is_none(), "it started twice");
                     let limit = self.jobs[&work.job].limit;
                     if work.is_task && bytes < limit {
                         assert!(2 * limit > self.config.total_bytes, "a task that fits was cut");
-                        self.seen.cut_tasks += 1;
+                        self.stats.tasks_with_less_memory += 1;
                     }
                 }
-                Decision::Pause(work) | Decision::Resume(work) => {
-                    let pauses = matches!(decision, Decision::Pause(_));
+                AdmissionDecision::Pause(work) | AdmissionDecision::Resume(work) => {
+                    let pauses = matches!(decision, AdmissionDecision::Pause(_));
                     let was_paused = &mut self.work.get_mut(&work.0).unwrap().is_paused;
                     assert_ne!(std::mem::replace(was_paused, pauses), pauses);
-                    self.seen.pauses += u32::from(pauses);
+                    self.stats.pauses += u32::from(pauses);
                 }
             }
         }
-        !decisions.contains(&Decision::Refuse)
+        !decisions.contains(&AdmissionDecision::Refuse)
     }
 
-    /// Counts for itself, from the decisions alone.
+    /// Recomputes the memory and slots in use from the decisions alone, and checks them.
     fn check(&self, seed: u64) {
-        let of_job = |job: &Job| {
+        let job_bytes = |job: &FakeJob| {
             job.snapshot
                 + match job.phase {
                     Phase::Computes => job.limit,
@@ -279,14 +305,14 @@ impl Simulation<'_> {
                     Phase::Remote => 0,
                 }
         };
-        let of_work = self.work.values().filter_map(|work| work.bytes).sum::<u64>();
-        let resident = self.jobs.values().map(of_job).sum::<u64>() + of_work;
+        let work_bytes = self.work.values().filter_map(|work| work.bytes).sum::<u64>();
+        let resident = self.jobs.values().map(job_bytes).sum::<u64>() + work_bytes;
         let spares = self.admission.free_bytes();
         assert!(
             resident + spares <= self.config.total_bytes,
             "seed {seed}: {resident} and {spares}"
         );
-        let runs = |work: &&Work| work.is_task && work.bytes.is_some() && !work.is_paused;
+        let runs = |work: &&FakeWork| work.is_task && work.bytes.is_some() && !work.is_paused;
         assert!(
             self.work.values().filter(runs).count() <= self.config.slots as usize,
             "seed {seed}"

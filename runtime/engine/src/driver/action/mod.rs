@@ -1,6 +1,6 @@
-//! Carries out the scheduler's instructions, and feeds it what happens.
+//! Runs actions: carries out the scheduler's instructions, and sends it the executors' events.
 
-mod enlistment;
+mod executor_allocation;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,78 +10,83 @@ use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 use wisk_abi::Fault;
 
-use enlistment::HELP_AFTER;
+use executor_allocation::BACKLOG_TIMEOUT;
 
+use super::accumulators::Accumulators;
 use super::entries::{ActionEntry, BlockLocation};
-use super::fleet::{Fleet, Signal};
+use super::executor_pool::{ExecutorEvent, ExecutorPool};
 use super::idle_slots::IdleSlotWarning;
-use super::migration::Migrations;
-use super::progress_tracker::{ProgressTracker, RunDetails};
+use super::migration::BlockMigrations;
+use super::progress_tracker::{ProgressTracker, TaskRunDetails};
 use super::results::{ActionResults, TaskResult};
-use super::tally::Tally;
 use crate::RunState;
 use crate::blocks::BlockWriter;
-use crate::executor::{Launched, LocalExecutor, Report, Task};
+use crate::cancellation::POLL_INTERVAL;
+use crate::executor::{KillOnDrop, LocalExecutor};
 use crate::journal::Journal;
-use crate::plan::{Plan, StageIndex};
-use crate::scheduler::{Ending, Event, ExecutorId, Inputs, Instruction, Run, RunId, Scheduler};
-use crate::stop::POLL;
+use crate::plan::{ActionPlan, StageIndex};
+use crate::scheduler::{
+    ExecutorId, Instruction, Scheduler, SchedulerEvent, TaskEndReason, TaskInputs, TaskRun,
+    TaskRunId,
+};
+use crate::task::{TaskCompletion, TaskDescription};
 
-const SPECULATE_EVERY: Duration = Duration::from_millis(100);
-/// A job waits while this many rows of its progress are not taken, as when the database is down.
-const MOST_BACKLOG: usize = 200_000;
+const SPECULATION_INTERVAL: Duration = Duration::from_millis(100);
+/// A job waits while this many rows of its progress are not yet stored, as when the database is down.
+const MAX_PROGRESS_BACKLOG: usize = 200_000;
 
 /// Runs one attempt's actions, one at a time.
-pub(super) struct Runner {
-    pub fleet: Fleet,
+pub(super) struct ActionRunner {
+    pub pool: ExecutorPool,
     pub scheduler: Scheduler,
-    pub tally: Tally,
+    pub accumulators: Accumulators,
     pub progress: Arc<Mutex<ProgressTracker>>,
     journal: Option<Arc<Journal>>,
-    migrations: Migrations,
-    signals: Receiver<Signal>,
-    began: Instant,
+    block_migrations: BlockMigrations,
+    event_receiver: Receiver<ExecutorEvent>,
+    started_at: Instant,
     time_in_actions: Duration,
     idle_slot_warning: IdleSlotWarning,
-    action: Option<Action>,
+    action: Option<RunningAction>,
 }
 
-struct Action {
-    plan: Arc<Plan>,
+struct RunningAction {
+    plan: Arc<ActionPlan>,
     first_stage: u32,
     results: ActionResults,
-    launched: HashMap<RunId, (Run, Launched)>,
+    launched: HashMap<TaskRunId, (TaskRun, KillOnDrop)>,
     failed_stage: Option<StageIndex>,
     result: Option<Result<(), Fault>>,
 }
 
-/// The blocks that one event has placed, for the journal.
+/// The blocks that the scheduler placed while handling one event, collected for the journal.
 #[derive(Default)]
-struct Placements {
+struct PlacedBlocks {
     blocks: Vec<BlockLocation>,
     has_new_block: bool,
 }
 
-impl Runner {
+impl ActionRunner {
     pub fn new(
         local: LocalExecutor,
         progress: Arc<Mutex<ProgressTracker>>,
         journal: Option<Arc<Journal>>,
     ) -> Self {
-        let (sender, signals) = crossbeam_channel::unbounded();
+        let (sender, event_receiver) = crossbeam_channel::unbounded();
         let mut scheduler = Scheduler::default();
         let slots = local.worker.member.slots;
-        let joined = Event::Joined { executor: ExecutorId::LOCAL, slots, other_tasks: 0 };
+        let joined =
+            SchedulerEvent::ExecutorAdded { executor: ExecutorId::LOCAL, slots, other_tasks: 0 };
         scheduler.handle(Duration::ZERO, joined);
         Self {
-            fleet: Fleet::new(local, sender),
+            pool: ExecutorPool::new(local, sender),
             scheduler,
-            tally: Tally::default(),
+            accumulators: Accumulators::default(),
             progress,
             journal,
-            migrations: Migrations::default(),
-            signals,
-            began: Instant::now(),
+            block_migrations: BlockMigrations::default(),
+            event_receiver,
+            started_at: Instant::now(),
             time_in_actions: Duration::ZERO,
             idle_slot_warning: IdleSlotWarning::default(),
             action: None,
@@ -91,23 +96,24 @@ impl Runner {
     /// Runs the tasks that `results` lacks, and returns all its frames.
     pub fn run(
         &mut self,
-        plan: &Arc<Plan>,
+        plan: &Arc<ActionPlan>,
         mut results: ActionResults,
     ) -> Result<BlockWriter, Fault> {
-        // What was lost while the driver computed must be known before anything is placed.
-        while let Ok(signal) = self.signals.try_recv() {
-            self.receive(signal);
+        // The scheduler must learn which executors were lost since the last action before it places
+        // any task.
+        while let Ok(event) = self.event_receiver.try_recv() {
+            self.handle_executor_event(event);
         }
-        self.note_changes();
-        if self.note_local_load() >= self.fleet.local.worker.member.slots {
+        self.apply_membership_changes();
+        if self.report_local_load() >= self.pool.local.worker.member.slots {
             self.wait_for_idle_worker();
         }
         let start = match std::mem::take(&mut results.finished) {
-            finished if finished.is_empty() => Event::Start(Arc::clone(plan)),
-            finished => Event::Resume(Arc::clone(plan), finished),
+            finished if finished.is_empty() => SchedulerEvent::StartAction(Arc::clone(plan)),
+            finished => SchedulerEvent::ResumeAction(Arc::clone(plan), finished),
         };
         let first_stage = self.progress.lock().begin_action(results.number, plan);
-        self.action = Some(Action {
+        self.action = Some(RunningAction {
             plan: Arc::clone(plan),
             first_stage,
             results,
@@ -115,105 +121,115 @@ impl Runner {
             failed_stage: None,
             result: None,
         });
-        self.feed(start, None);
+        self.send_to_scheduler(start, None);
 
         let started = Instant::now();
-        let (mut next_review, mut next_tick) = (started + HELP_AFTER, started + SPECULATE_EVERY);
+        let (mut next_membership_check, mut next_tick) =
+            (started + BACKLOG_TIMEOUT, started + SPECULATION_INTERVAL);
         loop {
             if let Some(action) = self.action.take_if(|action| action.result.is_some()) {
                 self.time_in_actions += started.elapsed();
-                self.enlist_if_due(self.time_in_actions);
-                let result = action.results.refusal.map(Err).or(action.result).unwrap_or(Ok(()));
+                self.request_executors_if_due(self.time_in_actions);
+                let result =
+                    action.results.limit_fault.map(Err).or(action.result).unwrap_or(Ok(()));
                 self.warn_of_idle_slots(plan);
                 self.progress.lock().end_action(&result, action.failed_stage);
                 return result.map(|()| action.results.frames);
             }
-            let signal = self.signals.recv_deadline(next_review);
-            if let Err(fault) = self.wait_for_backlog() {
-                self.note_starts();
-                self.progress.lock().note_interruption();
-                self.feed(Event::Abort(fault), None);
+            let event = self.event_receiver.recv_deadline(next_membership_check);
+            if let Err(fault) = self.wait_for_progress_backlog() {
+                self.record_started_runs();
+                self.progress.lock().record_interrupted_tasks();
+                self.send_to_scheduler(SchedulerEvent::AbortAction(fault), None);
                 continue;
             }
-            if let Ok(signal) = signal {
-                self.receive(signal);
+            if let Ok(event) = event {
+                self.handle_executor_event(event);
             }
             let now = Instant::now();
-            if now >= next_review {
-                next_review = now + POLL;
-                self.note_changes();
-                self.note_local_load();
-                self.enlist_if_due(self.time_in_actions + started.elapsed());
+            if now >= next_membership_check {
+                next_membership_check = now + POLL_INTERVAL;
+                self.apply_membership_changes();
+                self.report_local_load();
+                self.request_executors_if_due(self.time_in_actions + started.elapsed());
             }
             if now >= next_tick {
-                next_tick = now + SPECULATE_EVERY;
-                self.note_starts();
-                self.feed(Event::Tick, None);
-                self.migrations.start_due(&self.scheduler, &self.fleet);
+                next_tick = now + SPECULATION_INTERVAL;
+                self.record_started_runs();
+                self.send_to_scheduler(SchedulerEvent::Tick, None);
+                self.block_migrations.start_due(&self.scheduler, &self.pool);
             }
         }
     }
 
     /// Returns how many tasks other jobs have on this worker.
-    fn note_local_load(&mut self) -> u32 {
-        let tasks = self.fleet.local.attempt.resources.tasks_of_others();
-        self.feed(Event::OtherTasks { executor: ExecutorId::LOCAL, tasks }, None);
+    fn report_local_load(&mut self) -> u32 {
+        let tasks = self.pool.local.attempt.resources.other_jobs_task_count();
+        self.send_to_scheduler(
+            SchedulerEvent::OtherJobsTasksChanged { executor: ExecutorId::LOCAL, tasks },
+            None,
+        );
         tasks
     }
 
-    fn warn_of_idle_slots(&mut self, plan: &Plan) {
-        let slots = self.fleet.usable_slots();
+    fn warn_of_idle_slots(&mut self, plan: &ActionPlan) {
+        let slots = self.pool.usable_slots();
         let line = self.progress.lock().busiest_stage().and_then(|(index, stage)| {
             self.idle_slot_warning.check(stage, plan.last_rdd(index).partitions, slots)
         });
         if let Some(line) = line {
-            // Advice must not fail a job whose log is at its limit.
-            self.fleet.local.attempt.log(&line).ok();
+            // A warning must not fail a job whose log is at its limit.
+            self.pool.local.attempt.job.log(&line).ok();
         }
     }
 
-    /// Fails if the job must stop.
-    pub fn wait_for_backlog(&self) -> Result<(), Fault> {
+    /// Waits until enough progress has been stored. Fails if the job is cancelled.
+    pub fn wait_for_progress_backlog(&self) -> Result<(), Fault> {
         loop {
-            self.fleet.local.attempt.stop.check()?;
-            if self.progress.lock().backlog() < MOST_BACKLOG {
+            self.pool.local.attempt.cancel_token.check()?;
+            if self.progress.lock().backlog() < MAX_PROGRESS_BACKLOG {
                 return Ok(());
             }
-            std::thread::sleep(POLL);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 
-    /// `report` is that of the run which `event` is about.
-    pub fn feed(&mut self, event: Event, mut report: Option<Box<Report>>) {
-        let reported = if let Event::Ended { run, .. } = event { Some(run) } else { None };
-        let mut placed = Placements::default();
-        for instruction in self.scheduler.handle(self.began.elapsed(), event) {
+    /// If `event` says that a run ended, `completion` is that run's completion.
+    pub fn send_to_scheduler(
+        &mut self,
+        event: SchedulerEvent,
+        mut completion: Option<Box<TaskCompletion>>,
+    ) {
+        let reported =
+            if let SchedulerEvent::RunEnded { run, .. } = event { Some(run) } else { None };
+        let mut placed = PlacedBlocks::default();
+        for instruction in self.scheduler.handle(self.started_at.elapsed(), event) {
             match instruction {
-                Instruction::Launch(run, inputs) => self.launch(run, inputs),
-                Instruction::Retire(run, state) => {
-                    let report = report.take_if(|_| reported == Some(run.id));
-                    if let Some(result) = self.retire(run, state, report) {
-                        self.accept(result, std::mem::take(&mut placed));
+                Instruction::LaunchRun(run, inputs) => self.launch(run, inputs),
+                Instruction::RetireRun(run, state) => {
+                    let completion = completion.take_if(|_| reported == Some(run.id));
+                    if let Some(result) = self.retire_run(run, state, completion) {
+                        self.record_result(result, std::mem::take(&mut placed));
                     }
                 }
-                Instruction::Placed { part, executor, block, is_first } => {
-                    let worker = self.fleet.directory[executor.0 as usize].id.clone();
+                Instruction::BlockPlaced { part, executor, block, is_first } => {
+                    let worker = self.pool.workers_by_executor[executor.0 as usize].id.clone();
                     placed.blocks.push(BlockLocation { part, worker, block });
                     placed.has_new_block |= is_first;
                 }
-                Instruction::Stage { stage, state, done } => {
+                Instruction::StageChanged { stage, state, done } => {
                     self.progress.lock().stage_changed(stage, state, done);
                 }
-                Instruction::Free { executor, blocks } => {
-                    if let Some(executor) = self.fleet.executor(executor) {
+                Instruction::FreeBlocks { executor, blocks } => {
+                    if let Some(executor) = self.pool.executor(executor) {
                         executor.free(blocks);
                     }
                 }
-                Instruction::Dismiss(executor) => {
-                    self.migrations.cancel_copies_to(executor);
-                    self.fleet.dismiss(executor);
+                Instruction::RemoveExecutor(executor) => {
+                    self.block_migrations.cancel_copies_to(executor);
+                    self.pool.remove_executor(executor);
                 }
-                Instruction::Finish(result) => {
+                Instruction::FinishAction(result) => {
                     if let Some(action) = &mut self.action {
                         action.result = Some(result);
                     }
@@ -224,64 +240,75 @@ impl Runner {
             journal.record(&ActionEntry::Moved(placed.blocks));
         }
         let unfinished = self.action.as_ref().filter(|action| action.result.is_none());
-        if let Some(fault) = unfinished.and_then(|action| action.results.refusal.clone()) {
-            self.feed(Event::Abort(fault), None);
+        if let Some(fault) = unfinished.and_then(|action| action.results.limit_fault.clone()) {
+            self.send_to_scheduler(SchedulerEvent::AbortAction(fault), None);
         }
     }
 
-    fn note_starts(&self) {
-        let started = self.fleet.started();
+    fn record_started_runs(&self) {
+        let started = self.pool.started();
         self.progress.lock().runs_started(started);
     }
 
-    fn note_changes(&mut self) {
-        self.fleet.changes().into_iter().for_each(|event| self.feed(event, None));
+    fn apply_membership_changes(&mut self) {
+        self.pool
+            .membership_changes()
+            .into_iter()
+            .for_each(|event| self.send_to_scheduler(event, None));
     }
 
-    fn receive(&mut self, signal: Signal) {
-        match signal {
-            Signal::Ended(run, executor, mut report) => {
-                if let (Ending::Failed(fault), Some(action)) = (&mut report.ending, &self.action) {
-                    action.locate(run, fault);
+    fn handle_executor_event(&mut self, event: ExecutorEvent) {
+        match event {
+            ExecutorEvent::RunEnded(run, executor, mut completion) => {
+                if let (TaskEndReason::Failed(fault), Some(action)) =
+                    (&mut completion.end_reason, &self.action)
+                {
+                    action.add_task_location(run, fault);
                 }
-                let ending = report.ending.clone();
-                self.feed(Event::Ended { run, executor, ending }, Some(report));
+                let end_reason = completion.end_reason.clone();
+                self.send_to_scheduler(
+                    SchedulerEvent::RunEnded { run, executor, end_reason },
+                    Some(completion),
+                );
             }
-            Signal::Enlisted(member, reply) => {
-                // If it has any, it answered too late for them to be of use.
-                if let Some((executor, blocks)) = self.join(member, reply)
+            ExecutorEvent::AttemptRegistered(member, reply) => {
+                // The worker answered too late for its blocks of earlier attempts to be used.
+                if let Some((executor, blocks)) = self.add_executor(member, reply)
                     && let Some(executor) =
-                        self.fleet.executor(executor).filter(|_| !blocks.is_empty())
+                        self.pool.executor(executor).filter(|_| !blocks.is_empty())
                 {
                     executor.free(blocks.into_iter().collect());
                 }
             }
-            Signal::Copied { source, target, copies } => {
-                let moves = self.migrations.finish((source, target), copies);
+            ExecutorEvent::BlocksCopied { source, target, copies } => {
+                let moves = self.block_migrations.finish((source, target), copies);
                 if !moves.is_empty() {
-                    self.feed(Event::Moved(moves), None);
-                    self.migrations.start_due(&self.scheduler, &self.fleet);
+                    self.send_to_scheduler(SchedulerEvent::BlocksMoved(moves), None);
+                    self.block_migrations.start_due(&self.scheduler, &self.pool);
                 }
             }
-            Signal::OtherTasks(executor, tasks) => {
-                self.feed(Event::OtherTasks { executor, tasks }, None);
+            ExecutorEvent::OtherJobsTasksChanged(executor, tasks) => {
+                self.send_to_scheduler(
+                    SchedulerEvent::OtherJobsTasksChanged { executor, tasks },
+                    None,
+                );
             }
-            Signal::Unreachable(executor, fault) => {
-                let job = self.fleet.local.attempt.spec.id.job;
+            ExecutorEvent::ExecutorUnreachable(executor, fault) => {
+                let job = self.pool.local.attempt.id().job;
                 tracing::debug!(job, %fault, "an executor does not answer");
-                // It may have said that it drains, which spares its tasks the blame.
-                self.note_changes();
-                self.feed(Event::Lost(executor), None);
+                // If the worker has announced that it is draining, its tasks are not charged a failure.
+                self.apply_membership_changes();
+                self.send_to_scheduler(SchedulerEvent::ExecutorLost(executor), None);
             }
         }
     }
 
-    fn launch(&mut self, run: Run, inputs: Inputs) {
-        let (Some(action), Some(executor)) = (&mut self.action, self.fleet.executor(run.executor))
+    fn launch(&mut self, run: TaskRun, inputs: TaskInputs) {
+        let (Some(action), Some(executor)) = (&mut self.action, self.pool.executor(run.executor))
         else {
             return;
         };
-        let task = Task {
+        let task = TaskDescription {
             run: run.id,
             action: action.results.number,
             stage: action.first_stage.saturating_add(run.task.stage as u32),
@@ -289,33 +316,36 @@ impl Runner {
             partition: run.task.partition,
             shuffle: action.plan.stages[run.task.stage].shuffle,
             inputs,
-            executors: Arc::clone(&self.fleet.directory),
+            executors: Arc::clone(&self.pool.workers_by_executor),
             executor: run.executor,
         };
-        self.progress.lock().run_launched(&run, &self.fleet.directory[run.executor.0 as usize].id);
-        let sender = self.fleet.signals.clone();
-        let done =
-            move |report| _ = sender.send(Signal::Ended(run.id, run.executor, Box::new(report)));
+        self.progress
+            .lock()
+            .run_launched(&run, &self.pool.workers_by_executor[run.executor.0 as usize].id);
+        let sender = self.pool.event_sender.clone();
+        let done = move |completion| {
+            _ = sender.send(ExecutorEvent::RunEnded(run.id, run.executor, Box::new(completion)))
+        };
         action.launched.insert(run.id, (run, executor.launch(task, Box::new(done))));
     }
 
-    /// Returns what the run gave, if it is the one that counts.
-    fn retire(
+    /// Records the end of a run. Returns its result if the scheduler accepted it as the task's success.
+    fn retire_run(
         &mut self,
-        run: Run,
+        run: TaskRun,
         state: RunState,
-        report: Option<Box<Report>>,
+        completion: Option<Box<TaskCompletion>>,
     ) -> Option<TaskResult> {
         let action = self.action.as_mut()?;
         action.launched.remove(&run.id);
         let mut progress = self.progress.lock();
-        let Some(report) = report else {
-            progress.run_retired(&run, state, RunDetails::default());
+        let Some(completion) = completion else {
+            progress.run_retired(&run, state, TaskRunDetails::default());
             return None;
         };
-        let Report { ending, result, updates, figures, started_ms } = *report;
-        let error = if let Ending::Failed(fault) = ending { Some(fault) } else { None };
-        let details = RunDetails { started_ms: Some(started_ms), error, figures };
+        let TaskCompletion { end_reason, result, updates, figures, started_ms } = *completion;
+        let error = if let TaskEndReason::Failed(fault) = end_reason { Some(fault) } else { None };
+        let details = TaskRunDetails { started_ms: Some(started_ms), error, figures };
         progress.run_retired(&run, state, details);
         if state == RunState::Failed {
             action.failed_stage = Some(run.task.stage);
@@ -325,25 +355,26 @@ impl Runner {
         (state == RunState::Succeeded).then_some(result)
     }
 
-    fn accept(&mut self, result: TaskResult, placed: Placements) {
+    fn record_result(&mut self, result: TaskResult, placed: PlacedBlocks) {
         let is_new_work = result.shuffle.is_none() || placed.has_new_block;
         let entry = ActionEntry::Task { result, blocks: placed.blocks, is_new_work };
         self.journal.iter().for_each(|journal| journal.record(&entry));
         let (ActionEntry::Task { result, .. }, Some(action)) = (entry, &mut self.action) else {
             return;
         };
-        if action.results.add(result, &mut self.tally, &self.fleet.local.attempt.limits) {
-            self.progress.lock().counters_changed(&self.tally.totals);
+        let limits = &self.pool.local.attempt.job.limits;
+        if action.results.add(result, &mut self.accumulators, limits) {
+            self.progress.lock().counters_changed(&self.accumulators.totals);
         }
     }
 }
 
-impl Action {
+impl RunningAction {
     /// Adds a task's stage and partition to its fault.
-    fn locate(&self, run: RunId, fault: &mut Fault) {
+    fn add_task_location(&self, run: TaskRunId, fault: &mut Fault) {
         if let Some((run, _)) = self.launched.get(&run) {
             let stage = self.first_stage.saturating_add(run.task.stage as u32);
-            let Plan { name, site, .. } = &*self.plan;
+            let ActionPlan { name, site, .. } = &*self.plan;
             let partition = run.task.partition;
             fault.message = format!(
                 "stage {stage}, partition {partition} of `{name}` at {site}: {}",

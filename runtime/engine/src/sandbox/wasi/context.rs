@@ -16,57 +16,57 @@ use wasmtime_wasi::{FsPerms, HostMonotonicClock, WasiCtxBuilder, WasiView, async
 use wiggle::{GuestMemory, GuestPtr};
 use wisk_abi::Fault;
 
-use super::FIRST_FILE;
-use crate::attempt::Attempt;
+use crate::cancellation::CancelToken;
 use crate::fault::io;
-use crate::sandbox::Sandbox;
-use crate::sandbox::console::{Console, LONGEST_LINE};
-use crate::stop::Stop;
+use crate::sandbox::console::{Console, MAX_LINE_BYTES};
+use crate::sandbox::{JobContext, Sandbox};
 
+pub(super) const FIRST_FILE: i32 = 3;
 const PROGRAM_NAME: &str = "job";
-/// Each takes one of the worker's own descriptors.
-const MOST_OPEN_FILES: u32 = 128;
+/// Each open file takes one of the worker's own descriptors.
+const MAX_OPEN_FILES: u32 = 128;
 /// Stdin, stdout, stderr and the folder of attached files.
 const ALWAYS_OPEN: u32 = 4;
 
-pub(in crate::sandbox) struct Wasi {
-    pub clock: Clock,
+pub(in crate::sandbox) struct WasiState {
+    pub clock: MonotonicClock,
     pub console: Arc<Mutex<Console>>,
     /// Made at the first call, since many tasks make none.
     context: Option<Box<WasiP1Ctx>>,
     open_files: u32,
-    most_open_files: u32,
+    peak_open_files: u32,
     drivers_descriptors: u32,
 }
 
-/// A task's goes on from its driver's, so that an `Instant` which a closure captured stays in the past.
+/// A task's clock continues from its driver's, so that an `Instant` which a closure captured stays
+/// in the past.
 #[derive(Clone, Copy)]
-pub(in crate::sandbox) struct Clock {
+pub(in crate::sandbox) struct MonotonicClock {
     started: Instant,
     nanos_at_start: u64,
 }
 
-impl Wasi {
+impl WasiState {
     /// `drivers_descriptors` is what [`Self::descriptors_in_use`] said when the snapshot was taken.
     pub fn new(clock_nanos: u64, drivers_descriptors: u32) -> Self {
         Self {
-            clock: Clock { started: Instant::now(), nanos_at_start: clock_nanos },
+            clock: MonotonicClock { started: Instant::now(), nanos_at_start: clock_nanos },
             console: Arc::default(),
             context: None,
             open_files: 0,
-            most_open_files: 0,
+            peak_open_files: 0,
             drivers_descriptors,
         }
     }
 
     /// How many of the lowest descriptors may stand for a file that is open.
     pub fn descriptors_in_use(&self) -> u32 {
-        if self.open_files == 0 { 0 } else { self.most_open_files }
+        if self.open_files == 0 { 0 } else { self.peak_open_files }
     }
 
     pub(super) fn file_opened(&mut self) {
         self.open_files += 1;
-        self.most_open_files = self.most_open_files.max(self.open_files);
+        self.peak_open_files = self.peak_open_files.max(self.open_files);
     }
 
     pub(super) fn file_closed(&mut self) {
@@ -82,35 +82,28 @@ impl Wasi {
     }
 
     fn build(&self, sandbox: &Sandbox) -> wasmtime::Result<WasiP1Ctx> {
-        let attempt = &sandbox.attempt;
-        let output = |is_stderr| Output {
+        let job = &sandbox.job;
+        let output = |is_stderr| ConsoleStream {
             console: Arc::clone(&self.console),
-            attempt: Arc::clone(attempt),
-            stop: sandbox.allowance.stop.clone(),
+            job: Arc::clone(job),
+            cancel_token: sandbox.limiter.cancel_token.clone(),
             is_stderr,
         };
         let mut builder = WasiCtxBuilder::new();
         builder
             .allow_blocking_current_thread(true)
             .arg(PROGRAM_NAME)
-            .args(&attempt.spec.args)
-            .envs(
-                &attempt
-                    .spec
-                    .env
-                    .iter()
-                    .chain(attempt.spec.secrets.variables())
-                    .collect::<Vec<_>>(),
-            )
+            .args(&job.spec.args)
+            .envs(&job.spec.env.iter().chain(job.spec.secrets.variables()).collect::<Vec<_>>())
             .stdout(output(false))
             .stderr(output(true))
             .monotonic_clock(self.clock)
-            .secure_random(SeededBytes::new(attempt.spec.seed, sandbox.random_stream));
-        if let Some(attachments) = &attempt.attachments {
+            .secure_random(SeededBytes::new(job.spec.seed, sandbox.random_stream));
+        if let Some(attachments) = &job.attachments {
             builder.preopened_dir(attachments.folder(), "/", FsPerms::ReadOnly)?;
         }
         let mut context = builder.build_p1();
-        let capacity = ALWAYS_OPEN + self.drivers_descriptors + MOST_OPEN_FILES;
+        let capacity = ALWAYS_OPEN + self.drivers_descriptors + MAX_OPEN_FILES;
         context.ctx().table.set_max_capacity(capacity as usize);
         (0..self.drivers_descriptors).try_for_each(|_| occupy_descriptor(&mut context))?;
         Ok(context)
@@ -135,7 +128,7 @@ fn occupy_descriptor(context: &mut WasiP1Ctx) -> wasmtime::Result<()> {
     Ok(())
 }
 
-impl HostMonotonicClock for Clock {
+impl HostMonotonicClock for MonotonicClock {
     fn resolution(&self) -> u64 {
         1
     }
@@ -145,7 +138,7 @@ impl HostMonotonicClock for Clock {
     }
 }
 
-/// Follows from the job's seed, so that a task which runs again gets the same bytes.
+/// Random bytes that follow from the job's seed, so that a task which runs again gets the same ones.
 struct SeededBytes {
     stream: blake3::OutputReader,
     block: [u8; 64],
@@ -170,8 +163,9 @@ impl SeededBytes {
     }
 }
 
-/// The library draws a whole number for each byte and keeps its lowest. So each number is one byte
-/// of the stream, and a seed gives the bytes that it always has.
+/// `wasmtime-wasi` draws a whole number for each random byte and keeps the lowest byte. So each
+/// number here is one byte of the stream, which keeps a seed's bytes the same as in earlier
+/// releases.
 impl rand::TryRng for SeededBytes {
     type Error = Infallible;
 
@@ -191,20 +185,20 @@ impl rand::TryRng for SeededBytes {
 
 /// Stdout or stderr.
 #[derive(Clone)]
-struct Output {
+struct ConsoleStream {
     console: Arc<Mutex<Console>>,
-    attempt: Arc<Attempt>,
-    stop: Stop,
+    job: Arc<JobContext>,
+    cancel_token: CancelToken,
     is_stderr: bool,
 }
 
-impl IsTerminal for Output {
+impl IsTerminal for ConsoleStream {
     fn is_terminal(&self) -> bool {
         false
     }
 }
 
-impl StdoutStream for Output {
+impl StdoutStream for ConsoleStream {
     /// Only WASI 0.3 asks for this.
     fn async_stream(&self) -> Box<dyn tokio::io::AsyncWrite + Send + Sync> {
         Box::new(tokio::io::sink())
@@ -215,11 +209,11 @@ impl StdoutStream for Output {
     }
 }
 
-impl OutputStream for Output {
+impl OutputStream for ConsoleStream {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        let write = |()| self.console.lock().write(&bytes, self.is_stderr, &self.attempt);
-        let written = self.stop.check().and_then(write);
-        written.map_err(|fault| StreamError::Trap(self.stop.raise(fault).into()))
+        let write = |()| self.console.lock().write(&bytes, self.is_stderr, &self.job);
+        let written = self.cancel_token.check().and_then(write);
+        written.map_err(|fault| StreamError::Trap(self.cancel_token.cancel_with(fault).into()))
     }
 
     fn flush(&mut self) -> StreamResult<()> {
@@ -227,11 +221,11 @@ impl OutputStream for Output {
     }
 
     fn check_write(&mut self) -> StreamResult<usize> {
-        Ok(LONGEST_LINE)
+        Ok(MAX_LINE_BYTES)
     }
 }
 
 #[async_trait]
-impl Pollable for Output {
+impl Pollable for ConsoleStream {
     async fn ready(&mut self) {}
 }

@@ -5,6 +5,7 @@
 //! reachable, and so that each call first checks whether the sandbox must stop.
 
 mod context;
+mod replay;
 mod sleep;
 
 use futures::executor::block_on;
@@ -15,38 +16,39 @@ use wasmtime_wasi::p1::types::Errno;
 use wasmtime_wasi::p1::wasi_snapshot_preview1::{self as p1, WasiSnapshotPreview1};
 use wiggle::{GuestError, GuestMemory};
 
-pub(super) use context::{Clock, Wasi};
+pub(super) use context::WasiState;
+use context::{FIRST_FILE, MonotonicClock};
+use replay::call_or_replay;
 
-use super::failure::Exited;
-use super::imports::WASI_MODULE;
-use super::replay::wasi_call as recorded;
-use super::{Guest, span};
+use super::failure::GuestExit;
+use super::{HostState, guest_range};
+
+pub(super) const WASI_MODULE: &str = "wasi_snapshot_preview1";
 
 const SUCCESS: i32 = Errno::Success as i32;
-const FIRST_FILE: i32 = 3;
 /// These bound the time that one call takes. WASI lets a read or a write do less than was asked.
-const MOST_VECTORS: u32 = 1024;
-const RANDOM_BYTES_AT_ONCE: usize = 64 << 10;
+const MAX_VECTORS: u32 = 1024;
+const MAX_RANDOM_BYTES_PER_CALL: usize = 64 << 10;
 /// The host copies a path, so its length needs a limit.
-const LONGEST_PATH: usize = 4096;
+const MAX_PATH_BYTES: usize = 4096;
 /// The sizes of WASI's `filestat` and `event`.
 const STATUS_BYTES: u32 = 64;
 const EVENT_BYTES: u32 = 32;
 
-type Host<'a> = Caller<'a, Guest>;
+type WasiCaller<'a> = Caller<'a, HostState>;
 
-/// Links functions whose arguments go to the library as they are.
+/// Links functions whose arguments go to `wasmtime-wasi` unchanged.
 macro_rules! forward {
     ($linker:ident, $via:ident, $finish:expr, $($name:ident($first:ident $(, $rest:ident)*);)+) => {$(
-        $linker.func_wrap(WASI_MODULE, stringify!($name), |mut host: Host, $first: i32 $(, $rest)*| {
-            $via(&mut host, $first, |wasi, memory| {
+        $linker.func_wrap(WASI_MODULE, stringify!($name), |mut caller: WasiCaller, $first: i32 $(, $rest)*| {
+            $via(&mut caller, $first, |wasi, memory| {
                 $finish(p1::$name(wasi, memory, $first $(, $rest)*))
             })
         })?;
     )+};
 }
 
-pub(super) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+pub(super) fn link(linker: &mut Linker<HostState>) -> wasmtime::Result<()> {
     use std::convert::identity;
     forward! { linker, call_any, identity,
         args_get(pointers, text);
@@ -67,64 +69,87 @@ pub(super) fn link(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
         path_readlink(descriptor, path, len, buffer, size, used);
     }
     linker
-        .func_wrap(WASI_MODULE, "clock_res_get", |mut host: Host, clock, nanos| {
-            call(&mut host, |wasi, memory| p1::clock_res_get(wasi, memory, known(clock), nanos))
-        })?
-        .func_wrap(WASI_MODULE, "fd_read", |mut host: Host, from, vectors, count, read| {
-            call(&mut host, |wasi, memory| {
-                block_on(p1::fd_read(wasi, memory, from, vectors, bounded(count), read))
+        .func_wrap(WASI_MODULE, "clock_res_get", |mut caller: WasiCaller, clock, nanos| {
+            call(&mut caller, |wasi, memory| {
+                p1::clock_res_get(wasi, memory, supported_clock(clock), nanos)
             })
         })?
-        .func_wrap(WASI_MODULE, "fd_pread", |mut host: Host, from, vectors, count, at, read| {
-            call_on_file(&mut host, from, |wasi, memory| {
-                wasi.set_hostcall_fuel(usize::MAX);
-                block_on(p1::fd_pread(wasi, memory, from, vectors, bounded(count), at, read))
+        .func_wrap(WASI_MODULE, "fd_read", |mut caller: WasiCaller, from, vectors, count, read| {
+            call(&mut caller, |wasi, memory| {
+                block_on(p1::fd_read(wasi, memory, from, vectors, cap_vectors(count), read))
             })
         })?
+        .func_wrap(
+            WASI_MODULE,
+            "fd_pread",
+            |mut caller: WasiCaller, from, vectors, count, at, read| {
+                call_on_file(&mut caller, from, |wasi, memory| {
+                    wasi.set_hostcall_fuel(usize::MAX);
+                    block_on(p1::fd_pread(
+                        wasi,
+                        memory,
+                        from,
+                        vectors,
+                        cap_vectors(count),
+                        at,
+                        read,
+                    ))
+                })
+            },
+        )?
         .func_wrap(WASI_MODULE, "fd_write", fd_write)?
         .func_wrap(WASI_MODULE, "path_open", path_open)?
         .func_wrap(WASI_MODULE, "fd_close", fd_close)?
         .func_wrap(WASI_MODULE, "random_get", random_get)?
         .func_wrap(WASI_MODULE, "sched_yield", || SUCCESS)?
-        // The library's own refuses a status above 125.
+        // `wasmtime-wasi`'s own `proc_exit` refuses a status above 125.
         .func_wrap(WASI_MODULE, "proc_exit", |status: u32| -> wasmtime::Result<()> {
-            Err(Exited(status).into())
+            Err(GuestExit(status).into())
         })?;
     link_recorded(linker)
 }
 
-/// The functions whose answers differ from one attempt to the next.
-fn link_recorded(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
-    let time = |mut host: Host, clock, precision, nanos: u32| {
-        recorded(&mut host, "clock_time_get", &[(nanos, 8)], |host| {
-            call(host, |wasi, memory| {
-                p1::clock_time_get(wasi, memory, known(clock), precision, nanos.cast_signed())
+/// Links the functions whose answers differ between attempts, and so are recorded in the journal.
+fn link_recorded(linker: &mut Linker<HostState>) -> wasmtime::Result<()> {
+    let time = |mut caller: WasiCaller, clock, precision, nanos: u32| {
+        call_or_replay(&mut caller, "clock_time_get", &[(nanos, 8)], |caller| {
+            call(caller, |wasi, memory| {
+                p1::clock_time_get(
+                    wasi,
+                    memory,
+                    supported_clock(clock),
+                    precision,
+                    nanos.cast_signed(),
+                )
             })
         })
     };
-    let sleep = |mut host: Host, subscriptions, events, count, event_count| {
-        recorded(&mut host, "poll_oneoff", &[(events, EVENT_BYTES), (event_count, 4)], |host| {
-            sleep::poll_oneoff(host, subscriptions, events, count, event_count)
-        })
+    let sleep = |mut caller: WasiCaller, subscriptions, events, count, event_count| {
+        call_or_replay(
+            &mut caller,
+            "poll_oneoff",
+            &[(events, EVENT_BYTES), (event_count, 4)],
+            |caller| sleep::poll_oneoff(caller, subscriptions, events, count, event_count),
+        )
     };
-    let file_status = |mut host: Host, file, status: u32| {
-        recorded(&mut host, "fd_filestat_get", &[(status, STATUS_BYTES)], |host| {
-            call_on_file(host, file, |wasi, memory| {
+    let file_status = |mut caller: WasiCaller, file, status: u32| {
+        call_or_replay(&mut caller, "fd_filestat_get", &[(status, STATUS_BYTES)], |caller| {
+            call_on_file(caller, file, |wasi, memory| {
                 block_on(p1::fd_filestat_get(wasi, memory, file, status.cast_signed()))
             })
         })
     };
-    let path_status = |mut host: Host, folder, flags, path, len, status: u32| {
-        recorded(&mut host, "path_filestat_get", &[(status, STATUS_BYTES)], |host| {
-            call_on_file(host, folder, |wasi, memory| {
+    let path_status = |mut caller: WasiCaller, folder, flags, path, len, status: u32| {
+        call_or_replay(&mut caller, "path_filestat_get", &[(status, STATUS_BYTES)], |caller| {
+            call_on_file(caller, folder, |wasi, memory| {
                 let status = status.cast_signed();
                 block_on(p1::path_filestat_get(wasi, memory, folder, flags, path, len, status))
             })
         })
     };
-    let list = |mut host: Host, folder, buffer: u32, len: u32, cookie, used: u32| {
-        recorded(&mut host, "fd_readdir", &[(buffer, len), (used, 4)], |host| {
-            call_on_file(host, folder, |wasi, memory| {
+    let list = |mut caller: WasiCaller, folder, buffer: u32, len: u32, cookie, used: u32| {
+        call_or_replay(&mut caller, "fd_readdir", &[(buffer, len), (used, 4)], |caller| {
+            call_on_file(caller, folder, |wasi, memory| {
                 let [buffer, len, used] = [buffer, len, used].map(u32::cast_signed);
                 block_on(p1::fd_readdir(wasi, memory, folder, buffer, len, cookie, used))
             })
@@ -140,7 +165,7 @@ fn link_recorded(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
 }
 
 fn fd_write(
-    mut host: Host,
+    mut caller: WasiCaller,
     to: i32,
     vectors: i32,
     count: u32,
@@ -149,60 +174,62 @@ fn fd_write(
     if to >= FIRST_FILE {
         return Ok(Errno::Badf as i32);
     }
-    if let Guest { replay: Some(replay), wasi, .. } = host.data() {
+    if let HostState { replay: Some(replay), wasi, .. } = caller.data() {
         wasi.console.lock().is_replaying = replay.was_printed()?;
     }
-    call(&mut host, |wasi, memory| {
-        block_on(p1::fd_write(wasi, memory, to, vectors, bounded(count), written))
+    call(&mut caller, |wasi, memory| {
+        block_on(p1::fd_write(wasi, memory, to, vectors, cap_vectors(count), written))
     })
 }
 
-/// The answer of each function that is not linked above.
-pub(super) fn refusal(guest: &Guest) -> i32 {
-    let has_files = guest.sandbox.attempt.attachments.is_some();
+/// The error number for each WASI function that is not linked above.
+pub(super) fn unsupported_errno(host: &HostState) -> i32 {
+    let has_files = host.sandbox.job.attachments.is_some();
     (if has_files { Errno::Rofs } else { Errno::Badf }) as i32
 }
 
-/// Returns an error number. The library would trap where a guest's pointer or flag is bad.
+/// Calls into `wasmtime-wasi`. A bad pointer or flag gives an error number, where that library would trap.
 fn call(
-    host: &mut Host,
+    caller: &mut WasiCaller,
     function: impl FnOnce(&mut WasiP1Ctx, &mut GuestMemory) -> wasmtime::Result<i32>,
 ) -> wasmtime::Result<i32> {
-    let (memory, Guest { wasi, sandbox, .. }) = Guest::split(host)?;
-    let stop = &sandbox.allowance.stop;
+    let (memory, HostState { wasi, sandbox, .. }) = HostState::memory_and_state(caller)?;
+    let cancel_token = &sandbox.limiter.cancel_token;
     // Code with no loop could otherwise make a million slow calls before it can be stopped.
-    stop.check()?;
-    let context = wasi.context(sandbox).map_err(|fault| stop.raise(fault))?;
+    cancel_token.check()?;
+    let context = wasi.context(sandbox).map_err(|fault| cancel_token.cancel_with(fault))?;
     context.set_hostcall_fuel(usize::MAX);
     function(context, &mut GuestMemory::Unshared(memory)).or_else(|error| {
-        stop.check()?;
+        cancel_token.check()?;
         match (error.downcast_ref(), error.downcast_ref()) {
             (Some(error), _) => Ok(error_number(error) as i32),
             (_, Some(ResourceTableError::Full)) => Ok(Errno::Mfile as i32),
-            _ => Err(stop.misuse(format!("a call of WASI failed: {error}")).into()),
+            _ => Err(cancel_token
+                .cancel_for_abi_misuse(format!("a call of WASI failed: {error}"))
+                .into()),
         }
     })
 }
 
 fn call_any(
-    host: &mut Host,
+    caller: &mut WasiCaller,
     _first_argument: i32,
     function: impl FnOnce(&mut WasiP1Ctx, &mut GuestMemory) -> wasmtime::Result<i32>,
 ) -> wasmtime::Result<i32> {
-    call(host, function)
+    call(caller, function)
 }
 
-/// Stdin, stdout and stderr are no files, and cannot be closed.
+/// Refuses stdin, stdout and stderr, which are not files and cannot be closed.
 fn call_on_file(
-    host: &mut Host,
+    caller: &mut WasiCaller,
     descriptor: i32,
     function: impl FnOnce(&mut WasiP1Ctx, &mut GuestMemory) -> wasmtime::Result<i32>,
 ) -> wasmtime::Result<i32> {
-    if descriptor < FIRST_FILE || host.data().sandbox.attempt.attachments.is_none() {
+    if descriptor < FIRST_FILE || caller.data().sandbox.job.attachments.is_none() {
         return Ok(Errno::Badf as i32);
     }
-    call(host, |wasi, memory| {
-        wasi.set_hostcall_fuel(LONGEST_PATH);
+    call(caller, |wasi, memory| {
+        wasi.set_hostcall_fuel(MAX_PATH_BYTES);
         function(wasi, memory)
     })
 }
@@ -215,18 +242,18 @@ fn error_number(error: &GuestError) -> Errno {
     }
 }
 
-/// The clocks of processor time, which the library lacks, read as the monotonic one.
-fn known(clock: u32) -> i32 {
+/// Maps the processor-time clocks, which `wasmtime-wasi` lacks, to the monotonic clock.
+fn supported_clock(clock: u32) -> i32 {
     (clock != 0).into()
 }
 
-fn bounded(vectors: u32) -> i32 {
-    vectors.min(MOST_VECTORS).cast_signed()
+fn cap_vectors(vectors: u32) -> i32 {
+    vectors.min(MAX_VECTORS).cast_signed()
 }
 
 #[expect(clippy::too_many_arguments, reason = "WASI's signature")]
 fn path_open(
-    mut host: Host,
+    mut caller: WasiCaller,
     folder: i32,
     lookup: i32,
     path: i32,
@@ -237,35 +264,36 @@ fn path_open(
     flags: i32,
     opened: i32,
 ) -> wasmtime::Result<i32> {
-    let answer = call_on_file(&mut host, folder, |wasi, memory| {
+    let answer = call_on_file(&mut caller, folder, |wasi, memory| {
         let open = p1::path_open;
         block_on(open(
             wasi, memory, folder, lookup, path, len, how, rights, inherited, flags, opened,
         ))
     })?;
     if answer == SUCCESS {
-        host.data_mut().wasi.file_opened();
+        caller.data_mut().wasi.file_opened();
     }
     Ok(answer)
 }
 
-fn fd_close(mut host: Host, descriptor: i32) -> wasmtime::Result<i32> {
-    let answer = call_on_file(&mut host, descriptor, |wasi, memory| {
+fn fd_close(mut caller: WasiCaller, descriptor: i32) -> wasmtime::Result<i32> {
+    let answer = call_on_file(&mut caller, descriptor, |wasi, memory| {
         block_on(p1::fd_close(wasi, memory, descriptor))
     })?;
     if answer == SUCCESS {
-        host.data_mut().wasi.file_closed();
+        caller.data_mut().wasi.file_closed();
     }
     Ok(answer)
 }
 
-fn random_get(mut host: Host, pointer: u32, len: u32) -> wasmtime::Result<i32> {
-    let Some(buffer) = span(Guest::split(&mut host)?.0, pointer, len) else {
+fn random_get(mut caller: WasiCaller, pointer: u32, len: u32) -> wasmtime::Result<i32> {
+    let Some(buffer) = guest_range(HostState::memory_and_state(&mut caller)?.0, pointer, len)
+    else {
         return Ok(Errno::Fault as i32);
     };
-    for start in buffer.clone().step_by(RANDOM_BYTES_AT_ONCE) {
-        let len = RANDOM_BYTES_AT_ONCE.min(buffer.end - start);
-        match call(&mut host, |wasi, memory| {
+    for start in buffer.clone().step_by(MAX_RANDOM_BYTES_PER_CALL) {
+        let len = MAX_RANDOM_BYTES_PER_CALL.min(buffer.end - start);
+        match call(&mut caller, |wasi, memory| {
             p1::random_get(wasi, memory, start as i32, len as i32)
         })? {
             SUCCESS => {}

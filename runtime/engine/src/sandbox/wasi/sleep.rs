@@ -1,4 +1,4 @@
-//! Sleeping. The library's own sleep cannot be cancelled.
+//! A sleep that can be cancelled, which that of `wasmtime-wasi` cannot.
 
 use std::time::{Duration, SystemTime};
 
@@ -9,21 +9,21 @@ use wasmtime_wasi::p1::types::{
 };
 use wiggle::{GuestError, GuestMemory, GuestPtr};
 
-use super::{Clock, Host, MOST_VECTORS, SUCCESS, error_number};
-use crate::sandbox::Guest;
-use crate::stop::POLL;
+use super::{MAX_VECTORS, MonotonicClock, SUCCESS, WasiCaller, error_number};
+use crate::cancellation::POLL_INTERVAL;
+use crate::sandbox::HostState;
 
 /// Waits for the earliest subscription, and reports only it. A descriptor is always ready.
 pub(super) fn poll_oneoff(
-    host: &mut Host,
+    caller: &mut WasiCaller,
     subscriptions: u32,
     events: u32,
     count: u32,
     event_count: u32,
 ) -> wasmtime::Result<i32> {
-    let (memory, guest) = Guest::split(host)?;
-    let (memory, clock) = (&mut GuestMemory::Unshared(memory), guest.wasi.clock);
-    if count > MOST_VECTORS {
+    let (memory, host) = HostState::memory_and_state(caller)?;
+    let (memory, clock) = (&mut GuestMemory::Unshared(memory), host.wasi.clock);
+    if count > MAX_VECTORS {
         return Ok(Errno::Inval as i32);
     }
     let list = GuestPtr::<Subscription>::new(subscriptions).as_array(count);
@@ -37,10 +37,10 @@ pub(super) fn poll_oneoff(
     };
 
     let until = clock.now().saturating_add(wait);
-    guest.sandbox.allowance.stop.check()?;
+    host.sandbox.limiter.cancel_token.check()?;
     while let Some(left @ 1..) = until.checked_sub(clock.now()) {
-        std::thread::sleep(Duration::from_nanos(left).min(POLL));
-        guest.sandbox.allowance.stop.check()?;
+        std::thread::sleep(Duration::from_nanos(left).min(POLL_INTERVAL));
+        host.sandbox.limiter.cancel_token.check()?;
     }
     let written = memory.write(GuestPtr::new(events), event);
     let written = written.and_then(|()| memory.write(GuestPtr::new(event_count), 1u32));
@@ -48,7 +48,7 @@ pub(super) fn poll_oneoff(
 }
 
 /// The wait is in nanoseconds.
-fn wait_and_event(subscription: &Subscription, monotonic: Clock) -> (u64, Event) {
+fn wait_and_event(subscription: &Subscription, monotonic: MonotonicClock) -> (u64, Event) {
     let (wait, type_) = match &subscription.u {
         SubscriptionU::Clock(clock) => {
             let start = match clock.id {

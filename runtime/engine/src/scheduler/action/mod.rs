@@ -1,7 +1,7 @@
 //! One running action: which of its stages are needed, and which can run.
 
-mod ending;
 mod launch;
+mod task_end;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -9,33 +9,33 @@ use std::time::Duration;
 
 use wisk_abi::{CacheKey, Fault, RddId, ShuffleId};
 
-use super::outputs::Outputs;
-use super::queue::Queue;
-use super::{BlockRef, Instruction, Owner, Run, RunId, TaskId, Turn};
+use super::outputs::OutputTracker;
+use super::queue::PendingTasks;
+use super::{BlockRef, EventContext, Instruction, OutputId, TaskId, TaskRun, TaskRunId};
 use crate::RunState;
-use crate::plan::{Plan, StageIndex, malformed};
+use crate::plan::{ActionPlan, StageIndex, malformed};
 
-pub(super) struct Action {
-    plan: Arc<Plan>,
-    stages: Vec<Stage>,
+pub(super) struct ActionScheduler {
+    plan: Arc<ActionPlan>,
+    stages: Vec<StageState>,
     /// The partition count of each cached RDD.
     cached: HashMap<RddId, u32>,
-    tasks: HashMap<TaskId, Task>,
-    runs: BTreeMap<RunId, Running>,
-    queue: Queue,
+    tasks: HashMap<TaskId, TaskHistory>,
+    runs: BTreeMap<TaskRunId, ActiveRun>,
+    queue: PendingTasks,
     /// The run that is computing each cached partition. Two at once would waste work, and could
     /// disagree where the job caches something random precisely to pin it down.
-    computing: HashMap<CacheKey, RunId>,
+    computing: HashMap<CacheKey, TaskRunId>,
     results: u32,
-    /// Once something is lost, a stage's end can make other stages needless.
+    /// Set once an executor is lost. From then on, the end of a stage can make other stages unnecessary.
     recovering: bool,
 }
 
-struct Stage {
-    /// `Skipped`, `Pending`, `Running` or `Succeeded`.
+struct StageState {
+    /// `Skipped`, `PendingReply`, `ActiveRun` or `Succeeded`.
     state: RunState,
-    /// The unfinished parents that it reads.
-    waits_for: usize,
+    /// How many of the parent stages that this one reads are unfinished.
+    missing_parents: usize,
     /// The stages that wait for this one.
     waiters: Vec<StageIndex>,
     shuffles: Arc<Vec<(ShuffleId, Vec<BlockRef>)>>,
@@ -44,35 +44,35 @@ struct Stage {
 }
 
 #[derive(Default)]
-struct Task {
+struct TaskHistory {
     launches: u32,
     failures: u32,
     fetch_failures: u32,
     has_result: bool,
-    /// Two while a straggler has a copy.
-    runs: Vec<RunId>,
+    /// The task's current runs. There are two while a straggler has a speculative copy.
+    runs: Vec<TaskRunId>,
 }
 
-struct Running {
-    run: Run,
+struct ActiveRun {
+    run: TaskRun,
     started: Duration,
-    /// The cached partitions that it found absent, sorted.
+    /// The cached partitions that this run must compute, sorted.
     computes: Vec<CacheKey>,
-    /// The tasks that wait for one of those.
+    /// The tasks that wait for one of those partitions.
     waiters: Vec<TaskId>,
 }
 
-impl Action {
+impl ActionScheduler {
     /// `finished` are partitions of the result stage, each at most once.
-    pub fn new(plan: Arc<Plan>, finished: &[u32]) -> Self {
+    pub fn new(plan: Arc<ActionPlan>, finished: &[u32]) -> Self {
         let finished_task = |&partition: &u32| {
             let id = TaskId { stage: plan.result_stage(), partition };
-            (id, Task { has_result: true, ..Task::default() })
+            (id, TaskHistory { has_result: true, ..TaskHistory::default() })
         };
         let tasks = finished.iter().map(finished_task).collect();
-        let stage = |_| Stage {
+        let stage = |_| StageState {
             state: RunState::Skipped,
-            waits_for: 0,
+            missing_parents: 0,
             waiters: Vec::new(),
             shuffles: Arc::default(),
             timed_runs: 0,
@@ -85,22 +85,25 @@ impl Action {
             plan,
             tasks,
             runs: BTreeMap::new(),
-            queue: Queue::default(),
+            queue: PendingTasks::default(),
             computing: HashMap::new(),
             results: finished.len() as u32,
             recovering: false,
         }
     }
 
-    pub fn start(&mut self, turn: &mut Turn) -> Result<(), Fault> {
-        let caches = self.cached.iter().map(|(rdd, count)| (Owner::Cache(*rdd), *count));
-        let shuffles = (0..self.stages.len()).filter_map(|stage| self.shuffle_of(stage));
-        if !caches.chain(shuffles).all(|(owner, count)| turn.cluster.outputs.agrees(owner, count)) {
+    pub fn start(&mut self, context: &mut EventContext) -> Result<(), Fault> {
+        let caches = self.cached.iter().map(|(rdd, count)| (OutputId::Cache(*rdd), *count));
+        let shuffles = (0..self.stages.len()).filter_map(|stage| self.shuffle_output(stage));
+        if !caches
+            .chain(shuffles)
+            .all(|(output_id, count)| context.cluster.outputs.has_partition_count(output_id, count))
+        {
             return Err(malformed("an RDD changed its number of partitions"));
         }
         // With no partitions to run, the result stage is finished rather than skipped.
-        self.set_state(turn, self.plan.result_stage(), RunState::Pending);
-        self.replan(turn)
+        self.set_state(context, self.plan.result_stage(), RunState::Pending);
+        self.replan(context)
     }
 
     pub fn is_done(&self) -> bool {
@@ -111,29 +114,29 @@ impl Action {
         !self.queue.is_empty()
     }
 
-    pub fn knows(&self, run: RunId) -> bool {
+    pub fn is_running(&self, run: TaskRunId) -> bool {
         self.runs.contains_key(&run)
     }
 
-    pub fn oldest_run(&self) -> Option<RunId> {
+    pub fn oldest_run(&self) -> Option<TaskRunId> {
         self.runs.keys().next().copied()
     }
 
     /// Works out afresh, from the blocks that exist, what is left to run.
-    pub fn replan(&mut self, turn: &mut Turn) -> Result<(), Fault> {
-        self.queue = Queue::default();
+    pub fn replan(&mut self, context: &mut EventContext) -> Result<(), Fault> {
+        self.queue = PendingTasks::default();
         self.runs.values_mut().for_each(|running| running.waiters.clear());
         self.stages.iter_mut().for_each(|stage| stage.waiters.clear());
 
-        let outputs = &turn.cluster.outputs;
+        let outputs = &context.cluster.outputs;
         let mut needed = vec![false; self.stages.len()];
         needed[self.plan.result_stage()] = !self.is_done();
         for stage in (0..self.stages.len()).rev() {
             if needed[stage] {
-                let is_whole = |rdd, count| outputs.present(Owner::Cache(rdd)) == count;
+                let is_whole = |rdd, count| outputs.available_count(OutputId::Cache(rdd)) == count;
                 let mut parents = self.plan.parents_read(stage, is_whole);
                 parents.retain(|parent| !self.is_complete(outputs, *parent));
-                self.stages[stage].waits_for = parents.len();
+                self.stages[stage].missing_parents = parents.len();
                 for parent in parents {
                     needed[parent] = true;
                     self.stages[parent].waiters.push(stage);
@@ -142,83 +145,89 @@ impl Action {
         }
 
         for (stage, needed) in needed.into_iter().enumerate() {
-            if needed && self.stages[stage].waits_for == 0 {
-                self.open(turn, stage)?;
+            if needed && self.stages[stage].missing_parents == 0 {
+                self.submit_stage(context, stage)?;
             } else if needed {
-                self.set_state(turn, stage, RunState::Pending);
+                self.set_state(context, stage, RunState::Pending);
             } else if self.stages[stage].state != RunState::Skipped {
-                self.set_state(turn, stage, RunState::Succeeded);
+                self.set_state(context, stage, RunState::Succeeded);
             }
         }
         Ok(())
     }
 
     /// Queues the unfinished tasks of a stage whose parents are complete.
-    fn open(&mut self, turn: &mut Turn, stage: StageIndex) -> Result<(), Fault> {
+    fn submit_stage(&mut self, context: &mut EventContext, stage: StageIndex) -> Result<(), Fault> {
         let plan = Arc::clone(&self.plan);
-        let outputs = &turn.cluster.outputs;
+        let outputs = &context.cluster.outputs;
         let blocks = |parent: &StageIndex| {
             let parent = &plan.stages[*parent];
             let id = parent.shuffle?.id;
-            let blocks = (0..parent.tasks).map(|map| outputs.locate(Owner::Shuffle(id), map));
+            let blocks = (0..parent.tasks).map(|map| outputs.locate(OutputId::Shuffle(id), map));
             Some((id, blocks.collect::<Option<_>>()?))
         };
         let shuffles = plan.stages[stage].parents.iter().filter_map(blocks).collect();
         self.stages[stage].shuffles = Arc::new(shuffles);
-        self.set_state(turn, stage, RunState::Running);
+        self.set_state(context, stage, RunState::Running);
 
         for index in 0..plan.stages[stage].tasks {
             let is_result = stage == plan.result_stage();
             let partition = if is_result { plan.partitions[index as usize] } else { index };
-            self.enqueue(turn, TaskId { stage, partition })?;
+            self.enqueue(context, TaskId { stage, partition })?;
         }
         Ok(())
     }
 
-    /// Follows a task's success.
-    fn advance(&mut self, turn: &mut Turn, stage: StageIndex) -> Result<(), Fault> {
-        if !self.is_complete(&turn.cluster.outputs, stage) {
-            self.report(turn, stage);
+    /// After a task succeeds, finishes its stage if that is complete, and submits the stages that
+    /// waited for it.
+    fn advance_stage(
+        &mut self,
+        context: &mut EventContext,
+        stage: StageIndex,
+    ) -> Result<(), Fault> {
+        if !self.is_complete(&context.cluster.outputs, stage) {
+            self.report_stage(context, stage);
             return Ok(());
         }
-        self.set_state(turn, stage, RunState::Succeeded);
+        self.set_state(context, stage, RunState::Succeeded);
         self.stages[stage].shuffles = Arc::default();
         if self.recovering {
-            return self.replan(turn);
+            return self.replan(context);
         }
         for waiter in std::mem::take(&mut self.stages[stage].waiters) {
-            self.stages[waiter].waits_for -= 1;
-            if self.stages[waiter].waits_for == 0 {
-                self.open(turn, waiter)?;
+            self.stages[waiter].missing_parents -= 1;
+            if self.stages[waiter].missing_parents == 0 {
+                self.submit_stage(context, waiter)?;
             }
         }
         Ok(())
     }
 
-    fn shuffle_of(&self, stage: StageIndex) -> Option<(Owner, u32)> {
+    fn shuffle_output(&self, stage: StageIndex) -> Option<(OutputId, u32)> {
         let stage = &self.plan.stages[stage];
-        stage.shuffle.map(|shuffle| (Owner::Shuffle(shuffle.id), stage.tasks))
+        stage.shuffle.map(|shuffle| (OutputId::Shuffle(shuffle.id), stage.tasks))
     }
 
-    fn tasks_done(&self, outputs: &Outputs, stage: StageIndex) -> u32 {
-        self.shuffle_of(stage).map_or(self.results, |(owner, _)| outputs.present(owner))
+    fn tasks_done(&self, outputs: &OutputTracker, stage: StageIndex) -> u32 {
+        self.shuffle_output(stage)
+            .map_or(self.results, |(output_id, _)| outputs.available_count(output_id))
     }
 
-    fn is_complete(&self, outputs: &Outputs, stage: StageIndex) -> bool {
+    fn is_complete(&self, outputs: &OutputTracker, stage: StageIndex) -> bool {
         self.tasks_done(outputs, stage) == self.plan.stages[stage].tasks
     }
 
-    fn set_state(&mut self, turn: &mut Turn, stage: StageIndex, state: RunState) {
+    fn set_state(&mut self, context: &mut EventContext, stage: StageIndex, state: RunState) {
         self.stages[stage].state = state;
-        self.report(turn, stage);
+        self.report_stage(context, stage);
     }
 
-    fn report(&self, turn: &mut Turn, stage: StageIndex) {
+    fn report_stage(&self, context: &mut EventContext, stage: StageIndex) {
         let state = self.stages[stage].state;
         let done = match state {
             RunState::Succeeded => self.plan.stages[stage].tasks,
-            _ => self.tasks_done(&turn.cluster.outputs, stage),
+            _ => self.tasks_done(&context.cluster.outputs, stage),
         };
-        turn.instructions.push(Instruction::Stage { stage, state, done });
+        context.instructions.push(Instruction::StageChanged { stage, state, done });
     }
 }

@@ -1,4 +1,4 @@
-//! A cluster in miniature, with a clock that jumps from one happening to the next.
+//! A simulated cluster, with a clock that jumps from one event to the next.
 //!
 //! A partition's contents are one number, mixed from its parents', so a result is right only if
 //! every task read exactly the blocks that it should have.
@@ -12,11 +12,12 @@ use rand::{RngExt, SeedableRng};
 use wisk_abi::{CacheKey, Dependency, Fault, FaultCode, RddId, ShuffleId};
 
 use crate::RunState;
-use crate::blocks::{BlockId, Made};
-use crate::plan::Plan;
-use crate::plan::tests::Lineage;
+use crate::blocks::{BlockId, StoredBlock};
+use crate::plan::ActionPlan;
+use crate::plan::tests::LineageBuilder;
 use crate::scheduler::{
-    BlockMove, BlockRef, Ending, Event, ExecutorId, Inputs, Instruction, Run, RunId, Scheduler,
+    BlockMove, BlockRef, ExecutorId, Instruction, Scheduler, SchedulerEvent, TaskEndReason,
+    TaskInputs, TaskRun, TaskRunId,
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -24,7 +25,7 @@ const LEASE: Duration = Duration::from_secs(5);
 
 /// The chance of each fault, for each run.
 #[derive(Clone, Copy)]
-pub struct Weather {
+pub struct FaultRates {
     pub death: f64,
     pub drain: f64,
     pub straggler: f64,
@@ -33,8 +34,8 @@ pub struct Weather {
     pub is_deterministic: bool,
 }
 
-impl Weather {
-    pub const CALM: Self = Self {
+impl FaultRates {
+    pub const NONE: Self = Self {
         death: 0.0,
         drain: 0.0,
         straggler: 0.0,
@@ -42,18 +43,18 @@ impl Weather {
         panic: 0.0,
         is_deterministic: true,
     };
-    pub const STORMY: Self = Self {
+    pub const FREQUENT: Self = Self {
         death: 0.06,
         drain: 0.01,
         straggler: 0.03,
         io_error: 0.02,
         panic: 0.003,
-        ..Self::CALM
+        ..Self::NONE
     };
 }
 
 #[derive(Default)]
-pub struct Seen {
+pub struct SimulationStats {
     pub runs: u32,
     pub reruns: u32,
     pub copies: u32,
@@ -64,50 +65,50 @@ pub struct Seen {
     pub time_scheduling: Duration,
 }
 
-enum Happening {
-    Ends(Run, Inputs, Arc<Plan>),
+enum SimulatedEvent {
+    Ends(TaskRun, TaskInputs, Arc<ActionPlan>),
     Dies(ExecutorId),
     Joins,
     /// Some blocks are copied off an executor that drains.
     Migrates(ExecutorId),
-    Told(Event),
+    Deliver(SchedulerEvent),
 }
 
 /// A block's place in the lineage.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Part {
+enum LineagePosition {
     Cached(CacheKey),
     Map(ShuffleId, u32),
 }
 
-pub struct Simulation {
-    pub seen: Seen,
+pub struct ClusterSimulation {
+    pub stats: SimulationStats,
     scheduler: Scheduler,
-    lineage: Lineage,
-    weather: Weather,
+    lineage: LineageBuilder,
+    rates: FaultRates,
     random: StdRng,
     now: Duration,
-    agenda: BTreeMap<(Duration, u64), Happening>,
-    numbers_given: u64,
+    timeline: BTreeMap<(Duration, u64), SimulatedEvent>,
+    last_id: u64,
     /// The blocks of each executor that is alive and not dismissed.
     stores: HashMap<ExecutorId, HashMap<BlockId, u64>>,
     executors_joined: u32,
-    launched: HashSet<RunId>,
-    plan: Option<Arc<Plan>>,
+    launched: HashSet<TaskRunId>,
+    plan: Option<Arc<ActionPlan>>,
     results: BTreeMap<u32, u64>,
-    /// What the runs that counted have read or made.
-    versions: HashMap<Part, u64>,
+    /// The value of each block that an accepted run has read or made.
+    versions: HashMap<LineagePosition, u64>,
     outcome: Option<Result<(), Fault>>,
 }
 
-/// One run at work.
-struct Computation<'a> {
-    lineage: &'a Lineage,
+/// Computes one run's value from the lineage.
+struct FakeComputation<'a> {
+    lineage: &'a LineageBuilder,
     /// Absent when working out the expected result.
-    world: Option<(&'a Simulation, &'a Inputs, ExecutorId)>,
+    environment: Option<(&'a ClusterSimulation, &'a TaskInputs, ExecutorId)>,
     noise: u64,
     known: HashMap<CacheKey, u64>,
-    touched: Vec<(Part, u64)>,
+    touched: Vec<(LineagePosition, u64)>,
     to_cache: Vec<(CacheKey, u64)>,
     remote_reads: u32,
 }
@@ -116,10 +117,13 @@ fn mix(a: u64, b: u64) -> u64 {
     (a.rotate_left(23) ^ b).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1)
 }
 
-impl<'a> Computation<'a> {
-    fn new(lineage: &'a Lineage, world: Option<(&'a Simulation, &'a Inputs, ExecutorId)>) -> Self {
+impl<'a> FakeComputation<'a> {
+    fn new(
+        lineage: &'a LineageBuilder,
+        environment: Option<(&'a ClusterSimulation, &'a TaskInputs, ExecutorId)>,
+    ) -> Self {
         let (known, touched, to_cache) = Default::default();
-        Self { lineage, world, noise: 0, known, touched, to_cache, remote_reads: 0 }
+        Self { lineage, environment, noise: 0, known, touched, to_cache, remote_reads: 0 }
     }
 
     /// Fails with the executor that lacks a block.
@@ -128,10 +132,10 @@ impl<'a> Computation<'a> {
         if let Some(value) = self.known.get(&key) {
             return Ok(*value);
         }
-        let inputs = self.world.map(|(_, inputs, _)| inputs);
+        let inputs = self.environment.map(|(_, inputs, _)| inputs);
         if let Some((_, at)) = inputs.and_then(|inputs| inputs.cached.iter().find(|at| at.0 == key))
         {
-            return self.read(Part::Cached(key), *at);
+            return self.read(LineagePosition::Cached(key), *at);
         }
         let mut value = mix(mix(rdd.0.into(), partition.into()), self.noise);
         for dependency in &node.dependencies {
@@ -151,7 +155,7 @@ impl<'a> Computation<'a> {
                     for map in 0..self.lineage.partitions(parent) {
                         let read = match blocks {
                             Some(blocks) => {
-                                self.read(Part::Map(shuffle, map), blocks[map as usize])
+                                self.read(LineagePosition::Map(shuffle, map), blocks[map as usize])
                             }
                             None => self.value(parent, map),
                         };
@@ -162,14 +166,14 @@ impl<'a> Computation<'a> {
         }
         if node.cached {
             self.to_cache.push((key, value));
-            self.touched.push((Part::Cached(key), value));
+            self.touched.push((LineagePosition::Cached(key), value));
         }
         self.known.insert(key, value);
         Ok(value)
     }
 
-    fn read(&mut self, part: Part, at: BlockRef) -> Result<u64, ExecutorId> {
-        let (simulation, _, here) = self.world.unwrap();
+    fn read(&mut self, part: LineagePosition, at: BlockRef) -> Result<u64, ExecutorId> {
+        let (simulation, _, here) = self.environment.unwrap();
         self.remote_reads += u32::from(at.executor != here);
         let store = simulation.stores.get(&at.executor).ok_or(at.executor)?;
         let value = *store.get(&at.block).ok_or(at.executor)?;
@@ -178,17 +182,17 @@ impl<'a> Computation<'a> {
     }
 }
 
-impl Simulation {
-    pub fn new(seed: u64, lineage: Lineage, weather: Weather) -> Self {
+impl ClusterSimulation {
+    pub fn new(seed: u64, lineage: LineageBuilder, rates: FaultRates) -> Self {
         Self {
-            seen: Seen::default(),
+            stats: SimulationStats::default(),
             scheduler: Scheduler::default(),
             lineage,
-            weather,
+            rates,
             random: StdRng::seed_from_u64(seed),
             now: Duration::ZERO,
-            agenda: BTreeMap::new(),
-            numbers_given: 0,
+            timeline: BTreeMap::new(),
+            last_id: 0,
             stores: HashMap::new(),
             executors_joined: 0,
             launched: HashSet::new(),
@@ -204,32 +208,32 @@ impl Simulation {
         let executor = ExecutorId(self.executors_joined);
         self.executors_joined += 1;
         self.stores.insert(executor, HashMap::new());
-        self.tell(Event::Joined { executor, slots, other_tasks: 0 }, None);
+        self.handle_event(SchedulerEvent::ExecutorAdded { executor, slots, other_tasks: 0 }, None);
     }
 
     /// Returns how many blocks it held.
     pub fn kill(&mut self, executor: ExecutorId) -> u32 {
         let held = self.stores[&executor].len() as u32;
-        self.tell(Event::Lost(executor), None);
+        self.handle_event(SchedulerEvent::ExecutorLost(executor), None);
         held
     }
 
     pub fn expected(&self, rdd: RddId) -> Vec<u64> {
-        let mut computation = Computation::new(&self.lineage, None);
+        let mut computation = FakeComputation::new(&self.lineage, None);
         (0..self.lineage.partitions(rdd)).map(|at| computation.value(rdd, at).unwrap()).collect()
     }
 
     pub fn action(&mut self, rdd: RddId) -> Result<Vec<u64>, Fault> {
         let plan = Arc::new(self.lineage.plan(rdd));
         self.plan = Some(Arc::clone(&plan));
-        self.tell(Event::Start(plan), None);
+        self.handle_event(SchedulerEvent::StartAction(plan), None);
         let deadline = self.now + Duration::from_secs(3600);
         let mut next_tick = self.now + TICK;
         while self.outcome.is_none() {
-            let next = self.agenda.first_key_value().expect("the action is stuck").0.0;
+            let next = self.timeline.first_key_value().expect("the action is stuck").0.0;
             if next > next_tick {
                 (self.now, next_tick) = (next_tick, next_tick + TICK);
-                self.tell(Event::Tick, None);
+                self.handle_event(SchedulerEvent::Tick, None);
             } else {
                 self.step();
             }
@@ -249,15 +253,15 @@ impl Simulation {
         let dependencies = &self.lineage.nodes[rdd.0 as usize].dependencies;
         let shuffles: Vec<_> = dependencies.iter().filter_map(shuffle).collect();
         self.versions.retain(|part, _| match part {
-            Part::Cached(key) => key.rdd != rdd,
-            Part::Map(shuffle, _) => !shuffles.contains(shuffle),
+            LineagePosition::Cached(key) => key.rdd != rdd,
+            LineagePosition::Map(shuffle, _) => !shuffles.contains(shuffle),
         });
-        self.tell(Event::Release { rdds: vec![rdd], shuffles }, None);
+        self.handle_event(SchedulerEvent::Release { rdds: vec![rdd], shuffles }, None);
     }
 
-    /// Lets everything in flight land, frees every RDD, and checks that nothing is left.
+    /// Delivers all pending events, frees every RDD, and checks that nothing is left.
     pub fn finish(&mut self) {
-        while !self.agenda.is_empty() {
+        while !self.timeline.is_empty() {
             self.step();
         }
         (0..self.lineage.nodes.len() as u32).for_each(|rdd| self.release(RddId(rdd)));
@@ -268,21 +272,24 @@ impl Simulation {
     }
 
     fn step(&mut self) {
-        let ((at, _), happening) = self.agenda.pop_first().unwrap();
+        let ((at, _), simulated) = self.timeline.pop_first().unwrap();
         self.now = self.now.max(at);
-        match happening {
-            Happening::Ends(run, inputs, plan) => self.end(run, &inputs, &plan),
-            Happening::Dies(executor) if self.stores.remove(&executor).is_some() => {
-                self.seen.losses += 1;
+        match simulated {
+            SimulatedEvent::Ends(run, inputs, plan) => self.end(run, &inputs, &plan),
+            SimulatedEvent::Dies(executor) if self.stores.remove(&executor).is_some() => {
+                self.stats.losses += 1;
                 // A crash is noticed at once, and a freeze when the lease runs out.
                 let unnoticed = if self.random.random() { LEASE } else { Duration::ZERO };
-                self.schedule(unnoticed, Happening::Told(Event::Lost(executor)));
-                self.schedule(LEASE / 10, Happening::Joins);
+                self.schedule(
+                    unnoticed,
+                    SimulatedEvent::Deliver(SchedulerEvent::ExecutorLost(executor)),
+                );
+                self.schedule(LEASE / 10, SimulatedEvent::Joins);
             }
-            Happening::Dies(_) => {}
-            Happening::Joins => self.join(2),
-            Happening::Migrates(source) => self.migrate(source),
-            Happening::Told(event) => self.tell(event, None),
+            SimulatedEvent::Dies(_) => {}
+            SimulatedEvent::Joins => self.join(2),
+            SimulatedEvent::Migrates(source) => self.migrate(source),
+            SimulatedEvent::Deliver(event) => self.handle_event(event, None),
         }
     }
 
@@ -295,54 +302,58 @@ impl Simulation {
         for (part, block) in blocks {
             let value = self.stores.get(&source).map(|store| store[&block]);
             let (Some(value), Some(store)) = (value, self.stores.get_mut(&target)) else { return };
-            self.numbers_given += 1;
-            let to = BlockRef { executor: target, block: BlockId(self.numbers_given) };
+            self.last_id += 1;
+            let to = BlockRef { executor: target, block: BlockId(self.last_id) };
             store.insert(to.block, value);
             moves.push(BlockMove { part, from: BlockRef { executor: source, block }, to });
         }
-        self.seen.blocks_moved += moves.len() as u32;
+        self.stats.blocks_moved += moves.len() as u32;
         let takes = Duration::from_micros(100 << self.random.random_range(0..12));
-        self.schedule(takes, Happening::Told(Event::Moved(moves)));
+        self.schedule(takes, SimulatedEvent::Deliver(SchedulerEvent::BlocksMoved(moves)));
     }
 
-    fn schedule(&mut self, after: Duration, happening: Happening) {
-        self.numbers_given += 1;
-        self.agenda.insert((self.now + after, self.numbers_given), happening);
+    fn schedule(&mut self, after: Duration, simulated: SimulatedEvent) {
+        self.last_id += 1;
+        self.timeline.insert((self.now + after, self.last_id), simulated);
     }
 
     /// `reported` is the value that the run in `event` computed, and the blocks that it touched.
-    fn tell(&mut self, event: Event, mut reported: Option<(u64, Vec<(Part, u64)>)>) {
+    fn handle_event(
+        &mut self,
+        event: SchedulerEvent,
+        mut reported: Option<(u64, Vec<(LineagePosition, u64)>)>,
+    ) {
         let started = Instant::now();
         let instructions = self.scheduler.handle(self.now, event);
-        self.seen.time_scheduling += started.elapsed();
+        self.stats.time_scheduling += started.elapsed();
         for instruction in instructions {
             match instruction {
-                Instruction::Launch(run, inputs) => self.launch(run, inputs),
-                Instruction::Retire(run, state) => {
+                Instruction::LaunchRun(run, inputs) => self.launch(run, inputs),
+                Instruction::RetireRun(run, state) => {
                     assert!(self.launched.remove(&run.id), "a run was retired twice");
                     if state == RunState::Succeeded {
                         self.count(run, reported.take().unwrap());
                     }
                 }
-                Instruction::Free { executor, blocks } => {
+                Instruction::FreeBlocks { executor, blocks } => {
                     if let Some(store) = self.stores.get_mut(&executor) {
                         assert!(blocks.iter().all(|block| store.remove(block).is_some()));
                     }
                 }
-                Instruction::Placed { executor, block, .. } => {
+                Instruction::BlockPlaced { executor, block, .. } => {
                     let store = self.stores.get(&executor);
                     assert!(store.is_none_or(|store| store.contains_key(&block.block)));
                 }
-                Instruction::Dismiss(executor) => drop(self.stores.remove(&executor)),
-                Instruction::Finish(outcome) => self.outcome = Some(outcome),
-                Instruction::Stage { stage, done, .. } => {
+                Instruction::RemoveExecutor(executor) => drop(self.stores.remove(&executor)),
+                Instruction::FinishAction(outcome) => self.outcome = Some(outcome),
+                Instruction::StageChanged { stage, done, .. } => {
                     assert!(done <= self.plan.as_ref().unwrap().stages[stage].tasks);
                 }
             }
         }
     }
 
-    fn count(&mut self, run: Run, (value, touched): (u64, Vec<(Part, u64)>)) {
+    fn count(&mut self, run: TaskRun, (value, touched): (u64, Vec<(LineagePosition, u64)>)) {
         for (part, value) in touched {
             assert_eq!(*self.versions.entry(part).or_insert(value), value, "two runs were mixed");
         }
@@ -354,66 +365,72 @@ impl Simulation {
         }
     }
 
-    fn launch(&mut self, run: Run, inputs: Inputs) {
+    fn launch(&mut self, run: TaskRun, inputs: TaskInputs) {
         self.launched.insert(run.id);
-        self.seen.runs += 1;
-        self.seen.copies += u32::from(run.speculative);
-        self.seen.reruns += u32::from(run.attempt > 1);
-        let is_straggler = self.random.random_bool(self.weather.straggler);
+        self.stats.runs += 1;
+        self.stats.copies += u32::from(run.speculative);
+        self.stats.reruns += u32::from(run.attempt > 1);
+        let is_straggler = self.random.random_bool(self.rates.straggler);
         let micros = if is_straggler { 20_000_000 } else { 100 << self.random.random_range(0..10) };
         let takes = Duration::from_micros(micros);
-        self.schedule(takes, Happening::Ends(run, inputs, self.plan.clone().unwrap()));
+        self.schedule(takes, SimulatedEvent::Ends(run, inputs, self.plan.clone().unwrap()));
 
         let victim = ExecutorId(self.random.random_range(0..self.executors_joined));
-        if self.random.random_bool(self.weather.drain) {
-            self.schedule(takes / 2, Happening::Told(Event::Draining(victim)));
-            self.schedule(takes / 2, Happening::Migrates(victim));
+        if self.random.random_bool(self.rates.drain) {
+            self.schedule(
+                takes / 2,
+                SimulatedEvent::Deliver(SchedulerEvent::ExecutorDraining(victim)),
+            );
+            self.schedule(takes / 2, SimulatedEvent::Migrates(victim));
         }
-        if victim != ExecutorId::LOCAL && self.random.random_bool(self.weather.death) {
-            self.schedule(takes / 2, Happening::Dies(victim));
+        if victim != ExecutorId::LOCAL && self.random.random_bool(self.rates.death) {
+            self.schedule(takes / 2, SimulatedEvent::Dies(victim));
         }
     }
 
-    /// Runs that were cancelled report too, as they may in life.
-    fn end(&mut self, run: Run, inputs: &Inputs, plan: &Plan) {
-        let Run { id, executor, task, .. } = run;
+    /// Cancelled runs report too, as they may in a real cluster.
+    fn end(&mut self, run: TaskRun, inputs: &TaskInputs, plan: &ActionPlan) {
+        let TaskRun { id, executor, task, .. } = run;
         if !self.stores.contains_key(&executor) {
             return;
         }
-        let ended = |ending| Event::Ended { run: id, executor, ending };
+        let ended = |end_reason| SchedulerEvent::RunEnded { run: id, executor, end_reason };
         for (chance, code) in
-            [(self.weather.io_error, FaultCode::Io), (self.weather.panic, FaultCode::Panic)]
+            [(self.rates.io_error, FaultCode::Io), (self.rates.panic, FaultCode::Panic)]
         {
             if self.random.random_bool(chance) {
-                return self.tell(ended(Ending::Failed(Fault::new(code, ""))), None);
+                return self.handle_event(ended(TaskEndReason::Failed(Fault::new(code, ""))), None);
             }
         }
 
-        let mut computation = Computation::new(&self.lineage, Some((self, inputs, executor)));
-        computation.noise = if self.weather.is_deterministic { 0 } else { id.0 };
+        let mut computation = FakeComputation::new(&self.lineage, Some((self, inputs, executor)));
+        computation.noise = if self.rates.is_deterministic { 0 } else { id.0 };
         let value = computation.value(plan.last_rdd(task.stage).id, task.partition);
-        let Computation { mut touched, to_cache, remote_reads, .. } = computation;
-        self.seen.remote_reads += remote_reads;
+        let FakeComputation { mut touched, to_cache, remote_reads, .. } = computation;
+        self.stats.remote_reads += remote_reads;
         let value = match value {
             Ok(value) => value,
             Err(holder) => {
-                self.seen.fetch_failures += 1;
-                return self.tell(ended(Ending::FetchFailed(holder)), None);
+                self.stats.fetch_failures += 1;
+                return self.handle_event(ended(TaskEndReason::FetchFailed(holder)), None);
             }
         };
 
         let mut keep = |value| {
-            self.numbers_given += 1;
-            let block = BlockId(self.numbers_given);
+            self.last_id += 1;
+            let block = BlockId(self.last_id);
             self.stores.get_mut(&executor).unwrap().insert(block, value);
-            Made { block, checksum: value }
+            StoredBlock { block, checksum: value }
         };
         let shuffle = plan.stages[task.stage].shuffle.map(|shuffle| {
-            touched.push((Part::Map(shuffle.id, task.partition), value));
+            touched.push((LineagePosition::Map(shuffle.id, task.partition), value));
             keep(value)
         });
         let cached = to_cache.into_iter().map(|(key, value)| (key, keep(value))).collect();
         let took = Duration::from_micros(100 << (id.0 % 10));
-        self.tell(ended(Ending::Succeeded { shuffle, cached, took }), Some((value, touched)));
+        self.handle_event(
+            ended(TaskEndReason::Succeeded { shuffle, cached, took }),
+            Some((value, touched)),
+        );
     }
 }

@@ -1,34 +1,32 @@
-//! One sandbox's memory: its own, and what the host spends on its behalf.
+//! Enforces one sandbox's memory limit, on its linear memory plus what the host allocates for it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use wasmtime::ResourceLimiter;
 use wisk_abi::{Fault, FaultCode};
 use wisk_data::Meter;
 
-use super::Guest;
-use crate::attempt::Attempt;
+use super::JobContext;
+use crate::cancellation::CancelToken;
 use crate::fault::over_limit;
-use crate::limits::mib;
-use crate::stop::Stop;
+use crate::limits::mib_to_bytes;
 
-pub(crate) struct Allowance {
-    pub stop: Stop,
-    attempt: Arc<Attempt>,
-    /// Below the job's own limit only on a worker that is too small for it.
+pub(crate) struct MemoryLimiter {
+    pub cancel_token: CancelToken,
+    job: Arc<JobContext>,
+    /// This is below the job's own limit only on a worker that is too small for the job.
     limit_bytes: u64,
     guest_bytes: AtomicU64,
     host_bytes: AtomicU64,
     output_bytes: AtomicU64,
 }
 
-impl Allowance {
-    pub fn new(attempt: &Arc<Attempt>, limit_bytes: u64, stop: Stop) -> Arc<Self> {
+impl MemoryLimiter {
+    pub fn new(job: &Arc<JobContext>, limit_bytes: u64, cancel_token: CancelToken) -> Arc<Self> {
         let [guest_bytes, host_bytes, output_bytes] = Default::default();
         Arc::new(Self {
-            stop,
-            attempt: Arc::clone(attempt),
+            cancel_token,
+            job: Arc::clone(job),
             limit_bytes,
             guest_bytes,
             host_bytes,
@@ -36,8 +34,8 @@ impl Allowance {
         })
     }
 
-    /// Whether the linear memory may have this size.
-    pub fn grow_guest(&self, bytes: u64) -> bool {
+    /// Records that the linear memory grows to this size, or returns false if it would not fit.
+    pub fn try_grow_guest(&self, bytes: u64) -> bool {
         let fits = bytes + self.host_bytes.load(Relaxed) <= self.limit_bytes;
         if fits {
             self.guest_bytes.fetch_max(bytes, Relaxed);
@@ -53,9 +51,9 @@ impl Allowance {
         self.output_bytes.load(Relaxed)
     }
 
-    pub fn exhausted(&self) -> Fault {
+    pub fn out_of_memory(&self) -> Fault {
         let limit_mb = self.limit_bytes >> 20;
-        let asked_mb = self.attempt.limits.sandbox_mb(self.attempt.spec.memory_mb);
+        let asked_mb = self.job.limits.sandbox_mb(self.job.spec.memory_mb);
         let message = if limit_mb < asked_mb {
             format!(
                 "out of memory: the worker could give this sandbox only {limit_mb} of the job's \
@@ -71,9 +69,9 @@ impl Allowance {
     }
 }
 
-impl Meter for Allowance {
+impl Meter for MemoryLimiter {
     fn check(&self) -> Result<(), Fault> {
-        self.stop.check()
+        self.cancel_token.check()
     }
 
     fn reserve(&self, bytes: u64) -> Result<(), Fault> {
@@ -81,7 +79,7 @@ impl Meter for Allowance {
         let within = |used: u64| used.checked_add(bytes).filter(|used| *used <= room);
         match self.host_bytes.fetch_update(Relaxed, Relaxed, within) {
             Ok(_) => Ok(()),
-            Err(_) => Err(self.stop.raise(self.exhausted())),
+            Err(_) => Err(self.cancel_token.cancel_with(self.out_of_memory())),
         }
     }
 
@@ -92,10 +90,10 @@ impl Meter for Allowance {
 
     fn wrote(&self, bytes: u64) -> Result<(), Fault> {
         self.output_bytes.fetch_add(bytes, Relaxed);
-        let limit = self.attempt.limits.output_mb;
-        if self.attempt.output_bytes.fetch_add(bytes, Relaxed) + bytes > mib(limit) {
+        let limit = self.job.limits.output_mb;
+        if self.job.output_bytes.fetch_add(bytes, Relaxed) + bytes > mib_to_bytes(limit) {
             let what = "the job wrote too much to files";
-            return Err(self.stop.raise(over_limit(
+            return Err(self.cancel_token.cancel_with(over_limit(
                 FaultCode::OutputLimit,
                 what,
                 "output_mb",
@@ -106,36 +104,6 @@ impl Meter for Allowance {
     }
 
     fn file_ceiling_mb(&self) -> Option<u64> {
-        self.attempt.spec.ceilings.files_mb
-    }
-}
-
-impl ResourceLimiter for Guest {
-    /// A refusal is not a trap, so that the guest can say what it was doing, or do without.
-    fn memory_growing(
-        &mut self,
-        _: usize,
-        wanted: usize,
-        most: Option<usize>,
-    ) -> wasmtime::Result<bool> {
-        let fits = most.is_none_or(|most| wanted <= most)
-            && self.sandbox.allowance.grow_guest(wanted as u64);
-        self.was_refused_memory = !fits;
-        Ok(fits)
-    }
-
-    fn table_growing(
-        &mut self,
-        current: usize,
-        wanted: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
-        let limit = self.sandbox.attempt.limits.table_elements;
-        if wanted as u64 > limit {
-            let what = format!("the module has a table of {wanted} elements");
-            return Err(over_limit(FaultCode::TableLimit, what, "table_elements", limit).into());
-        }
-        self.sandbox.allowance.reserve(((wanted - current) * size_of::<usize>()) as u64)?;
-        Ok(true)
+        self.job.spec.ceilings.files_mb
     }
 }

@@ -5,22 +5,23 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::scheduler::RunId;
+use crate::scheduler::TaskRunId;
 
 #[derive(Default)]
-pub(crate) struct StartedRuns(Mutex<BTreeMap<RunId, Instant>>);
+pub(crate) struct StartedRuns(Mutex<BTreeMap<TaskRunId, Instant>>);
 
 impl StartedRuns {
     /// Lists the run for as long as `work` takes.
-    pub fn during<T>(&self, run: RunId, work: impl FnOnce() -> T) -> T {
+    pub fn during<T>(&self, run: TaskRunId, work: impl FnOnce() -> T) -> T {
         self.0.lock().insert(run, Instant::now());
         let result = work();
         self.0.lock().remove(&run);
         result
     }
 
-    /// Each with the time since it started, which means the same on a worker with another clock.
-    pub fn ages(&self) -> Vec<(RunId, Duration)> {
+    /// Each run with the time since it started. Unlike a start time, that holds on a worker with
+    /// another clock.
+    pub fn ages(&self) -> Vec<(TaskRunId, Duration)> {
         self.0.lock().iter().map(|(run, started)| (*run, started.elapsed())).collect()
     }
 }

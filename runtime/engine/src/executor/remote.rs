@@ -1,4 +1,4 @@
-//! Another worker's slots, as a driver uses them.
+//! Runs tasks in another worker's slots.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,81 +7,88 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use wisk_abi::Fault;
 
-use super::Peer;
-use super::client::PATIENCE;
-use super::relay::{Received, Relayed};
-use super::wire::{End, Free, Launch, Ping, Pong};
+use super::{CompletionCallback, Executor, KillOnDrop};
 use crate::attempt::Attempt;
 use crate::blocks::BlockId;
-use crate::executor::{Done, Executor, Launched, Task};
-use crate::scheduler::RunId;
-use crate::stop::Stop;
+use crate::cancellation::CancelToken;
+use crate::peer::relay::{LogAck, RelayedOutput};
+use crate::peer::wire::{EndAttempt, FreeBlocks, LaunchTask, Ping, Pong};
+use crate::peer::{PeerClient, RPC_TIMEOUT};
+use crate::scheduler::TaskRunId;
+use crate::task::TaskDescription;
 
 /// Pings fetch which tasks have started and what they have logged, and find a worker that only this
 /// one cannot reach.
-const PING_EVERY: Duration = Duration::from_millis(500);
+const PING_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) struct RemoteExecutor {
-    link: Arc<Link>,
+    link: Arc<ExecutorLink>,
     _pings: AbortOnDropHandle<()>,
 }
 
 /// What the calls to one executor share.
-struct Link {
-    peer: Peer,
+struct ExecutorLink {
+    peer: PeerClient,
     attempt: Arc<Attempt>,
-    received: Mutex<Received>,
-    /// When the last ping was answered, and the runs that had started then.
-    started: Mutex<(Instant, Vec<(RunId, Duration)>)>,
+    received: Mutex<LogAck>,
+    /// When the last ping was answered, and the runs that had started by then.
+    started: Mutex<(Instant, Vec<(TaskRunId, Duration)>)>,
     on_change: Box<dyn Fn(Result<u32, Fault>) + Send + Sync>,
 }
 
 impl RemoteExecutor {
-    /// `peer` has been enlisted. `on_change` is given how many tasks other jobs have there, now and
-    /// then. If the worker is lost it is given the fault, and no task's `done` is called.
+    /// The attempt must already be registered at `peer`. `on_change` is called when the number of
+    /// other jobs' tasks there changes. If the worker is lost, `on_change` gets the fault, and no
+    /// task's `done` is called.
     pub fn new(
-        peer: Peer,
+        peer: PeerClient,
         attempt: &Arc<Attempt>,
         on_change: impl Fn(Result<u32, Fault>) + Send + Sync + 'static,
     ) -> Self {
         let (attempt, on_change) = (Arc::clone(attempt), Box::new(on_change));
         let started = Mutex::new((Instant::now(), Vec::new()));
-        let link = Arc::new(Link { peer, attempt, received: Mutex::default(), started, on_change });
+        let link = Arc::new(ExecutorLink {
+            peer,
+            attempt,
+            received: Mutex::default(),
+            started,
+            on_change,
+        });
         let pinged = Arc::clone(&link);
         let pings = async move {
             let fault = pinged.ping().await;
             (pinged.on_change)(Err(fault));
         };
-        Self { _pings: link.peer.in_background(pings), link }
+        Self { _pings: link.peer.spawn_on_network_runtime(pings), link }
     }
 
     /// Tells the workers that the attempt is over, and waits a while for their tasks to stop and
     /// for their last log lines.
-    pub fn end_all(executors: &[Self], retain_blocks: bool, patience: Duration) {
+    pub fn end_all(executors: &[Self], retain_blocks: bool, timeout: Duration) {
         let since = Instant::now();
         let replies: Vec<_> =
-            executors.iter().map(|it| it.link.peer.start(End { retain_blocks })).collect();
+            executors.iter().map(|it| it.link.peer.start(EndAttempt { retain_blocks })).collect();
         for (executor, reply) in executors.iter().zip(replies) {
-            let left = patience.saturating_sub(since.elapsed());
-            if let Ok(relayed) = reply.wait_for(left, &Stop::default()) {
+            let left = timeout.saturating_sub(since.elapsed());
+            if let Ok(relayed) = reply.wait_for(left, &CancelToken::default()) {
                 executor.link.relay(relayed);
             }
         }
     }
 }
 
-impl Link {
+impl ExecutorLink {
     /// Returns when the worker is lost.
     async fn ping(&self) -> Fault {
-        let mut told = None;
+        let mut last_reported = None;
         loop {
-            tokio::time::sleep(PING_EVERY).await;
+            tokio::time::sleep(PING_INTERVAL).await;
             let ping = Ping(*self.received.lock());
-            match tokio::time::timeout(PATIENCE, self.peer.call(ping)).await {
+            match tokio::time::timeout(RPC_TIMEOUT, self.peer.call(ping)).await {
                 Ok(Ok(Pong { started, other_tasks, relayed })) => {
                     *self.started.lock() = (Instant::now(), started);
                     self.relay(relayed);
-                    if told.replace(other_tasks) != Some(other_tasks) {
+                    if last_reported.replace(other_tasks) != Some(other_tasks) {
                         (self.on_change)(Ok(other_tasks));
                     }
                 }
@@ -91,28 +98,28 @@ impl Link {
         }
     }
 
-    fn relay(&self, Relayed { log, stacks }: Relayed) {
-        if let Some(profiler) = &self.attempt.profiler {
+    fn relay(&self, RelayedOutput { log, stacks }: RelayedOutput) {
+        if let Some(profiler) = &self.attempt.job.profiler {
             profiler.profile.lock().merge(stacks);
         }
-        // Held while writing, so that no later piece gets in first.
+        // The lock is held while writing, so that a later piece of the log cannot overtake this one.
         let mut received = self.received.lock();
-        if let Err(fault) = self.attempt.log(&received.accept(log)) {
-            self.attempt.stop.raise(fault);
+        if let Err(fault) = self.attempt.job.log(&received.accept(log)) {
+            self.attempt.cancel_token.cancel_with(fault);
         }
     }
 }
 
 impl Executor for RemoteExecutor {
-    fn launch(&self, mut task: Task, done: Done) -> Launched {
+    fn launch(&self, mut task: TaskDescription, done: CompletionCallback) -> KillOnDrop {
         let link = Arc::clone(&self.link);
         let published = link.attempt.shuffle_locations.take_from(&mut task.inputs.shuffles);
         let (locations, kept) = published.unzip();
-        let launch = Launch { task, locations, received: *link.received.lock() };
+        let launch = LaunchTask { task, locations, received: *link.received.lock() };
         let call = self.link.peer.spawn(launch, move |reply| match reply {
-            Ok((report, relayed)) => {
+            Ok((completion, relayed)) => {
                 link.relay(relayed);
-                done(report);
+                done(completion);
             }
             Err(fault) => (link.on_change)(Err(fault)),
         });
@@ -120,10 +127,10 @@ impl Executor for RemoteExecutor {
     }
 
     fn free(&self, blocks: Vec<BlockId>) {
-        self.link.peer.tell(Free(blocks));
+        self.link.peer.send_one_way(FreeBlocks(blocks));
     }
 
-    fn started(&self) -> Vec<(RunId, Duration)> {
+    fn started(&self) -> Vec<(TaskRunId, Duration)> {
         let (answered, runs) = &*self.link.started.lock();
         runs.iter().map(|(run, age)| (*run, age.saturating_add(answered.elapsed()))).collect()
     }
