@@ -15,14 +15,15 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use crate::trouble::Trouble;
+use crate::repeated_error_log::RepeatedErrorLog;
 
 /// A client that reads nothing of its answer for this long is cut off.
 #[cfg(target_os = "linux")]
-const UNREAD_MILLIS: u32 = 330_000;
+const UNREAD_RESPONSE_TIMEOUT_MILLIS: u32 = 330_000;
 
-/// After `stop`, it returns once the requests under way are answered. A connection is closed if
-/// its next request's headers take longer than `idle`. A handler is dropped if its caller hangs up.
+/// Serves until `stop` is cancelled and the requests under way are answered. A connection is closed
+/// if its next request's headers take longer than `idle`. A handler is dropped if its client hangs
+/// up.
 pub(crate) async fn serve(
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
@@ -32,15 +33,15 @@ pub(crate) async fn serve(
 ) {
     let has_logged_handshake = Arc::new(AtomicBool::new(false));
     let connections = GracefulShutdown::new();
-    let mut trouble = Trouble::new("accepting a connection");
+    let mut errors = RepeatedErrorLog::new("accepting a connection");
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        let Some((socket, client)) = trouble.check(accepted) else {
+        let Some((socket, client)) = errors.record(accepted) else {
             // Most likely the process is out of file descriptors.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
         #[cfg(target_os = "linux")]
-        let _ = rustix::net::sockopt::set_tcp_user_timeout(&socket, UNREAD_MILLIS);
+        let _ = rustix::net::sockopt::set_tcp_user_timeout(&socket, UNREAD_RESPONSE_TIMEOUT_MILLIS);
         if socket.set_nodelay(true).is_err() {
             continue;
         }

@@ -15,7 +15,7 @@ use crate::wire::{Job, JobState};
 
 type ByOutcome = Family<[(&'static str, &'static str); 1], Counter>;
 
-/// Each counts what this worker's own drivers and reaper did.
+/// These count only what this worker's own drivers and reaper did.
 pub(crate) struct Metrics {
     registry: Registry,
     pub lost_leases: Counter,
@@ -28,7 +28,7 @@ pub(crate) struct Metrics {
     spill_bytes: Counter,
 }
 
-fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
     registry.register(name, help, metric.clone());
     metric
 }
@@ -44,34 +44,44 @@ impl Metrics {
         let mut registry = Registry::with_prefix("wisk");
         let to = &mut registry;
         Self {
-            lost_leases: add(
+            lost_leases: register(
                 to,
                 "lost_leases",
                 "Workers that this one declared dead",
                 Counter::default(),
             ),
-            runs: add(to, "job_attempts", "Attempts that ended, by outcome", Family::default()),
-            run_seconds: add(to, "job_run_seconds", "The running time of attempts", seconds()),
-            wait_seconds: add(
+            runs: register(
+                to,
+                "job_attempts",
+                "Attempts that ended, by outcome",
+                Family::default(),
+            ),
+            run_seconds: register(to, "job_run_seconds", "The running time of attempts", seconds()),
+            wait_seconds: register(
                 to,
                 "job_wait_seconds",
                 "From submission to an attempt's start",
                 seconds(),
             ),
-            tasks: add(to, "tasks", "Runs of tasks that ended, by outcome", Family::default()),
-            task_seconds: add(to, "task_seconds", "The time that tasks held a slot", seconds()),
-            shuffle_bytes: add(
+            tasks: register(to, "tasks", "Runs of tasks that ended, by outcome", Family::default()),
+            task_seconds: register(
+                to,
+                "task_seconds",
+                "The time that tasks held a slot",
+                seconds(),
+            ),
+            shuffle_bytes: register(
                 to,
                 "shuffle_bytes",
                 "What tasks wrote to shuffles",
                 Counter::default(),
             ),
-            spill_bytes: add(to, "spill_bytes", "What tasks spilled", Counter::default()),
+            spill_bytes: register(to, "spill_bytes", "What tasks spilled", Counter::default()),
             registry,
         }
     }
 
-    pub fn run_ended(&self, job: &Job, took: Duration) {
+    pub fn record_ended_run(&self, job: &Job, took: Duration) {
         count(
             &self.runs,
             if job.state == JobState::Queued { "requeued" } else { job.state.as_str() },
@@ -82,11 +92,11 @@ impl Metrics {
         }
     }
 
-    pub fn run_lost(&self) {
+    pub fn record_lost_run(&self) {
         count(&self.runs, "lost");
     }
 
-    pub fn tasks_changed(&self, tasks: &[TaskReport]) {
+    pub fn record_ended_tasks(&self, tasks: &[TaskReport]) {
         for task in tasks {
             let outcome = match task.state {
                 RunState::Pending | RunState::Running | RunState::Skipped => continue,
@@ -102,7 +112,7 @@ impl Metrics {
         }
     }
 
-    /// In the OpenMetrics text format, with gauges of the present.
+    /// Renders the counters in the OpenMetrics text format, with gauges made from the arguments.
     pub fn render(
         &self,
         queue: QueueDepth,

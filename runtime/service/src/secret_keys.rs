@@ -8,6 +8,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use wisk_engine::{Fault, Secrets};
 
+use crate::error_code::ErrorCode;
 use crate::wire::Job;
 
 /// The first key encrypts. The others only decrypt, so that a key can be replaced without a gap.
@@ -47,10 +48,10 @@ pub(crate) enum SecretError {
 impl From<SecretError> for Fault {
     fn from(error: SecretError) -> Self {
         let code = match error {
-            SecretError::NoKey => "no_secret_key",
-            SecretError::Deleted(_) => "secret_not_found",
-            SecretError::UnknownKey(_) | SecretError::Altered(_) => "secret_unreadable",
-            SecretError::Invalid(_) => "invalid_request",
+            SecretError::NoKey => ErrorCode::NoSecretKey,
+            SecretError::Deleted(_) => ErrorCode::SecretNotFound,
+            SecretError::UnknownKey(_) | SecretError::Altered(_) => ErrorCode::SecretUnreadable,
+            SecretError::Invalid(_) => ErrorCode::InvalidRequest,
         };
         Fault::new(code.into(), error.to_string())
     }
@@ -61,7 +62,7 @@ fn from_hex<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>
 }
 
 /// Ties a ciphertext to its row, so that a copy of it in another row does not decrypt.
-fn row_of(tenant: &str, name: &str) -> String {
+fn associated_data(tenant: &str, name: &str) -> String {
     format!("{tenant}/{name}")
 }
 
@@ -104,13 +105,13 @@ impl SecretKeys {
         value: &str,
     ) -> Result<EncryptedSecret, SecretError> {
         let key = self.0.first().ok_or(SecretError::NoKey)?;
-        let ciphertext = key.seal(&row_of(tenant, name), value.as_bytes());
+        let ciphertext = key.seal(&associated_data(tenant, name), value.as_bytes());
         let ciphertext =
             ciphertext.ok_or_else(|| SecretError::Invalid("the secret is too long".to_owned()))?;
         Ok(EncryptedSecret { key_id: key.id.clone(), ciphertext })
     }
 
-    /// For a segment of the journal of a job that has secrets, since it may hold their values.
+    /// Encrypts a segment of a job's journal, which may hold the values of the job's secrets.
     pub(crate) fn encrypt_segment(&self, job: i64, segment: &[u8]) -> Option<Vec<u8>> {
         self.0.first()?.seal(&format!("journal {job}"), segment)
     }
@@ -119,8 +120,8 @@ impl SecretKeys {
         self.0.iter().find_map(|key| key.open(&format!("journal {job}"), ciphertext))
     }
 
-    /// Takes those of the job's secrets that exist, by name.
-    pub(crate) fn decrypt_for(
+    /// Decrypts each secret that the job names. `stored` has those that still exist.
+    pub(crate) fn decrypt_job_secrets(
         &self,
         job: &Job,
         stored: &BTreeMap<String, EncryptedSecret>,
@@ -141,7 +142,7 @@ impl SecretKeys {
     ) -> Result<String, SecretError> {
         let key = self.0.iter().find(|key| key.id == secret.key_id);
         let key = key.ok_or_else(|| SecretError::UnknownKey(name.to_owned()))?;
-        let value = key.open(&row_of(tenant, name), &secret.ciphertext);
+        let value = key.open(&associated_data(tenant, name), &secret.ciphertext);
         value
             .and_then(|value| String::from_utf8(value).ok())
             .ok_or_else(|| SecretError::Altered(name.to_owned()))

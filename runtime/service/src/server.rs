@@ -8,27 +8,35 @@ use anyhow::{Context, ensure};
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{Instant, timeout, timeout_at};
-use wisk_engine::EngineConfig;
+use tokio_util::sync::CancellationToken;
+use wisk_engine::{Engine, EngineConfig};
 
+use crate::metrics::Metrics;
 use crate::proxy::Registration;
 use crate::store::Store;
-use crate::worker::{Worker, WorkerConfig, peers};
+use crate::worker::{
+    self, Drainer, ShutdownSignals, StartedWorker, WorkerConfig, WorkerResources, internal_port,
+};
 use crate::{api, http};
 
-/// For each step that follows the grace period. Each takes milliseconds unless Postgres is away.
-const LAST_STEP: Duration = Duration::from_secs(2);
+/// The limit on each step of a drain other than the grace period. A step takes milliseconds unless
+/// Postgres is down.
+const SHUTDOWN_STEP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A worker that serves and takes jobs.
 pub struct Server {
-    worker: Arc<Worker>,
+    config: Arc<WorkerConfig>,
+    drainer: Drainer,
+    closing: CancellationToken,
     address: SocketAddr,
-    duties: JoinSet<()>,
+    loops: JoinSet<()>,
     public_port: JoinHandle<()>,
     registration: Option<Registration>,
 }
 
 impl Server {
-    /// Gives the engine its identity and its network.
+    /// Binds both ports, joins the cluster and starts serving. It fills in the `member` and the
+    /// `network` of `engine`.
     pub async fn start(
         store: &Store,
         config: WorkerConfig,
@@ -42,9 +50,9 @@ impl Server {
              make one with `wisk tenant create NAME`, or listen on loopback",
             config.listen
         );
-        let identity = store.identity().await?;
+        let identity = store.cluster_identity().await?;
         let credential =
-            peers::credential(config.internal_secret.as_ref().unwrap_or(&identity.secret))?;
+            internal_port::credential(config.internal_secret.as_ref().unwrap_or(&identity.secret))?;
         let tls = config.tls.clone();
         let acceptor = tls.as_ref().map(|tls| tls.acceptor.clone());
         let host = config.advertise_host.as_deref();
@@ -57,74 +65,89 @@ impl Server {
         }
 
         let id = hex::encode(rand::random::<[u8; 6]>());
-        engine.member.address = peers::address(internal_address, &id);
+        engine.member.address = internal_port::address(internal_address, &id);
         engine.member.id.clone_from(&id);
-        engine.network = Some(Arc::new(peers::Peers::new(credential.clone(), tls.as_ref())?));
-        let worker = Worker::new(config, engine, store, address, identity.cluster_id)?;
+        engine.network =
+            Some(Arc::new(internal_port::HttpNetwork::new(credential.clone(), tls.as_ref())?));
+        let (config, shutdown) = (Arc::new(config), ShutdownSignals::default());
+        let resources = WorkerResources {
+            config: config.clone(),
+            store,
+            roots: engine.roots.clone(),
+            limits: engine.limits.clone(),
+            member: engine.member.clone(),
+            engine: Engine::new(engine)?,
+            public_address: address,
+            cluster_id: identity.cluster_id,
+            metrics: Arc::new(Metrics::new()),
+            shutdown: shutdown.clone(),
+        };
+        let closing = shutdown.closing;
 
-        let router = peers::router(worker.engine.clone(), &id, credential);
+        let router = internal_port::router(resources.engine.clone(), &id, credential);
         tokio::spawn(http::serve(
             internal,
             acceptor.clone(),
             router,
-            peers::IDLE,
-            worker.closing.clone(),
+            internal_port::IDLE_TIMEOUT,
+            closing.clone(),
         ));
-        let duties = worker.start().await?;
-        let router = api::router(worker.clone());
+        let StartedWorker { handle, drainer, loops } = worker::start(&resources).await?;
+        let router = api::router(resources, handle);
         let public_port = tokio::spawn(http::serve(
             public,
             acceptor,
             router,
-            worker.config.client_timeout,
-            worker.closing.clone(),
+            config.client_timeout,
+            closing.clone(),
         ));
-        let registration = worker
-            .config
+        let registration = config
             .proxy
             .clone()
             .map(|proxy| Registration::start(proxy, &id, address, tls.as_ref()));
         tracing::info!(worker = id, %address, %internal_address, "the worker is serving");
-        Ok(Self { worker, address, duties, public_port, registration })
+        Ok(Self { config, drainer, closing, address, loops, public_port, registration })
     }
 
     /// Where the public API is reached.
     pub fn url(&self) -> String {
-        let scheme = if self.worker.config.tls.is_some() { "https" } else { "http" };
+        let scheme = if self.config.tls.is_some() { "https" } else { "http" };
         format!("{scheme}://{}", self.address)
     }
 
     /// Resolves only if one of the worker's loops has crashed. Then the process should end, since
     /// with its lease alive nobody would take over its jobs.
     pub async fn broken(&mut self) -> anyhow::Error {
-        match self.duties.join_next().await {
+        match self.loops.join_next().await {
             Some(Err(crash)) => anyhow::Error::new(crash).context("the worker broke"),
             _ => anyhow::anyhow!("one of the worker's loops ended"),
         }
     }
 
-    /// Takes no more work, and hands its jobs over half way through the grace period. What is left at
-    /// its end, or at `hurry`, goes back to the queue.
+    /// Stops taking work. Half way through the grace period it hands its jobs to other workers, if
+    /// there are any. Jobs that still run when the period ends, or when `hurry` resolves, go back
+    /// to the queue.
     pub async fn drain(mut self, hurry: impl Future<Output = ()>) {
-        let worker = &self.worker;
-        tracing::info!(grace_secs = worker.config.grace.as_secs(), "draining");
-        let mut deadline = Instant::now() + worker.config.grace;
+        let (drainer, grace) = (&self.drainer, self.config.grace);
+        tracing::info!(grace_secs = grace.as_secs(), "draining");
+        let mut deadline = Instant::now() + grace;
         // HAProxy first, so that it never has cause to count this worker as failed.
         if let Some(registration) = self.registration {
-            let _ = timeout(LAST_STEP, registration.leave()).await;
+            let _ = timeout(SHUTDOWN_STEP_TIMEOUT, registration.leave()).await;
         }
-        worker.stop_taking_work();
+        drainer.stop_taking_work();
         tokio::select! {
-            _ = timeout_at(deadline, worker.idle()) => {}
-            () = worker.hand_over_after(worker.config.grace / 2) => {}
+            _ = timeout_at(deadline, drainer.wait_until_idle()) => {}
+            () = drainer.hand_over_jobs_after(grace / 2) => {}
             () = hurry => deadline = Instant::now(),
         }
-        if timeout(LAST_STEP, worker.hand_back()).await.is_err() {
+        if timeout(SHUTDOWN_STEP_TIMEOUT, drainer.hand_back_jobs()).await.is_err() {
             tracing::warn!("some jobs could not be handed back; they will start a new attempt");
         }
-        worker.closing.cancel();
-        let lease_given_up = timeout(LAST_STEP, self.duties.join_next());
-        let answered = timeout_at(deadline.max(Instant::now() + LAST_STEP), self.public_port);
+        self.closing.cancel();
+        let lease_given_up = timeout(SHUTDOWN_STEP_TIMEOUT, self.loops.join_next());
+        let answered =
+            timeout_at(deadline.max(Instant::now() + SHUTDOWN_STEP_TIMEOUT), self.public_port);
         let _ = tokio::join!(lease_given_up, answered);
         tracing::info!("the worker has stopped");
     }

@@ -12,36 +12,38 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use url::{Host, Url};
 use wisk_data::Roots;
 
-use super::{ApiError, ApiResult, AppState};
-use crate::store::{Access, DEFAULT_TENANT, Scope, StoreError};
+use super::error::{ApiError, ApiResult};
+use super::state::AppState;
+use crate::error_code::ErrorCode;
+use crate::store::{DEFAULT_TENANT, StoreError, TenantScope, TokenAccess};
 use crate::wire::{Identity, TENANT_HEADER};
 
 /// Who is asking. An extractor for every handler behind [`authenticate`].
 #[derive(Clone)]
-pub struct Caller {
+pub struct ApiCaller {
     pub identity: Identity,
     /// An operator who named no tenant sees every tenant's jobs.
     sees_all_jobs: bool,
     all_roots: Roots,
 }
 
-impl Caller {
-    /// Owns what the request creates.
+impl ApiCaller {
+    /// The tenant that owns whatever the request creates.
     pub fn tenant(&self) -> &str {
         &self.identity.tenant
     }
 
-    /// The files that the caller may reach. It blocks, like everything about files.
+    /// The data roots as the caller's tenant may see them. Their methods block.
     pub fn roots(&self) -> ApiResult<Roots> {
         self.all_roots.for_tenant(self.tenant()).map_err(ApiError::internal)
     }
 
-    pub(super) fn scope(&self) -> Scope<'_> {
-        Scope((!self.sees_all_jobs).then(|| self.tenant()))
+    pub(super) fn scope(&self) -> TenantScope<'_> {
+        TenantScope((!self.sees_all_jobs).then(|| self.tenant()))
     }
 }
 
-impl<S: Sync> FromRequestParts<S> for Caller {
+impl<S: Sync> FromRequestParts<S> for ApiCaller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
@@ -55,29 +57,33 @@ pub(super) async fn authenticate(
     mut request: Request,
     next: Next,
 ) -> ApiResult<Response> {
-    if state.database_hangs() {
+    if state.worker.database_health.is_hung() {
         return Err(StoreError::TimedOut.into());
     }
     let headers = request.headers();
     let token = token(headers);
-    let (access, most_rate) = state.store.access(token.as_deref()).await?;
+    let (access, max_rate) = state.store.access(token.as_deref()).await?;
     let (own_tenant, operator, open) = match access {
-        Access::Tenant(tenant) => (tenant, false, false),
-        Access::Operator => (DEFAULT_TENANT.to_owned(), true, false),
-        Access::Open if state.config.listen.ip().is_loopback() => {
+        TokenAccess::Tenant(tenant) => (tenant, false, false),
+        TokenAccess::Operator => (DEFAULT_TENANT.to_owned(), true, false),
+        TokenAccess::Open if state.config.listen.ip().is_loopback() => {
             require_local(headers)?;
             (DEFAULT_TENANT.to_owned(), false, true)
         }
-        Access::Open | Access::Denied => return Err(unauthorized(token.is_some())),
+        TokenAccess::Open | TokenAccess::Denied => return Err(unauthorized(token.is_some())),
     };
-    if let Some(rate) = most_rate
-        && !state.request_rates.allows(&own_tenant, rate, Instant::now())
+    if let Some(rate) = max_rate
+        && !state.rate_limiter.allows(&own_tenant, rate, Instant::now())
     {
         let message =
             format!("tenant `{own_tenant}` may make {rate} requests a second to each worker");
-        return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too_many_requests", message));
+        return Err(ApiError::new(
+            StatusCode::TOO_MANY_REQUESTS,
+            ErrorCode::TooManyRequests,
+            message,
+        ));
     }
-    let named = text(headers, TENANT_HEADER);
+    let named = header_text(headers, TENANT_HEADER);
     let tenant = match named {
         None => own_tenant,
         Some(name) if name == own_tenant || operator && state.store.has_tenant(name).await? => {
@@ -85,7 +91,7 @@ pub(super) async fn authenticate(
         }
         Some(name) => return Err(ApiError::not_found(format!("there is no tenant `{name}`"))),
     };
-    let caller = Caller {
+    let caller = ApiCaller {
         identity: Identity { tenant, operator, open },
         sees_all_jobs: operator && named.is_none(),
         all_roots: state.roots.clone(),
@@ -96,7 +102,8 @@ pub(super) async fn authenticate(
 
 /// A bearer token, or the password of basic authentication with any user name.
 fn token(headers: &HeaderMap) -> Option<String> {
-    let (scheme, credentials) = text(headers, header::AUTHORIZATION.as_str())?.split_once(' ')?;
+    let (scheme, credentials) =
+        header_text(headers, header::AUTHORIZATION.as_str())?.split_once(' ')?;
     if scheme.eq_ignore_ascii_case("bearer") {
         return Some(credentials.trim().to_owned());
     }
@@ -116,33 +123,33 @@ fn unauthorized(has_token: bool) -> ApiError {
         "this cluster needs a token: send `Authorization: Bearer TOKEN`, set WISK_TOKEN, \
          or give it as the password of basic authentication"
     };
-    ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
+    ApiError::new(StatusCode::UNAUTHORIZED, ErrorCode::Unauthorized, message)
 }
 
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     // A value that is not ASCII must fail each check, not pass as absent.
     headers.get(name).map(|value| value.to_str().unwrap_or("?"))
 }
 
-/// With no token to ask for, only this machine's own programs and wisk's own page may call.
-/// `Host` gives away a page whose name was rebound to loopback.
+/// On a cluster with no token, only this machine's programs and wisk's own page may call. The check
+/// of `Host` refuses a page whose DNS name was rebound to loopback.
 fn require_local(headers: &HeaderMap) -> ApiResult<()> {
-    let host = text(headers, "host");
+    let host = header_text(headers, "host");
     let is_loopback = |address: &str| {
         address.trim().parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
     };
-    let forwarded_from_afar = headers
+    let is_forwarded_from_remote = headers
         .get_all("x-forwarded-for")
         .iter()
         .any(|list| !list.to_str().is_ok_and(|list| list.split(',').all(is_loopback)));
-    let (code, refused) = if forwarded_from_afar || !host.is_none_or(names_loopback) {
-        ("loopback_only", "requests from, or addressed to, anything but loopback")
-    } else if text(headers, "origin")
+    let (code, refused) = if is_forwarded_from_remote || !host.is_none_or(is_loopback_authority) {
+        (ErrorCode::LoopbackOnly, "requests from, or addressed to, anything but loopback")
+    } else if header_text(headers, "origin")
         .is_some_and(|origin| origin.split_once("://").is_none_or(|(_, from)| Some(from) != host))
-        || text(headers, "sec-fetch-site")
+        || header_text(headers, "sec-fetch-site")
             .is_some_and(|site| !["same-origin", "none"].contains(&site))
     {
-        ("cross_origin", "requests from other web pages")
+        (ErrorCode::CrossOrigin, "requests from other web pages")
     } else {
         return Ok(());
     };
@@ -151,7 +158,7 @@ fn require_local(headers: &HeaderMap) -> ApiResult<()> {
     Err(ApiError::new(StatusCode::FORBIDDEN, code, message))
 }
 
-fn names_loopback(authority: &str) -> bool {
+fn is_loopback_authority(authority: &str) -> bool {
     Url::parse(&format!("http://{authority}")).is_ok_and(|url| match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(ip)) => ip.is_loopback(),

@@ -5,7 +5,9 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 
-use super::{ApiError, ApiResult, AppState, Caller};
+use super::auth::ApiCaller;
+use super::error::{ApiError, ApiResult};
+use super::state::AppState;
 use crate::wire::{Health, Identity, Workers};
 
 /// List the live workers
@@ -18,7 +20,7 @@ pub(super) async fn list_workers(State(state): State<AppState>) -> ApiResult<Jso
 /// Say whom the token stands for
 #[utoipa::path(get, path = "/v1/identity", tag = "cluster",
     responses((status = OK, description = "The caller", body = Identity)))]
-pub(super) async fn get_identity(caller: Caller) -> Json<Identity> {
+pub(super) async fn get_identity(caller: ApiCaller) -> Json<Identity> {
     Json(caller.identity)
 }
 
@@ -30,15 +32,15 @@ pub(super) async fn get_identity(caller: Caller) -> Json<Identity> {
         (status = OK, description = "It serves", body = Health),
         (status = SERVICE_UNAVAILABLE, description = "It is draining", body = Health)))]
 pub(super) async fn get_health(State(state): State<AppState>) -> (StatusCode, Json<Health>) {
-    let (code, status) = if state.draining.is_cancelled() {
+    let (code, status) = if state.shutdown.draining.is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "draining")
     } else {
         (StatusCode::OK, "ok")
     };
     let health = Health {
-        id: state.member.id.clone(),
+        id: state.worker_id.clone(),
         status: status.to_owned(),
-        database: state.database_answers(),
+        database: state.worker.database_health.is_reachable(),
         container: std::env::var(crate::launcher::CONTAINER_VARIABLE).ok(),
     };
     (code, Json(health))

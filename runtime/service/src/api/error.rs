@@ -3,8 +3,9 @@
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use wisk_engine::Fault;
+use wisk_engine::{Fault, FaultCode};
 
+use crate::error_code::ErrorCode;
 use crate::store::StoreError;
 use crate::wire::{ErrorBody, Problem};
 
@@ -18,8 +19,8 @@ pub struct ApiError {
 pub type ApiResult<T> = Result<T, ApiError>;
 
 impl ApiError {
-    pub fn new(status: StatusCode, code: &str, message: impl Into<String>) -> Self {
-        Self::from_fault(status, Fault::new(code.into(), message))
+    pub fn new(status: StatusCode, code: impl Into<ErrorCode>, message: impl Into<String>) -> Self {
+        Self { status, problem: Problem { code: code.into().to_string(), message: message.into() } }
     }
 
     pub fn from_fault(status: StatusCode, fault: Fault) -> Self {
@@ -28,18 +29,18 @@ impl ApiError {
 
     /// The request was understood, but a value in it is not allowed.
     pub fn invalid(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_request", message)
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, ErrorCode::InvalidRequest, message)
     }
 
     pub fn not_found(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::NOT_FOUND, "not_found", message)
+        Self::new(StatusCode::NOT_FOUND, FaultCode::NotFound, message)
     }
 
     /// Logs the cause, which may say more than a client should know.
     pub fn internal(cause: impl std::fmt::Display) -> Self {
         tracing::error!(%cause, "a request failed");
         let message = "the request failed inside wisk; the worker's log has the cause";
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message)
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, FaultCode::Internal, message)
     }
 }
 
@@ -48,12 +49,12 @@ impl From<StoreError> for ApiError {
         match error {
             StoreError::Unavailable(_) | StoreError::TimedOut | StoreError::Locked(_) => Self::new(
                 StatusCode::SERVICE_UNAVAILABLE,
-                "database_unavailable",
+                ErrorCode::DatabaseUnavailable,
                 "the database cannot be reached; try again shortly",
             ),
-            StoreError::Refused { status, fault } => {
+            StoreError::Refused { status, code, message } => {
                 let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST);
-                Self::from_fault(status, fault)
+                Self::new(status, code, message)
             }
             StoreError::Failed(cause) => Self::internal(cause),
         }
@@ -81,8 +82,8 @@ impl IntoResponse for ApiError {
     }
 }
 
-/// Gives axum's own refusals, which are plain text, the same shape as ours.
-pub(super) async fn reshape(response: Response) -> Response {
+/// Turns axum's own refusals, which are plain text, into the same JSON as wisk's errors.
+pub(super) async fn plain_text_error_to_json(response: Response) -> Response {
     let status = response.status();
     let is_json = |kind: &HeaderValue| kind == "application/json";
     if !status.is_client_error()
@@ -97,9 +98,9 @@ pub(super) async fn reshape(response: Response) -> Response {
         text => text,
     };
     let code = match status {
-        StatusCode::NOT_FOUND => "not_found",
-        StatusCode::METHOD_NOT_ALLOWED => "method_not_allowed",
-        _ => "invalid_request",
+        StatusCode::NOT_FOUND => FaultCode::NotFound.into(),
+        StatusCode::METHOD_NOT_ALLOWED => ErrorCode::MethodNotAllowed,
+        _ => ErrorCode::InvalidRequest,
     };
     let (reshaped, body) = ApiError::new(status, code, message).into_response().into_parts();
     head.headers.remove(header::CONTENT_LENGTH);

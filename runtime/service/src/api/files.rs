@@ -19,7 +19,10 @@ use wisk_abi::data::{Entry, EntryKind};
 use wisk_data::{Download, over_file_ceiling};
 use wisk_engine::{Fault, FaultCode};
 
-use super::{ApiError, ApiResult, AppState, Caller, body};
+use super::auth::ApiCaller;
+use super::body;
+use super::error::{ApiError, ApiResult};
+use super::state::AppState;
 
 const CHUNK_BYTES: usize = 1 << 20;
 
@@ -56,7 +59,7 @@ pub(super) struct Files {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Removal {
+pub(super) struct DeleteQuery {
     /// Removes a folder with all that it holds.
     #[serde(default)]
     recursive: bool,
@@ -75,7 +78,7 @@ impl From<Entry> for File {
     }
 }
 
-fn refusal(fault: Fault) -> ApiError {
+fn file_error(fault: Fault) -> ApiError {
     let status = match fault.code {
         FaultCode::NotFound => StatusCode::NOT_FOUND,
         FaultCode::InvalidPath => StatusCode::BAD_REQUEST,
@@ -87,16 +90,16 @@ fn refusal(fault: Fault) -> ApiError {
     ApiError::from_fault(status, fault)
 }
 
-pub(super) async fn blocking<T: Send + 'static>(
+pub(super) async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Fault> + Send + 'static,
 ) -> ApiResult<T> {
-    spawn_blocking(work).await?.map_err(refusal)
+    spawn_blocking(work).await?.map_err(file_error)
 }
 
 /// List the data root
 #[utoipa::path(get, path = "/v1/files", tag = "files",
     responses((status = OK, description = "What it holds", body = Files)))]
-pub(super) async fn list_root(caller: Caller) -> ApiResult<Response> {
+pub(super) async fn list_root(caller: ApiCaller) -> ApiResult<Response> {
     get_file(caller, Path(String::new())).await
 }
 
@@ -105,10 +108,10 @@ pub(super) async fn list_root(caller: Caller) -> ApiResult<Response> {
     params(("path" = String, Path, description = "From the data root")),
     responses((status = OK, description = "A file's bytes, or what a folder holds",
         content((Content = "application/octet-stream"), (Files = "application/json")))))]
-pub(super) async fn get_file(caller: Caller, Path(path): Path<String>) -> ApiResult<Response> {
+pub(super) async fn get_file(caller: ApiCaller, Path(path): Path<String>) -> ApiResult<Response> {
     let roots = caller.roots()?;
-    blocking(move || match roots.download(&path)? {
-        Some(download) => Ok(content(download)),
+    run_blocking(move || match roots.download(&path)? {
+        Some(download) => Ok(download_response(download)),
         None => {
             let files = roots.list(&path)?.into_iter().map(File::from).collect();
             Ok(Json(Files { files }).into_response())
@@ -117,8 +120,8 @@ pub(super) async fn get_file(caller: Caller, Path(path): Path<String>) -> ApiRes
     .await
 }
 
-/// A file that changes on the way breaks the answer off short of its declared length.
-fn content(Download { size, reader }: Download) -> Response {
+/// If the file changes during the download, the response ends short of its `Content-Length`.
+fn download_response(Download { size, reader }: Download) -> Response {
     let chunks = stream::try_unfold(reader, async |mut reader| {
         spawn_blocking(move || {
             let mut chunk = Vec::with_capacity(CHUNK_BYTES);
@@ -143,38 +146,38 @@ fn content(Download { size, reader }: Download) -> Response {
     responses((status = CREATED, description = "The file", body = File)))]
 pub(super) async fn put_file(
     State(state): State<AppState>,
-    caller: Caller,
+    caller: ApiCaller,
     Path(path): Path<String>,
     request: Request,
 ) -> ApiResult<(StatusCode, Json<File>)> {
     let roots = caller.roots()?;
     let ceiling_mb = state.store.file_ceiling_mb(caller.tenant()).await?;
-    let room = async || {
+    let free_bytes = async || {
         let (roots, path) = (roots.clone(), path.clone());
-        blocking(move || ceiling_mb.map_or(Ok(u64::MAX), |mb| roots.room_at(&path, mb))).await
+        run_blocking(move || ceiling_mb.map_or(Ok(u64::MAX), |mb| roots.room_at(&path, mb))).await
     };
-    let check = |size: u64, room: u64| match ceiling_mb {
-        Some(ceiling_mb) if size > room => Err(refusal(over_file_ceiling(ceiling_mb))),
+    let check = |size: u64, free_bytes: u64| match ceiling_mb {
+        Some(ceiling_mb) if size > free_bytes => Err(file_error(over_file_ceiling(ceiling_mb))),
         _ => Ok(()),
     };
-    let (room_at_start, mut size) = (room().await?, 0);
+    let (free_at_start, mut size) = (free_bytes().await?, 0);
     let (own_roots, own_path) = (roots.clone(), path.clone());
-    let mut upload = blocking(move || own_roots.upload(&own_path)).await?;
+    let mut upload = run_blocking(move || own_roots.upload(&own_path)).await?;
     let (mut pieces, mut chunk) = (request.into_body().into_data_stream(), Vec::new());
     while let Some(piece) = pieces.next().await {
-        let piece = piece.map_err(body::interrupted)?;
+        let piece = piece.map_err(body::incomplete_body_error)?;
         size += piece.len() as u64;
-        check(size, room_at_start)?;
+        check(size, free_at_start)?;
         chunk.extend_from_slice(&piece);
         if chunk.len() >= CHUNK_BYTES {
             (upload, chunk) =
-                blocking(move || upload.write(&chunk).map(|()| (upload, chunk))).await?;
+                run_blocking(move || upload.write(&chunk).map(|()| (upload, chunk))).await?;
             chunk.clear();
         }
     }
     // Other uploads and saves may have ended meanwhile.
-    check(size, room().await?)?;
-    let entry = blocking(move || upload.write(&chunk).and_then(|()| upload.finish())).await?;
+    check(size, free_bytes().await?)?;
+    let entry = run_blocking(move || upload.write(&chunk).and_then(|()| upload.finish())).await?;
     Ok((StatusCode::CREATED, Json(entry.into())))
 }
 
@@ -182,14 +185,14 @@ pub(super) async fn put_file(
 ///
 /// 409 for a folder that is not empty, unless `recursive` is set.
 #[utoipa::path(delete, path = "/v1/files/{*path}", tag = "files",
-    params(("path" = String, Path, description = "From the data root"), Removal),
+    params(("path" = String, Path, description = "From the data root"), DeleteQuery),
     responses((status = NO_CONTENT, description = "Deleted")))]
 pub(super) async fn delete_file(
-    caller: Caller,
+    caller: ApiCaller,
     Path(path): Path<String>,
-    Query(Removal { recursive }): Query<Removal>,
+    Query(DeleteQuery { recursive }): Query<DeleteQuery>,
 ) -> ApiResult<StatusCode> {
     let roots = caller.roots()?;
-    blocking(move || roots.remove(&path, recursive)).await?;
+    run_blocking(move || roots.remove(&path, recursive)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -8,12 +8,13 @@ mod files;
 mod jobs;
 mod livy;
 mod modules;
+mod openapi;
 mod previews;
-mod rate;
+mod rate_limiter;
 mod records;
 mod schedules;
 mod secrets;
-mod spec;
+mod state;
 mod streams;
 mod submit;
 
@@ -28,15 +29,11 @@ use bytes::Bytes;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::worker::Worker;
-use auth::Caller;
-use error::{ApiError, ApiResult};
-pub(crate) use rate::RequestRates;
-
-type AppState = Arc<Worker>;
+use crate::worker::{WorkerHandle, WorkerResources};
+use state::{ApiState, AppState};
 
 /// Every route here needs a token, once the cluster has one.
-fn guarded_routes() -> OpenApiRouter<AppState> {
+fn authenticated_routes() -> OpenApiRouter<AppState> {
     OpenApiRouter::new()
         .routes(routes!(modules::upload_module, modules::list_modules))
         .routes(routes!(modules::get_module, modules::delete_module))
@@ -75,23 +72,24 @@ fn guarded_routes() -> OpenApiRouter<AppState> {
         .routes(routes!(cluster::get_metrics))
 }
 
-pub(crate) fn router(state: AppState) -> Router {
-    let (router, routes) = guarded_routes()
+pub(crate) fn router(resources: WorkerResources, worker: WorkerHandle) -> Router {
+    let state = Arc::new(ApiState::new(resources, worker));
+    let (router, routes) = authenticated_routes()
         .route_layer(from_fn_with_state(state.clone(), auth::authenticate))
         .routes(routes!(cluster::get_health))
         .split_for_parts();
-    let spec = Bytes::from(spec::complete(routes).to_string());
+    let spec = Bytes::from(openapi::complete_document(routes).to_string());
     router
         .route("/openapi.json", get(async || ([(header::CONTENT_TYPE, "application/json")], spec)))
         .with_state(state.clone())
         .merge(crate::web::router())
-        .layer(map_request_with_state(state, body::pace))
-        .layer(map_response(finish))
+        .layer(map_request_with_state(state, body::reject_slow_body))
+        .layer(map_response(finish_response))
         .layer(from_fn(livy::add_msg_to_errors))
 }
 
-async fn finish(response: Response) -> Response {
-    let mut response = error::reshape(response).await;
+async fn finish_response(response: Response) -> Response {
+    let mut response = error::plain_text_error_to_json(response).await;
     // Logs, results and files are users' text, which no browser may take for a page.
     response
         .headers_mut()

@@ -9,7 +9,10 @@ use tokio::task::spawn_blocking;
 use utoipa::{IntoParams, ToSchema};
 use wisk_engine::{Digest, FaultCode, check_module};
 
-use super::{ApiError, ApiResult, AppState, Caller, body};
+use super::auth::ApiCaller;
+use super::body;
+use super::error::{ApiError, ApiResult};
+use super::state::AppState;
 use crate::wire::{Module, Modules};
 
 /// A WebAssembly module for `wasm32-wasip1`.
@@ -19,7 +22,7 @@ pub(super) struct Wasm(());
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Naming {
+pub(super) struct UploadQuery {
     /// A name to submit it by, taken from any module that had it.
     #[param(pattern = "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
     name: Option<String>,
@@ -29,16 +32,16 @@ pub(super) struct Naming {
 }
 
 /// Upload a module
-#[utoipa::path(post, path = "/v1/modules", tag = "modules", params(Naming),
+#[utoipa::path(post, path = "/v1/modules", tag = "modules", params(UploadQuery),
     request_body(content((Wasm = "application/wasm"), (Wasm = "application/octet-stream"))),
     responses((status = CREATED, description = "The module, new or not", body = Module)))]
 pub(super) async fn upload_module(
     State(state): State<AppState>,
-    caller: Caller,
-    Query(Naming { name, file_name }): Query<Naming>,
+    caller: ApiCaller,
+    Query(UploadQuery { name, file_name }): Query<UploadQuery>,
     request: Request,
 ) -> ApiResult<(StatusCode, Json<Module>)> {
-    if !name.as_deref().is_none_or(is_name) {
+    if !name.as_deref().is_none_or(is_module_name) {
         return Err(ApiError::invalid(
             "a module's name has up to 63 letters, digits, `.`, `-` and `_`, and starts with a letter or a digit",
         ));
@@ -46,7 +49,7 @@ pub(super) async fn upload_module(
     if file_name.as_ref().is_some_and(|file_name| file_name.chars().count() > 255) {
         return Err(ApiError::invalid("`file_name` may have 255 characters"));
     }
-    let digest = receive(&state, &caller, request).await?;
+    let digest = receive_module(&state, &caller, request).await?;
     if let Some(file_name) = file_name {
         state.store.set_module_file_name(caller.tenant(), digest, &file_name).await?;
     }
@@ -56,8 +59,8 @@ pub(super) async fn upload_module(
     Ok((StatusCode::CREATED, Json(state.store.module(caller.tenant(), &digest.to_string()).await?)))
 }
 
-/// Shorter than a digest, so that the two are never confused.
-fn is_name(name: &str) -> bool {
+/// A name is shorter than a digest, so that the two are never confused.
+fn is_module_name(name: &str) -> bool {
     name.len() < 64
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name
@@ -66,22 +69,22 @@ fn is_name(name: &str) -> bool {
 }
 
 /// Checks and stores the module that is the request's body.
-pub(super) async fn receive(
+pub(super) async fn receive_module(
     state: &AppState,
-    caller: &Caller,
+    caller: &ApiCaller,
     request: Request,
 ) -> ApiResult<Digest> {
-    let wasm = body::read(
-        request,
-        state.limits.module_mb,
-        FaultCode::ModuleTooLarge.as_str(),
-        "the module",
-    )
-    .await?;
-    store(state, caller, wasm).await
+    let wasm =
+        body::read(request, state.limits.module_mb, FaultCode::ModuleTooLarge.into(), "the module")
+            .await?;
+    store_module(state, caller, wasm).await
 }
 
-pub(super) async fn store(state: &AppState, caller: &Caller, wasm: Bytes) -> ApiResult<Digest> {
+pub(super) async fn store_module(
+    state: &AppState,
+    caller: &ApiCaller,
+    wasm: Bytes,
+) -> ApiResult<Digest> {
     let (digest, wasm) = spawn_blocking(move || (Digest::of(&wasm), wasm)).await?;
     if !state.store.touch_module(caller.tenant(), digest).await? {
         let limits = state.limits.clone();
@@ -101,7 +104,7 @@ pub(super) async fn store(state: &AppState, caller: &Caller, wasm: Bytes) -> Api
     responses((status = OK, description = "The tenant's modules", body = Modules)))]
 pub(super) async fn list_modules(
     State(state): State<AppState>,
-    caller: Caller,
+    caller: ApiCaller,
 ) -> ApiResult<Json<Modules>> {
     Ok(Json(Modules { modules: state.store.modules(caller.tenant()).await? }))
 }
@@ -112,7 +115,7 @@ pub(super) async fn list_modules(
     responses((status = OK, description = "The module", body = Module)))]
 pub(super) async fn get_module(
     State(state): State<AppState>,
-    caller: Caller,
+    caller: ApiCaller,
     Path(module): Path<String>,
 ) -> ApiResult<Json<Module>> {
     Ok(Json(state.store.module(caller.tenant(), &module).await?))
@@ -126,7 +129,7 @@ pub(super) async fn get_module(
     responses((status = NO_CONTENT, description = "Deleted")))]
 pub(super) async fn delete_module(
     State(state): State<AppState>,
-    caller: Caller,
+    caller: ApiCaller,
     Path(module): Path<String>,
 ) -> ApiResult<StatusCode> {
     state.store.delete_module(caller.tenant(), &module).await?;

@@ -9,12 +9,13 @@ use utoipa::ToSchema;
 use wisk_abi::data::EntryKind;
 use wisk_engine::{Fault, FaultCode};
 
-use super::files::{File, blocking};
-use super::{ApiError, ApiResult, Caller};
+use super::auth::ApiCaller;
+use super::error::{ApiError, ApiResult};
+use super::files::{File, run_blocking};
 use crate::wire::Problem;
 
-/// Each preview's memory is bounded, and this bounds their sum.
-static READERS: Semaphore = Semaphore::const_new(4);
+/// Bounds the number of previews that are read at once, and so their total memory.
+static PREVIEW_PERMITS: Semaphore = Semaphore::const_new(4);
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Preview {
@@ -33,12 +34,12 @@ pub(super) struct Preview {
     params(("path" = String, Path, description = "From the data root")),
     responses((status = OK, description = "The preview", body = Preview)))]
 pub(super) async fn get_preview(
-    caller: Caller,
+    caller: ApiCaller,
     Path(path): Path<String>,
 ) -> ApiResult<Json<Preview>> {
     let roots = caller.roots()?;
-    let permit = READERS.acquire().await.map_err(ApiError::internal)?;
-    blocking(move || {
+    let permit = PREVIEW_PERMITS.acquire().await.map_err(ApiError::internal)?;
+    run_blocking(move || {
         // The reading goes on if the client hangs up, so the permit stays with it.
         let _permit = permit;
         let missing = || Fault::new(FaultCode::NotFound, format!("`{path}` does not exist"));

@@ -6,15 +6,18 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::auth::ApiCaller;
+use super::body;
+use super::error::{ApiError, ApiResult};
+use super::state::AppState;
 use super::submit::{check_job, idempotency_key};
-use super::{ApiError, ApiResult, AppState, Caller, body};
 use crate::schedules::{self, RangeEnd, Timetable};
 use crate::store::{BackfillOrigin, StoreError};
 use crate::wire::{Backfill, Backfilled, NewSchedule, Schedule, Schedules};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-pub(super) struct ScheduleName {
+pub(super) struct ScheduleNamePath {
     #[param(pattern = "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
     name: String,
 }
@@ -22,13 +25,13 @@ pub(super) struct ScheduleName {
 /// Add or replace a schedule
 ///
 /// One that is paused stays so.
-#[utoipa::path(put, path = "/v1/schedules/{name}", tag = "schedules", params(ScheduleName),
+#[utoipa::path(put, path = "/v1/schedules/{name}", tag = "schedules", params(ScheduleNamePath),
     request_body = NewSchedule,
     responses((status = CREATED, description = "The schedule, new or not", body = Schedule)))]
 pub(super) async fn put_schedule(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(ScheduleName { name }): Path<ScheduleName>,
+    caller: ApiCaller,
+    Path(ScheduleNamePath { name }): Path<ScheduleNamePath>,
     request: Request,
 ) -> ApiResult<(StatusCode, Json<Schedule>)> {
     let schedule: NewSchedule = body::read_json(request, "a schedule").await?;
@@ -47,7 +50,7 @@ pub(super) async fn put_schedule(
 /// Does at once what the schedule loop would soon, so that the answer has `next_tick_at`.
 async fn with_next_tick(
     state: &AppState,
-    caller: &Caller,
+    caller: &ApiCaller,
     name: &str,
 ) -> ApiResult<Json<Schedule>> {
     let store = &state.store;
@@ -60,18 +63,18 @@ async fn with_next_tick(
     responses((status = OK, description = "The tenant's schedules", body = Schedules)))]
 pub(super) async fn list_schedules(
     State(state): State<AppState>,
-    caller: Caller,
+    caller: ApiCaller,
 ) -> ApiResult<Json<Schedules>> {
     Ok(Json(Schedules { schedules: state.store.schedules(caller.tenant()).await? }))
 }
 
 /// Get a schedule
-#[utoipa::path(get, path = "/v1/schedules/{name}", tag = "schedules", params(ScheduleName),
+#[utoipa::path(get, path = "/v1/schedules/{name}", tag = "schedules", params(ScheduleNamePath),
     responses((status = OK, description = "The schedule", body = Schedule)))]
 pub(super) async fn get_schedule(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(ScheduleName { name }): Path<ScheduleName>,
+    caller: ApiCaller,
+    Path(ScheduleNamePath { name }): Path<ScheduleNamePath>,
 ) -> ApiResult<Json<Schedule>> {
     Ok(Json(state.store.schedule(caller.tenant(), &name).await?))
 }
@@ -79,12 +82,12 @@ pub(super) async fn get_schedule(
 /// Delete a schedule
 ///
 /// Its jobs stay. Those that wait for an earlier one are cancelled.
-#[utoipa::path(delete, path = "/v1/schedules/{name}", tag = "schedules", params(ScheduleName),
+#[utoipa::path(delete, path = "/v1/schedules/{name}", tag = "schedules", params(ScheduleNamePath),
     responses((status = NO_CONTENT, description = "Deleted")))]
 pub(super) async fn delete_schedule(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(ScheduleName { name }): Path<ScheduleName>,
+    caller: ApiCaller,
+    Path(ScheduleNamePath { name }): Path<ScheduleNamePath>,
 ) -> ApiResult<StatusCode> {
     state.store.delete_schedule(caller.tenant(), &name).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -93,12 +96,12 @@ pub(super) async fn delete_schedule(
 /// Pause a schedule
 ///
 /// Its ticks get no job until it is resumed. The jobs that it has submitted go on.
-#[utoipa::path(post, path = "/v1/schedules/{name}/pause", tag = "schedules", params(ScheduleName),
+#[utoipa::path(post, path = "/v1/schedules/{name}/pause", tag = "schedules", params(ScheduleNamePath),
     responses((status = OK, description = "The schedule", body = Schedule)))]
 pub(super) async fn pause_schedule(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(ScheduleName { name }): Path<ScheduleName>,
+    caller: ApiCaller,
+    Path(ScheduleNamePath { name }): Path<ScheduleNamePath>,
 ) -> ApiResult<Json<Schedule>> {
     state.store.pause_schedule(caller.tenant(), &name).await?;
     Ok(Json(state.store.schedule(caller.tenant(), &name).await?))
@@ -107,12 +110,12 @@ pub(super) async fn pause_schedule(
 /// Resume a schedule
 ///
 /// It goes on from its next tick.
-#[utoipa::path(post, path = "/v1/schedules/{name}/resume", tag = "schedules", params(ScheduleName),
+#[utoipa::path(post, path = "/v1/schedules/{name}/resume", tag = "schedules", params(ScheduleNamePath),
     responses((status = OK, description = "The schedule", body = Schedule)))]
 pub(super) async fn resume_schedule(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(ScheduleName { name }): Path<ScheduleName>,
+    caller: ApiCaller,
+    Path(ScheduleNamePath { name }): Path<ScheduleNamePath>,
 ) -> ApiResult<Json<Schedule>> {
     state.store.resume_schedule(caller.tenant(), &name).await?;
     with_next_tick(&state, &caller, &name).await
@@ -122,13 +125,13 @@ pub(super) async fn resume_schedule(
 ///
 /// At most 1,000. A tick that has a job gets no other, unless `rerun` is set.
 #[utoipa::path(post, path = "/v1/schedules/{name}/backfill", tag = "schedules",
-    params(ScheduleName, ("Idempotency-Key" = Option<String>, Header, description = "A repeat of a rerun gives the same jobs")),
+    params(ScheduleNamePath, ("Idempotency-Key" = Option<String>, Header, description = "A repeat of a rerun gives the same jobs")),
     request_body = Backfill,
     responses((status = OK, description = "Each tick in the range, with its job", body = Backfilled)))]
 pub(super) async fn backfill_schedule(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(ScheduleName { name }): Path<ScheduleName>,
+    caller: ApiCaller,
+    Path(ScheduleNamePath { name }): Path<ScheduleNamePath>,
     request: Request,
 ) -> ApiResult<Json<Backfilled>> {
     let key = idempotency_key(request.headers())?;

@@ -5,7 +5,11 @@ use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use wisk_engine::{check_secret_name, check_secret_value};
 
-use super::{ApiError, ApiResult, AppState, Caller, body};
+use super::auth::ApiCaller;
+use super::body;
+use super::error::{ApiError, ApiResult};
+use super::state::AppState;
+use crate::error_code::ErrorCode;
 use crate::wire::{Secret, Secrets};
 
 /// Store a secret
@@ -17,12 +21,12 @@ use crate::wire::{Secret, Secrets};
     responses((status = CREATED, description = "The secret, without its value", body = Secret)))]
 pub(super) async fn put_secret(
     State(state): State<AppState>,
-    caller: Caller,
+    caller: ApiCaller,
     Path(name): Path<String>,
     request: Request,
 ) -> ApiResult<(StatusCode, Json<Secret>)> {
     check_secret_name(&name).map_err(ApiError::invalid)?;
-    let body = body::read(request, 1, "request_too_large", "the request").await?;
+    let body = body::read(request, 1, ErrorCode::RequestTooLarge, "the request").await?;
     let value = check_secret_value(&body).map_err(ApiError::invalid)?;
     let encrypted = state.config.secret_keys.encrypt(caller.tenant(), &name, value);
     let encrypted =
@@ -36,7 +40,7 @@ pub(super) async fn put_secret(
     responses((status = OK, description = "The tenant's secrets, without their values", body = Secrets)))]
 pub(super) async fn list_secrets(
     State(state): State<AppState>,
-    caller: Caller,
+    caller: ApiCaller,
 ) -> ApiResult<Json<Secrets>> {
     Ok(Json(Secrets { secrets: state.store.secrets(caller.tenant()).await? }))
 }
@@ -49,7 +53,7 @@ pub(super) async fn list_secrets(
     responses((status = NO_CONTENT, description = "Deleted")))]
 pub(super) async fn delete_secret(
     State(state): State<AppState>,
-    caller: Caller,
+    caller: ApiCaller,
     Path(name): Path<String>,
 ) -> ApiResult<StatusCode> {
     check_secret_name(&name).map_err(ApiError::invalid)?;

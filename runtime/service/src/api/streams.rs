@@ -1,5 +1,6 @@
-//! Answers that come piece by piece. None holds a database connection between pieces, and one that
-//! cannot go on breaks off, so that no client takes a part for the whole.
+//! Responses that are streamed: results, logs and events. None holds a database connection between
+//! pieces. One that cannot go on breaks the connection, so that no client takes a part for the
+//! whole.
 
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
@@ -11,15 +12,18 @@ use serde::Deserialize;
 use tokio::time::timeout;
 use utoipa::IntoParams;
 
-use super::jobs::JobId;
-use super::{ApiError, ApiResult, AppState, Caller};
-use crate::store::Scope;
+use super::auth::ApiCaller;
+use super::error::{ApiError, ApiResult};
+use super::jobs::JobIdPath;
+use super::state::AppState;
+use crate::error_code::ErrorCode;
+use crate::store::TenantScope;
 use crate::wire::{Job, JobState};
-use crate::worker::POLL;
+use crate::worker::POLL_INTERVAL;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Rows {
+pub(super) struct ResultRangeQuery {
     /// Rows to skip.
     offset: Option<u32>,
     /// The most rows to give.
@@ -29,19 +33,19 @@ pub(super) struct Rows {
 /// Get a job's result
 ///
 /// 409 unless the job succeeded.
-#[utoipa::path(get, path = "/v1/jobs/{id}/result", tag = "jobs", params(JobId, Rows),
+#[utoipa::path(get, path = "/v1/jobs/{id}/result", tag = "jobs", params(JobIdPath, ResultRangeQuery),
     responses((status = OK, description = "The rows, as JSON Lines", content_type = "application/x-ndjson")))]
 pub(super) async fn get_result(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(JobId { id }): Path<JobId>,
-    Query(rows): Query<Rows>,
+    caller: ApiCaller,
+    Path(JobIdPath { id }): Path<JobIdPath>,
+    Query(rows): Query<ResultRangeQuery>,
 ) -> ApiResult<Response> {
     let job = state.store.job(caller.scope(), id).await?;
     if job.state != JobState::Succeeded {
         let cause = job.error.map(|error| format!(": {}", error.message)).unwrap_or_default();
         let message = format!("job {id} has no result, because its state is {}{cause}", job.state);
-        return Err(ApiError::new(StatusCode::CONFLICT, "no_result", message));
+        return Err(ApiError::new(StatusCode::CONFLICT, ErrorCode::NoResult, message));
     }
     let start = i64::from(rows.offset.unwrap_or(0));
     let end = job.result_rows.unwrap_or(0).min(start + i64::from(rows.limit.unwrap_or(u32::MAX)));
@@ -58,7 +62,7 @@ pub(super) async fn get_result(
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], body).into_response())
 }
 
-/// Some rows from `position` on, and the position after them.
+/// Returns some rows from `position` on, and the position after them.
 async fn result_piece(
     state: &AppState,
     id: i64,
@@ -76,7 +80,7 @@ async fn result_piece(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct LogPart {
+pub(super) struct LogQuery {
     /// Goes on until the job ends.
     follow: Option<bool>,
     /// Bytes to skip, as when resuming.
@@ -84,13 +88,13 @@ pub(super) struct LogPart {
 }
 
 /// Get or follow a job's log
-#[utoipa::path(get, path = "/v1/jobs/{id}/logs", tag = "jobs", params(JobId, LogPart),
+#[utoipa::path(get, path = "/v1/jobs/{id}/logs", tag = "jobs", params(JobIdPath, LogQuery),
     responses((status = OK, description = "What all its attempts printed", body = String, content_type = "text/plain")))]
 pub(super) async fn get_logs(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(JobId { id }): Path<JobId>,
-    Query(part): Query<LogPart>,
+    caller: ApiCaller,
+    Path(JobIdPath { id }): Path<JobIdPath>,
+    Query(part): Query<LogQuery>,
 ) -> ApiResult<Response> {
     let job = state.store.job(caller.scope(), id).await?;
     let follow = part.follow.unwrap_or(false);
@@ -116,12 +120,12 @@ pub(super) async fn get_logs(
 ///
 /// Server-sent events named `job`, each holding the job: one at once, then one for each change,
 /// until it has ended.
-#[utoipa::path(get, path = "/v1/jobs/{id}/events", tag = "jobs", params(JobId),
+#[utoipa::path(get, path = "/v1/jobs/{id}/events", tag = "jobs", params(JobIdPath),
     responses((status = OK, description = "The events", content_type = "text/event-stream")))]
 pub(super) async fn get_events(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(JobId { id }): Path<JobId>,
+    caller: ApiCaller,
+    Path(JobIdPath { id }): Path<JobIdPath>,
 ) -> ApiResult<Response> {
     let job = state.store.job(caller.scope(), id).await?;
     let changes = stream::try_unfold((state, job.clone()), |(state, job)| async move {
@@ -137,15 +141,20 @@ pub(super) async fn get_events(
     Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
 }
 
-/// Waits through a database outage, but not past this worker's end.
+/// Polls until the job differs from `job`. It waits through a database outage, but fails if this
+/// worker stops.
 async fn next_change(state: &AppState, job: &Job) -> ApiResult<Job> {
-    while !state.closing.is_cancelled() {
-        let _ = timeout(POLL, state.waiters.subscribe(job.id)).await;
-        match state.store.job(Scope(None), job.id).await {
+    while !state.shutdown.closing.is_cancelled() {
+        let _ = timeout(POLL_INTERVAL, state.worker.waiters.subscribe(job.id)).await;
+        match state.store.job(TenantScope(None), job.id).await {
             Ok(now) if now == *job => {}
             Err(error) if error.is_transient() => {}
             outcome => return Ok(outcome?),
         }
     }
-    Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "draining", "this worker is stopping"))
+    Err(ApiError::new(
+        StatusCode::SERVICE_UNAVAILABLE,
+        ErrorCode::Draining,
+        "this worker is stopping",
+    ))
 }

@@ -13,13 +13,17 @@ use wisk_engine::{
     Limits, MOST_ATTACHED_BYTES, Parallelism, check_env, check_files, check_secret_name,
 };
 
+use super::auth::ApiCaller;
+use super::body;
 use super::body::JSON_LIMIT_MB;
-use super::jobs::{JobId, Wait, ended_job, wait_for_end};
+use super::error::{ApiError, ApiResult};
+use super::jobs::{JobIdPath, WaitQuery, require_ended_job, wait_for_end};
 use super::modules::{self, Wasm};
-use super::{ApiError, ApiResult, AppState, Caller, body};
+use super::state::AppState;
+use crate::error_code::ErrorCode;
 use crate::store::Submission;
 use crate::wire::{Job, JobChanges, NewJob};
-use crate::worker::Ended;
+use crate::worker::JobEndReceiver;
 
 /// The attached files are in Base64, which may have line breaks.
 const JSON_WITH_FILES_LIMIT_MB: u64 = JSON_LIMIT_MB + (MOST_ATTACHED_BYTES >> 20) * 3 / 2;
@@ -30,7 +34,7 @@ const JSON_WITH_FILES_LIMIT_MB: u64 = JSON_LIMIT_MB + (MOST_ATTACHED_BYTES >> 20
 /// in the query.
 #[utoipa::path(post, path = "/v1/jobs", tag = "jobs",
     params(
-        Wait,
+        WaitQuery,
         ("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the same job"),
         ("arg" = Option<Vec<String>>, Query, description = "With a module as the body, as for all below"),
         ("label" = Option<Vec<String>>, Query, description = "`key=value`"),
@@ -50,8 +54,8 @@ const JSON_WITH_FILES_LIMIT_MB: u64 = JSON_LIMIT_MB + (MOST_ATTACHED_BYTES >> 20
     responses((status = CREATED, description = "The job", body = Job)))]
 pub(super) async fn submit_job(
     State(state): State<AppState>,
-    caller: Caller,
-    Query(wait): Query<Wait>,
+    caller: ApiCaller,
+    Query(wait): Query<WaitQuery>,
     Query(mut options): Query<Vec<(String, String)>>,
     request: Request,
 ) -> ApiResult<Response> {
@@ -59,9 +63,12 @@ pub(super) async fn submit_job(
     let idempotency_key = idempotency_key(request.headers())?;
     // Kept until the job is stored, since it counts against the memory for bodies.
     let mut json = Bytes::new();
-    let job = if is_module(request.headers()) {
-        let job = from_query(options)?;
-        NewJob { module: modules::receive(&state, &caller, request).await?.to_string(), ..job }
+    let job = if has_wasm_content_type(request.headers()) {
+        let job = job_from_query(options)?;
+        NewJob {
+            module: modules::receive_module(&state, &caller, request).await?.to_string(),
+            ..job
+        }
     } else if let Some((key, _)) = options.first() {
         return Err(ApiError::invalid(format!(
             "`{key}` is read from the query only with `Content-Type: application/wasm`; \
@@ -69,14 +76,15 @@ pub(super) async fn submit_job(
         )));
     } else {
         let what = "a body without `Content-Type: application/wasm`";
-        json = body::read(request, JSON_WITH_FILES_LIMIT_MB, "request_too_large", what).await?;
-        from_json(&json, what)?
+        json =
+            body::read(request, JSON_WITH_FILES_LIMIT_MB, ErrorCode::RequestTooLarge, what).await?;
+        parse_job_json(&json, what)?
     };
     let tenant = caller.tenant().to_owned();
     let submission = Submission { tenant, job, idempotency_key, retry_of: None, log: None };
-    let added = add(&state, submission).await?;
+    let added = check_and_submit(&state, submission).await?;
     drop(json);
-    answer(&state, added, wait).await
+    respond_with_job(&state, added, wait).await
 }
 
 /// Run a job again
@@ -84,38 +92,42 @@ pub(super) async fn submit_job(
 /// Makes a new job with the same module, files, options and seed, except for what the body changes.
 /// 409 unless the first has ended.
 #[utoipa::path(post, path = "/v1/jobs/{id}/retry", tag = "jobs",
-    params(JobId, Wait, ("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the same job")),
+    params(JobIdPath, WaitQuery, ("Idempotency-Key" = Option<String>, Header, description = "A repeat gives the same job")),
     request_body = Option<JobChanges>,
     responses((status = CREATED, description = "The new job", body = Job)))]
 pub(super) async fn retry_job(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(JobId { id }): Path<JobId>,
-    Query(wait): Query<Wait>,
+    caller: ApiCaller,
+    Path(JobIdPath { id }): Path<JobIdPath>,
+    Query(wait): Query<WaitQuery>,
     request: Request,
 ) -> ApiResult<Response> {
     let idempotency_key = idempotency_key(request.headers())?;
-    let first = ended_job(&state, &caller, id).await?;
+    let first = require_ended_job(&state, &caller, id).await?;
     let what = "the request";
-    let json = body::read(request, JSON_WITH_FILES_LIMIT_MB, "request_too_large", what).await?;
+    let json =
+        body::read(request, JSON_WITH_FILES_LIMIT_MB, ErrorCode::RequestTooLarge, what).await?;
     let changes = match json.trim_ascii() {
         b"" => None,
-        json => from_json::<Option<JobChanges>>(json, what)?,
+        json => parse_job_json::<Option<JobChanges>>(json, what)?,
     };
     let tenant = first.tenant.clone();
     let job = changes.unwrap_or_default().applied_to(first);
     let submission = Submission { tenant, job, idempotency_key, retry_of: Some(id), log: None };
-    let added = add(&state, submission).await?;
+    let added = check_and_submit(&state, submission).await?;
     drop(json);
-    answer(&state, added, wait).await
+    respond_with_job(&state, added, wait).await
 }
 
-pub(super) async fn add(state: &AppState, submission: Submission) -> ApiResult<(Job, Ended)> {
+pub(super) async fn check_and_submit(
+    state: &AppState,
+    submission: Submission,
+) -> ApiResult<(Job, JobEndReceiver)> {
     check_job(&submission.job, &state.limits)?;
-    Ok(state.submit(submission).await?)
+    Ok(state.worker.submitter.submit(submission).await?)
 }
 
-/// Postgres checks the rest.
+/// Checks only what Postgres cannot. `wisk.add_job` checks the rest.
 pub(super) fn check_job(job: &NewJob, limits: &Limits) -> ApiResult<()> {
     if job.args.iter().any(|argument| argument.contains('\0')) {
         return Err(ApiError::invalid("an argument may not hold a NUL, which would end it early"));
@@ -125,7 +137,7 @@ pub(super) fn check_job(job: &NewJob, limits: &Limits) -> ApiResult<()> {
     }
     check_env(&job.env).map_err(ApiError::invalid)?;
     job.secrets.iter().try_for_each(|name| check_secret_name(name)).map_err(ApiError::invalid)?;
-    // Postgres decodes them, and so finds their sizes.
+    // The sizes are given as 0, since Postgres decodes the files and checks their sizes.
     check_files(job.files.keys().map(|name| (name.as_str(), 0))).map_err(ApiError::invalid)?;
     for (option, asked, ceiling) in [
         ("memory_mb", job.memory_mb, limits.memory_mb),
@@ -134,15 +146,23 @@ pub(super) fn check_job(job: &NewJob, limits: &Limits) -> ApiResult<()> {
     ] {
         if asked.is_some_and(|asked| u64::from(asked) > ceiling) {
             let message = format!("`{option}` may be at most {ceiling} on this cluster");
-            return Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "above_ceiling", message));
+            return Err(ApiError::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                ErrorCode::AboveCeiling,
+                message,
+            ));
         }
     }
     Ok(())
 }
 
-async fn answer(state: &AppState, (job, ended): (Job, Ended), wait: Wait) -> ApiResult<Response> {
+async fn respond_with_job(
+    state: &AppState,
+    (job, job_end): (Job, JobEndReceiver),
+    wait: WaitQuery,
+) -> ApiResult<Response> {
     // The job exists, so the client must get its id even if the database goes away during the wait.
-    let job = wait_for_end(state, job.clone(), ended, wait.time()).await.unwrap_or(job);
+    let job = wait_for_end(state, job.clone(), job_end, wait.duration()).await.unwrap_or(job);
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/v1/jobs/{}", job.id))], Json(job))
         .into_response())
 }
@@ -152,34 +172,39 @@ pub(super) fn idempotency_key(headers: &HeaderMap) -> ApiResult<Option<String>> 
     key.transpose().map_err(|_| ApiError::invalid("an idempotency key must be ASCII"))
 }
 
-fn is_module(headers: &HeaderMap) -> bool {
+fn has_wasm_content_type(headers: &HeaderMap) -> bool {
     let kind =
         headers.get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok()?.split(';').next());
     kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/wasm"))
 }
 
-fn from_json<T: DeserializeOwned>(body: &[u8], what: &str) -> ApiResult<T> {
+fn parse_job_json<T: DeserializeOwned>(body: &[u8], what: &str) -> ApiResult<T> {
     if body.starts_with(b"\0asm") {
         return Err(ApiError::invalid(
             "the body is a module, so send `Content-Type: application/wasm`",
         ));
     }
     #[derive(serde::Deserialize)]
-    struct Files<'a> {
+    struct FilesField<'a> {
         #[serde(borrow)]
         files: &'a RawValue,
     }
-    let files_bytes = || serde_json::from_slice::<Files>(body).map_or(0, |it| it.files.get().len());
+    let files_bytes =
+        || serde_json::from_slice::<FilesField>(body).map_or(0, |it| it.files.get().len());
     let limit = (JSON_LIMIT_MB << 20) as usize;
     if body.len() > limit && body.len() - files_bytes() > limit {
         let message =
             format!("{what} is larger than the limit of {JSON_LIMIT_MB} MiB, not counting `files`");
-        return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message));
+        return Err(ApiError::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorCode::RequestTooLarge,
+            message,
+        ));
     }
     body::parse_json(body, "a job")
 }
 
-fn from_query(options: Vec<(String, String)>) -> ApiResult<NewJob> {
+fn job_from_query(options: Vec<(String, String)>) -> ApiResult<NewJob> {
     fn parsed<T: FromStr<Err: std::fmt::Display>>(key: &str, text: &str) -> ApiResult<Option<T>> {
         text.parse()
             .map(Some)

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Backoff {
@@ -12,9 +12,9 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
-    pub fn fail(&mut self, now: Instant) -> Duration {
-        let is_repeat = self.until.is_some_and(|until| now < until + LONGEST_BACKOFF);
-        self.pause = if is_repeat { (self.pause * 2).min(LONGEST_BACKOFF) } else { FIRST_BACKOFF };
+    pub fn record_failure(&mut self, now: Instant) -> Duration {
+        let is_repeat = self.until.is_some_and(|until| now < until + MAX_BACKOFF);
+        self.pause = if is_repeat { (self.pause * 2).min(MAX_BACKOFF) } else { FIRST_BACKOFF };
         self.until = Some(now + self.pause);
         self.pause
     }
@@ -33,12 +33,12 @@ mod tests {
         let (mut backoff, mut now) = (Backoff::default(), Instant::now());
         assert!(backoff.is_over(now));
         for seconds in [1, 2, 4, 8, 16, 30, 30] {
-            let pause = backoff.fail(now);
+            let pause = backoff.record_failure(now);
             assert_eq!(pause.as_secs(), seconds);
             assert!(!backoff.is_over(now + pause / 2));
             now += pause;
             assert!(backoff.is_over(now));
         }
-        assert_eq!(backoff.fail(now + LONGEST_BACKOFF), FIRST_BACKOFF);
+        assert_eq!(backoff.record_failure(now + MAX_BACKOFF), FIRST_BACKOFF);
     }
 }

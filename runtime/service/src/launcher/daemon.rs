@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
-const POLL: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const LAST_OUTPUT_BYTES: u64 = 2000;
 
 pub struct Daemon {
@@ -56,7 +56,7 @@ impl Daemon {
         Ok(Some(Self { pid_file, pid: Pid::from_child(&child), child: Some(child) }))
     }
 
-    /// The one of that name, if it is running.
+    /// Finds the running process of that name, which another parent may have started.
     pub fn adopt(folder: &Path, name: &str) -> Option<Self> {
         let mut daemon = Self {
             pid_file: pid_file(folder, name),
@@ -66,7 +66,7 @@ impl Daemon {
         daemon.is_running().then_some(daemon)
     }
 
-    /// Of the latest run, even if that is over.
+    /// The pid of the latest process of that name, even if it has ended.
     pub fn last_pid(folder: &Path, name: &str) -> Option<Pid> {
         let pid: u32 = fs::read_to_string(pid_file(folder, name)).ok()?.parse().ok()?;
         Pid::from_raw(pid.try_into().ok()?)
@@ -80,7 +80,7 @@ impl Daemon {
         }
     }
 
-    /// Known only for one that this process started.
+    /// `None` for a process that is still running, or that was adopted.
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.as_mut()?.try_wait().ok()?
     }
@@ -92,11 +92,11 @@ impl Daemon {
         }
     }
 
-    /// Sends `signal` and waits for the end, which SIGKILL brings about once patience runs out.
-    pub async fn stop(&mut self, signal: Signal, patience: Duration) {
+    /// Sends `signal` and waits for the process to end. After `timeout` it sends SIGKILL.
+    pub async fn stop(&mut self, signal: Signal, timeout: Duration) {
         self.signal(signal);
         self.signal(Signal::CONT);
-        if !self.ends_within(patience).await {
+        if !self.ends_within(timeout).await {
             self.signal(Signal::KILL);
             self.ends_within(Duration::from_secs(5)).await;
         }
@@ -105,7 +105,7 @@ impl Daemon {
     async fn ends_within(&mut self, time: Duration) -> bool {
         let start = Instant::now();
         while self.is_running() && start.elapsed() < time {
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         !self.is_running()
     }
@@ -114,7 +114,7 @@ impl Daemon {
         self.pid_file.with_extension("log")
     }
 
-    /// For a message: how it ended, and the end of its log.
+    /// Describes how the process ended, with the end of its log.
     pub fn obituary(&mut self) -> String {
         let status = self.exit_status().map(|status| format!(" ({status})")).unwrap_or_default();
         let output = self.last_output().unwrap_or_else(|error| error.to_string());

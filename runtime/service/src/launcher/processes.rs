@@ -14,26 +14,27 @@ use futures::future::{BoxFuture, join_all};
 use rustix::process::Signal;
 
 use super::backoff::Backoff;
-use super::health::{Health, Prober};
-use super::{Count, Daemon, Manager, SILENCE, WorkerCommand};
+use super::daemon::Daemon;
+use super::health::{HealthChecker, ProbeOutcome, SILENCE_TIMEOUT};
+use super::manager::{Manager, ScaleTarget, WorkerCommand};
 
 /// A worker that fails sooner than this has crashed at its start.
-const YOUTH: Duration = Duration::from_secs(10);
+const STARTUP_PERIOD: Duration = Duration::from_secs(10);
 /// A worker that was told to drain is killed after this long without an answer.
-const HUNG: Duration = Duration::from_secs(120);
+const DRAIN_SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Processes {
     folder: PathBuf,
     command: WorkerCommand,
-    prober: Prober,
-    workers: BTreeMap<u32, Worker>,
+    health_checker: HealthChecker,
+    workers: BTreeMap<u32, WorkerProcess>,
     backoff: Backoff,
 }
 
-struct Worker {
+struct WorkerProcess {
     daemon: Daemon,
     started: Instant,
-    /// Known once it is ready, with whether it uses TLS.
+    /// The worker's address, and whether it uses TLS. It is known once the worker is ready.
     address: Option<(SocketAddr, bool)>,
     last_answer: Instant,
     draining: bool,
@@ -45,7 +46,7 @@ impl Processes {
         Ok(Self {
             folder: folder.to_owned(),
             command,
-            prober: Prober::new()?,
+            health_checker: HealthChecker::new()?,
             workers: BTreeMap::new(),
             backoff: Backoff::default(),
         })
@@ -58,33 +59,33 @@ impl Processes {
         let workers = entries.flatten().filter_map(|entry| {
             let file = entry.file_name().into_string().ok()?;
             let number = file.strip_prefix("worker-")?.strip_suffix(".pid")?.parse().ok()?;
-            Some((number, Daemon::adopt(folder, &name(number))?))
+            Some((number, Daemon::adopt(folder, &process_name(number))?))
         });
         Ok(workers.collect())
     }
 
-    async fn converge(&mut self, count: Count) -> Result<Vec<String>> {
-        let failures = self.bury();
+    async fn converge(&mut self, target: ScaleTarget) -> Result<Vec<String>> {
+        let failures = self.remove_exited();
         for (number, daemon) in Self::running_in(&self.folder)? {
             self.workers.entry(number).or_insert_with(|| {
-                tracing::info!("adopted {}", name(number));
-                Worker::new(daemon)
+                tracing::info!("adopted {}", process_name(number));
+                WorkerProcess::new(daemon)
             });
         }
-        join_all(self.workers.values_mut().map(|worker| worker.check(&self.prober))).await;
+        join_all(self.workers.values_mut().map(|worker| worker.check(&self.health_checker))).await;
 
         let mut active: Vec<_> = self.workers.iter_mut().filter(|(_, it)| !it.draining).collect();
         let starting = active.iter().filter(|(_, worker)| worker.address.is_none()).count();
-        // Others' workers count too, or a launcher that takes over on another host would double
-        // them. Ours count even when HAProxy has forgotten them.
-        let present = active.len().max(count.serving.workers as usize + starting);
+        // Other launchers' workers count too, or a launcher that takes over on another host would
+        // double them. This launcher's own count even when HAProxy has forgotten them.
+        let present = active.len().max(target.serving.workers as usize + starting);
         active.sort_by_key(|(_, worker)| worker.started);
-        for (number, worker) in active.into_iter().skip(count.wanted as usize) {
-            tracing::info!("draining {}", name(*number));
+        for (number, worker) in active.into_iter().skip(target.wanted as usize) {
+            tracing::info!("draining {}", process_name(*number));
             worker.drain();
         }
         if self.backoff.is_over(Instant::now()) {
-            for _ in present..count.wanted as usize {
+            for _ in present..target.wanted as usize {
                 self.start_one()?;
             }
         }
@@ -92,7 +93,7 @@ impl Processes {
     }
 
     /// Forgets the workers that have ended, and reports those that failed by themselves.
-    fn bury(&mut self) -> Vec<String> {
+    fn remove_exited(&mut self) -> Vec<String> {
         let mut failures = Vec::new();
         let mut crashed_at_start = false;
         for (number, mut worker) in self.workers.extract_if(.., |_, it| !it.daemon.is_running()) {
@@ -100,14 +101,15 @@ impl Processes {
             if worker.draining || status.is_some_and(|status| status.success()) {
                 continue;
             }
-            // One that a signal ended after it was ready was killed, whatever its age.
+            // A worker that a signal ended after it was ready did not crash at its start, however
+            // young it was.
             let gave_up = status.is_some_and(|status| status.code().is_some());
             crashed_at_start |=
-                worker.address.is_none() || (gave_up && worker.started.elapsed() < YOUTH);
-            failures.push(format!("{} {}", name(number), worker.daemon.obituary()));
+                worker.address.is_none() || (gave_up && worker.started.elapsed() < STARTUP_PERIOD);
+            failures.push(format!("{} {}", process_name(number), worker.daemon.obituary()));
         }
         if crashed_at_start {
-            let pause = self.backoff.fail(Instant::now());
+            let pause = self.backoff.record_failure(Instant::now());
             tracing::warn!(
                 "a worker crashed at its start; waiting {} s before the next",
                 pause.as_secs()
@@ -121,9 +123,10 @@ impl Processes {
             let mut command = Command::new(&self.command.program);
             command.arg("worker").args(&self.command.args);
             command.envs(self.command.env.iter().chain(&self.command.secrets).cloned());
-            if let Some(daemon) = Daemon::start(&self.folder, &name(number), &mut command)? {
-                tracing::info!(log = %daemon.log_file().display(), "started {}", name(number));
-                self.workers.insert(number, Worker::new(daemon));
+            if let Some(daemon) = Daemon::start(&self.folder, &process_name(number), &mut command)?
+            {
+                tracing::info!(log = %daemon.log_file().display(), "started {}", process_name(number));
+                self.workers.insert(number, WorkerProcess::new(daemon));
                 break;
             }
         }
@@ -132,36 +135,38 @@ impl Processes {
 }
 
 impl Manager for Processes {
-    fn scale(&mut self, count: Count) -> BoxFuture<'_, Result<Vec<String>>> {
-        self.converge(count).boxed()
+    fn scale(&mut self, target: ScaleTarget) -> BoxFuture<'_, Result<Vec<String>>> {
+        self.converge(target).boxed()
     }
 }
 
-fn name(number: u32) -> String {
+fn process_name(number: u32) -> String {
     format!("worker-{number}")
 }
 
-impl Worker {
+impl WorkerProcess {
     fn new(daemon: Daemon) -> Self {
         let now = Instant::now();
         Self { daemon, started: now, address: None, last_answer: now, draining: false }
     }
 
     /// Notices a worker that has become ready, that someone else is draining, or that hangs.
-    async fn check(&mut self, prober: &Prober) {
+    async fn check(&mut self, health_checker: &HealthChecker) {
         if self.address.is_none() {
             self.address = ready_address(&self.daemon.log_file());
             self.last_answer = Instant::now();
         }
         let Some((address, uses_tls)) = self.address else { return };
         let silence = self.last_answer.elapsed();
-        match prober.probe(address, uses_tls).await {
-            Health::Answers { draining, .. } => {
+        match health_checker.probe(address, uses_tls).await {
+            ProbeOutcome::Answers { draining, .. } => {
                 self.last_answer = Instant::now();
                 self.draining |= draining;
             }
-            _ if self.draining && silence > HUNG => self.daemon.signal(Signal::KILL),
-            _ if !self.draining && silence > SILENCE => {
+            _ if self.draining && silence > DRAIN_SILENCE_TIMEOUT => {
+                self.daemon.signal(Signal::KILL)
+            }
+            _ if !self.draining && silence > SILENCE_TIMEOUT => {
                 tracing::warn!(%address, "replacing a worker that does not answer");
                 self.drain();
             }

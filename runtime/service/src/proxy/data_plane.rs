@@ -14,11 +14,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{CALL_TIMEOUT, NewServer, Server};
+use super::backend::{CALL_TIMEOUT, ListedServer, NewServer};
+use crate::http_client::cluster_http_client;
 
-/// Every writer but one loses each round, so this is about how many may write at one moment
-/// before some have to wait for their next turn.
-const VERSION_CONFLICT_TRIES: u32 = 20;
+/// When several workers change the configuration at once, only one succeeds in each try. So this is
+/// about how many can register at the same moment.
+const MAX_VERSION_CONFLICTS: u32 = 20;
 
 #[derive(Clone)]
 pub(super) struct DataPlane {
@@ -30,7 +31,7 @@ pub(super) struct DataPlane {
 
 /// How far a server has got into the configuration file.
 #[derive(Default)]
-pub(super) struct FileStatus {
+pub(super) struct ConfigFileStatus {
     is_written: bool,
     /// The id of the reload that will read it.
     pending_reload: Option<String>,
@@ -55,7 +56,7 @@ struct Reload {
     response: String,
 }
 
-struct Answer {
+struct DataPlaneResponse {
     status: StatusCode,
     reload_id: Option<String>,
     body: String,
@@ -65,16 +66,16 @@ impl DataPlane {
     pub fn new(mut url: Url, backend: String) -> Result<Self> {
         url.set_query(None);
         let root = url.as_str().trim_end_matches('/').trim_end_matches("/v3");
-        let client = crate::http_client().timeout(CALL_TIMEOUT).build()?;
+        let client = cluster_http_client().timeout(CALL_TIMEOUT).build()?;
         Ok(Self { client, base: format!("{root}/v3/services/haproxy"), backend })
     }
 
-    pub async fn servers(&self) -> Result<Vec<Server>> {
+    pub async fn servers(&self) -> Result<Vec<ListedServer>> {
         let answer = send(self.request(Method::GET, &self.runtime_path())).await?;
         // Go writes an empty list as `null`.
         let listed: Option<Vec<RuntimeServer>> = answer.json()?;
         let servers = listed.into_iter().flatten().filter_map(|server| {
-            Some(Server {
+            Some(ListedServer {
                 address: SocketAddr::new(server.address.parse().ok()?, server.port?),
                 in_maintenance: server.admin_state == "maint",
                 is_draining: server.admin_state == "drain",
@@ -89,25 +90,25 @@ impl DataPlane {
         &self,
         server: &NewServer,
         is_enabled: bool,
-        file: &mut FileStatus,
+        file: &mut ConfigFileStatus,
     ) -> Result<()> {
         let mut added = Ok(());
         if !is_enabled {
             file.is_written = false;
             added = self.add_at_run_time(server).await;
         }
-        // Even if that failed, since a reload may still bring the server up.
+        // The file is written even if that failed, since a reload may still bring the server up.
         self.keep_in_file(server, file).await.and(added)
     }
 
     async fn add_at_run_time(&self, server: &NewServer) -> Result<()> {
         let request = self.request(Method::POST, &self.runtime_path()).json(&settings(server));
         send(request).await?.accept(&[StatusCode::CONFLICT])?;
-        // It starts in maintenance.
+        // A server that is added at run time starts in maintenance.
         self.set_state(&server.name, "ready").await
     }
 
-    async fn keep_in_file(&self, server: &NewServer, file: &mut FileStatus) -> Result<()> {
+    async fn keep_in_file(&self, server: &NewServer, file: &mut ConfigFileStatus) -> Result<()> {
         if !file.is_written {
             let post = || self.request(Method::POST, &self.file_path()).json(&settings(server));
             let mut answer = self.configure(post).await?;
@@ -123,12 +124,12 @@ impl DataPlane {
                 Some(reload) if reload.status == "in_progress" => {}
                 // The API has put the last working file back, and will not try again by itself.
                 Some(reload) if reload.status == "failed" => {
-                    *file = FileStatus {
+                    *file = ConfigFileStatus {
                         reload_failure: Some(reload.response),
-                        ..FileStatus::default()
+                        ..ConfigFileStatus::default()
                     };
                 }
-                _ => *file = FileStatus { is_written: true, ..FileStatus::default() },
+                _ => *file = ConfigFileStatus { is_written: true, ..ConfigFileStatus::default() },
             }
         }
         match &file.reload_failure {
@@ -152,7 +153,7 @@ impl DataPlane {
         self.delete_from_file(name, true).await.and(drained)
     }
 
-    pub async fn remove(&self, server: &Server) -> Result<()> {
+    pub async fn remove(&self, server: &ListedServer) -> Result<()> {
         // Deleting takes effect only at the next reload, which may be seconds away.
         if !server.in_maintenance && !server.is_draining {
             self.set_state(&server.name, "maint").await?;
@@ -183,8 +184,8 @@ impl DataPlane {
 
     /// Sends a change with the configuration's current version, again if another writer got there
     /// first.
-    async fn configure(&self, change: impl Fn() -> RequestBuilder) -> Result<Answer> {
-        for _ in 0..VERSION_CONFLICT_TRIES {
+    async fn configure(&self, change: impl Fn() -> RequestBuilder) -> Result<DataPlaneResponse> {
+        for _ in 0..MAX_VERSION_CONFLICTS {
             let version = send(self.request(Method::GET, "configuration/version")).await?;
             let answer = send(change().query(&[("version", version.accept(&[])?.trim())])).await?;
             if answer.status != StatusCode::CONFLICT || !answer.body.contains("version mismatch") {
@@ -225,17 +226,17 @@ fn settings(server: &NewServer) -> Value {
     settings
 }
 
-async fn send(request: RequestBuilder) -> Result<Answer> {
+async fn send(request: RequestBuilder) -> Result<DataPlaneResponse> {
     let response = request.send().await.context("cannot reach HAProxy's Data Plane API")?;
     let reload_id = response.headers().get("Reload-ID").and_then(|id| id.to_str().ok());
-    Ok(Answer {
+    Ok(DataPlaneResponse {
         status: response.status(),
         reload_id: reload_id.map(str::to_owned),
         body: response.text().await?,
     })
 }
 
-impl Answer {
+impl DataPlaneResponse {
     /// The body, if the status is a success or one of the `harmless` ones.
     fn accept(self, harmless: &[StatusCode]) -> Result<String> {
         match self.status {

@@ -7,14 +7,16 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{FileStatus, NewServer, Proxy, ServerTls, server_name};
-use crate::WorkerTls;
-use crate::trouble::Trouble;
+use super::backend::{NewServer, ServerTls, server_name};
+use super::client::Proxy;
+use super::data_plane::ConfigFileStatus;
+use crate::repeated_error_log::RepeatedErrorLog;
+use crate::tls::WorkerTls;
 
-/// How long HAProxy can be without this worker after a reload.
-const CHECK_EVERY: Duration = Duration::from_millis(500);
+/// Bounds how long HAProxy is without this worker after a reload.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Dropping it leaves too, but does not wait.
+/// Dropping it also removes the worker from HAProxy, but does not wait for that.
 pub struct Registration {
     stop: DropGuard,
     task: JoinHandle<()>,
@@ -47,12 +49,12 @@ impl Registration {
 }
 
 async fn stay_registered(proxy: Proxy, server: NewServer, stop: CancellationToken) {
-    let mut trouble = Trouble::new("registering with HAProxy");
-    let mut file = FileStatus::default();
+    let mut errors = RepeatedErrorLog::new("registering with HAProxy");
+    let mut file = ConfigFileStatus::default();
     // A call is never abandoned half way, since it could then land after the removal.
     while !stop.is_cancelled() {
-        trouble.check(proxy.register(&server, &mut file).await);
-        stop.run_until_cancelled(tokio::time::sleep(CHECK_EVERY)).await;
+        errors.record(proxy.register(&server, &mut file).await);
+        stop.run_until_cancelled(tokio::time::sleep(CHECK_INTERVAL)).await;
     }
     if let Err(error) = proxy.leave(&server.name).await {
         tracing::warn!("could not leave HAProxy, so the launcher will have to prune: {error:#}");

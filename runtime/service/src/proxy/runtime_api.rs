@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
 
-use super::{CALL_TIMEOUT, NewServer, Server, ServerTls};
+use super::backend::{CALL_TIMEOUT, ListedServer, NewServer, ServerTls};
 
 /// `default-server` does not apply to servers added at run time. Without the `pool-` options they
 /// keep no idle connections. Without `on-marked-down`, a frozen worker's clients would wait for minutes.
@@ -26,10 +26,10 @@ pub(super) struct RuntimeApi {
 }
 
 impl RuntimeApi {
-    pub async fn servers(&self) -> Result<Vec<Server>> {
+    pub async fn servers(&self) -> Result<Vec<ListedServer>> {
         let reply = self.call(&format!("show servers state {}", self.backend), &[]).await?;
         let mut lines = reply.trim().lines();
-        // The table starts with its format's version; anything else is a complaint.
+        // The table starts with its format's version. Anything else is an error message.
         if lines.next() != Some("1") {
             bail!("HAProxy did not list the backend `{}`: {}", self.backend, reply.trim());
         }
@@ -107,12 +107,12 @@ async fn exchange(
 }
 
 /// `None` for the header, and for a server with no IP address, which is not one of ours.
-fn parse_server(row: &str) -> Option<Server> {
+fn parse_server(row: &str) -> Option<ListedServer> {
     const FORCED_MAINTENANCE: u32 = 1;
     const FORCED_DRAIN: u32 = 8;
     let columns: Vec<&str> = row.split(' ').collect();
     let admin_state: u32 = columns.get(6)?.parse().ok()?;
-    Some(Server {
+    Some(ListedServer {
         name: (*columns.get(3)?).to_owned(),
         address: SocketAddr::new(columns.get(4)?.parse().ok()?, columns.get(18)?.parse().ok()?),
         in_maintenance: admin_state & FORCED_MAINTENANCE != 0,

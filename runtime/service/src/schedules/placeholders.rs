@@ -3,12 +3,12 @@
 use jiff::fmt::strtime;
 use jiff::{Span, ZonedDateTime};
 
-use super::ScheduleError;
+use super::error::ScheduleError;
 
-const MOST_BYTES: usize = 32 << 10;
+const MAX_ARGS_BYTES: usize = 32 << 10;
 
 pub(super) fn fill(args: &[String], tick: &ZonedDateTime) -> Result<Vec<String>, ScheduleError> {
-    let mut bytes_left = MOST_BYTES;
+    let mut bytes_left = MAX_ARGS_BYTES;
     let fill_next = |argument: &String| {
         let filled = fill_one(argument, tick)?;
         bytes_left =
@@ -19,7 +19,7 @@ pub(super) fn fill(args: &[String], tick: &ZonedDateTime) -> Result<Vec<String>,
 }
 
 fn fill_one(argument: &str, tick: &ZonedDateTime) -> Result<String, ScheduleError> {
-    if argument.len() > MOST_BYTES {
+    if argument.len() > MAX_ARGS_BYTES {
         return Err(ScheduleError::ArgumentsTooLong);
     }
     let (mut filled, mut rest) = (String::new(), argument);
@@ -36,12 +36,12 @@ fn fill_one(argument: &str, tick: &ZonedDateTime) -> Result<String, ScheduleErro
             || ScheduleError::Placeholder("{{".chars().chain(after.chars()).take(40).collect());
         let placeholder;
         (placeholder, rest) = inside.split_once("}}").ok_or_else(unknown)?;
-        filled += &value_of(placeholder.trim(), tick).ok_or_else(unknown)?;
+        filled += &expand_placeholder(placeholder.trim(), tick).ok_or_else(unknown)?;
     }
     Ok(filled + rest)
 }
 
-fn value_of(placeholder: &str, tick: &ZonedDateTime) -> Option<String> {
+fn expand_placeholder(placeholder: &str, tick: &ZonedDateTime) -> Option<String> {
     let (expression, format) = placeholder.split_once(':').unzip();
     let (name, offset) = expression.unwrap_or(placeholder).split_at_checked(4)?;
     let default_format = match name {

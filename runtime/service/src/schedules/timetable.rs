@@ -1,6 +1,6 @@
 //! When a schedule ticks: a cron expression in a time zone.
 
-use std::{fmt, iter};
+use std::iter;
 
 use chrono::{DateTime, Datelike, Utc};
 use croner::Cron;
@@ -9,26 +9,15 @@ use jiff::civil;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
-use super::{ScheduleError, placeholders};
+use super::error::{RangeEnd, ScheduleError};
+use super::placeholders;
 use crate::store::Tick;
 
-const LONGEST_CRON: usize = 1000;
+const MAX_CRON_CHARS: usize = 1000;
 
 pub(crate) struct Timetable {
     cron: Cron,
     zone: TimeZone,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum RangeEnd {
-    From,
-    To,
-}
-
-impl fmt::Display for RangeEnd {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(if *self == Self::From { "from" } else { "to" })
-    }
 }
 
 fn utc(time: Timestamp) -> Option<DateTime<Utc>> {
@@ -37,7 +26,7 @@ fn utc(time: Timestamp) -> Option<DateTime<Utc>> {
 
 impl Timetable {
     pub fn new(cron: &str, time_zone: &str) -> Result<Self, ScheduleError> {
-        if cron.len() > LONGEST_CRON || !cron.is_ascii() {
+        if cron.len() > MAX_CRON_CHARS || !cron.is_ascii() {
             return Err(ScheduleError::Cron("it may have 1,000 ASCII characters".to_owned()));
         }
         let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
@@ -49,7 +38,7 @@ impl Timetable {
         Ok(Self { cron, zone: zone.ok_or_else(unknown)? })
     }
 
-    /// Without the fraction of its second, which no tick has.
+    /// Drops the fraction of a second, which no tick has.
     fn local(&self, time: DateTime<Utc>) -> Option<ZonedDateTime> {
         Some(Timestamp::from_second(time.timestamp()).ok()?.to_zoned_datetime(self.zone.clone()))
     }

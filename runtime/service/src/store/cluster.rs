@@ -1,17 +1,18 @@
-//! Workers and their leases, and what the launcher keeps.
+//! The rows of workers with their leases, and the launchers' shared settings.
 
 use std::time::Duration;
 
 use serde::Serialize;
 use wisk_engine::Member;
 
-use super::sql::{documents, params, storable_json};
-use super::{PROMPT, Store, StoreResult};
+use super::error::StoreResult;
+use super::pool::{STATEMENT_TIMEOUT, Store};
+use super::sql::{json_documents, json_without_nul, params};
 use crate::wire::Worker;
 
 /// A row of `wisk.workers`.
 #[derive(Serialize)]
-pub(crate) struct Heartbeat<'a> {
+pub(crate) struct WorkerHeartbeat<'a> {
     pub id: &'a str,
     pub address: &'a str,
     pub internal_address: &'a str,
@@ -25,6 +26,7 @@ pub(crate) struct Heartbeat<'a> {
     pub waiting_tasks: u32,
     pub block_memory_bytes: u64,
     pub block_disk_bytes: u64,
+    /// The largest `memory_mb` of a job that the worker could start now.
     pub room_mb: u32,
     pub total_memory_mb: u64,
     pub default_memory_mb: u64,
@@ -32,20 +34,20 @@ pub(crate) struct Heartbeat<'a> {
     pub lease: String,
 }
 
-/// A worker that has not been declared dead.
-pub(crate) struct Peer {
+/// A worker that has not been declared dead, though its lease may be overdue.
+pub(crate) struct RegisteredWorker {
     pub member: Member,
-    pub overdue: bool,
+    pub is_overdue: bool,
     /// Whether it had a slot free at its last heartbeat.
     pub is_idle: bool,
 }
 
-pub(crate) struct Reaped {
+pub(crate) struct ReapedWorkers {
     pub workers: Vec<String>,
     pub jobs: Vec<i64>,
 }
 
-pub(crate) struct Identity {
+pub(crate) struct ClusterIdentity {
     pub cluster_id: String,
     pub secret: String,
 }
@@ -56,7 +58,8 @@ pub struct QueueDepth {
     pub running: u64,
     /// The age of the oldest queued job.
     pub oldest_queued: Duration,
-    /// Whether a schedule or a held job needs a worker to queue it. Held jobs do not count above.
+    /// Whether a schedule or a held job needs a worker to queue it. `queued` does not count held
+    /// jobs.
     pub has_due_work: bool,
 }
 
@@ -64,57 +67,63 @@ impl Store {
     /// Renews the worker's lease, or adds the worker.
     pub(crate) async fn heartbeat(
         &self,
-        beat: &Heartbeat<'_>,
-        within: Duration,
+        heartbeat: &WorkerHeartbeat<'_>,
+        timeout: Duration,
     ) -> StoreResult<()> {
         let sql = "select wisk.heartbeat($1::jsonb)";
-        self.rows_within(within.min(PROMPT), sql, params![storable_json(beat)]).await.map(drop)
+        self.query_with_timeout(
+            timeout.min(STATEMENT_TIMEOUT),
+            sql,
+            params![json_without_nul(heartbeat)],
+        )
+        .await
+        .map(drop)
     }
 
     pub(crate) async fn has_worker_taking_jobs(&self) -> StoreResult<bool> {
         let sql = "select from wisk.workers where drivers > 0 and not draining and heartbeat_at + lease >= now() limit 1";
-        Ok(self.optional(sql, &[]).await?.is_some())
+        Ok(self.query_opt(sql, &[]).await?.is_some())
     }
 
     pub(crate) async fn remove_worker(&self, id: &str) -> StoreResult<()> {
-        self.rows("delete from wisk.workers where id = $1", params![id]).await.map(drop)
+        self.query("delete from wisk.workers where id = $1", params![id]).await.map(drop)
     }
 
-    pub(crate) async fn peers(&self) -> StoreResult<Vec<Peer>> {
+    pub(crate) async fn registered_workers(&self) -> StoreResult<Vec<RegisteredWorker>> {
         let sql = "select id, internal_address, slots, draining, heartbeat_at + lease < now(),
                 not draining and greatest(running_tasks + waiting_tasks, running_drivers) < slots
             from wisk.workers order by id";
-        let rows = self.rows(sql, &[]).await?;
-        let peers = rows.iter().map(|row| Peer {
+        let rows = self.query(sql, &[]).await?;
+        let workers = rows.iter().map(|row| RegisteredWorker {
             member: Member {
                 id: row.get(0),
                 address: row.get(1),
                 slots: row.get::<_, i32>(2).cast_unsigned(),
                 draining: row.get(3),
             },
-            overdue: row.get(4),
+            is_overdue: row.get(4),
             is_idle: row.get(5),
         });
-        Ok(peers.collect())
+        Ok(workers.collect())
     }
 
-    pub(crate) async fn reap(&self, reaper: &str) -> StoreResult<Reaped> {
-        let row = self.one("select * from wisk.reap($1)", params![reaper]).await?;
-        Ok(Reaped { workers: row.get(0), jobs: row.get(1) })
+    pub(crate) async fn reap_dead_workers(&self, reaper: &str) -> StoreResult<ReapedWorkers> {
+        let row = self.query_one("select * from wisk.reap($1)", params![reaper]).await?;
+        Ok(ReapedWorkers { workers: row.get(0), jobs: row.get(1) })
     }
 
-    pub(crate) async fn identity(&self) -> StoreResult<Identity> {
+    pub(crate) async fn cluster_identity(&self) -> StoreResult<ClusterIdentity> {
         let sql =
             "select cluster_id, value from wisk.settings, wisk.secrets where name = 'internal'";
-        let row = self.one(sql, &[]).await?;
-        Ok(Identity { cluster_id: row.get(0), secret: row.get(1) })
+        let row = self.query_one(sql, &[]).await?;
+        Ok(ClusterIdentity { cluster_id: row.get(0), secret: row.get(1) })
     }
 
-    /// Those whose lease holds, oldest first.
+    /// The workers whose lease has not run out, oldest first.
     pub async fn live_workers(&self) -> StoreResult<Vec<Worker>> {
         let sql = "select to_json(w) as document from wisk.workers w
             where heartbeat_at + lease >= now() order by started_at, id";
-        documents(self.rows(sql, &[]).await?)
+        json_documents(self.query(sql, &[]).await?)
     }
 
     pub async fn queue_depth(&self) -> StoreResult<QueueDepth> {
@@ -126,7 +135,7 @@ impl Store {
                     or exists (select from wisk.jobs
                         where held and finished_at is null and schedule is null and start_at <= now())
             from wisk.jobs where state = 'queued' and not held";
-        let row = self.one(sql, &[]).await?;
+        let row = self.query_one(sql, &[]).await?;
         Ok(QueueDepth {
             queued: row.get::<_, i64>(0).cast_unsigned(),
             running: row.get::<_, i64>(1).cast_unsigned(),
@@ -137,26 +146,26 @@ impl Store {
 
     /// `None` until it is first set.
     pub async fn wanted_workers(&self) -> StoreResult<Option<u32>> {
-        let row = self.one("select wanted_workers from wisk.settings", &[]).await?;
+        let row = self.query_one("select wanted_workers from wisk.settings", &[]).await?;
         Ok(row.get::<_, Option<i32>>(0).map(i32::cast_unsigned))
     }
 
     pub async fn set_wanted_workers(&self, count: u32) -> StoreResult<()> {
-        self.rows("update wisk.settings set wanted_workers = $1", params![i64::from(count)])
+        self.query("update wisk.settings set wanted_workers = $1", params![i64::from(count)])
             .await
             .map(drop)
     }
 
     /// Takes or renews the one lease for launchers, and says whether `launcher` holds it.
-    pub async fn lead_launchers(&self, launcher: &str, lease: Duration) -> StoreResult<bool> {
+    pub async fn try_lead_launchers(&self, launcher: &str, lease: Duration) -> StoreResult<bool> {
         let sql = "update wisk.settings set launcher = $1, launcher_expires_at = now() + $2 * interval '1 second'
             where launcher is null or launcher = $1 or launcher_expires_at < now() returning true";
-        Ok(self.optional(sql, params![launcher, lease.as_secs_f64()]).await?.is_some())
+        Ok(self.query_opt(sql, params![launcher, lease.as_secs_f64()]).await?.is_some())
     }
 
     /// Lets another launcher lead without waiting for the lease to run out.
     pub async fn resign_launcher(&self, launcher: &str) -> StoreResult<()> {
         let sql = "update wisk.settings set launcher = null where launcher = $1";
-        self.rows(sql, params![launcher]).await.map(drop)
+        self.query(sql, params![launcher]).await.map(drop)
     }
 }

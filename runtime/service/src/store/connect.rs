@@ -12,7 +12,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use crate::tls::{self, Authorities, Pem, RequiredName, Verifier};
 pub use settings::ConnectionSettings;
 
-pub(super) struct Target {
+pub(super) struct ConnectTarget {
     pub config: Config,
     pub tls: MakeRustlsConnect,
 }
@@ -30,11 +30,11 @@ enum SslMode {
 impl ConnectionSettings {
     /// What the client library needs to open a session at this URL.
     pub(crate) fn resolve(url: &str) -> Result<(Config, MakeRustlsConnect)> {
-        Target::parse(url).map(|Target { config, tls }| (config, tls))
+        ConnectTarget::parse(url).map(|ConnectTarget { config, tls }| (config, tls))
     }
 }
 
-impl Target {
+impl ConnectTarget {
     /// No error quotes the URL, which may hold a password.
     pub fn parse(url: &str) -> Result<Self> {
         let mut settings = ConnectionSettings::parse(url)?;
@@ -42,7 +42,7 @@ impl Target {
         settings.drop_empty();
         let [mode, root, certificate, key] =
             ["sslmode", "sslrootcert", "sslcert", "sslkey"].map(|key| settings.take(key));
-        let mut config: Config = settings.to_pairs().parse().context(settings::FORM)?;
+        let mut config: Config = settings.to_pairs().parse().context(settings::MALFORMED_URL)?;
 
         let mut mode = ssl_mode(mode.as_deref(), root.as_deref())?;
         // Postgres has no TLS on a Unix socket, so libpq ignores the mode there.
@@ -55,12 +55,13 @@ impl Target {
             SslMode::Prefer => config::SslMode::Prefer,
             _ => config::SslMode::Require,
         });
-        let client = tls::client(verifier(mode, root.as_deref())?)?;
+        let client = tls::client_config(verifier(mode, root.as_deref())?)?;
         let client = match (certificate, key) {
             _ if mode == SslMode::Disable => client.with_no_client_auth(),
             (None, None) => client.with_no_client_auth(),
-            (Some(chain), Some(key)) => client
-                .with_client_cert_resolver(tls::identity(&Pem::read(&chain)?, &Pem::read(&key)?)?),
+            (Some(chain), Some(key)) => client.with_client_cert_resolver(
+                tls::certificate_resolver(&Pem::read(&chain)?, &Pem::read(&key)?)?,
+            ),
             _ => bail!("sslcert and sslkey must be given together"),
         };
 
@@ -70,7 +71,8 @@ impl Target {
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(Duration::from_secs(3));
         }
-        // A listening connection sends nothing, so only this shows that its server has vanished.
+        // A connection that only listens sends nothing, so only keepalives show that its server has
+        // vanished.
         config.keepalives_idle(Duration::from_secs(15));
         config.keepalives_interval(Duration::from_secs(5)).keepalives_retries(3);
         Ok(Self { config, tls: MakeRustlsConnect::new(client) })
@@ -100,7 +102,8 @@ fn ssl_mode(name: Option<&str>, root: Option<&str>) -> Result<SslMode> {
 }
 
 fn verifier(mode: SslMode, root: Option<&str>) -> Result<Verifier> {
-    // Not under `prefer`, where libpq goes on without TLS if this file is for another server.
+    // The default file is not used under `prefer`, where libpq goes on without TLS if that file is
+    // for another server.
     let default_root = std::env::home_dir()
         .map(|home| home.join(".postgresql/root.crt"))
         .filter(|file| mode >= SslMode::Require && file.exists());

@@ -2,9 +2,11 @@
 
 use wisk_engine::Digest;
 
-use super::queue::LASTING_TIMEOUTS;
-use super::sql::{documents, params, storable};
-use super::{PATIENT, Store, StoreError, StoreResult};
+use super::error::{StoreError, StoreResult};
+use super::pool::{BULK_STATEMENT_TIMEOUT, Store};
+use super::queue::MAX_COMPILE_TIMEOUTS;
+use super::sql::{json_documents, params, replace_nul};
+use crate::error_code::ErrorCode;
 use crate::wire::Module;
 
 const SELECT: &str = "select json_build_object(
@@ -22,7 +24,7 @@ impl Store {
                 update wisk.modules set uploaded_at = now()
                 where tenant = $1 and digest = $2 and uploaded_at < now() - interval '1 minute')
             select from wisk.modules where tenant = $1 and digest = $2";
-        Ok(self.optional(sql, params![tenant, digest.to_string()]).await?.is_some())
+        Ok(self.query_opt(sql, params![tenant, digest.to_string()]).await?.is_some())
     }
 
     pub(crate) async fn add_module(
@@ -35,7 +37,13 @@ impl Store {
                 insert into wisk.modules (tenant, digest, bytes) values ($1, $2, octet_length($3))
                 on conflict do nothing returning tenant, digest)
             insert into wisk.module_contents select tenant, digest, $3 from added";
-        self.rows_within(PATIENT, sql, params![tenant, digest.to_string(), wasm]).await.map(drop)
+        self.query_with_timeout(
+            BULK_STATEMENT_TIMEOUT,
+            sql,
+            params![tenant, digest.to_string(), wasm],
+        )
+        .await
+        .map(drop)
     }
 
     pub(crate) async fn set_module_file_name(
@@ -46,7 +54,7 @@ impl Store {
     ) -> StoreResult<()> {
         let sql = "update wisk.modules set file_name = $3
             where tenant = $1 and digest = $2 and file_name is distinct from $3";
-        self.rows(sql, params![tenant, digest.to_string(), storable(file_name)]).await.map(drop)
+        self.query(sql, params![tenant, digest.to_string(), replace_nul(file_name)]).await.map(drop)
     }
 
     /// Takes the name from any module that had it.
@@ -58,40 +66,48 @@ impl Store {
     ) -> StoreResult<()> {
         let sql = "insert into wisk.module_names values ($1, $2, wisk.find_module($1, $3))
             on conflict (tenant, name) do update set digest = excluded.digest";
-        self.rows(sql, params![tenant, name, digest.to_string()]).await.map(drop)
+        self.query(sql, params![tenant, name, digest.to_string()]).await.map(drop)
     }
 
     pub(crate) async fn modules(&self, tenant: &str) -> StoreResult<Vec<Module>> {
-        documents(
-            self.rows(
+        json_documents(
+            self.query(
                 &format!("{SELECT} order by uploaded_at desc"),
-                params![tenant, LASTING_TIMEOUTS],
+                params![tenant, MAX_COMPILE_TIMEOUTS],
             )
             .await?,
         )
     }
 
-    /// By digest or name.
+    /// `reference` is a digest or a name.
     pub(crate) async fn module(&self, tenant: &str, reference: &str) -> StoreResult<Module> {
-        let digest: String =
-            self.one("select wisk.find_module($1, $2)", params![tenant, reference]).await?.get(0);
+        let digest: String = self
+            .query_one("select wisk.find_module($1, $2)", params![tenant, reference])
+            .await?
+            .get(0);
         let rows = self
-            .rows(&format!("{SELECT} and digest = $3"), params![tenant, LASTING_TIMEOUTS, digest])
+            .query(
+                &format!("{SELECT} and digest = $3"),
+                params![tenant, MAX_COMPILE_TIMEOUTS, digest],
+            )
             .await?;
-        documents(rows)?.pop().ok_or_else(deleted)
+        json_documents(rows)?.pop().ok_or_else(module_deleted)
     }
 
     pub(crate) async fn module_content(&self, tenant: &str, digest: &str) -> StoreResult<Vec<u8>> {
         let sql = "select wasm from wisk.module_contents where tenant = $1 and digest = $2";
-        let row = self.rows_within(PATIENT, sql, params![tenant, digest]).await?.pop();
-        row.map(|row| row.get(0)).ok_or_else(deleted)
+        let row = self
+            .query_with_timeout(BULK_STATEMENT_TIMEOUT, sql, params![tenant, digest])
+            .await?
+            .pop();
+        row.map(|row| row.get(0)).ok_or_else(module_deleted)
     }
 
     pub(crate) async fn delete_module(&self, tenant: &str, reference: &str) -> StoreResult<()> {
-        self.rows("select wisk.delete_module($1, $2)", params![tenant, reference]).await.map(drop)
+        self.query("select wisk.delete_module($1, $2)", params![tenant, reference]).await.map(drop)
     }
 }
 
-fn deleted() -> StoreError {
-    StoreError::refused(404, "module_not_found", "the module has been deleted")
+fn module_deleted() -> StoreError {
+    StoreError::refused(404, ErrorCode::ModuleNotFound, "the module has been deleted")
 }

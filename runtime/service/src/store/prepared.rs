@@ -11,10 +11,12 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Error, Row};
 
+use super::error::StoreResult;
+use super::pool::{STATEMENT_TIMEOUT, Store};
 use super::sql::{Param, Params};
-use super::{PROMPT, Store, StoreResult};
+use crate::version::VERSION;
 
-const SIGNS_OF_A_POOLER: [SqlState; 5] = [
+const POOLER_ERRORS: [SqlState; 5] = [
     SqlState::INVALID_SQL_STATEMENT_NAME,
     SqlState::DUPLICATE_PSTATEMENT,
     // The parameters are not those that the statement of that name takes.
@@ -24,29 +26,27 @@ const SIGNS_OF_A_POOLER: [SqlState; 5] = [
 ];
 
 /// A `select`, with a name that no other has.
-pub(super) struct Prepared {
+pub(super) struct PreparedQuery {
     pub name: &'static str,
     pub sql: &'static str,
 }
 
 impl Store {
-    /// Off at first.
+    /// Until this is called, no statement is prepared.
     pub(crate) fn prepare_statements(&self) {
-        self.prepares.store(true, Relaxed);
+        self.is_preparing_enabled.store(true, Relaxed);
     }
 
-    pub(super) async fn prepared(
+    pub(super) async fn query_prepared(
         &self,
-        query: Prepared,
-        with: Params<'_>,
+        query: PreparedQuery,
+        params: Params<'_>,
     ) -> StoreResult<Vec<Row>> {
-        self.on_connection(PROMPT, async |client| {
-            if self.prepares.load(Relaxed) {
-                match run(client, &query, with).await {
-                    Err(error)
-                        if error.code().is_some_and(|code| SIGNS_OF_A_POOLER.contains(code)) =>
-                    {
-                        if self.prepares.swap(false, Relaxed) {
+        self.with_connection(STATEMENT_TIMEOUT, async |client| {
+            if self.is_preparing_enabled.load(Relaxed) {
+                match run_prepared(client, &query, params).await {
+                    Err(error) if error.code().is_some_and(|code| POOLER_ERRORS.contains(code)) => {
+                        if self.is_preparing_enabled.swap(false, Relaxed) {
                             tracing::warn!(
                                 "the database is behind a pooler; give workers --pooler"
                             );
@@ -55,19 +55,23 @@ impl Store {
                     outcome => return outcome,
                 }
             }
-            let with: Vec<_> = with.iter().map(|param| param.typed()).collect();
-            client.query_typed(query.sql, &with).await
+            let params: Vec<_> = params.iter().map(|param| param.typed()).collect();
+            client.query_typed(query.sql, &params).await
         })
         .await
     }
 }
 
-async fn run(client: &Object, query: &Prepared, with: Params<'_>) -> Result<Vec<Row>, Error> {
-    let Prepared { name, sql } = query;
-    let identity = format!("{name} {}", crate::VERSION);
-    let check = format!("wisk.expect_statement(${} = '{identity}')", with.len() + 1);
+async fn run_prepared(
+    client: &Object,
+    query: &PreparedQuery,
+    params: Params<'_>,
+) -> Result<Vec<Row>, Error> {
+    let PreparedQuery { name, sql } = query;
+    let identity = format!("{name} {}", VERSION);
+    let check = format!("wisk.expect_statement(${} = '{identity}')", params.len() + 1);
     let (values, types): (Vec<_>, Vec<Type>) =
-        with.iter().map(|param| param.typed()).chain([identity.typed()]).unzip();
+        params.iter().map(|param| param.typed()).chain([identity.typed()]).unzip();
     let sql = format!("select * from ({sql}) statement where {check}");
     client.query(&client.prepare_typed_cached(&sql, &types).await?, &values).await
 }

@@ -7,29 +7,32 @@ use serde_json::{Value, json};
 use tokio_postgres::Row;
 use wisk_engine::{AttemptId, Fault, FaultCode, Limits, TenantCeilings};
 
+use super::error::StoreResult;
 use super::jobs::{StoredJob, read_job};
-use super::prepared::Prepared;
-use super::sql::{json_column, params, storable_json};
-use super::{PATIENT, Store, StoreResult};
+use super::pool::{BULK_STATEMENT_TIMEOUT, Store};
+use super::prepared::PreparedQuery;
+use super::sql::{json_column, json_without_nul, params};
 use crate::secret_keys::EncryptedSecret;
+use crate::version::VERSION;
 use crate::wire::{Job, NewJob};
 
 /// How often a module must have timed out before its jobs fail at once. One worker may be slow.
-pub(super) const LASTING_TIMEOUTS: i32 = 3;
+pub(super) const MAX_COMPILE_TIMEOUTS: i32 = 3;
 
 pub(crate) struct Submission {
     pub tenant: String,
     pub job: NewJob,
     pub idempotency_key: Option<String>,
-    /// The new job gets that one's attached files.
+    /// The job that this one repeats, and whose attached files it gets.
     pub retry_of: Option<i64>,
-    /// Lines with which its log starts.
+    /// The first lines of the job's log.
     pub log: Option<String>,
 }
 
-/// What a worker can take on. `wisk.submit_and_claim` explains the fields.
+/// What a worker can take on. `wisk.submit_and_claim` reads these fields by name, and explains
+/// them.
 #[derive(Serialize)]
-pub(crate) struct Capacity<'a> {
+pub(crate) struct WorkerCapacity<'a> {
     pub worker: &'a str,
     pub drivers: usize,
     pub room_mb: u32,
@@ -44,24 +47,25 @@ pub(crate) struct Capacity<'a> {
 }
 
 #[derive(Default)]
-pub(crate) struct Claimed {
+pub(crate) struct ClaimOutcome {
     /// One for each submission, in order.
     pub submitted: Vec<Job>,
-    pub claims: Vec<Claim>,
-    /// The id and `memory_mb` of the job to keep room for.
+    pub claimed: Vec<ClaimedJob>,
+    /// The id and `memory_mb` of a job that was next but did not fit. The worker reserves memory
+    /// for it.
     pub passed_over: Option<(i64, Option<u64>)>,
     /// Whether any job is still queued.
     pub has_backlog: bool,
 }
 
 /// A job that this worker now owns.
-pub(crate) struct Claim {
+pub(crate) struct ClaimedJob {
     pub job: Job,
     /// Its `attempt` is the job's `run`, which never repeats.
     pub run: AttemptId,
     pub ceilings: TenantCeilings,
     pub compile_failure: Option<CompileFailure>,
-    /// Those of the job's secrets that still exist.
+    /// The job's secrets, without any that have been deleted.
     pub secrets: BTreeMap<String, EncryptedSecret>,
 }
 
@@ -71,14 +75,14 @@ pub(crate) struct CompileFailure {
     compile_secs: u64,
     compile_mb: u64,
     version: String,
-    /// Postgres counts them.
+    /// How often the module has failed in this way. Postgres does the counting.
     #[serde(default)]
     times: i32,
 }
 
 impl Submission {
-    /// As `wisk.add_job` takes it.
-    fn request(&self) -> Value {
+    /// The JSON that `wisk.add_job` takes.
+    fn to_json(&self) -> Value {
         let mut request = json!(self.job);
         request["tenant"] = json!(self.tenant);
         request["idempotency_key"] = json!(self.idempotency_key);
@@ -90,7 +94,8 @@ impl Submission {
         request
     }
 
-    /// Whether it would hold up the others in a batch, or must not start at once as those may.
+    /// Whether the submission must stay out of a batch: it is large enough to delay the others, or
+    /// it has a start time, whereas a job in a batch may start at once.
     pub fn needs_own_statement(&self) -> bool {
         let NewJob { args, env, files, start_at, .. } = &self.job;
         let text: usize = args.iter().chain(env.values()).map(|text| text.len() + 8).sum();
@@ -98,10 +103,10 @@ impl Submission {
     }
 }
 
-impl Claim {
-    fn read(row: &Row) -> StoreResult<Self> {
+impl ClaimedJob {
+    fn from_row(row: &Row) -> StoreResult<Self> {
         #[derive(Deserialize)]
-        struct Described {
+        struct ClaimDocument {
             job: StoredJob,
             slots: Option<u32>,
             scratch_mb: Option<u64>,
@@ -109,7 +114,7 @@ impl Claim {
             compile_failure: Value,
             secrets: Option<BTreeMap<String, EncryptedSecret>>,
         }
-        let Described { job, slots, scratch_mb, files_mb, compile_failure, secrets } =
+        let ClaimDocument { job, slots, scratch_mb, files_mb, compile_failure, secrets } =
             json_column(row, "document")?;
         let (attempt, job) = (job.run, Job::from(job));
         Ok(Self {
@@ -123,36 +128,37 @@ impl Claim {
 }
 
 impl CompileFailure {
-    /// `None` for a fault that is not the module's.
-    pub(super) fn of(error: &Fault, limits: &Limits) -> Option<Self> {
+    /// `None` unless the fault is a failure to compile the module.
+    pub(super) fn from_fault(error: &Fault, limits: &Limits) -> Option<Self> {
         let codes = [FaultCode::CompileTimeout, FaultCode::CompileMemory, FaultCode::InvalidModule];
         codes.contains(&error.code).then(|| Self {
             error: error.clone(),
             compile_secs: limits.compile_secs,
             compile_mb: limits.compile_mb,
-            version: crate::VERSION.to_owned(),
+            version: VERSION.to_owned(),
             times: 1,
         })
     }
 
-    /// The error, unless higher limits, another compiler or another worker might now succeed.
-    pub fn lasting_error(&self, limits: &Limits) -> Option<&Fault> {
-        (self.version == crate::VERSION
+    /// Returns the error, unless higher limits, another version of wisk or a faster worker might
+    /// now compile the module.
+    pub fn permanent_error(&self, limits: &Limits) -> Option<&Fault> {
+        (self.version == VERSION
             && limits.compile_secs <= self.compile_secs
             && limits.compile_mb <= self.compile_mb
-            && (self.error.code != FaultCode::CompileTimeout || self.times >= LASTING_TIMEOUTS))
+            && (self.error.code != FaultCode::CompileTimeout || self.times >= MAX_COMPILE_TIMEOUTS))
             .then_some(&self.error)
     }
 }
 
 /// What Postgres says of the runs and jobs that a worker cares about.
 #[derive(Default)]
-pub(crate) struct Standing {
+pub(crate) struct RunStatuses {
     /// The worker's own runs, each with whether it is to be cancelled.
     pub owned: HashMap<AttemptId, bool>,
-    /// Of the jobs asked about, those that run elsewhere.
-    pub elsewhere: HashSet<AttemptId>,
-    /// Of the jobs asked about, those that are queued.
+    /// The runs that other workers own, of the jobs that were asked about.
+    pub running_elsewhere: HashSet<AttemptId>,
+    /// The jobs that were asked about and are queued.
     pub queued: Vec<i64>,
     /// The jobs among all these that have a journal.
     pub resumable: HashSet<i64>,
@@ -162,8 +168,8 @@ impl Store {
     /// Queues one job.
     pub(crate) async fn submit(&self, submission: &Submission) -> StoreResult<Job> {
         let sql = "select to_json(job) as document from wisk.add_job($1::jsonb)";
-        let request = storable_json(&submission.request());
-        read_job(&self.rows_within(PATIENT, sql, params![request]).await?[0])
+        let request = json_without_nul(&submission.to_json());
+        read_job(&self.query_with_timeout(BULK_STATEMENT_TIMEOUT, sql, params![request]).await?[0])
     }
 
     /// Adds jobs and, in the same commit, claims whatever is next and fits. On an idle cluster that is
@@ -171,45 +177,49 @@ impl Store {
     pub(crate) async fn submit_and_claim(
         &self,
         submissions: &[Submission],
-        capacity: &Capacity<'_>,
-    ) -> StoreResult<Claimed> {
+        capacity: &WorkerCapacity<'_>,
+    ) -> StoreResult<ClaimOutcome> {
         let sql = "select * from wisk.submit_and_claim($1::jsonb, $2::jsonb)";
-        let requests: Vec<_> = submissions.iter().map(Submission::request).collect();
-        let with = params![storable_json(&requests), storable_json(capacity)];
-        let mut claimed = Claimed::default();
-        for row in self.prepared(Prepared { name: "claim", sql }, with).await? {
+        let requests: Vec<_> = submissions.iter().map(Submission::to_json).collect();
+        let params = params![json_without_nul(&requests), json_without_nul(capacity)];
+        let mut outcome = ClaimOutcome::default();
+        for row in self.query_prepared(PreparedQuery { name: "claim", sql }, params).await? {
             match row.get("kind") {
-                "submitted" => claimed.submitted.push(read_job(&row)?),
+                "submitted" => outcome.submitted.push(read_job(&row)?),
                 "started" => {
-                    let claim = Claim::read(&row)?;
-                    claimed.submitted.push(claim.job.clone());
-                    claimed.claims.push(claim);
+                    let claim = ClaimedJob::from_row(&row)?;
+                    outcome.submitted.push(claim.job.clone());
+                    outcome.claimed.push(claim);
                 }
-                "claimed" => claimed.claims.push(Claim::read(&row)?),
-                "passed_over" => claimed.passed_over = json_column(&row, "document")?,
-                _ => claimed.has_backlog = true,
+                "claimed" => outcome.claimed.push(ClaimedJob::from_row(&row)?),
+                "passed_over" => outcome.passed_over = json_column(&row, "document")?,
+                _ => outcome.has_backlog = true,
             }
         }
-        Ok(claimed)
+        Ok(outcome)
     }
 
-    pub(crate) async fn standing(&self, worker: &str, jobs: Vec<i64>) -> StoreResult<Standing> {
+    pub(crate) async fn run_statuses(
+        &self,
+        worker: &str,
+        jobs: Vec<i64>,
+    ) -> StoreResult<RunStatuses> {
         let sql = "select *, exists (select from wisk.journals where job_id = id) from (
                 select id, run, cancel_requested, 'owned' from wisk.jobs where state = 'running' and worker = $1
                 union all
                 select id, run, false, state from wisk.jobs
                 where id = any($2) and finished_at is null and worker is distinct from $1
             ) unfinished";
-        let mut standing = Standing::default();
-        for row in self.rows(sql, params![worker, jobs]).await? {
+        let mut statuses = RunStatuses::default();
+        for row in self.query(sql, params![worker, jobs]).await? {
             let run = AttemptId { job: row.get(0), attempt: row.get(1) };
-            standing.resumable.extend(row.get::<_, bool>(4).then_some(run.job));
+            statuses.resumable.extend(row.get::<_, bool>(4).then_some(run.job));
             match row.get(3) {
-                "owned" => _ = standing.owned.insert(run, row.get(2)),
-                "running" => _ = standing.elsewhere.insert(run),
-                _ => standing.queued.push(run.job),
+                "owned" => _ = statuses.owned.insert(run, row.get(2)),
+                "running" => _ = statuses.running_elsewhere.insert(run),
+                _ => statuses.queued.push(run.job),
             }
         }
-        Ok(standing)
+        Ok(statuses)
     }
 }

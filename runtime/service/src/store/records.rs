@@ -1,12 +1,14 @@
-//! Reads what a job left: its result, log, actions and tasks. The caller has checked who may.
+//! Reads a job's result, log, actions and tasks. The caller has checked who may read them.
 
 use chrono::{DateTime, Utc};
 use tokio_postgres::Row;
 use tokio_postgres::types::Json;
 use wisk_engine::{ActionReport, Figures, TaskReport};
 
-use super::sql::{documents, json_column, params};
-use super::{Store, StoreError, StoreResult};
+use super::error::{StoreError, StoreResult};
+use super::pool::Store;
+use super::sql::{json_column, json_documents, params};
+use crate::error_code::ErrorCode;
 use crate::wire::{StageQuantiles, TaskFilter, Tasks};
 
 impl Store {
@@ -14,20 +16,20 @@ impl Store {
     pub(crate) async fn result_from(&self, job: i64, position: i64) -> StoreResult<Option<String>> {
         let sql = "select first_row, lines from wisk.result_chunks
             where job_id = $1 and first_row <= $2 order by first_row desc limit 1";
-        Ok(self.optional(sql, params![job, position]).await?.and_then(|row| {
+        Ok(self.query_opt(sql, params![job, position]).await?.and_then(|row| {
             let skipped = (position - row.get::<_, i64>(0)) as usize;
             row.get::<_, &str>(1).splitn(skipped + 1, '\n').nth(skipped).map(str::to_owned)
         }))
     }
 
-    /// Some of the log from byte `position` on; nothing at its end.
+    /// Returns a piece of the log from byte `position` on. The piece is empty at the log's end.
     pub(crate) async fn log_from(&self, job: i64, position: i64) -> StoreResult<Vec<u8>> {
         let sql = "select position, text from wisk.logs
             where job_id = $1 and position - 1048576 < $2
                 and position >= (select max(position) from wisk.logs where job_id = $1 and position <= $2)
             order by position limit 1000";
         let mut log = Vec::new();
-        for row in self.rows(sql, params![job, position]).await? {
+        for row in self.query(sql, params![job, position]).await? {
             let skipped = (position - row.get::<_, i64>(0)).max(0) as usize;
             log.extend(row.get::<_, &str>(1).as_bytes().get(skipped..).unwrap_or_default());
         }
@@ -37,7 +39,7 @@ impl Store {
     pub(crate) async fn actions(&self, job: i64) -> StoreResult<Vec<ActionReport>> {
         let sql =
             "select report as document from wisk.action_reports where job_id = $1 order by id";
-        documents(self.rows(sql, params![job]).await?)
+        json_documents(self.query(sql, params![job]).await?)
     }
 
     pub(crate) async fn tasks(&self, job: i64, filter: &TaskFilter) -> StoreResult<Tasks> {
@@ -47,7 +49,7 @@ impl Store {
             Some(cursor) => read_cursor(cursor).ok_or_else(|| {
                 StoreError::refused(
                     422,
-                    "invalid_request",
+                    ErrorCode::InvalidRequest,
                     "`after` must be the `next` of an earlier page",
                 )
             })?,
@@ -56,7 +58,7 @@ impl Store {
             where job_id = $1 and (job_id, stage_id, partition, attempt, action_id) > ($1, $2, $3, $4, $5)
                 and ($6 is null or stage_id = $6) and ($7 is null or state = $7)
             order by stage_id, partition, attempt, action_id limit $8";
-        let with = params![
+        let params = params![
             job,
             stage,
             partition,
@@ -66,7 +68,7 @@ impl Store {
             filter.state,
             limit as i64 + 1
         ];
-        let rows = self.rows(sql, with).await?;
+        let rows = self.query(sql, params).await?;
         let tasks = rows.iter().take(limit).map(read_task).collect::<StoreResult<Vec<_>>>()?;
         let next = tasks.last().filter(|_| rows.len() > limit).map(|last| {
             format!("{}.{}.{}.{}", last.stage, last.partition, last.attempt, last.action)
@@ -84,7 +86,7 @@ impl Store {
                 where job_id = $1 and state = 'succeeded' group by stage_id) q
             order by stage"
         );
-        documents(self.rows(&sql, params![job]).await?)
+        json_documents(self.query(&sql, params![job]).await?)
     }
 }
 

@@ -8,21 +8,22 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use wisk_engine::{AttemptId, Fault, Limits, Progress, ResultPiece, TaskReport};
 
+use super::error::{StoreError, StoreResult};
 use super::jobs::{StoredJob, read_job};
-use super::prepared::Prepared;
+use super::pool::{BULK_STATEMENT_TIMEOUT, STATEMENT_TIMEOUT, Store};
+use super::prepared::PreparedQuery;
 use super::queue::CompileFailure;
-use super::sql::{params, storable, storable_json};
-use super::{PATIENT, PROMPT, Store, StoreError, StoreResult};
+use super::sql::{json_without_nul, params, replace_nul};
 use crate::wire::Job;
 
-/// The most in one report, unless a single action or row is larger.
-const REPORT_BYTES: usize = 256 << 10;
-const REPORT_TASKS: usize = 500;
+/// The most text of actions, or of the log, in one report. A single action may be larger.
+const MAX_REPORT_BYTES: usize = 256 << 10;
+const MAX_REPORT_TASKS: usize = 500;
 /// The largest report that shares a statement with others.
-const SMALL_BYTES: usize = 32 << 10;
+const MAX_SMALL_REPORT_BYTES: usize = 32 << 10;
 
-pub(crate) enum Ending {
-    /// A result of one piece comes with the ending. A larger one has been stored before it.
+pub(crate) enum RunOutcome {
+    /// A result of one piece is stored with the outcome. A larger one has been stored before it.
     Succeeded {
         rows: u64,
         only_piece: Option<ResultPiece>,
@@ -34,9 +35,10 @@ pub(crate) enum Ending {
     HandedBack,
 }
 
-/// One write about a run. Storing it twice is harmless.
+/// One write of a run's progress. The last one also has the run's outcome. Storing a report twice
+/// is harmless.
 #[derive(Serialize)]
-pub(crate) struct Report {
+pub(crate) struct RunReport {
     job: i64,
     run: i32,
     /// Counts the run's reports from 1. With 0 the progress is ignored.
@@ -46,34 +48,36 @@ pub(crate) struct Report {
     actions: Vec<String>,
     tasks: Box<RawValue>,
     log: String,
-    ending: Option<Value>,
+    #[serde(rename = "ending")]
+    outcome: Option<Value>,
     first_rows: Vec<i64>,
     chunks: Vec<String>,
 }
 
-impl Report {
-    /// With no progress.
+impl RunReport {
+    /// A report with no progress, to carry only an outcome.
     pub fn empty(run: AttemptId) -> Self {
-        Self::of_tasks(run, 0, &Progress::default(), &[])
+        Self::from_tasks(run, 0, &Progress::default(), &[])
     }
 
-    /// At least one report, numbered on from `last_serial`.
+    /// Splits the progress into one or more reports, numbered on from `last_serial`.
     pub fn split(run: AttemptId, last_serial: i64, progress: &Progress) -> Vec<Self> {
-        let mut actions = progress.actions.iter().map(|it| (it.id, storable_json(it))).peekable();
-        let mut tasks = progress.tasks.chunks(REPORT_TASKS).peekable();
+        let mut actions =
+            progress.actions.iter().map(|it| (it.id, json_without_nul(it))).peekable();
+        let mut tasks = progress.tasks.chunks(MAX_REPORT_TASKS).peekable();
         let (mut log, mut reports) = (progress.log.as_str(), Vec::new());
         for serial in last_serial + 1.. {
             let mut report =
-                Self::of_tasks(run, serial, progress, tasks.next().unwrap_or_default());
+                Self::from_tasks(run, serial, progress, tasks.next().unwrap_or_default());
             let mut action_bytes = 0;
-            while let Some((id, action)) = actions.next_if(|_| action_bytes < REPORT_BYTES) {
+            while let Some((id, action)) = actions.next_if(|_| action_bytes < MAX_REPORT_BYTES) {
                 action_bytes += action.len();
                 report.action_ids.push(id.into());
                 report.actions.push(action);
             }
             let piece;
-            (piece, log) = log.split_at(log.floor_char_boundary(REPORT_BYTES));
-            report.log = storable(piece);
+            (piece, log) = log.split_at(log.floor_char_boundary(MAX_REPORT_BYTES));
+            report.log = replace_nul(piece);
             reports.push(report);
             if actions.peek().is_none() && tasks.peek().is_none() && log.is_empty() {
                 break;
@@ -82,7 +86,7 @@ impl Report {
         reports
     }
 
-    fn of_tasks(run: AttemptId, serial: i64, progress: &Progress, tasks: &[TaskReport]) -> Self {
+    fn from_tasks(run: AttemptId, serial: i64, progress: &Progress, tasks: &[TaskReport]) -> Self {
         let figures = || tasks.iter().map(|task| &task.figures);
         let totals = json!({
             "tasks_done": progress.tasks_done,
@@ -100,46 +104,55 @@ impl Report {
             totals,
             action_ids: Vec::new(),
             actions: Vec::new(),
-            tasks: RawValue::from_string(storable_json(&tasks))
+            tasks: RawValue::from_string(json_without_nul(&tasks))
                 .expect("it was just written as JSON"),
             log: String::new(),
-            ending: None,
+            outcome: None,
             first_rows: Vec::new(),
             chunks: Vec::new(),
         }
     }
 
-    /// Makes it the run's last. `clean` says that the run may have staged output.
-    pub fn ending(mut self, ending: Ending, clean: bool, limits: &Limits) -> Self {
-        let mut end = match ending {
-            Ending::Succeeded { rows, only_piece: Some(piece) } => {
+    /// Makes this the run's final report. `needs_cleanup` says that the run may have staged output.
+    pub fn with_outcome(
+        mut self,
+        outcome: RunOutcome,
+        needs_cleanup: bool,
+        limits: &Limits,
+    ) -> Self {
+        let mut end = match outcome {
+            RunOutcome::Succeeded { rows, only_piece: Some(piece) } => {
                 (self.first_rows, self.chunks) = (vec![0], vec![piece.lines]);
                 json!({"kind": "succeeded", "rows": rows})
             }
-            Ending::Succeeded { rows, only_piece: None } => {
+            RunOutcome::Succeeded { rows, only_piece: None } => {
                 json!({"kind": "succeeded", "rows": rows, "stored_in_pieces": true})
             }
-            Ending::Failed(error) => {
-                let failure = CompileFailure::of(&error, limits);
+            RunOutcome::Failed(error) => {
+                let failure = CompileFailure::from_fault(&error, limits);
                 json!({"kind": "failed", "error": error, "compile_failure": failure})
             }
-            Ending::Lost(error) => json!({"kind": "lost", "error": error}),
-            Ending::HandedBack => json!({"kind": "handed_back"}),
+            RunOutcome::Lost(error) => json!({"kind": "lost", "error": error}),
+            RunOutcome::HandedBack => json!({"kind": "handed_back"}),
         };
-        end["clean"] = clean.into();
-        self.ending = Some(end);
+        end["clean"] = needs_cleanup.into();
+        self.outcome = Some(end);
         self
     }
 
-    /// If this ending is a success, the module's earlier failures to compile are forgotten.
+    /// If the outcome is a success, the module's earlier failures to compile are forgotten.
     pub fn clear_compile_failure(&mut self) {
-        if let Some(end) = self.ending.as_mut().filter(|end| end["kind"] == "succeeded") {
+        if let Some(end) = self.outcome.as_mut().filter(|end| end["kind"] == "succeeded") {
             end["clears_compile_failure"] = true.into();
         }
     }
 
+    pub fn job_id(&self) -> i64 {
+        self.job
+    }
+
     pub fn is_small(&self) -> bool {
-        self.bytes() <= SMALL_BYTES
+        self.bytes() <= MAX_SMALL_REPORT_BYTES
     }
 
     fn bytes(&self) -> usize {
@@ -150,38 +163,44 @@ impl Report {
 
 impl Store {
     /// Returns the job as it now is, or nothing if the run is over, in which case nothing changed.
-    pub(crate) async fn report(&self, report: &Report) -> StoreResult<Option<Job>> {
+    pub(crate) async fn store_report(&self, report: &RunReport) -> StoreResult<Option<Job>> {
         let sql = "select to_json(
             wisk.report($1, $2, $3, $4::jsonb, $5, $6, $7::jsonb, $8, $9::jsonb, $10, $11)) as document";
-        let with = params![
+        let params = params![
             report.job,
             report.run,
             report.serial,
-            storable_json(&report.totals),
+            json_without_nul(&report.totals),
             report.action_ids,
             report.actions,
             report.tasks.get(),
             report.log,
-            report.ending.as_ref().map(storable_json),
+            report.outcome.as_ref().map(json_without_nul),
             report.first_rows,
             report.chunks,
         ];
-        let time = if report.bytes() > REPORT_BYTES { PATIENT } else { PROMPT };
-        self.rows_within(time, sql, with).await?.first().map(read_job).transpose()
+        let time = if report.bytes() > MAX_REPORT_BYTES {
+            BULK_STATEMENT_TIMEOUT
+        } else {
+            STATEMENT_TIMEOUT
+        };
+        self.query_with_timeout(time, sql, params).await?.first().map(read_job).transpose()
     }
 
-    /// The same for several runs in one commit, by job id. A report that is left out was not stored.
-    pub(crate) async fn report_all(
+    /// Stores several runs' reports in one commit, and returns the jobs by id. A report whose job
+    /// is missing from the map was not stored.
+    pub(crate) async fn store_reports(
         &self,
-        reports: &[&Report],
+        reports: &[&RunReport],
     ) -> StoreResult<HashMap<i64, Option<Job>>> {
-        let query = Prepared { name: "report", sql: "select * from wisk.report_all($1::json)" };
+        let query =
+            PreparedQuery { name: "report", sql: "select * from wisk.report_all($1::json)" };
         let read = |row: tokio_postgres::Row| {
             let job: Option<tokio_postgres::types::Json<StoredJob>> =
                 row.try_get(1).map_err(|error| StoreError::Failed(format!("{error:?}")))?;
             Ok((row.get(0), job.map(|job| Job::from(job.0))))
         };
-        self.prepared(query, params![storable_json(&reports)])
+        self.query_prepared(query, params![json_without_nul(&reports)])
             .await?
             .into_iter()
             .map(read)
@@ -195,16 +214,20 @@ impl Store {
         piece: &ResultPiece,
     ) -> StoreResult<bool> {
         let sql = "select wisk.store_result_piece($1, $2, $3, $4)";
-        let with = params![run.job, run.attempt, piece.first_row.cast_signed(), piece.lines];
-        let time = if piece.lines.len() > 2 * REPORT_BYTES { PATIENT } else { PROMPT };
-        Ok(self.rows_within(time, sql, with).await?[0].get(0))
+        let params = params![run.job, run.attempt, piece.first_row.cast_signed(), piece.lines];
+        let time = if piece.lines.len() > 2 * MAX_REPORT_BYTES {
+            BULK_STATEMENT_TIMEOUT
+        } else {
+            STATEMENT_TIMEOUT
+        };
+        Ok(self.query_with_timeout(time, sql, params).await?[0].get(0))
     }
 
     /// Removes what any run stored of a result, unless the job has succeeded or has a later run.
     pub(crate) async fn discard_result_pieces(&self, run: AttemptId) -> StoreResult<()> {
         let discard = async || {
             let sql = "select wisk.discard_result_pieces($1, $2)";
-            Ok(self.one(sql, params![run.job, run.attempt]).await?.get::<_, bool>(0))
+            Ok(self.query_one(sql, params![run.job, run.attempt]).await?.get::<_, bool>(0))
         };
         while self.retry(discard).await? {}
         Ok(())

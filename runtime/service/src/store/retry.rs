@@ -1,13 +1,16 @@
-//! Repeats a statement through an outage, but only a few times if the database is there and it fails.
+//! Repeats a statement for as long as the database is down. If the database is up and the statement
+//! still fails, it gives up after a few tries.
 
 use std::time::Duration;
 
-use super::{Store, StoreError, StoreResult};
+use super::error::{StoreError, StoreResult};
+use super::pool::Store;
 
-const PAUSE: Duration = Duration::from_millis(250);
-const MOST_FAILURES: u32 = 20;
-/// Each takes two seconds. A user's open transaction may hold a job's row for a while.
-const MOST_LOCK_WAITS: u32 = 150;
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+const MAX_FAILURES: u32 = 20;
+/// Each wait for a lock takes two seconds. A user's open transaction may hold a job's row for a
+/// while.
+const MAX_LOCK_WAITS: u32 = 150;
 
 impl Store {
     /// `operation` must be harmless to repeat. A transient error is never returned.
@@ -23,10 +26,10 @@ impl Store {
             };
             match error {
                 StoreError::Locked(_) => lock_waits += 1,
-                _ if self.takes_writes().await => failures += 1,
+                _ if self.accepts_writes().await => failures += 1,
                 _ => {}
             }
-            if failures == MOST_FAILURES || lock_waits == MOST_LOCK_WAITS {
+            if failures == MAX_FAILURES || lock_waits == MAX_LOCK_WAITS {
                 let cause = match error {
                     StoreError::Unavailable(cause) | StoreError::Locked(cause) => cause,
                     _ => "the statement takes too long".to_owned(),
@@ -36,12 +39,12 @@ impl Store {
             if !std::mem::replace(&mut is_logged, true) {
                 tracing::warn!(%error, "waiting for the database");
             }
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(RETRY_INTERVAL).await;
         }
     }
 
-    async fn takes_writes(&self) -> bool {
+    async fn accepts_writes(&self) -> bool {
         let sql = "select where current_setting('transaction_read_only') = 'off'";
-        self.optional(sql, &[]).await.is_ok_and(|row| row.is_some())
+        self.query_opt(sql, &[]).await.is_ok_and(|row| row.is_some())
     }
 }

@@ -8,18 +8,18 @@ use serde_json::ser::{CharEscape, CompactFormatter, Formatter};
 use tokio_postgres::Row;
 use tokio_postgres::types::{Json, ToSql, Type};
 
-use super::{StoreError, StoreResult};
+use super::error::{StoreError, StoreResult};
 
 pub(super) type Params<'a> = &'a [&'a dyn Param];
 
 /// A value that knows its SQL type. Naming the types saves preparing the statement.
-pub(super) trait Typed {
+pub(super) trait HasSqlType {
     const TYPE: Type;
 }
 
 macro_rules! typed {
     ($($rust:ty => $sql:ident,)+) => {
-        $(impl Typed for $rust {
+        $(impl HasSqlType for $rust {
             const TYPE: Type = Type::$sql;
         })+
     };
@@ -38,11 +38,11 @@ typed! {
     Vec<String> => TEXT_ARRAY,
 }
 
-impl<T: Typed + ?Sized> Typed for &T {
+impl<T: HasSqlType + ?Sized> HasSqlType for &T {
     const TYPE: Type = T::TYPE;
 }
 
-impl<T: Typed> Typed for Option<T> {
+impl<T: HasSqlType> HasSqlType for Option<T> {
     const TYPE: Type = T::TYPE;
 }
 
@@ -50,7 +50,7 @@ pub(super) trait Param: Sync {
     fn typed(&self) -> (&(dyn ToSql + Sync), Type);
 }
 
-impl<T: Typed + ToSql + Sync> Param for T {
+impl<T: HasSqlType + ToSql + Sync> Param for T {
     fn typed(&self) -> (&(dyn ToSql + Sync), Type) {
         (self, T::TYPE)
     }
@@ -64,12 +64,12 @@ macro_rules! params {
 pub(super) use params;
 
 /// Postgres holds no NUL in text, so it becomes the replacement character.
-pub(super) fn storable(text: &str) -> String {
+pub(super) fn replace_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }
 
-/// JSON whose strings are [`storable`].
-pub(super) fn storable_json(value: &impl Serialize) -> String {
+/// Serialises to JSON, with [`replace_nul`] applied to every string.
+pub(super) fn json_without_nul(value: &impl Serialize) -> String {
     struct WithoutNul;
     impl Formatter for WithoutNul {
         fn write_char_escape<W>(&mut self, writer: &mut W, escape: CharEscape) -> io::Result<()>
@@ -95,7 +95,7 @@ pub(super) fn json_column<T: DeserializeOwned>(row: &Row, column: &str) -> Store
 }
 
 /// Reads rows that have one JSON column, named `document`.
-pub(super) fn documents<T: DeserializeOwned>(rows: Vec<Row>) -> StoreResult<Vec<T>> {
+pub(super) fn json_documents<T: DeserializeOwned>(rows: Vec<Row>) -> StoreResult<Vec<T>> {
     rows.iter().map(|row| json_column(row, "document")).collect()
 }
 
@@ -106,7 +106,7 @@ mod tests {
     #[test]
     fn only_a_real_nul_is_replaced() {
         assert_eq!(
-            storable_json(&["a\0b", r"\u0000", "\x1b"]),
+            json_without_nul(&["a\0b", r"\u0000", "\x1b"]),
             "[\"a\u{fffd}b\",\"\\\\u0000\",\"\\u001b\"]"
         );
     }

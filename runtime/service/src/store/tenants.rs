@@ -2,16 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use wisk_engine::FaultCode;
 
-use super::prepared::Prepared;
-use super::sql::{documents, params, storable_json};
-use super::{Store, StoreError, StoreResult};
+use super::error::{StoreError, StoreResult};
+use super::pool::Store;
+use super::prepared::PreparedQuery;
+use super::sql::{json_documents, json_without_nul, params};
+use crate::error_code::ErrorCode;
 
 /// Exists from the start, and owns everything on a cluster with no token.
 pub const DEFAULT_TENANT: &str = "default";
 
 /// What a request's token allows.
-pub(crate) enum Access {
+pub(crate) enum TokenAccess {
     Tenant(String),
     Operator,
     /// No token has ever been made.
@@ -67,67 +70,75 @@ pub struct Tenant {
     pub max_file_mb: Option<i32>,
     pub max_scratch_mb: Option<i32>,
     pub max_request_rate: Option<i32>,
-    /// Those that are not revoked.
+    /// The number of its tokens that are not revoked.
     pub tokens: i64,
 }
 
-fn no_tenant(name: &str) -> StoreError {
-    StoreError::refused(404, "not_found", format!("there is no tenant `{name}`"))
+fn tenant_not_found(name: &str) -> StoreError {
+    StoreError::refused(404, FaultCode::NotFound, format!("there is no tenant `{name}`"))
 }
 
 impl Store {
-    /// With the most requests a second, if the tenant has such a ceiling.
-    pub(crate) async fn access(&self, token: Option<&str>) -> StoreResult<(Access, Option<u32>)> {
+    /// Also returns the tenant's ceiling on requests a second, if it has one.
+    pub(crate) async fn access(
+        &self,
+        token: Option<&str>,
+    ) -> StoreResult<(TokenAccess, Option<u32>)> {
         let sql = "select k.id is not null as is_valid, k.tenant, exists (select from wisk.tokens) as is_closed,
                 (select max_request_rate from wisk.tenants where name = coalesce(k.tenant, 'default')) as rate
             from (select) request left join wisk.tokens k on sha256 = $1 and revoked_at is null";
         let hash = token.map(Sha256::digest);
         let hash = hash.as_ref().map(|hash| &hash[..]);
-        let rows = self.prepared(Prepared { name: "access", sql }, params![hash]).await?;
+        let rows =
+            self.query_prepared(PreparedQuery { name: "access", sql }, params![hash]).await?;
         let row = rows.first().ok_or_else(|| StoreError::Failed("no row".to_owned()))?;
         let rate = row.get::<_, Option<i32>>("rate").map(i32::cast_unsigned);
         Ok(match (row.get("is_valid"), row.get("tenant"), row.get("is_closed")) {
-            (true, Some(tenant), _) => (Access::Tenant(tenant), rate),
-            (true, None, _) => (Access::Operator, None),
-            (false, _, true) => (Access::Denied, None),
-            (false, _, false) => (Access::Open, rate),
+            (true, Some(tenant), _) => (TokenAccess::Tenant(tenant), rate),
+            (true, None, _) => (TokenAccess::Operator, None),
+            (false, _, true) => (TokenAccess::Denied, None),
+            (false, _, false) => (TokenAccess::Open, rate),
         })
     }
 
     pub(crate) async fn file_ceiling_mb(&self, tenant: &str) -> StoreResult<Option<u64>> {
         let sql = "select max_file_mb::bigint from wisk.tenants where name = $1";
-        Ok(self.one(sql, params![tenant]).await?.get::<_, Option<i64>>(0).map(i64::cast_unsigned))
+        Ok(self
+            .query_one(sql, params![tenant])
+            .await?
+            .get::<_, Option<i64>>(0)
+            .map(i64::cast_unsigned))
     }
 
     pub async fn has_tokens(&self) -> StoreResult<bool> {
-        Ok(self.optional("select from wisk.tokens limit 1", &[]).await?.is_some())
+        Ok(self.query_opt("select from wisk.tokens limit 1", &[]).await?.is_some())
     }
 
     pub(crate) async fn has_tenant(&self, name: &str) -> StoreResult<bool> {
         Ok(self
-            .optional("select from wisk.tenants where name = $1", params![name])
+            .query_opt("select from wisk.tenants where name = $1", params![name])
             .await?
             .is_some())
     }
 
-    /// Accepts one that exists but has no live token, such as `default` at first.
+    /// Also accepts a tenant that exists but has no live token, such as `default` on a new cluster.
     pub async fn create_tenant(&self, name: &str) -> StoreResult<()> {
         let sql = "select $1 ~ '^[a-z0-9][a-z0-9_-]{0,62}$',
             exists (select from wisk.tokens where tenant = $1 and revoked_at is null)";
-        let checks = self.one(sql, params![name]).await?;
+        let checks = self.query_one(sql, params![name]).await?;
         if !checks.get::<_, bool>(0) {
             let rule = "a tenant's name has up to 63 lower-case letters, digits, `-` and `_`, \
                         and starts with a letter or a digit";
-            return Err(StoreError::refused(422, "invalid_request", rule));
+            return Err(StoreError::refused(422, ErrorCode::InvalidRequest, rule));
         }
         if checks.get(1) {
             let message = format!(
                 "tenant `{name}` exists; `wisk tenant token {name}` gives it another token"
             );
-            return Err(StoreError::refused(409, "tenant_exists", message));
+            return Err(StoreError::refused(409, ErrorCode::TenantExists, message));
         }
         let sql = "insert into wisk.tenants (name) values ($1) on conflict do nothing";
-        self.rows(sql, params![name]).await.map(drop)
+        self.query(sql, params![name]).await.map(drop)
     }
 
     pub async fn set_ceilings(&self, name: &str, ceilings: Ceilings) -> StoreResult<()> {
@@ -137,38 +148,38 @@ impl Store {
             "update wisk.tenants t set ({columns}) = (select {columns} from jsonb_populate_record(t, $2::jsonb))
             where name = $1 returning name"
         );
-        let with = params![name, storable_json(&ceilings)];
-        self.optional(sql, with).await?.map(drop).ok_or_else(|| no_tenant(name))
+        let params = params![name, json_without_nul(&ceilings)];
+        self.query_opt(sql, params).await?.map(drop).ok_or_else(|| tenant_not_found(name))
     }
 
     pub async fn tenants(&self) -> StoreResult<Vec<Tenant>> {
         let sql = "select to_json(t) as document from (
             select *, (select count(*) from wisk.tokens where tenant = name and revoked_at is null) as tokens
             from wisk.tenants) t order by name";
-        documents(self.rows(sql, &[]).await?)
+        json_documents(self.query(sql, &[]).await?)
     }
 
-    /// Only its hash is kept. It has 256 random bits, so a fast hash is enough.
+    /// Only the token's hash is stored. A token has 256 random bits, so a fast hash is enough.
     pub async fn issue_token(&self, holder: Holder<'_>) -> StoreResult<String> {
-        self.require(holder).await?;
+        self.require_holder_exists(holder).await?;
         let token = format!("wisk_{}", hex::encode(rand::random::<[u8; 32]>()));
         let sql = "insert into wisk.tokens (sha256, tenant) values ($1, $2)";
-        self.rows(sql, params![&Sha256::digest(&token)[..], holder.tenant()]).await?;
+        self.query(sql, params![&Sha256::digest(&token)[..], holder.tenant()]).await?;
         Ok(token)
     }
 
     /// Returns how many it revoked.
     pub async fn revoke_tokens(&self, holder: Holder<'_>, keep_newest: bool) -> StoreResult<usize> {
-        self.require(holder).await?;
+        self.require_holder_exists(holder).await?;
         let sql = "update wisk.tokens set revoked_at = now() where id in (
             select id from wisk.tokens where tenant is not distinct from $1 and revoked_at is null
             order by id desc offset $2) returning id";
-        Ok(self.rows(sql, params![holder.tenant(), i64::from(keep_newest)]).await?.len())
+        Ok(self.query(sql, params![holder.tenant(), i64::from(keep_newest)]).await?.len())
     }
 
-    async fn require(&self, holder: Holder<'_>) -> StoreResult<()> {
+    async fn require_holder_exists(&self, holder: Holder<'_>) -> StoreResult<()> {
         match holder {
-            Holder::Tenant(name) if !self.has_tenant(name).await? => Err(no_tenant(name)),
+            Holder::Tenant(name) if !self.has_tenant(name).await? => Err(tenant_not_found(name)),
             _ => Ok(()),
         }
     }

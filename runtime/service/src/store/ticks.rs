@@ -3,13 +3,14 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::schedules::no_schedule;
-use super::sql::{documents, params, storable, storable_json};
-use super::{Store, StoreResult};
+use super::error::StoreResult;
+use super::pool::Store;
+use super::schedules::schedule_not_found;
+use super::sql::{json_documents, json_without_nul, params, replace_nul};
 use crate::wire::{CatchUp, TickJob};
 
-/// A row `s` as a [`ScheduleState`].
-const STATE: &str = "json_build_object(
+/// Turns a row `s` of `wisk.schedules` into a [`ScheduleState`].
+const SCHEDULE_STATE_JSON: &str = "json_build_object(
     'tenant', s.tenant, 'name', s.name, 'cron', cron, 'time_zone', time_zone, 'catch_up', catch_up,
     'args', job -> 'args', 'updated_at', updated_at, 'ticked_through', ticked_through, 'now', now())";
 
@@ -25,7 +26,7 @@ pub(crate) struct ScheduleState {
     pub args: Vec<String>,
     pub updated_at: DateTime<Utc>,
     pub ticked_through: DateTime<Utc>,
-    /// Postgres's, so that a worker's wrong clock brings no tick forward.
+    /// The time by Postgres' clock, so that a worker's wrong clock brings no tick forward.
     pub now: DateTime<Utc>,
 }
 
@@ -35,7 +36,7 @@ pub(crate) struct Tick {
     pub args: Vec<String>,
 }
 
-/// A call of `wisk.backfill`.
+/// A backfill that a user asked for in SQL, with `wisk.backfill`, and that no worker has finished.
 #[derive(Deserialize)]
 pub(crate) struct PendingBackfill {
     pub id: i64,
@@ -44,22 +45,22 @@ pub(crate) struct PendingBackfill {
     pub rerun: bool,
 }
 
-/// What tells a backfill from a repeat of itself.
+/// Identifies a backfill, so that repeating it submits no job twice.
 pub(crate) struct BackfillOrigin {
-    /// With one, each tick gets one more job.
+    /// Set for a rerun. Each tick then gets one more job for each distinct key.
     pub rerun_key: Option<String>,
     /// The id of a [`PendingBackfill`]. Once that is finished, nothing more is submitted for it.
     pub pending: Option<i64>,
 }
 
 impl Store {
-    /// Those that have been due longest.
+    /// Returns the 100 schedules that have been due longest.
     pub(crate) async fn due_schedules(&self) -> StoreResult<Vec<ScheduleState>> {
         let sql = format!(
-            "select {STATE} as document from wisk.schedules s
+            "select {SCHEDULE_STATE_JSON} as document from wisk.schedules s
             where not paused and check_at <= now() order by check_at limit 100"
         );
-        documents(self.rows(&sql, &[]).await?)
+        json_documents(self.query(&sql, &[]).await?)
     }
 
     pub(crate) async fn schedule_state(
@@ -68,10 +69,10 @@ impl Store {
         name: &str,
     ) -> StoreResult<ScheduleState> {
         let sql = format!(
-            "select {STATE} as document from wisk.schedules s where tenant = $1 and name = $2"
+            "select {SCHEDULE_STATE_JSON} as document from wisk.schedules s where tenant = $1 and name = $2"
         );
-        let rows = self.rows(&sql, params![tenant, name]).await?;
-        documents(rows)?.pop().ok_or_else(|| no_schedule(name))
+        let rows = self.query(&sql, params![tenant, name]).await?;
+        json_documents(rows)?.pop().ok_or_else(|| schedule_not_found(name))
     }
 
     pub(crate) async fn advance_schedule(
@@ -82,18 +83,18 @@ impl Store {
     ) -> StoreResult<()> {
         let sql = "select wisk.advance_schedule($1::jsonb, $2::jsonb, $3::timestamptz, null)";
         let next = next.map(|next| next.to_rfc3339());
-        let with = params![storable_json(schedule), storable_json(&ticks), next];
-        self.rows(sql, with).await.map(drop)
+        let params = params![json_without_nul(schedule), json_without_nul(&ticks), next];
+        self.query(sql, params).await.map(drop)
     }
 
-    /// Leaves its ticks due, to be tried again shortly.
+    /// Records the error. The schedule's ticks stay due, and are tried again shortly.
     pub(crate) async fn postpone_schedule(
         &self,
         schedule: &ScheduleState,
         error: &str,
     ) -> StoreResult<()> {
         let sql = "select wisk.advance_schedule($1::jsonb, null, null, $2)";
-        self.rows(sql, params![storable_json(schedule), storable(error)]).await.map(drop)
+        self.query(sql, params![json_without_nul(schedule), replace_nul(error)]).await.map(drop)
     }
 
     pub(crate) async fn add_backfill_jobs(
@@ -103,8 +104,9 @@ impl Store {
         BackfillOrigin { rerun_key, pending }: &BackfillOrigin,
     ) -> StoreResult<Vec<TickJob>> {
         let sql = "select * from wisk.add_backfill_jobs($1::jsonb, $2::jsonb, $3, $4)";
-        let with = params![storable_json(schedule), storable_json(&ticks), rerun_key, pending];
-        let rows = self.rows(sql, with).await?;
+        let params =
+            params![json_without_nul(schedule), json_without_nul(&ticks), rerun_key, pending];
+        let rows = self.query(sql, params).await?;
         let jobs = ticks.iter().zip(rows).map(|(tick, row)| TickJob {
             scheduled_for: tick.at,
             job_id: row.get("job_id"),
@@ -116,23 +118,23 @@ impl Store {
     pub(crate) async fn oldest_pending_backfill(&self) -> StoreResult<Option<PendingBackfill>> {
         let sql = format!(
             "select json_build_object(
-                'id', id, 'schedule', {STATE}, 'range', array[first_at, last_at], 'rerun', rerun) as document
+                'id', id, 'schedule', {SCHEDULE_STATE_JSON}, 'range', array[first_at, last_at], 'rerun', rerun) as document
             from wisk.backfills b join wisk.schedules s on (s.tenant, s.name) = (b.tenant, b.schedule)
             order by id limit 1"
         );
-        Ok(documents(self.rows(&sql, &[]).await?)?.pop())
+        Ok(json_documents(self.query(&sql, &[]).await?)?.pop())
     }
 
-    /// Its schedule shows the error, if there is one.
+    /// If the backfill failed, its schedule shows the error.
     pub(crate) async fn finish_backfill(&self, id: i64, error: Option<String>) -> StoreResult<()> {
         let sql = "with finished as (delete from wisk.backfills where id = $1 returning *)
             update wisk.schedules s set error = 'a backfill stopped: ' || $2 from finished b
             where (s.tenant, s.name) = (b.tenant, b.schedule) and $2 is not null";
-        self.rows(sql, params![id, error.as_deref().map(storable)]).await.map(drop)
+        self.query(sql, params![id, error.as_deref().map(replace_nul)]).await.map(drop)
     }
 
-    /// Says whether it released any.
+    /// Returns whether it released any job.
     pub(crate) async fn release_held_jobs(&self) -> StoreResult<bool> {
-        Ok(self.one("select wisk.release_held_jobs()", &[]).await?.get(0))
+        Ok(self.query_one("select wisk.release_held_jobs()", &[]).await?.get(0))
     }
 }

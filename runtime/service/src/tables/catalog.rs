@@ -8,7 +8,7 @@ use wisk_engine::FaultCode;
 use super::error::{Result, invalid_option};
 use super::session::Session;
 
-/// A name as SQL takes it, whatever its characters.
+/// Quotes an identifier, whatever its characters.
 pub(super) fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
@@ -16,10 +16,13 @@ pub(super) fn quote(name: &str) -> String {
 /// The table or view that `name` names, with its schema and in quotes.
 pub(super) fn find_table(session: &Session, name: &str) -> Result<String> {
     // Two names of 63 bytes, even if all of those are quotes that are doubled.
-    const LONGEST: usize = 2 * (2 * 63 + 2) + 1;
-    let readings =
-        if name.len() > LONGEST || name.contains('\0') { vec![] } else { readings(name) };
-    let (schemas, tables): (Vec<_>, Vec<_>) = readings.into_iter().unzip();
+    const MAX_NAME_BYTES: usize = 2 * (2 * 63 + 2) + 1;
+    let interpretations = if name.len() > MAX_NAME_BYTES || name.contains('\0') {
+        vec![]
+    } else {
+        interpretations(name)
+    };
+    let (schemas, tables): (Vec<_>, Vec<_>) = interpretations.into_iter().unzip();
     let sql = "select distinct n.nspname::text, c.relname::text
         from unnest($1::text[], $2::text[]) as wanted (schema, name)
         join pg_class c on c.relname = wanted.name and c.relkind in ('r', 'p', 'v', 'm', 'f')
@@ -42,7 +45,7 @@ pub(super) fn find_table(session: &Session, name: &str) -> Result<String> {
 }
 
 /// Each schema and table that the text could mean, since a name may have dots and quotes.
-fn readings(name: &str) -> Vec<(Option<String>, String)> {
+fn interpretations(name: &str) -> Vec<(Option<String>, String)> {
     let unquoted = |part: &str| {
         let inner = part.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
         inner.map_or_else(|| part.to_owned(), |inner| inner.replace("\"\"", "\""))
@@ -53,16 +56,17 @@ fn readings(name: &str) -> Vec<(Option<String>, String)> {
     qualified.chain([(None, unquoted(name))]).collect()
 }
 
-pub(super) struct Column {
+pub(super) struct TableColumn {
     pub description: SqlColumn,
     /// Its type as SQL names it, with no length or precision.
     pub type_name: String,
-    /// `text` or `text[]`, if its values cross as that and not in their own binary form.
+    /// `text` or `text[]`, if the column's values are cast to that type to reach the sandbox.
+    /// `None` if they keep their own binary form.
     pub text_type: Option<&'static str>,
 }
 
-impl Column {
-    pub fn of(column: &tokio_postgres::Column) -> Self {
+impl TableColumn {
+    pub fn from_postgres(column: &tokio_postgres::Column) -> Self {
         let element = match column.type_().kind() {
             Kind::Array(element)
                 if ![Type::INT2_VECTOR, Type::OID_VECTOR].contains(column.type_()) =>

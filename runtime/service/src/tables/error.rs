@@ -7,7 +7,7 @@ use wisk_engine::FaultCode;
 
 pub(super) type Result<T, E = Fault> = std::result::Result<T, E>;
 
-/// Only what another try could mend is `io`.
+/// Only a failure that another try could mend gets the code `Io`, for which a task is retried.
 pub(super) fn fault(connection: &str, error: &tokio_postgres::Error) -> Fault {
     let Some(answer) = error.as_db_error() else {
         let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();

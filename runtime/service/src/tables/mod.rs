@@ -14,7 +14,7 @@ use wisk_abi::Fault;
 use wisk_abi::data::table::{PartitionRead, ReadPlan, SqlColumn, TableRead, TableSave};
 use wisk_data::{Connection, Database, Meter, Source, Transaction};
 
-use self::session::{Server, Session};
+use self::session::{DatabaseServer, Session};
 use crate::store::ConnectionSettings;
 
 /// Reads the value of a `--connection`. Nothing connects until a job uses it.
@@ -22,13 +22,17 @@ pub fn parse_connection(setting: &str) -> Result<Connection, Fault> {
     Connection::parse(setting, |name, url| {
         let (config, tls) =
             ConnectionSettings::resolve(url).map_err(|error| format!("{error:#}"))?;
-        Ok(Arc::new(Postgres(Arc::new(Server { name: name.to_owned(), config, tls }))))
+        Ok(Arc::new(PostgresDatabase(Arc::new(DatabaseServer {
+            name: name.to_owned(),
+            config,
+            tls,
+        }))))
     })
 }
 
-struct Postgres(Arc<Server>);
+struct PostgresDatabase(Arc<DatabaseServer>);
 
-impl Database for Postgres {
+impl Database for PostgresDatabase {
     fn open_read(
         &self,
         read: &TableRead,

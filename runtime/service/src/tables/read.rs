@@ -7,26 +7,27 @@ use wisk_abi::data::find_column;
 use wisk_abi::data::table::{PartitionRead, ReadPlan, RowSource, SqlColumn, SqlType, TableRead};
 use wisk_engine::FaultCode;
 
-use super::catalog::{Column, find_table};
+use super::catalog::{TableColumn, find_table};
 use super::error::{Result, invalid_option};
 use super::rows::RowStream;
 use super::session::Session;
 
-/// Each is a session of the database, at some time.
+/// Each partition opens a session of the database.
 const MAX_PARTITIONS: u32 = 10_000;
 
-/// A partition that is computed again must have its rows in the same order. And whoever waits to
-/// alter the table waits for the driver's session, so a task that waited behind it would never end.
+/// The first two settings give a partition the same order of rows when it is computed again. The
+/// timeout breaks a deadlock: an `alter table` waits for the driver's session, and a task would
+/// wait behind that `alter table` for ever.
 const TASK_SETTINGS: &str = "set synchronize_seqscans = off; \
     set max_parallel_workers_per_gather = 0; set lock_timeout = '5s'";
 
 /// What rows are selected from. Its columns are `c0`, `c1`…, since a query's names may repeat.
 struct Relation<'a> {
-    /// In quotes, unless this is a query.
+    /// The table's quoted name, or `None` for a query.
     table: Option<String>,
     from: String,
     parameters: Vec<TextParameter<'a>>,
-    columns: Vec<Column>,
+    columns: Vec<TableColumn>,
 }
 
 impl<'a> Relation<'a> {
@@ -44,14 +45,15 @@ impl<'a> Relation<'a> {
                 (None, sql.to_owned(), &parameters[..])
             }
         };
-        // By itself first. A text that is one whole statement cannot close the brackets around it.
+        // The query is first prepared alone. If it is one whole statement, it cannot close the
+        // brackets that are put around it.
         let statement = session.wait(session.client.prepare(&sql))?;
         let (wanted, given) = (statement.params().len(), parameters.len());
         if wanted != given {
             let message = format!("the query has {wanted} parameters, and `bind` gave {given}");
             return Err(invalid_option(message));
         }
-        let columns: Vec<_> = statement.columns().iter().map(Column::of).collect();
+        let columns: Vec<_> = statement.columns().iter().map(TableColumn::from_postgres).collect();
         if columns.is_empty() {
             return Err(invalid_option("there are no columns to read"));
         }
@@ -89,7 +91,8 @@ impl<'a> Relation<'a> {
     }
 }
 
-/// A column whose values have places on the line of integers. A time's is its seconds since 1970.
+/// The column of `split_by`, whose values are mapped to integers. A time maps to its seconds since
+/// 1970.
 struct SplitKey {
     column: String,
     time_type: Option<&'static str>,
@@ -108,10 +111,10 @@ impl SplitKey {
         }
     }
 
-    fn value_at(&self, place: i64) -> String {
+    fn value_at(&self, position: i64) -> String {
         match self.time_type {
-            None => format!("'{place}'::int8"),
-            Some(time) => format!("{time} 'epoch' + {place} * interval '1 second'"),
+            None => format!("'{position}'::int8"),
+            Some(time) => format!("{time} 'epoch' + {position} * interval '1 second'"),
         }
     }
 }
@@ -150,7 +153,8 @@ pub(super) fn plan(session: &Session, read: &TableRead) -> Result<ReadPlan> {
     })
 }
 
-/// Of the table or its largest partition. `None` if its rows cannot be selected by their pages.
+/// The pages of the table, or of its largest partition. `None` if its rows cannot be selected by
+/// their pages.
 fn page_count(session: &Session, table: &str) -> Result<Option<i64>> {
     let sql = "with recursive tree (id) as (
             select $1::text::regclass::oid
@@ -186,9 +190,9 @@ pub(super) fn partition(session: Session, partition: &PartitionRead) -> Result<R
 
     let key = partition.read.split_by.as_deref().map(|it| relation.split_key(it)).transpose()?;
     let column = key.as_ref().map_or("ctid", |key| &key.column);
-    let value_at = |place| match &key {
-        Some(key) => key.value_at(place),
-        None => format!("'({place},0)'::tid"),
+    let value_at = |position| match &key {
+        Some(key) => key.value_at(position),
+        None => format!("'({position},0)'::tid"),
     };
     let condition = match (partition.start.map(value_at), partition.end.map(value_at)) {
         (None, None) => "true".to_owned(),
@@ -201,7 +205,8 @@ pub(super) fn partition(session: Session, partition: &PartitionRead) -> Result<R
     RowStream::start(session, &query, &relation.parameters())
 }
 
-/// The snapshot is its id, and what it contains, since after a restart the id may be another's.
+/// `snapshot` has the snapshot's id and its contents. The contents are compared, since after a
+/// restart another snapshot may have the same id.
 fn import_snapshot(session: &Session, snapshot: &str) -> Result<()> {
     let lost = || {
         let message = format!(

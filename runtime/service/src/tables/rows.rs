@@ -20,7 +20,7 @@ const FRAME_BYTES: usize = 128 << 10;
 const MAX_ROW_BYTES: usize = 256 << 20;
 
 pub(super) struct RowStream {
-    /// Gone after the last row.
+    /// `None` after the last row.
     rows: Option<BoxStream<'static, Result<Bytes, Error>>>,
     frame: Vec<u8>,
     memory: Reservation,
@@ -57,7 +57,7 @@ impl RowStream {
                     return Err(Fault::new(FaultCode::RecordLimit, message));
                 }
                 if row.len() > FRAME_BYTES {
-                    // The client library holds it too.
+                    // The client library holds a second copy of the row.
                     memory.resize(2 * (frame.len() + row.len()) as u64)?;
                 }
                 frame.extend_from_slice(&row);
@@ -75,8 +75,8 @@ impl Source for RowStream {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         self.fill()?;
         let length = self.frame.len();
-        if let Some(room) = buffer.get_mut(..length) {
-            room.copy_from_slice(&self.frame);
+        if let Some(destination) = buffer.get_mut(..length) {
+            destination.copy_from_slice(&self.frame);
             self.frame.clear();
             self.frame.shrink_to(2 * FRAME_BYTES);
             self.memory.resize(2 * FRAME_BYTES as u64)?;

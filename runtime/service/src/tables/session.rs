@@ -16,19 +16,20 @@ use wisk_engine::FaultCode;
 use super::error::{Result, fault};
 
 /// How often a wait looks at whether the sandbox must stop.
-pub(super) const POLL: Duration = Duration::from_millis(20);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a server may be away or full, as during a restart, before that is an error.
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
-const CONNECT_PAUSE: Duration = Duration::from_millis(250);
-/// For saying goodbye, or cancelling a statement.
-const LAST_MESSAGE: Duration = Duration::from_millis(200);
+const CONNECT_RETRY_PERIOD: Duration = Duration::from_secs(10);
+const CONNECT_RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// The limit on closing a connection, or cancelling a statement.
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// A session waits for tasks, and a value that crosses as text must be read back the same.
+/// The driver's session is idle in a transaction while its tasks run, so it must not time out. The
+/// formats make a value that is read as text convert back exactly.
 const SETTINGS: &str = "set idle_in_transaction_session_timeout = 0; \
     set extra_float_digits = 3; set datestyle = 'ISO'";
 
-pub(super) struct Server {
-    /// The connection's.
+pub(super) struct DatabaseServer {
+    /// The name that the operator gave the connection.
     pub name: String,
     pub config: Config,
     pub tls: MakeRustlsConnect,
@@ -38,12 +39,14 @@ pub(super) struct Server {
 pub(super) struct Session {
     pub client: Client,
     pub meter: Arc<dyn Meter>,
-    server: Arc<Server>,
-    // After the client, whose end lets the connection say goodbye.
+    server: Arc<DatabaseServer>,
+    // Declared after `client`, so that it is dropped later and can then close the connection
+    // cleanly.
     runtime: SessionRuntime,
 }
 
-/// It has no thread, so the socket is read only while the sandbox waits for it.
+/// A Tokio runtime with no thread of its own, so the socket is read only while the sandbox waits
+/// for it.
 struct SessionRuntime {
     runtime: Option<Runtime>,
     connection: Option<tokio::task::JoinHandle<Result<(), Error>>>,
@@ -59,7 +62,7 @@ impl SessionRuntime {
             let mut work = pin!(work);
             loop {
                 meter.check()?;
-                if let Ok(outcome) = timeout(POLL, &mut work).await {
+                if let Ok(outcome) = timeout(POLL_INTERVAL, &mut work).await {
                     return Ok(outcome);
                 }
             }
@@ -69,11 +72,11 @@ impl SessionRuntime {
 
 impl Drop for SessionRuntime {
     fn drop(&mut self) {
-        // Inside another runtime it may not block, and only closes the socket.
+        // Blocking is not allowed inside another runtime, so there the socket is simply closed.
         if let Some(connection) = self.connection.take()
             && tokio::runtime::Handle::try_current().is_err()
         {
-            let _ = self.block_on(async { timeout(LAST_MESSAGE, connection).await });
+            let _ = self.block_on(async { timeout(CLOSE_TIMEOUT, connection).await });
         }
         // The look-up of a host's name may still be running.
         self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
@@ -81,21 +84,22 @@ impl Drop for SessionRuntime {
 }
 
 impl Session {
-    pub fn open(server: &Arc<Server>, meter: &Arc<dyn Meter>) -> Result<Self> {
+    pub fn open(server: &Arc<DatabaseServer>, meter: &Arc<dyn Meter>) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| {
             Fault::new(FaultCode::Io, format!("cannot open a session: {error}"))
         })?;
         let mut runtime = SessionRuntime { runtime: Some(runtime), connection: None };
         let (client, connection) = runtime.wait(&**meter, async {
-            let (Server { config, tls, .. }, start) = (&**server, Instant::now());
+            let (DatabaseServer { config, tls, .. }, start) = (&**server, Instant::now());
             loop {
                 match config.connect(tls.clone()).await.map_err(|it| fault(&server.name, &it)) {
                     Ok((client, connection)) => return Ok((client, tokio::spawn(connection))),
                     Err(fault)
-                        if fault.code == FaultCode::Io && start.elapsed() < CONNECT_PATIENCE =>
+                        if fault.code == FaultCode::Io
+                            && start.elapsed() < CONNECT_RETRY_PERIOD =>
                     {
-                        tokio::time::sleep(CONNECT_PAUSE).await;
+                        tokio::time::sleep(CONNECT_RETRY_INTERVAL).await;
                     }
                     Err(fault) => return Err(fault),
                 }
@@ -115,14 +119,14 @@ impl Session {
         self.try_wait(work)?.map_err(|error| self.fault(&error))
     }
 
-    /// The outer error is the sandbox's reason to stop.
+    /// Fails only if the sandbox must stop. Any error of `work` is inside the `T`.
     pub fn try_wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         self.runtime.wait(&*self.meter, work).inspect_err(|_| {
             // Postgres would notice the closed socket only once the statement had ended.
             let (token, tls) = (self.client.cancel_token(), self.server.tls.clone());
             let _ = self
                 .runtime
-                .block_on(async { timeout(LAST_MESSAGE, token.cancel_query(tls)).await });
+                .block_on(async { timeout(CLOSE_TIMEOUT, token.cancel_query(tls)).await });
         })
     }
 
@@ -130,7 +134,7 @@ impl Session {
         fault(&self.server.name, error)
     }
 
-    /// Any number of statements, so none of them may hold a job's SQL.
+    /// Runs any number of statements, so the text must never include a job's own SQL.
     pub fn execute(&self, statements: &str) -> Result<()> {
         self.wait(self.client.batch_execute(statements))
     }

@@ -13,11 +13,11 @@ use wisk_data::{Meter, Transaction};
 use wisk_engine::FaultCode;
 
 use super::error::Result;
-use super::session::{POLL, Server, Session};
+use super::session::{DatabaseServer, POLL_INTERVAL, Session};
 use super::write;
 
-/// How long a session that was told to end may take over it.
-const END_PATIENCE: Duration = Duration::from_secs(30);
+/// How long a session may take to end after it was terminated.
+const TERMINATE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A save that is reported must outlast a crash, even where the server's default is otherwise.
 const BEGIN: &str = "begin isolation level read committed;
@@ -30,7 +30,7 @@ pub(super) struct SaveTransaction {
 }
 
 impl SaveTransaction {
-    pub fn begin(server: &Arc<Server>, meter: &Arc<dyn Meter>) -> Result<Self> {
+    pub fn begin(server: &Arc<DatabaseServer>, meter: &Arc<dyn Meter>) -> Result<Self> {
         let session = Session::open(server, meter)?;
         session.execute(BEGIN)?;
         let id = session.row("select pg_current_xact_id()::text", &[])?.get(0);
@@ -61,7 +61,7 @@ impl Transaction for SaveTransaction {
 
 pub(super) fn settle(session: &Session, id: &str) -> Result<bool> {
     let (name, start) = (session.connection_name(), Instant::now());
-    while start.elapsed() < END_PATIENCE {
+    while start.elapsed() < TERMINATE_TIMEOUT {
         let ask = "select pg_xact_status($1::text::xid8)";
         let row = match session.try_wait(session.client.query_one(ask, &[&id]))? {
             Ok(row) => row,
@@ -78,7 +78,7 @@ pub(super) fn settle(session: &Session, id: &str) -> Result<bool> {
                 let end = "select pg_terminate_backend(pid) from pg_stat_activity
                     where backend_xid = $1::text::xid8::xid";
                 session.rows(end, &[&id])?;
-                std::thread::sleep(POLL);
+                std::thread::sleep(POLL_INTERVAL);
             }
             None => {
                 let message =

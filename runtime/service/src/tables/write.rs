@@ -8,7 +8,7 @@ use wisk_abi::Fault;
 use wisk_abi::data::table::{SqlColumn, TableMode, TableSave};
 use wisk_engine::FaultCode;
 
-use super::catalog::{Column, find_table, quote};
+use super::catalog::{TableColumn, find_table, quote};
 use super::error::{Result, invalid_option};
 use super::rows::{COPY_HEADER, COPY_TRAILER};
 use super::session::Session;
@@ -19,14 +19,14 @@ const CHUNK_BYTES: u64 = 256 << 10;
 const TEMPORARY_TABLE: &str = "pg_temp.wisk_saved_rows";
 
 struct TargetTable {
-    /// In quotes.
+    /// The table's quoted name.
     name: String,
-    columns: Vec<Column>,
-    takes_copy: bool,
+    columns: Vec<TableColumn>,
+    accepts_copy: bool,
 }
 
 impl TargetTable {
-    /// Inside a transaction, nobody can alter the table afterwards.
+    /// In a transaction this locks the table, so nobody can alter it afterwards.
     fn describe(session: &Session, name: String, mode: &TableMode) -> Result<Self> {
         let statement = session.wait(session.client.prepare(&format!("select * from {name}")))?;
         let sql = "select relkind in ('r', 'p') and not relrowsecurity and not relhasrules,
@@ -42,20 +42,22 @@ impl TargetTable {
             )));
         }
         let generated: Vec<String> = row.get(1);
-        let mut columns: Vec<_> = statement.columns().iter().map(Column::of).collect();
-        for Column { description, .. } in &mut columns {
+        let mut columns: Vec<_> =
+            statement.columns().iter().map(TableColumn::from_postgres).collect();
+        for TableColumn { description, .. } in &mut columns {
             description.is_generated = generated.contains(&description.name);
         }
-        Ok(Self { name, columns, takes_copy: row.get(0) })
+        Ok(Self { name, columns, accepts_copy: row.get(0) })
     }
 
-    /// A `select` that gives its values in this order is to follow.
-    fn insert_into(&self, columns: &[&Column]) -> String {
+    /// The start of an `insert`. The caller adds a `select` with its values in the order of
+    /// `columns`.
+    fn insert_into(&self, columns: &[&TableColumn]) -> String {
         format!("insert into {} ({}) overriding system value", self.name, names(columns))
     }
 }
 
-fn names(columns: &[&Column]) -> String {
+fn names(columns: &[&TableColumn]) -> String {
     join(columns.iter().map(|column| quote(&column.description.name)))
 }
 
@@ -63,7 +65,7 @@ fn join(parts: impl Iterator<Item = String>) -> String {
     parts.collect::<Vec<_>>().join(", ")
 }
 
-fn on_conflict(mode: &TableMode, columns: &[&Column]) -> Result<String> {
+fn on_conflict(mode: &TableMode, columns: &[&TableColumn]) -> Result<String> {
     let TableMode::Upsert { keys } = mode else { return Ok(String::new()) };
     let names: Vec<_> = columns.iter().map(|column| &column.description.name).collect();
     if keys.is_empty() || !keys.iter().all(|key| names.contains(&key)) {
@@ -126,10 +128,10 @@ pub(super) fn load(
 
     let on_conflict = on_conflict(&save.mode, &columns)?;
     let is_all_binary = columns.iter().all(|column| column.text_type.is_none());
-    if table.takes_copy && is_all_binary && on_conflict.is_empty() {
+    if table.accepts_copy && is_all_binary && on_conflict.is_empty() {
         return copy_in(session, &format!("{} ({})", table.name, names(&columns)), rows);
     }
-    let each = |form: &dyn Fn(String, &Column) -> String| {
+    let each = |form: &dyn Fn(String, &TableColumn) -> String| {
         join(columns.iter().map(|column| form(quote(&column.description.name), column)))
     };
     let definitions = each(&|name, it| format!("{name} {}", it.text_type.unwrap_or(&it.type_name)));

@@ -27,10 +27,10 @@ impl Pem {
         }
     }
 
-    /// At least one.
+    /// Fails unless there is at least one certificate.
     pub fn certificates(&self) -> anyhow::Result<Vec<CertificateDer<'static>>> {
         let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&self.text).collect();
-        // The library's errors quote lines of the text.
+        // The library's error is dropped, since it quotes lines of the text.
         let found = found.unwrap_or_default();
         ensure!(!found.is_empty(), "{self} holds no PEM certificate, or a damaged one");
         Ok(found)

@@ -11,13 +11,14 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use super::Pem;
+use super::pem::Pem;
+use super::provider::provider;
 use super::simple_certificate::{SimpleCertificate, public_key};
 
 #[derive(Debug)]
 pub(crate) struct Authorities {
     roots: RootCertStore,
-    /// Those that the user named. Only they can vouch for a [`SimpleCertificate`].
+    /// The certificates that the user named. Only they can vouch for a [`SimpleCertificate`].
     listed: Vec<CertificateDer<'static>>,
 }
 
@@ -39,14 +40,14 @@ impl Authorities {
 #[derive(Debug)]
 pub(crate) enum RequiredName {
     Any,
-    /// The one that the client connects to.
+    /// The name of the host that the client connects to.
     Host,
     Exactly(ServerName<'static>),
 }
 
 #[derive(Debug)]
 pub(crate) struct Verifier {
-    /// Without them any certificate will do.
+    /// With `None`, any certificate is accepted.
     authorities: Option<Authorities>,
     name: RequiredName,
     algorithms: WebPkiSupportedAlgorithms,
@@ -59,7 +60,7 @@ impl Verifier {
 
     /// For a connection that is encrypted, but may lead to anyone.
     pub fn accept_any() -> Self {
-        let algorithms = super::provider().signature_verification_algorithms;
+        let algorithms = provider().signature_verification_algorithms;
         Self { authorities: None, name: RequiredName::Any, algorithms }
     }
 }

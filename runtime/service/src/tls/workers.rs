@@ -8,7 +8,10 @@ use rustls::pki_types::{ServerName, UnixTime};
 use rustls::{ClientConfig, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
-use super::{Authorities, Pem, RequiredName, Verifier};
+use super::config;
+use super::pem::Pem;
+use super::provider::provider;
+use super::verifier::{Authorities, RequiredName, Verifier};
 
 /// Workers come and go on any host and are reached by address, so their certificates are checked
 /// against one name that all of them have.
@@ -20,8 +23,8 @@ pub struct WorkerTls {
 }
 
 impl WorkerTls {
-    /// The first three are each a path or PEM text. Fails if other workers with the same settings
-    /// would refuse this one.
+    /// `certificate`, `key` and `ca` are each a path or PEM text. Fails if other workers with the
+    /// same settings would refuse this one.
     pub fn load(certificate: &str, key: &str, ca: &str, name: &str) -> anyhow::Result<Self> {
         let certificate = Pem::from_flag("--tls-cert", certificate)?;
         let (key, ca) = (Pem::from_flag("--tls-key", key)?, Pem::from_flag("--tls-ca", ca)?);
@@ -43,13 +46,13 @@ impl WorkerTls {
                 )
             })?;
 
-        let server = ServerConfig::builder_with_provider(Arc::new(super::provider()))
+        let server = ServerConfig::builder_with_provider(Arc::new(provider()))
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_cert_resolver(super::identity(&certificate, &key)?);
+            .with_cert_resolver(config::certificate_resolver(&certificate, &key)?);
         Ok(Self {
             acceptor: Arc::new(server).into(),
-            client: super::client(verifier)?.with_no_client_auth(),
+            client: config::client_config(verifier)?.with_no_client_auth(),
             name: name.to_owned(),
         })
     }

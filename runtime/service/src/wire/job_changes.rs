@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use wisk_engine::Parallelism;
 
-use super::{Job, NewJob, parallelism_schema};
+use super::jobs::{Job, NewJob, parallelism_schema};
 
 /// What a retry does differently. Each field is as in a new job, and one that is absent stays as it was.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

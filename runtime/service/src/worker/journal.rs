@@ -6,14 +6,14 @@ use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, spawn_blocking};
 use wisk_engine::{AttemptId, Fault, FaultCode, JournalStore, JournalWriter};
 
-use crate::SecretKeys;
+use crate::secret_keys::SecretKeys;
 use crate::store::{Store, StoreResult};
 
 pub(super) struct RunJournal {
     store: Store,
     run: AttemptId,
     folder: String,
-    /// Only for a job that has secrets.
+    /// Set only for a job that has secrets, whose journal is encrypted.
     keys: Option<Arc<SecretKeys>>,
     runtime: Handle,
 }
@@ -28,8 +28,9 @@ impl RunJournal {
         Self { store, run, folder, keys, runtime: Handle::current() }
     }
 
-    /// Blocks through an outage, and past a stop too: a job that is handed back stores its last entries.
-    fn ask<T, F>(&self, operation: impl Fn() -> F) -> Result<T, Fault>
+    /// Blocks through a database outage, even if the run is stopped: a job that is handed back must
+    /// store its last entries.
+    fn query_blocking<T, F>(&self, operation: impl Fn() -> F) -> Result<T, Fault>
     where
         F: Future<Output = StoreResult<T>>,
     {
@@ -41,7 +42,7 @@ impl RunJournal {
     where
         F: Future<Output = StoreResult<bool>>,
     {
-        let is_stored = self.ask(operation)?;
+        let is_stored = self.query_blocking(operation)?;
         if is_stored {
             Ok(())
         } else {
@@ -58,12 +59,12 @@ impl JournalStore for RunJournal {
     fn segments(&self) -> Result<u64, Fault> {
         match self.run.attempt {
             1 => Ok(0),
-            _ => self.ask(|| self.store.journal_segments(self.run.job)),
+            _ => self.query_blocking(|| self.store.journal_segments(self.run.job)),
         }
     }
 
     fn read(&self, position: u64) -> Result<Vec<Vec<u8>>, Fault> {
-        let segments = self.ask(|| self.store.read_journal(self.run.job, position))?;
+        let segments = self.query_blocking(|| self.store.read_journal(self.run.job, position))?;
         let Some(keys) = &self.keys else { return Ok(segments) };
         let decrypted = segments.iter().map(|segment| keys.decrypt_segment(self.run.job, segment));
         decrypted
@@ -101,7 +102,8 @@ impl JournalFlusher {
         Self { writer, storing: None }
     }
 
-    /// Says whether there is a batch to store. While one is being stored, the next goes on growing.
+    /// Closes the current batch, and returns whether there is one to store. It does nothing while
+    /// an earlier batch is being stored.
     pub fn seal(&self) -> bool {
         let is_idle = self.storing.as_ref().is_none_or(JoinHandle::is_finished);
         is_idle && self.writer.as_ref().is_some_and(|writer| writer.seal())

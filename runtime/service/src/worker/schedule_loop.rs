@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::check;
+use super::polling::log_unless_transient;
+use crate::repeated_error_log::RepeatedErrorLog;
 use crate::schedules;
 use crate::store::{BackfillOrigin, PendingBackfill, Store, StoreResult};
-use crate::trouble::Trouble;
 
 const IDLE_INTERVAL: Duration = Duration::from_millis(500);
-/// After a turn that found work, since more often follows.
+/// The pause after a round that found work, since more work often follows.
 const BUSY_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) async fn run(store: Store) {
-    let mut errors =
-        ["submitting scheduled jobs", "backfilling", "releasing held jobs"].map(Trouble::new);
+    let mut errors = ["submitting scheduled jobs", "backfilling", "releasing held jobs"]
+        .map(RepeatedErrorLog::new);
     loop {
         let outcomes = [
             advance_due_schedules(&store).await,
@@ -24,7 +24,7 @@ pub(super) async fn run(store: Store) {
         ];
         let mut has_found_work = false;
         for (errors, outcome) in errors.iter_mut().zip(outcomes) {
-            has_found_work |= check(errors, outcome) == Some(true);
+            has_found_work |= log_unless_transient(errors, outcome) == Some(true);
         }
         sleep(if has_found_work { BUSY_INTERVAL } else { IDLE_INTERVAL }).await;
     }

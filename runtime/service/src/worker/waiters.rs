@@ -7,14 +7,15 @@ use tokio::sync::oneshot;
 
 use crate::wire::Job;
 
-/// Resolves when a job has ended or is gone; with the job, if it ended on this worker.
-pub(crate) type Ended = oneshot::Receiver<Option<Job>>;
+/// Resolves when a job has ended or been deleted. It carries the job only if that ended on this
+/// worker.
+pub(crate) type JobEndReceiver = oneshot::Receiver<Option<Job>>;
 
 #[derive(Default)]
-pub(crate) struct Waiters(Mutex<HashMap<i64, Vec<oneshot::Sender<Option<Job>>>>>);
+pub(crate) struct JobWaiters(Mutex<HashMap<i64, Vec<oneshot::Sender<Option<Job>>>>>);
 
-impl Waiters {
-    pub fn subscribe(&self, job: i64) -> Ended {
+impl JobWaiters {
+    pub fn subscribe(&self, job: i64) -> JobEndReceiver {
         let (sender, receiver) = oneshot::channel();
         self.0.lock().entry(job).or_default().push(sender);
         receiver
@@ -28,8 +29,8 @@ impl Waiters {
         }
     }
 
-    /// Those that someone still waits for.
-    pub(super) fn jobs(&self) -> Vec<i64> {
+    /// Returns the jobs that some request still waits for, and forgets the others.
+    pub(super) fn awaited_jobs(&self) -> Vec<i64> {
         let mut jobs = self.0.lock();
         jobs.retain(|_, waiters| {
             waiters.retain(|waiter| !waiter.is_closed());

@@ -4,7 +4,7 @@ use crate::store::{Store, StoreResult};
 use crate::wire::{Job, JobState};
 
 const LAST_LINES: usize = 10;
-/// How far back those are looked for.
+/// How far from the log's end the last lines are looked for.
 const LAST_BYTES: i64 = 16 << 10;
 
 pub(super) async fn text_from(store: &Store, job: &Job, start: i64) -> StoreResult<String> {

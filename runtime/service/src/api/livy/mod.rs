@@ -14,15 +14,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::{IntoParams, ToSchema};
 
-use super::jobs::{JobId, cancel};
-use super::submit::{add, idempotency_key};
-use super::{ApiError, ApiResult, AppState, Caller, body};
+use super::auth::ApiCaller;
+use super::body;
+use super::error::{ApiError, ApiResult};
+use super::jobs::{JobIdPath, cancel_and_wait};
+use super::state::AppState;
+use super::submit::{check_and_submit, idempotency_key};
 use crate::store::{Store, Submission};
 use crate::wire::{ErrorBody, Job, JobState};
 use settings::NewBatch;
 
-const DEFAULT_PAGE: i64 = 100;
-const MOST_BATCHES: i64 = 1000;
+const DEFAULT_PAGE_SIZE: i64 = 100;
+const MAX_PAGE_SIZE: i64 = 1000;
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -119,7 +122,7 @@ pub(super) struct BatchDeleted {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Page {
+pub(super) struct PageQuery {
     /// How many to skip. Without it a list begins at its start, and a log shows its end.
     from: Option<i64>,
     /// 100 by default. A negative one gives a whole log.
@@ -133,7 +136,7 @@ pub(super) struct Page {
     responses((status = CREATED, description = "The batch", body = Batch)))]
 pub(super) async fn create_batch(
     State(state): State<AppState>,
-    caller: Caller,
+    caller: ApiCaller,
     request: Request,
 ) -> ApiResult<Response> {
     let idempotency_key = idempotency_key(request.headers())?;
@@ -144,7 +147,7 @@ pub(super) async fn create_batch(
     let tenant = caller.tenant().to_owned();
     let submission = Submission { tenant, job, idempotency_key, retry_of: None, log };
     let log = submission.log.iter().flat_map(|log| log.lines()).map(str::to_owned).collect();
-    let (job, _) = add(&state, submission).await?;
+    let (job, _) = check_and_submit(&state, submission).await?;
     let location = [(header::LOCATION, format!("/batches/{}", job.id))];
     Ok((StatusCode::CREATED, location, Json(Batch::new(job, log))).into_response())
 }
@@ -152,15 +155,15 @@ pub(super) async fn create_batch(
 /// List batches
 ///
 /// Every job is one, however it was submitted. A page has at most 1,000.
-#[utoipa::path(get, path = "/batches", tag = "livy", params(Page),
+#[utoipa::path(get, path = "/batches", tag = "livy", params(PageQuery),
     responses((status = OK, description = "A page of them", body = Batches)))]
 pub(super) async fn list_batches(
     State(state): State<AppState>,
-    caller: Caller,
-    Query(page): Query<Page>,
+    caller: ApiCaller,
+    Query(page): Query<PageQuery>,
 ) -> ApiResult<Json<Batches>> {
     let from = page.from.unwrap_or(0).max(0);
-    let size = page.size.unwrap_or(DEFAULT_PAGE).clamp(0, MOST_BATCHES);
+    let size = page.size.unwrap_or(DEFAULT_PAGE_SIZE).clamp(0, MAX_PAGE_SIZE);
     let (jobs, total) = state.store.jobs_oldest_first(caller.scope(), from, size).await?;
     let mut sessions = Vec::new();
     for job in jobs {
@@ -170,24 +173,24 @@ pub(super) async fn list_batches(
 }
 
 /// Get a batch
-#[utoipa::path(get, path = "/batches/{id}", tag = "livy", params(JobId),
+#[utoipa::path(get, path = "/batches/{id}", tag = "livy", params(JobIdPath),
     responses((status = OK, description = "The batch", body = Batch)))]
 pub(super) async fn get_batch(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(JobId { id }): Path<JobId>,
+    caller: ApiCaller,
+    Path(JobIdPath { id }): Path<JobIdPath>,
 ) -> ApiResult<Json<Batch>> {
     let job = state.store.job(caller.scope(), id).await?;
     Ok(Json(Batch::read(&state.store, job).await?))
 }
 
 /// Get a batch's state
-#[utoipa::path(get, path = "/batches/{id}/state", tag = "livy", params(JobId),
+#[utoipa::path(get, path = "/batches/{id}/state", tag = "livy", params(JobIdPath),
     responses((status = OK, description = "Its state", body = BatchStatus)))]
 pub(super) async fn get_batch_state(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(JobId { id }): Path<JobId>,
+    caller: ApiCaller,
+    Path(JobIdPath { id }): Path<JobIdPath>,
 ) -> ApiResult<Json<BatchStatus>> {
     let job = state.store.job(caller.scope(), id).await?;
     Ok(Json(BatchStatus { id, state: job.state.into() }))
@@ -196,18 +199,18 @@ pub(super) async fn get_batch_state(
 /// Get lines of a batch's log
 ///
 /// The log of one that failed ends with its error.
-#[utoipa::path(get, path = "/batches/{id}/log", tag = "livy", params(JobId, Page),
+#[utoipa::path(get, path = "/batches/{id}/log", tag = "livy", params(JobIdPath, PageQuery),
     responses((status = OK, description = "The lines", body = BatchLog)))]
 pub(super) async fn get_batch_log(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(JobId { id }): Path<JobId>,
-    Query(page): Query<Page>,
+    caller: ApiCaller,
+    Path(JobIdPath { id }): Path<JobIdPath>,
+    Query(page): Query<PageQuery>,
 ) -> ApiResult<Json<BatchLog>> {
     let job = state.store.job(caller.scope(), id).await?;
     let text = log::text_from(&state.store, &job, 0).await?;
     let total = text.lines().count();
-    let size = usize::try_from(page.size.unwrap_or(DEFAULT_PAGE)).unwrap_or(total);
+    let size = usize::try_from(page.size.unwrap_or(DEFAULT_PAGE_SIZE)).unwrap_or(total);
     let from = page.from.and_then(|from| usize::try_from(from).ok());
     let from = from.unwrap_or(total.saturating_sub(size));
     let log = text.lines().skip(from).take(size).map(str::to_owned).collect();
@@ -217,14 +220,14 @@ pub(super) async fn get_batch_log(
 /// Kill a batch
 ///
 /// Cancels the job and waits for it to stop. Unlike in Livy, its state and log can still be read.
-#[utoipa::path(delete, path = "/batches/{id}", tag = "livy", params(JobId),
+#[utoipa::path(delete, path = "/batches/{id}", tag = "livy", params(JobIdPath),
     responses((status = OK, description = "It has ended, or its cancel is stored", body = BatchDeleted)))]
 pub(super) async fn delete_batch(
     State(state): State<AppState>,
-    caller: Caller,
-    Path(JobId { id }): Path<JobId>,
+    caller: ApiCaller,
+    Path(JobIdPath { id }): Path<JobIdPath>,
 ) -> ApiResult<Json<BatchDeleted>> {
-    cancel(&state, &caller, id).await?;
+    cancel_and_wait(&state, &caller, id).await?;
     Ok(Json(BatchDeleted { msg: "deleted" }))
 }
 

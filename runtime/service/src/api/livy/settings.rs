@@ -9,14 +9,15 @@ use serde_json::Value;
 use utoipa::ToSchema;
 use wisk_engine::Limits;
 
-use crate::api::{ApiError, ApiResult};
+use crate::api::error::{ApiError, ApiResult};
 use crate::wire::NewJob;
 
-/// Each is followed by the name of a variable. A job has one set for its driver and its tasks.
+/// A setting with one of these prefixes sets an environment variable. Unlike in Spark, the driver
+/// and the tasks get the same variables.
 const VARIABLE_PREFIXES: [&str; 3] =
     ["spark.executorEnv.", "spark.yarn.appMasterEnv.", "spark.kubernetes.driverEnv."];
-/// Of the line that lists the ignored settings.
-const LONGEST_LIST: usize = 4000;
+/// Bounds the log line that lists the ignored settings.
+const MAX_IGNORED_LIST_CHARS: usize = 4000;
 
 /// Livy's request. A field that is not listed here is ignored, with a line in the log.
 #[derive(Deserialize, ToSchema)]
@@ -42,7 +43,7 @@ pub(in crate::api) struct NewBatch {
 impl NewBatch {
     /// The job without its module and files, and any lines with which its log should start.
     pub fn job_options(&self, limits: &Limits) -> ApiResult<(NewJob, Option<String>)> {
-        let args = self.args.iter().flatten().map(|argument| scalar("args", argument));
+        let args = self.args.iter().flatten().map(|argument| scalar_to_string("args", argument));
         let mut job = NewJob { args: args.collect::<ApiResult<_>>()?, ..NewJob::default() };
         let given = self.others.iter().filter(|(_, value)| !is_empty(value));
         let mut ignored: Vec<&str> = given.map(|(name, _)| name.as_str()).collect();
@@ -50,7 +51,7 @@ impl NewBatch {
         let mut executor_memory = self.executor_memory.clone();
 
         for (key, value) in self.conf.iter().flatten().filter(|(_, value)| !value.is_null()) {
-            let text = || scalar(key, value);
+            let text = || scalar_to_string(key, value);
             match key.as_str() {
                 "spark.app.name" => job.name = Some(text()?),
                 "spark.driver.memory" => _ = driver_memory.get_or_insert(text()?),
@@ -81,9 +82,11 @@ impl NewBatch {
         if !ignored.is_empty() {
             // Only names, since a Spark setting's value is often a password.
             let names = ignored.join(", ").replace(char::is_control, " ");
-            log += &format!("wisk: these Spark settings are ignored: {names:.LONGEST_LIST$}\n");
+            log += &format!(
+                "wisk: these Spark settings are ignored: {names:.MAX_IGNORED_LIST_CHARS$}\n"
+            );
         }
-        let sizes = driver_memory.iter().chain(&executor_memory).map(|size| mebibytes(size));
+        let sizes = driver_memory.iter().chain(&executor_memory).map(|size| parse_memory_mb(size));
         if let Some(asked) = sizes.collect::<ApiResult<Vec<_>>>()?.into_iter().max() {
             let granted = asked.min(limits.memory_mb);
             if granted < asked {
@@ -102,7 +105,7 @@ fn is_empty(value: &Value) -> bool {
 }
 
 /// Livy takes a number or a boolean wherever it takes a string.
-fn scalar(key: &str, value: &Value) -> ApiResult<String> {
+fn scalar_to_string(key: &str, value: &Value) -> ApiResult<String> {
     match value {
         Value::String(text) => Ok(text.clone()),
         Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
@@ -111,12 +114,12 @@ fn scalar(key: &str, value: &Value) -> ApiResult<String> {
 }
 
 fn parse<T: FromStr<Err: Display>>(key: &str, value: &Value) -> ApiResult<Option<T>> {
-    let parsed = scalar(key, value)?.trim().parse();
+    let parsed = scalar_to_string(key, value)?.trim().parse();
     parsed.map(Some).map_err(|error| ApiError::invalid(format!("`{key}`: {error}")))
 }
 
 /// Reads a size as Spark does, where a number alone is in MiB. It rounds up.
-fn mebibytes(size: &str) -> ApiResult<u64> {
+fn parse_memory_mb(size: &str) -> ApiResult<u64> {
     let lower = size.trim().to_ascii_lowercase();
     let (digits, unit) = lower.split_at(lower.bytes().take_while(u8::is_ascii_digit).count());
     let shift = match unit {

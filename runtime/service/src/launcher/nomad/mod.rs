@@ -16,7 +16,8 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 pub use self::tls::NomadTls;
-use super::{Count, Manager, WorkerCommand, memory_settings};
+use super::manager::{Manager, ScaleTarget, WorkerCommand, memory_settings};
+use crate::http_client::cluster_http_client;
 
 /// The name of both the task and its group.
 const TASK: &str = "worker";
@@ -29,7 +30,7 @@ pub struct NomadJob {
     pub tls: NomadTls,
     pub namespace: String,
     pub name: String,
-    /// For each worker.
+    /// This and `memory_mb` are for each worker.
     pub cpu_mhz: u32,
     pub memory_mb: u32,
     /// Whether secrets go in a Nomad variable, for which the token needs more rights, or in the job.
@@ -77,7 +78,7 @@ impl Nomad {
             matches!(job.address.scheme(), "http" | "https"),
             "Nomad's address must start with http:// or https://"
         );
-        let client = crate::http_client().timeout(Duration::from_secs(5));
+        let client = cluster_http_client().timeout(Duration::from_secs(5));
         let client = job.tls.configure(client, &mut job.address)?.build()?;
         let group = task_group(&job, command);
         let secrets = job.uses_variable.then(|| command.secrets.iter().cloned().collect());
@@ -99,7 +100,8 @@ impl Nomad {
             let version = self.store_secrets(secrets).await?;
             group["Tasks"][0]["Env"]["WISK_SECRETS_VERSION"] = version.to_string().into();
         }
-        // Kept in the job's metadata, this shows whether that is the job we would submit.
+        // The job's metadata keeps this hash, which shows whether Nomad already has the job that
+        // would be submitted.
         let fingerprint = hex::encode(Sha256::digest(group.to_string()));
         if let Some(job) = found
             && job["Meta"]["wisk_fingerprint"] == fingerprint.as_str()
@@ -215,9 +217,9 @@ impl Nomad {
 }
 
 impl Manager for Nomad {
-    fn scale(&mut self, count: Count) -> BoxFuture<'_, Result<Vec<String>>> {
+    fn scale(&mut self, target: ScaleTarget) -> BoxFuture<'_, Result<Vec<String>>> {
         async move {
-            self.submit(count.wanted).await?;
+            self.submit(target.wanted).await?;
             self.failures().await
         }
         .boxed()

@@ -8,7 +8,7 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Certificate, ClientBuilder, Identity};
 use url::Url;
 
-use crate::launcher::read_file;
+use crate::launcher::manager::read_file;
 
 pub struct NomadTls {
     /// The authority that signed Nomad's certificate, if the system does not know it.

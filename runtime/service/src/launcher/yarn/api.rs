@@ -5,12 +5,12 @@ use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::http::{Answer, Http};
+use super::http::{HadoopHttpClient, HadoopResponse};
 
 /// The service's one component.
 pub(super) const COMPONENT: &str = "worker";
 
-pub(super) enum Status {
+pub(super) enum ServiceStatus {
     Missing,
     /// Saved, but with no application. The ResourceManager may be in the middle of creating it.
     Unsubmitted,
@@ -28,7 +28,7 @@ pub(super) enum Status {
 }
 
 #[derive(Deserialize)]
-struct Service {
+struct ServiceDescription {
     id: Option<String>,
     #[serde(default)]
     state: String,
@@ -43,18 +43,18 @@ pub(super) struct Component {
     decommissioned_instances: Vec<String>,
     /// The latest container of each instance that has had one.
     #[serde(default)]
-    pub containers: Vec<Container>,
+    pub containers: Vec<YarnContainer>,
 }
 
 #[derive(Clone, Deserialize)]
-pub(super) struct Container {
+pub(super) struct YarnContainer {
     pub id: String,
     pub state: String,
     pub bare_host: String,
     component_instance_name: String,
 }
 
-impl Container {
+impl YarnContainer {
     pub fn has_ended(&self) -> bool {
         matches!(&*self.state, "FAILED" | "SUCCEEDED" | "STOPPED")
     }
@@ -63,7 +63,7 @@ impl Container {
 impl Component {
     /// Each instance's name, with its container if it has a live one. YARN does not list those that
     /// wait for their first container, but it numbers instances in order.
-    pub fn instances(&self) -> Vec<(String, Option<&Container>)> {
+    pub fn instances(&self) -> Vec<(String, Option<&YarnContainer>)> {
         let listed =
             |name: &String| self.containers.iter().any(|it| it.component_instance_name == *name);
         let waiting = (0..)
@@ -78,23 +78,23 @@ impl Component {
     }
 }
 
-pub(super) struct Api(pub Http);
+pub(super) struct YarnClient(pub HadoopHttpClient);
 
-impl Api {
+impl YarnClient {
     async fn services(
         &self,
         method: Method,
         path: &[&str],
         body: Option<&Value>,
-    ) -> Result<Answer> {
+    ) -> Result<HadoopResponse> {
         self.0.call(method, &[&["app", "v1", "services"], path].concat(), body).await
     }
 
-    pub async fn cluster(&self, method: Method, path: &[&str]) -> Result<Answer> {
+    pub async fn cluster(&self, method: Method, path: &[&str]) -> Result<HadoopResponse> {
         self.0.call(method, &[&["ws", "v1", "cluster"], path].concat(), None).await
     }
 
-    pub async fn status(&self, name: &str) -> Result<Status> {
+    pub async fn status(&self, name: &str) -> Result<ServiceStatus> {
         let answer = self.services(Method::GET, &[name], None).await?;
         // YARN gives 404 for some faults of its own too.
         if answer.status == StatusCode::NOT_FOUND {
@@ -102,16 +102,16 @@ impl Api {
                 "there is no Services API at --yarn-url; is yarn.webapp.api-service.enable set?",
             )?;
             if reason.ends_with(&format!("{name} not found")) {
-                return Ok(Status::Missing);
+                return Ok(ServiceStatus::Missing);
             }
         }
-        let Service { id, state, mut components } = answer.json()?;
+        let ServiceDescription { id, state, mut components } = answer.json()?;
         let application = id.unwrap_or_default();
         Ok(match (components.pop(), &*state) {
-            (Some(component), _) => Status::Running { application, component },
-            _ if application.is_empty() => Status::Unsubmitted,
-            (None, "STOPPED" | "FAILED") => Status::Ended { application },
-            (None, _) => Status::Starting { application },
+            (Some(component), _) => ServiceStatus::Running { application, component },
+            _ if application.is_empty() => ServiceStatus::Unsubmitted,
+            (None, "STOPPED" | "FAILED") => ServiceStatus::Ended { application },
+            (None, _) => ServiceStatus::Starting { application },
         })
     }
 
@@ -119,7 +119,8 @@ impl Api {
         self.services(Method::POST, &[], Some(spec)).await?.text().map(drop)
     }
 
-    /// Only for more containers. YARN would stop the surplus with no time to drain.
+    /// Use this only to raise the count. To lower it, YARN would stop containers with no time to
+    /// drain.
     pub async fn flex(&self, name: &str, count: usize) -> Result<()> {
         let (path, body) =
             ([name, "components", COMPONENT], json!({ "number_of_containers": count }));

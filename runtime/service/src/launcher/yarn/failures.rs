@@ -6,19 +6,23 @@ use anyhow::{Result, anyhow};
 use reqwest::Method;
 use serde_json::Value;
 
-use super::api::{Api, Container};
+use super::api::{YarnClient, YarnContainer};
 
 /// A negative size asks for the end of a log.
 const LAST_BYTES: &str = "-2000";
 
 /// Remembers one service's containers from round to round.
 #[derive(Default)]
-pub(super) struct ContainerHistory(HashMap<String, Container>);
+pub(super) struct ContainerHistory(HashMap<String, YarnContainer>);
 
 impl ContainerHistory {
-    /// Those that have failed since the last call. One that is no longer listed has been replaced,
-    /// unless it is among the `expected`.
-    pub fn failed(&mut self, listed: &[Container], expected: &HashSet<&str>) -> Vec<Container> {
+    /// Returns the containers that have failed since the last call. A container that is no longer
+    /// listed counts too, since YARN has replaced it, unless it is among the `expected`.
+    pub fn failed(
+        &mut self,
+        listed: &[YarnContainer],
+        expected: &HashSet<&str>,
+    ) -> Vec<YarnContainer> {
         let now = listed.iter().map(|it| (it.id.clone(), it.clone())).collect();
         let mut before = std::mem::replace(&mut self.0, now);
         let mut failed = Vec::new();
@@ -34,15 +38,15 @@ impl ContainerHistory {
     }
 }
 
-pub(super) async fn describe_container(api: &Api, container: &Container) -> String {
-    let Container { id, bare_host, .. } = container;
+pub(super) async fn describe_container(api: &YarnClient, container: &YarnContainer) -> String {
+    let YarnContainer { id, bare_host, .. } = container;
     let details = ask_node_managers(api, container).await.unwrap_or_else(|error| {
         format!("its output cannot be fetched ({error:#}); try `yarn logs -containerId {id}`")
     });
     format!("the worker in YARN's container {id} on {bare_host} ended; {}", details.trim_end())
 }
 
-async fn ask_node_managers(api: &Api, container: &Container) -> Result<String> {
+async fn ask_node_managers(api: &YarnClient, container: &YarnContainer) -> Result<String> {
     let nodes: Value = api.cluster(Method::GET, &["nodes"]).await?.json()?;
     let nodes = nodes["nodes"]["node"].as_array().into_iter().flatten();
     let mut details = Err(anyhow!("no NodeManager runs there"));
@@ -58,7 +62,7 @@ async fn ask_node_managers(api: &Api, container: &Container) -> Result<String> {
     details
 }
 
-async fn ask_node_manager(api: &Api, address: &str, id: &str) -> Result<String> {
+async fn ask_node_manager(api: &YarnClient, address: &str, id: &str) -> Result<String> {
     let path = ["ws", "v1", "node", "containers", id, "logs", "stderr.txt"];
     let log = api.0.get_from_node(address, &path, &[("size", LAST_BYTES)]).await?.text();
     // A NodeManager soon forgets a container, but keeps its logs while the service runs.
@@ -79,7 +83,7 @@ async fn ask_node_manager(api: &Api, address: &str, id: &str) -> Result<String> 
 }
 
 /// What the ResourceManager has to say, such as why the application waits or has ended.
-pub(super) async fn diagnostics(api: &Api, application: &str) -> String {
+pub(super) async fn diagnostics(api: &YarnClient, application: &str) -> String {
     let report = async { api.cluster(Method::GET, &["apps", application]).await?.json::<Value>() };
     match report.await {
         Ok(report) => report["app"]["diagnostics"].as_str().unwrap_or_default().trim().to_owned(),

@@ -16,12 +16,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
+use crate::http_client::cluster_http_client;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// To create a service, the ResourceManager may first copy all of Hadoop's jars to HDFS.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(300);
-/// Of an error page that is not JSON.
-const QUOTED_CHARS: usize = 300;
+/// How much of an error page that is not JSON goes into a message.
+const MAX_QUOTED_CHARS: usize = 300;
 
 pub(super) enum Authentication {
     /// Hadoop's `simple`: the server believes the name.
@@ -29,19 +31,19 @@ pub(super) enum Authentication {
     Kerberos(Option<Arc<ClientAuth>>),
 }
 
-pub(super) struct Http {
+pub(super) struct HadoopHttpClient {
     client: Client,
     authentication: Authentication,
     /// The ResourceManagers, with the one that was last active first.
     urls: Mutex<Vec<Url>>,
 }
 
-pub(super) struct Answer {
+pub(super) struct HadoopResponse {
     pub status: StatusCode,
     body: String,
 }
 
-impl Answer {
+impl HadoopResponse {
     async fn read(response: Response) -> Result<Self> {
         Ok(Self { status: response.status(), body: response.text().await? })
     }
@@ -66,7 +68,7 @@ impl Answer {
              --kerberos-keytab, and the host name of the server's HTTP principal in --yarn-url"
         );
         let reason =
-            self.reason().unwrap_or_else(|| self.body.chars().take(QUOTED_CHARS).collect());
+            self.reason().unwrap_or_else(|| self.body.chars().take(MAX_QUOTED_CHARS).collect());
         bail!("YARN answered {status}: {}", reason.trim())
     }
 
@@ -75,14 +77,15 @@ impl Answer {
     }
 }
 
-impl Http {
+impl HadoopHttpClient {
     pub fn new(urls: Vec<Url>, authentication: Authentication) -> Result<Self> {
         ensure!(
             !urls.is_empty() && urls.iter().all(|url| matches!(url.scheme(), "http" | "https")),
             "the ResourceManager's address must start with http:// or https://"
         );
         // A Kerberos token is for one host, so redirects are followed here.
-        let client = crate::http_client().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+        let client =
+            cluster_http_client().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
         Ok(Self { client: client.build()?, authentication, urls: Mutex::new(urls) })
     }
 
@@ -92,7 +95,7 @@ impl Http {
         method: Method,
         path: &[&str],
         body: Option<&Value>,
-    ) -> Result<Answer> {
+    ) -> Result<HadoopResponse> {
         let mut reasons = Vec::new();
         let mut tried = Vec::new();
         loop {
@@ -104,7 +107,7 @@ impl Http {
             }
             let reason = match request.send().await {
                 Ok(response) if response.status().is_redirection() => {
-                    self.learn_of_active(&base, &response);
+                    self.remember_active_url(&base, &response);
                     anyhow!("it is a standby")
                 }
                 Ok(response) if response.headers().contains_key(REFRESH) => {
@@ -112,9 +115,10 @@ impl Http {
                 }
                 Ok(response) => {
                     self.urls.lock().sort_by_key(|url| *url != base);
-                    return Answer::read(response).await;
+                    return HadoopResponse::read(response).await;
                 }
-                // A change that may have arrived is not sent again. The next round looks first.
+                // A change that may have arrived is not sent again. The next round first reads the
+                // service's state.
                 Err(error) if method != Method::GET && !error.is_connect() => {
                     return Err(error.without_url()).context(format!("{base} did not answer"));
                 }
@@ -132,13 +136,13 @@ impl Http {
         address: &str,
         path: &[&str],
         query: &[(&str, &str)],
-    ) -> Result<Answer> {
+    ) -> Result<HadoopResponse> {
         let base = format!("{}://{address}", self.urls.lock()[0].scheme()).parse()?;
         let request = self.request(Method::GET, &base, path).await?.query(query);
-        Answer::read(request.send().await?).await
+        HadoopResponse::read(request.send().await?).await
     }
 
-    fn learn_of_active(&self, standby: &Url, redirect: &Response) {
+    fn remember_active_url(&self, standby: &Url, redirect: &Response) {
         let location = redirect.headers().get(LOCATION).and_then(|it| it.to_str().ok());
         let active = location.and_then(|it| standby.join(it).ok()?.join("/").ok());
         let mut urls = self.urls.lock();

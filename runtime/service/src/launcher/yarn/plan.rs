@@ -1,6 +1,6 @@
 //! How many workers the current version should have, and which workers should drain.
 
-/// One of a service's places for a worker.
+/// What YARN calls a component instance: one worker of a service, with or without a container.
 #[derive(Clone)]
 pub(super) struct Instance {
     pub service: String,
@@ -11,28 +11,36 @@ pub(super) struct Instance {
     pub is_draining: bool,
 }
 
-pub(super) struct Plan<'a> {
+pub(super) struct ScalingPlan<'a> {
     /// The instances that the current version lacks.
     pub missing: usize,
     pub to_drain: Vec<&'a Instance>,
-    /// Whether the current version serves with all that are wanted.
+    /// Whether the current version alone has the wanted number of serving workers.
     pub is_complete: bool,
 }
 
-/// While `old` versions have workers, there is one more than `wanted` in all, and an old one drains
-/// only for a new one that serves. So a version that cannot start replaces nothing.
-pub(super) fn plan<'a>(wanted: usize, current: &'a [Instance], old: &'a [Instance]) -> Plan<'a> {
+/// While `old` versions have workers, the total may be one above `wanted`. An old worker drains
+/// only once a new one serves, so a version that cannot start replaces nothing.
+pub(super) fn plan<'a>(
+    wanted: usize,
+    current: &'a [Instance],
+    old: &'a [Instance],
+) -> ScalingPlan<'a> {
     let (current_active, old_active) = (active(current), active(old));
-    let room = (wanted + 1).saturating_sub(old.len()).max(1);
-    let target = room.max(current_active.len()).min(wanted);
+    let max_current = (wanted + 1).saturating_sub(old.len()).max(1);
+    let target = max_current.max(current_active.len()).min(wanted);
     let serving = current_active.iter().filter(|instance| instance.is_serving).count();
     let missing = target.saturating_sub(current_active.len());
     let surplus = current_active.into_iter().skip(target);
     let replaced = old_active.into_iter().skip(wanted.saturating_sub(serving));
-    Plan { missing, to_drain: surplus.chain(replaced).collect(), is_complete: serving >= wanted }
+    ScalingPlan {
+        missing,
+        to_drain: surplus.chain(replaced).collect(),
+        is_complete: serving >= wanted,
+    }
 }
 
-/// Those that are not draining, with the ones most worth keeping first.
+/// The instances that are not draining, with those most worth keeping first.
 fn active(instances: &[Instance]) -> Vec<&Instance> {
     let mut active: Vec<_> = instances.iter().filter(|instance| !instance.is_draining).collect();
     active.sort_by_key(|instance| (!instance.is_serving, instance.container.is_none()));

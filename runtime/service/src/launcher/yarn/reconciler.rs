@@ -7,30 +7,30 @@ use anyhow::{Context, Result, anyhow, ensure};
 use hadoop_native::security::user::User;
 use wisk_data::hadoop::{Hadoop, Login};
 
-use super::YarnService;
-use super::api::{Api, Component, Status};
+use super::api::{Component, ServiceStatus, YarnClient};
 use super::failures::{ContainerHistory, describe_container, diagnostics};
-use super::http::{Authentication, Http};
+use super::http::{Authentication, HadoopHttpClient};
 use super::plan::{Instance, plan};
-use super::spec::Spec;
-use super::versions::{Version, Versions};
-use crate::launcher::{Count, Serving, WorkerCommand};
+use super::service::YarnService;
+use super::spec::ServiceSpec;
+use super::versions::{Version, VersionFolders};
+use crate::launcher::manager::{ScaleTarget, ServingWorkers, WorkerCommand};
 
 /// After this long, YARN stops a worker that has not finished draining.
-const LONGEST_DRAIN: Duration = Duration::from_secs(300);
+const MAX_DRAIN_TIME: Duration = Duration::from_secs(300);
 /// A worker that still serves this long after its SIGTERM never got it.
-const SIGNAL_LOST: Duration = Duration::from_secs(15);
+const SIGNAL_RESEND_DELAY: Duration = Duration::from_secs(15);
 /// How long another launcher's request to create a service may be under way.
-const LONGEST_CREATION: Duration = Duration::from_secs(120);
+const MAX_CREATION_TIME: Duration = Duration::from_secs(120);
 /// When a wait for containers is first logged, and how often after that.
-const FIRST_WARNING: Duration = Duration::from_secs(30);
+const FIRST_WARNING_DELAY: Duration = Duration::from_secs(30);
 const WARNING_INTERVAL: Duration = Duration::from_secs(600);
 
-pub(super) struct Reconciler {
-    api: Api,
+pub(super) struct YarnReconciler {
+    api: YarnClient,
     name: String,
-    spec: Spec,
-    versions: Versions,
+    spec: ServiceSpec,
+    versions: VersionFolders,
     /// By the names of the service and the instance.
     drains: HashMap<(String, String), Drain>,
     /// By the service's name.
@@ -38,7 +38,7 @@ pub(super) struct Reconciler {
     unsubmitted_since: Option<Instant>,
     /// `None` unless the current version waits for a container.
     next_warning: Option<Instant>,
-    /// Kept until a round succeeds.
+    /// Messages about failed workers, kept until a round succeeds and returns them.
     failures: Vec<String>,
 }
 
@@ -48,7 +48,7 @@ struct Drain {
     signalled: Option<Instant>,
 }
 
-impl Reconciler {
+impl YarnReconciler {
     pub fn new(service: YarnService, command: &WorkerCommand) -> Result<Self> {
         let hadoop = Hadoop::from_env().map_err(anyhow::Error::msg)?;
         let (user, login, authentication) = log_in(&service, &hadoop)?;
@@ -64,12 +64,12 @@ impl Reconciler {
         let homes = hadoop.config.get("dfs.user.home.dir.prefix").unwrap_or("/user");
         let name = service.name.clone();
         let folder = format!("{}/{user}/.wisk/{name}", homes.trim_end_matches('/'));
-        let api = Api(Http::new(service.urls.clone(), authentication)?);
-        let spec = Spec::new(service, command)?;
+        let api = YarnClient(HadoopHttpClient::new(service.urls.clone(), authentication)?);
+        let spec = ServiceSpec::new(service, command)?;
         Ok(Self {
             api,
             name,
-            versions: Versions::new(hdfs, folder, &spec),
+            versions: VersionFolders::new(hdfs, folder, &spec),
             spec,
             drains: HashMap::new(),
             histories: HashMap::new(),
@@ -80,7 +80,10 @@ impl Reconciler {
     }
 
     /// Gives a report for each worker that has failed.
-    pub async fn round(&mut self, Count { wanted, serving }: Count) -> Result<Vec<String>> {
+    pub async fn round(
+        &mut self,
+        ScaleTarget { wanted, serving }: ScaleTarget,
+    ) -> Result<Vec<String>> {
         let mut versions = self.versions.list().await?;
         if !versions.iter().any(|version| version.is_current) {
             versions.push(self.add_version(versions.last()).await?);
@@ -89,8 +92,8 @@ impl Reconciler {
         for version in versions {
             let service = self.service_name(version.number);
             let status = self.api.status(&service).await?;
-            if let Status::Running { component, .. } = &status {
-                self.note_failures(&service, component, &serving).await;
+            if let ServiceStatus::Running { component, .. } = &status {
+                self.collect_failures(&service, component, &serving).await;
                 let instances = if version.is_current { &mut current } else { &mut old };
                 instances.extend(self.instances(&service, component, &serving));
             }
@@ -98,10 +101,10 @@ impl Reconciler {
         }
 
         let plan = plan(wanted as usize, &current, &old);
-        // Before any removal, since a flex names the whole count.
+        // This comes before any instance is removed, since a flex request sets the absolute count.
         for (version, status) in &statuses {
             if version.is_current {
-                self.note_waiting(version.number, status, &current).await;
+                self.warn_if_waiting_for_containers(version.number, status, &current).await;
                 self.grow(version.number, status, current.len(), plan.missing).await?;
             } else {
                 self.retire(version.number, status, plan.is_complete).await?;
@@ -124,14 +127,20 @@ impl Reconciler {
     async fn add_version(&self, latest: Option<&Version>) -> Result<Version> {
         let mut number = latest.map_or(1, |version| version.number.saturating_add(1));
         // A service with no folder is not a launcher's, and is left alone.
-        while !matches!(self.api.status(&self.service_name(number)).await?, Status::Missing) {
+        while !matches!(self.api.status(&self.service_name(number)).await?, ServiceStatus::Missing)
+        {
             number = number.checked_add(1).context("no number is left for the service")?;
         }
         self.versions.upload(number, &self.spec).await?;
         Ok(Version { number, is_current: true })
     }
 
-    fn instances(&self, service: &str, component: &Component, serving: &Serving) -> Vec<Instance> {
+    fn instances(
+        &self,
+        service: &str,
+        component: &Component,
+        serving: &ServingWorkers,
+    ) -> Vec<Instance> {
         let instances = component.instances().into_iter().map(|(name, container)| Instance {
             is_serving: container.is_some_and(|it| serving.containers.contains(&it.id)),
             is_draining: self.drains.contains_key(&(service.to_owned(), name.clone())),
@@ -142,7 +151,12 @@ impl Reconciler {
         instances.collect()
     }
 
-    async fn note_failures(&mut self, service: &str, component: &Component, serving: &Serving) {
+    async fn collect_failures(
+        &mut self,
+        service: &str,
+        component: &Component,
+        serving: &ServingWorkers,
+    ) {
         let drained = self.drains.values().filter_map(|drain| drain.container.as_deref());
         let mut expected: HashSet<&str> = drained.collect();
         // An ApplicationMaster that has restarted lists its containers only as it finds them.
@@ -155,15 +169,20 @@ impl Reconciler {
     }
 
     /// YARN reports nothing by itself when it cannot start a container.
-    async fn note_waiting(&mut self, number: u64, status: &Status, instances: &[Instance]) {
+    async fn warn_if_waiting_for_containers(
+        &mut self,
+        number: u64,
+        status: &ServiceStatus,
+        instances: &[Instance],
+    ) {
         let is_waiting = instances.iter().any(|instance| instance.container.is_none());
         let application = match status {
-            Status::Starting { application } => application,
-            Status::Running { application, .. } if is_waiting => application,
+            ServiceStatus::Starting { application } => application,
+            ServiceStatus::Running { application, .. } if is_waiting => application,
             _ => return self.next_warning = None,
         };
         let now = Instant::now();
-        if now >= *self.next_warning.get_or_insert(now + FIRST_WARNING) {
+        if now >= *self.next_warning.get_or_insert(now + FIRST_WARNING_DELAY) {
             self.next_warning = Some(now + WARNING_INTERVAL);
             let (service, cause) =
                 (self.service_name(number), diagnostics(&self.api, application).await);
@@ -174,30 +193,30 @@ impl Reconciler {
         }
     }
 
-    /// Gives the current version its service, with `missing` more instances than it `has`.
+    /// Creates the current version's service, or grows it by `missing` instances.
     async fn grow(
         &mut self,
         number: u64,
-        status: &Status,
-        has: usize,
+        status: &ServiceStatus,
+        existing: usize,
         missing: usize,
     ) -> Result<()> {
-        let (service, count) = (self.service_name(number), has + missing);
+        let (service, count) = (self.service_name(number), existing + missing);
         let unsubmitted_since = self.unsubmitted_since.take().unwrap_or_else(Instant::now);
         match status {
-            Status::Running { .. } if missing > 0 => self.api.flex(&service, count).await?,
-            Status::Running { .. } | Status::Starting { .. } => return Ok(()),
-            Status::Missing => {
+            ServiceStatus::Running { .. } if missing > 0 => self.api.flex(&service, count).await?,
+            ServiceStatus::Running { .. } | ServiceStatus::Starting { .. } => return Ok(()),
+            ServiceStatus::Missing => {
                 let spec = self.spec.to_json(&service, &self.versions.folder(number), count);
                 (self.api.create(&spec).await)
                     .with_context(|| format!("cannot create the YARN service {service}"))?;
             }
-            Status::Unsubmitted if unsubmitted_since.elapsed() < LONGEST_CREATION => {
+            ServiceStatus::Unsubmitted if unsubmitted_since.elapsed() < MAX_CREATION_TIME => {
                 self.unsubmitted_since = Some(unsubmitted_since);
                 return Ok(());
             }
-            Status::Unsubmitted => return self.destroy(&service).await,
-            Status::Ended { application } => {
+            ServiceStatus::Unsubmitted => return self.destroy(&service).await,
+            ServiceStatus::Ended { application } => {
                 let cause = diagnostics(&self.api, application).await;
                 self.destroy(&service).await?;
                 self.failures.push(format!(
@@ -211,13 +230,20 @@ impl Reconciler {
     }
 
     /// Removes an old version once it has no workers.
-    async fn retire(&mut self, number: u64, status: &Status, is_replaced: bool) -> Result<()> {
+    async fn retire(
+        &mut self,
+        number: u64,
+        status: &ServiceStatus,
+        is_replaced: bool,
+    ) -> Result<()> {
         let service = self.service_name(number);
         match status {
-            Status::Running { component, .. } if !component.instances().is_empty() => return Ok(()),
+            ServiceStatus::Running { component, .. } if !component.instances().is_empty() => {
+                return Ok(());
+            }
             // Its workers may well be serving.
-            Status::Starting { .. } if !is_replaced => return Ok(()),
-            Status::Missing => {}
+            ServiceStatus::Starting { .. } if !is_replaced => return Ok(()),
+            ServiceStatus::Missing => {}
             _ => self.destroy(&service).await?,
         }
         self.versions.remove(number).await?;
@@ -243,11 +269,12 @@ impl Reconciler {
             let Some(drain) = self.drains.get_mut(&key(instance)) else { continue };
             let running =
                 drain.container.as_ref().filter(|_| instance.container == drain.container);
-            let needs_signal =
-                drain.signalled.is_none_or(|at| instance.is_serving && at.elapsed() > SIGNAL_LOST);
+            let needs_signal = drain
+                .signalled
+                .is_none_or(|at| instance.is_serving && at.elapsed() > SIGNAL_RESEND_DELAY);
             let is_finished = match running {
                 None => true,
-                Some(_) if drain.started.elapsed() > LONGEST_DRAIN => true,
+                Some(_) if drain.started.elapsed() > MAX_DRAIN_TIME => true,
                 Some(container) if needs_signal => {
                     let is_sent = self.api.terminate(container).await?;
                     drain.signalled = is_sent.then(Instant::now);

@@ -11,9 +11,10 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::YarnService;
 use super::api::COMPONENT;
-use crate::launcher::{CONTAINER_VARIABLE, WorkerCommand, memory_settings, read_file};
+use super::service::YarnService;
+use crate::launcher::manager::{CONTAINER_VARIABLE, WorkerCommand, memory_settings, read_file};
+use crate::version::VERSION;
 use wisk_data::hadoop::Keytab;
 
 const PROGRAM: &str = "wisk";
@@ -24,20 +25,20 @@ const CACHE: &str = "wisk.cache";
 const PROPERTIES: [(&str, &str); 4] = [
     // A NodeManager would restart a worker after 30 s, and the launcher would never hear of it.
     ("yarn.service.container-failure.retry.max", "0"),
-    // Or the service would give up after ten failures, and stop the workers that serve.
+    // By default the service would give up after ten failures, and stop the workers that serve.
     ("yarn.service.container-failure-per-component.threshold", "2147483647"),
     // A node on which workers keep failing gets no more until this many seconds are over.
     ("yarn.service.failure-count-reset.window", "60"),
     ("yarn.service.am-failure.validity-interval-ms", "600000"),
 ];
 
-pub(super) struct Spec {
+pub(super) struct ServiceSpec {
     service: YarnService,
     /// By name.
     pub files: BTreeMap<String, Bytes>,
 }
 
-impl Spec {
+impl ServiceSpec {
     pub fn new(service: YarnService, command: &WorkerCommand) -> Result<Self> {
         let is_name_char = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
         ensure!(
@@ -93,7 +94,7 @@ impl Spec {
         };
         let mut spec = json!({
             "name": name,
-            "version": crate::VERSION,
+            "version": VERSION,
             "description": "wisk's workers, kept by `wisk launcher`",
             "queue": service.queue,
             "configuration": { "properties": properties },

@@ -13,11 +13,11 @@ use bytes::Bytes;
 use hdfs_native::{Client, HdfsError, WriteOptions};
 use wisk_data::hadoop::describe;
 
-use super::spec::Spec;
+use super::spec::ServiceSpec;
 
-const UPLOAD: &str = "upload-";
+const UPLOAD_PREFIX: &str = "upload-";
 
-pub(super) struct Versions {
+pub(super) struct VersionFolders {
     hdfs: Client,
     folder: String,
     /// The name of the file that marks the current version.
@@ -29,8 +29,8 @@ pub(super) struct Version {
     pub is_current: bool,
 }
 
-impl Versions {
-    pub fn new(hdfs: Client, folder: String, spec: &Spec) -> Self {
+impl VersionFolders {
+    pub fn new(hdfs: Client, folder: String, spec: &ServiceSpec) -> Self {
         Self { hdfs, folder, marker: format!(".{}", spec.fingerprint()) }
     }
 
@@ -54,11 +54,11 @@ impl Versions {
     }
 
     /// Fails if another launcher has taken the number meanwhile.
-    pub async fn upload(&self, number: u64, spec: &Spec) -> Result<()> {
-        for abandoned in self.names().await?.iter().filter(|name| name.starts_with(UPLOAD)) {
+    pub async fn upload(&self, number: u64, spec: &ServiceSpec) -> Result<()> {
+        for abandoned in self.names().await?.iter().filter(|name| name.starts_with(UPLOAD_PREFIX)) {
             self.remove_path(&format!("{}/{abandoned}", self.folder)).await?;
         }
-        let scratch = format!("{}/{UPLOAD}{:016x}", self.folder, rand::random::<u64>());
+        let scratch = format!("{}/{UPLOAD_PREFIX}{:016x}", self.folder, rand::random::<u64>());
         let upload = async {
             self.hdfs.mkdirs(&scratch, 0o700, true).await?;
             let options = WriteOptions::default().permission(0o600).create_parent(false);

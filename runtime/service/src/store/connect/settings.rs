@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use percent_encoding::percent_decode_str;
 
-pub(super) const FORM: &str =
+pub(super) const MALFORMED_URL: &str =
     "the database URL is not of the form postgres://USER:PASSWORD@HOST:PORT/NAME";
 
-const VARIABLES: [(&str, &str); 10] = [
+const ENVIRONMENT_VARIABLES: [(&str, &str); 10] = [
     ("host", "PGHOST"),
     ("port", "PGPORT"),
     ("dbname", "PGDATABASE"),
@@ -22,7 +22,7 @@ const VARIABLES: [(&str, &str); 10] = [
     ("channel_binding", "PGCHANNELBINDING"),
 ];
 
-/// By libpq's keywords. It has no `Debug`, since it may hold a password.
+/// The settings, by libpq's keywords. It has no `Debug`, since it may hold a password.
 #[derive(Default)]
 pub struct ConnectionSettings(BTreeMap<String, String>);
 
@@ -34,30 +34,32 @@ impl ConnectionSettings {
             Some(rest) => settings.read_url(rest),
             None => settings.read_pairs(text),
         }
-        .context(FORM)?;
+        .context(MALFORMED_URL)?;
         Ok(settings)
     }
 
     pub(super) fn add_environment(&mut self) {
-        // Such a URL, like that of `wisk up`, must not clash with variables meant for another server.
+        // A URL that disables TLS, like that of `wisk up`, must not clash with TLS variables that
+        // are meant for another server.
         if self.0.get("sslmode").is_some_and(|mode| mode == "disable") {
             for key in ["sslrootcert", "channel_binding"] {
                 self.0.entry(key.to_owned()).or_default();
             }
         }
-        for (key, variable) in VARIABLES {
+        for (key, variable) in ENVIRONMENT_VARIABLES {
             if let Ok(value) = std::env::var(variable) {
                 self.0.entry(key.to_owned()).or_insert(value);
             }
         }
     }
 
-    /// Removes a setting. One that is empty counts as absent, but has kept its variable out.
+    /// Removes a setting. An empty one counts as absent, though it has still overridden its
+    /// environment variable.
     pub fn take(&mut self, key: &str) -> Option<String> {
         self.0.remove(key).filter(|value| !value.is_empty())
     }
 
-    /// Drops what is empty, which the client library would take for a value.
+    /// Drops the empty settings, which the client library would take for values.
     pub(super) fn drop_empty(&mut self) {
         self.0.retain(|_, value| !value.is_empty());
     }
@@ -76,7 +78,7 @@ impl ConnectionSettings {
         is_keyword.then(|| drop(self.0.insert(key.to_owned(), value)))
     }
 
-    /// By hand, since these URLs may have several hosts or none, which no URL parser allows.
+    /// Parses by hand, since these URLs may have several hosts or none, which no URL parser allows.
     fn read_url(&mut self, url: &str) -> Option<()> {
         // A password may hold a `?` or a `/`, but after both of them an `@` is part of the query.
         let ends_credentials =
@@ -182,7 +184,7 @@ mod tests {
             "password='secret",
         ] {
             let error = ConnectionSettings::parse(given).err().expect(given);
-            assert_eq!(format!("{error:#}"), FORM);
+            assert_eq!(format!("{error:#}"), MALFORMED_URL);
         }
     }
 }

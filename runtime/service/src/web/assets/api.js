@@ -78,7 +78,7 @@ export async function postOnce(path, content) {
  * @param {Options} [options]
  */
 export async function download(path, name, options) {
-  // Of a type that no browser would show as a page, or rename.
+  // The blob has a type that no browser would show as a page, or rename.
   const content = new Blob([await request(path, options)], { type: "application/octet-stream" });
   const href = URL.createObjectURL(content);
   h("a", { href, download: name }).click();

@@ -1,7 +1,7 @@
 // The line at the top of the window that says what is wrong.
 
 const banner = /** @type {HTMLElement} */ (document.getElementById("banner"));
-/** The state of the connection hides an error, of which it is often the cause. */
+/** A message about the connection is shown in place of an error, since it is often the cause. */
 const messages = { connection: "", error: "" };
 
 /**

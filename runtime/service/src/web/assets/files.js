@@ -16,9 +16,9 @@ import { empty, panel, table } from "./widgets.js";
 /** @import { FileEntry, Preview } from "../wire.js" */
 /** @typedef {{signal: AbortSignal, tenant: string | null}} Scope */
 
-const MOST_ENTRIES = 500;
+const MAX_ENTRIES = 500;
 /** A download is held by the browser until it is whole. */
-const LARGEST_DOWNLOAD = 2 ** 31;
+const MAX_DOWNLOAD_BYTES = 2 ** 31;
 
 /**
  * @param {string} path
@@ -91,9 +91,9 @@ async function folderView(path, scope) {
 
   function draw() {
     const matching = entries.filter(({ name }) => name.toLowerCase().includes(filter.value.toLowerCase()));
-    const shown = matching.slice(0, MOST_ENTRIES);
+    const shown = matching.slice(0, MAX_ENTRIES);
     const none = empty(entries.length ? "No name matches." : "This folder is empty.");
-    const rest = `The first ${MOST_ENTRIES} of ${format.number(matching.length)}. Filter by name to find the others.`;
+    const rest = `The first ${MAX_ENTRIES} of ${format.number(matching.length)}. Filter by name to find the others.`;
     render(
       list,
       shown.length ? table("Files", columns, shown, ({ name }) => ({ "data-key": name })) : none,
@@ -123,8 +123,8 @@ function fileView(json, { tenant }) {
     progress.during(`Downloading ${file.name}`, (onProgress) =>
       download(`files/${encodePath(file.path)}`, file.name, { tenant, onProgress }),
     );
-  const advice = `A file above ${format.bytes(LARGEST_DOWNLOAD)} is too large for the page; use wisk files get.`;
-  const control = file.size > LARGEST_DOWNLOAD ? advice : actionButton("Download", { class: "primary" }, save);
+  const advice = `A file above ${format.bytes(MAX_DOWNLOAD_BYTES)} is too large for the page; use wisk files get.`;
+  const control = file.size > MAX_DOWNLOAD_BYTES ? advice : actionButton("Download", { class: "primary" }, save);
   const about = [format.bytes(file.size), file.modified && `modified ${format.moment(file.modified)}`];
   return h(
     "div",

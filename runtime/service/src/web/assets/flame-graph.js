@@ -19,10 +19,10 @@ import { table } from "./widgets.js";
 
 const ROW_PIXELS = 22;
 /** A call with a smaller share of the view is too narrow to draw. */
-const NARROWEST = 0.002;
+const MIN_DRAWN_SHARE = 0.002;
 /** Library functions with a smaller share in themselves are left out unless asked for: dozens only pass a call on. */
-const MINOR = 0.01;
-const MOST_FUNCTIONS = 12;
+const MIN_LIBRARY_SHARE = 0.01;
+const MAX_FUNCTIONS = 12;
 
 export class FlameGraph {
   #drawing = h("div", { class: "flame", role: "group", "aria-label": "Flame graph" });
@@ -69,7 +69,7 @@ export class FlameGraph {
       micros: profile.weights[index] ?? 0,
     }));
     const times = functionTimes(this.#stacks);
-    const minor = times.filter(({ frame, self }) => frame.origin === "library" && self < MINOR * profile.endValue);
+    const minor = times.filter(({ frame, self }) => frame.origin === "library" && self < MIN_LIBRARY_SHARE * profile.endValue);
     this.#minor = new Set(minor.map(({ frame }) => frame));
     render(this.#functions, functionsTable(times, profile.endValue));
     this.#draw();
@@ -89,7 +89,7 @@ export class FlameGraph {
       if (zoomed) return place(zoomed, [...path, zoomed.frame.name], 0, 1);
       for (const callee of [...call.callees.values()].sort((a, b) => b.micros - a.micros)) {
         const share = (width * callee.micros) / call.micros;
-        if (share >= NARROWEST) place(callee, [...path, callee.frame.name], left, share);
+        if (share >= MIN_DRAWN_SHARE) place(callee, [...path, callee.frame.name], left, share);
         left += share;
       }
     };
@@ -163,7 +163,7 @@ function functionsTable(times, whole) {
     { title: "Self", kind: "number", cell: ({ self }) => describe(self, whole) },
     { title: "Total, with its calls", kind: "number", cell: ({ total }) => describe(total, whole) },
   ];
-  return table("Top functions", columns, times.slice(0, MOST_FUNCTIONS).filter(({ self }) => self > 0));
+  return table("Top functions", columns, times.slice(0, MAX_FUNCTIONS).filter(({ self }) => self > 0));
 }
 
 /**

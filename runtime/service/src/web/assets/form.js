@@ -134,7 +134,7 @@ export class TransferProgress {
  * @param {HTMLInputElement} input
  * @returns {(error: unknown) => never}
  */
-export function blameFile(input) {
+export function asFileFieldError(input) {
   return (error) => {
     // Otherwise choosing the same name again may count as no change.
     if (error instanceof FileChangedError) input.value = "";
@@ -143,7 +143,7 @@ export function blameFile(input) {
   };
 }
 
-/** @type {Set<string>} By their text, since a refresh makes each button anew. */
+/** @type {Set<string>} The texts of the busy buttons, since a refresh makes each button anew. */
 const busyButtons = new Set();
 
 /**

@@ -10,11 +10,11 @@ import { badge, bar } from "./widgets.js";
 // In pixels; job.css lays out a card's inside to fit.
 const WIDTH = 300;
 const CARD_FRAME = 86;
-const OPERATOR = 22;
+const OPERATOR_HEIGHT = 22;
 const GAP_X = 64;
 const GAP_Y = 16;
-const TRACK = 10;
-const MOST_OPERATORS = 10;
+const TRACK_HEIGHT = 10;
+const MAX_OPERATORS = 10;
 
 /** @param {number} stage */
 export function stageColour(stage) {
@@ -35,14 +35,14 @@ export function graph(stages, selected, select) {
     const parents = to.stage.parents.flatMap((id) => cards.get(id) ?? []).sort((a, b) => b.column - a.column);
     return parents.map((from, index) => {
       const isLong = to.column - from.column > 1;
-      if (isLong && !tracks.has(from)) tracks.set(from, height + TRACK * (tracks.size + 1));
+      if (isLong && !tracks.has(from)) tracks.set(from, height + TRACK_HEIGHT * (tracks.size + 1));
       const arrival = to.y + (to.height * (index + 1)) / (parents.length + 1);
       const d = edge(from, to.x, arrival, isLong ? tracks.get(from) : undefined);
       const isSelected = [from.stage.id, to.stage.id].some((id) => id === selected);
       return svg("path", { d, class: isSelected && "selected" });
     });
   });
-  const size = { width, height: height + TRACK * tracks.size + 2 };
+  const size = { width, height: height + TRACK_HEIGHT * tracks.size + 2 };
   return h(
     "div",
     { class: "graph", style: `width: ${size.width}px; height: ${size.height}px` },
@@ -69,7 +69,7 @@ function layOut(stages) {
   const filled = Array(deepest + 1).fill(0);
   for (const stage of stages) {
     const column = deepest - (depths.get(stage.id) ?? 0);
-    const height = CARD_FRAME + OPERATOR * Math.min(stage.operators.length, MOST_OPERATORS);
+    const height = CARD_FRAME + OPERATOR_HEIGHT * Math.min(stage.operators.length, MAX_OPERATORS);
     const y = filled[column] ?? 0;
     cards.set(stage.id, { stage, column, x: column * (WIDTH + GAP_X), y, height });
     filled[column] = y + height + GAP_Y;
@@ -112,9 +112,9 @@ function stageCard({ stage, x, y, height }, isSelected, select) {
       h("span", { class: "muted last" }, site.replace(/^.*\//, "").replace(/(:\d+):\d+$/, "$1")),
     ),
   );
-  if (operators.length > MOST_OPERATORS) {
-    const hidden = operators.length - MOST_OPERATORS + 1;
-    operators.splice(MOST_OPERATORS / 2, hidden, h("span", { class: "operator muted" }, `… ${hidden} more`));
+  if (operators.length > MAX_OPERATORS) {
+    const hidden = operators.length - MAX_OPERATORS + 1;
+    operators.splice(MAX_OPERATORS / 2, hidden, h("span", { class: "operator muted" }, `… ${hidden} more`));
   }
   const tasks = format.count(stage.tasks, "task");
   return h(

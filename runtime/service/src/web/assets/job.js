@@ -16,7 +16,7 @@ import { abridged, bar, facts, failure, jobBadge, labels } from "./widgets.js";
 /** @import { Job, Output } from "../wire.js" */
 
 /** The overview links to this many of the last outputs, and the Result tab to all. */
-const MOST_OUTPUTS = 3;
+const MAX_OUTPUTS = 3;
 
 /**
  * @typedef {object} Tab
@@ -42,7 +42,7 @@ export function jobPage(id, wanted, signal) {
     /** @type {{outputs: Output[]}} */
     const { outputs } = await get(`jobs/${id}/outputs?samples=false`, signal);
     const isLive = job.state === "queued" || job.state === "running";
-    // A cancel is worth a word only if it interrupted tasks, which its further lines name.
+    // A cancel's message is shown only if it has further lines, which name the tasks that it interrupted.
     const error = (job.state !== "cancelled" || job.error?.message.includes("\n")) && job.error;
     render(summary, heading(job, isLive), overview(job, outputs), error && failure(error, job.state === "cancelled" ? "Stopped" : "Error"), tabs(job, outputs, shown));
     await tab.update(job);
@@ -64,7 +64,7 @@ function heading(job, isLive) {
     h("h1", {}, h("span", { class: "muted" }, `#${job.id} `), job.name || format.digest(job.module)),
     h("span", { role: "status" }, jobBadge(job)),
     h("span", { class: "muted" }, job.waiting),
-    // Each has a place of its own, so that a press meant for one never lands on the other.
+    // Each button has a place of its own, so that a click meant for one never lands on the other.
     h(
       "span",
       { class: "buttons last" },
@@ -82,7 +82,7 @@ function overview(job, outputs) {
   const paths = [...new Set(outputs.map(({ path }) => path))];
   const isTable = (/** @type {string} */ path) => outputs.some((it) => it.path === path && it.format === "table");
   const saved = paths
-    .slice(-MOST_OUTPUTS)
+    .slice(-MAX_OUTPUTS)
     .map((path) => (isTable(path) ? h("code", {}, path) : h("a", { class: "name", href: filesHref(path, job.tenant) }, path)));
   const { tasks_done: done, tasks_total: total } = job.progress;
   const counters = Object.entries(job.counters);
@@ -109,7 +109,7 @@ function overview(job, outputs) {
       ["Parallelism", job.parallelism && String(job.parallelism)],
       ["Timeout", job.timeout_secs && format.duration(job.timeout_secs * 1000)],
       ["Repeats", job.retry_of && h("a", { href: href(["jobs", job.retry_of]) }, `#${job.retry_of}`)],
-      [paths.length > MOST_OUTPUTS ? "Last saved to" : "Saved to", saved],
+      [paths.length > MAX_OUTPUTS ? "Last saved to" : "Saved to", saved],
       ["Variables", code(format.commandLine(Object.entries(job.env).map((pair) => pair.join("="))))],
       ["Secrets", code(job.secrets.join(" "))],
       ["Attached files", code(format.commandLine(Object.keys(job.files)))],

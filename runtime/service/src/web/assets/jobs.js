@@ -11,7 +11,7 @@ import { bar, empty, jobBadge, labels, table } from "./widgets.js";
 /** @import { Column } from "./widgets.js" */
 /** @import { Job } from "../wire.js" */
 
-const PAGE = "50";
+const PAGE_SIZE = "50";
 const STATES = ["queued", "running", "succeeded", "failed", "cancelled"];
 
 /** @type {Column<Job>[]} */
@@ -93,7 +93,7 @@ function watch(list, query, signal) {
   const columns = session.identity?.operator ? COLUMNS.toSpliced(2, 0, TENANT_COLUMN) : COLUMNS;
   poll(signal, 1000, async () => {
     /** @type {{jobs: Job[], next: number | null}} */
-    const { jobs, next } = await get(`jobs?${new URLSearchParams([...query, ["limit", PAGE]])}`, signal);
+    const { jobs, next } = await get(`jobs?${new URLSearchParams([...query, ["limit", PAGE_SIZE]])}`, signal);
     const none = query.size
       ? empty("No job matches.", query.has("label") && " A label matches only whole, as key or key=value.")
       : empty("No job yet. Submit one here, or run ", h("code", {}, "wisk submit ."), " in a job's crate.");

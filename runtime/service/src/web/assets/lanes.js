@@ -7,15 +7,15 @@ import { now } from "./clock.js";
 /** @typedef {{task: Task, start: number, end: number}} Run In milliseconds from the first start. */
 /** @typedef {{worker: string, lanes: Run[][]}} Band */
 
-/** Times come in whole milliseconds, so tasks that overlap by no more than this did not. */
-const ROUNDING = 1;
+/** Times come in whole milliseconds, so an overlap of no more than this is only rounding. */
+const OVERLAP_TOLERANCE_MILLIS = 1;
 
 /** @param {Task[]} tasks */
 export function arrange(tasks) {
   const present = now();
   const origin = tasks.reduce((first, task) => Math.min(first, task.started_ms), Infinity);
   const runs = tasks
-    // One that was stopped before it got a slot took up none.
+    // A task that was stopped before it got a slot needs no lane.
     .filter((task) => task.state !== "cancelled" || task.finished_ms !== task.started_ms)
     .map((task) => {
       const start = task.started_ms - origin;
@@ -45,7 +45,7 @@ export function arrange(tasks) {
 function isFreeAt(lane, time) {
   const last = lane.at(-1);
   // A task that still runs keeps its lane, even if the clock here is behind its start.
-  return last?.task.state !== "running" && (last?.end ?? 0) <= time + ROUNDING;
+  return last?.task.state !== "running" && (last?.end ?? 0) <= time + OVERLAP_TOLERANCE_MILLIS;
 }
 
 /**

@@ -23,7 +23,7 @@ export async function poll(signal, interval, refresh) {
       if (signal.aborted) return;
       failing = true;
       if (!(error instanceof ApiError && error.isTransient)) return setBanner("error", messageOf(error));
-      // A request that got no answer has said so itself.
+      // A request that got no answer has already shown that in the banner.
       if (error.status !== 0) setBanner("error", `${error.message}; trying again`);
     }
     const pause = failing ? 2000 : Math.min(10_000, Math.max(interval, 3 * (performance.now() - started)));

@@ -19,7 +19,7 @@ export function logTab(id, signal) {
   const log = h("pre", { class: "log", tabindex: 0, role: "log", "aria-label": "Log" }, h("span"));
   const element = h("section", { class: "panel" });
   let offset = 0;
-  /** The next piece may go on with it, or overwrite it. */
+  /** The log's next piece may continue this line, or overwrite it. */
   let unfinishedLine = "";
   return {
     element,
@@ -33,16 +33,16 @@ export function logTab(id, signal) {
       unfinishedLine = lines.pop() ?? "";
       const isAtEnd = log.scrollTop + log.clientHeight >= log.scrollHeight - 8;
       if (!log.isConnected) element.replaceChildren(log);
-      log.lastChild?.replaceWith(text(lines.map((line) => `${asShown(line)}\n`).join("")), text(asShown(unfinishedLine)));
+      log.lastChild?.replaceWith(text(lines.map((line) => `${plainLine(line)}\n`).join("")), text(plainLine(unfinishedLine)));
       if (isAtEnd) log.scrollTop = log.scrollHeight;
     },
   };
 }
 
 /**
- * A line without a terminal's commands. Of a line that `\r` draws again, as a progress bar's, the last form.
+ * Strips a terminal's commands. If `\r` redraws the line, as a progress bar does, only its last form is kept.
  * @param {string} line
  */
-function asShown(line) {
+function plainLine(line) {
   return line.replace(ESCAPE_SEQUENCE, "").split("\r").findLast(Boolean) ?? "";
 }

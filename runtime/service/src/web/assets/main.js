@@ -21,8 +21,8 @@ const THEME = "wisk-theme";
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
 const identityArea = /** @type {HTMLElement} */ (document.getElementById("identity"));
 const themeButton = /** @type {HTMLElement} */ (document.getElementById("theme"));
-let pageEnd = new AbortController();
-let sessionEnd = new AbortController();
+let pageController = new AbortController();
+let sessionController = new AbortController();
 
 /**
  * Stops the page that is shown, and shows another.
@@ -30,10 +30,10 @@ let sessionEnd = new AbortController();
  * @param {(signal: AbortSignal) => HTMLElement} makePage
  */
 function show(title, makePage) {
-  pageEnd.abort();
-  pageEnd = new AbortController();
+  pageController.abort();
+  pageController = new AbortController();
   setBanner("error", "");
-  const page = makePage(pageEnd.signal);
+  const page = makePage(pageController.signal);
   document.title = `${title} · wisk`;
   main.replaceChildren(page);
   scrollTo(0, 0);
@@ -56,8 +56,8 @@ function route([name = "jobs", ...rest]) {
 }
 
 function startSession() {
-  sessionEnd = new AbortController();
-  const { signal } = sessionEnd;
+  sessionController = new AbortController();
+  const { signal } = sessionController;
   poll(signal, 0, async () => {
     /** @type {Identity} */
     const identity = await get("identity", signal);
@@ -75,8 +75,8 @@ function startSession() {
 }
 
 addEventListener(SIGNED_OUT, (event) => {
-  if (sessionEnd.signal.aborted) return;
-  sessionEnd.abort();
+  if (sessionController.signal.aborted) return;
+  sessionController.abort();
   render(identityArea);
   show("Sign in", () => signInPage(/** @type {CustomEvent} */ (event).detail, startSession));
 });

@@ -12,8 +12,8 @@ import { empty, panel } from "./widgets.js";
 /** @import { Tab } from "./job.js" */
 /** @import { Job, Output } from "../wire.js" */
 
-const MOST_ROWS = 200;
-const MOST_SAMPLES = 20;
+const MAX_ROWS = 200;
+const MAX_SAMPLES = 20;
 
 /**
  * @param {string} id
@@ -30,7 +30,7 @@ export function resultTab(id, signal) {
       render(
         element,
         !hasOnlyOutputs && (await resultPanel(job, signal)),
-        outputs.map((output, index) => outputPanel(output, job.tenant, index >= outputs.length - MOST_SAMPLES)),
+        outputs.map((output, index) => outputPanel(output, job.tenant, index >= outputs.length - MAX_SAMPLES)),
       );
     },
   };
@@ -43,9 +43,9 @@ export function resultTab(id, signal) {
 async function resultPanel({ id, state, result_rows: total }, signal) {
   if (state !== "succeeded") return panel("Result", "", empty("A job has a result once it has succeeded."));
   if (!total) return panel("Result", "", empty("The job emitted no rows."));
-  const rows = (await getText(`jobs/${id}/result?limit=${MOST_ROWS}`, { signal })).trimEnd().split("\n");
+  const rows = (await getText(`jobs/${id}/result?limit=${MAX_ROWS}`, { signal })).trimEnd().split("\n");
   const button = actionButton("Download JSON Lines", {}, () => download(`jobs/${id}/result`, `job-${id}.jsonl`));
-  return panel("Result", shownOf(rows.length, total, "row"), rowsTable("Result", rows), h("footer", {}, button));
+  return panel("Result", describeShownCount(rows.length, total, "row"), rowsTable("Result", rows), h("footer", {}, button));
 }
 
 /**
@@ -57,7 +57,7 @@ function outputPanel(json, tenant, withSample) {
   /** @type {Output} */
   const { path, format: kind, records, bytes, published } = JSON.parse(json);
   const sample = withSample ? elementsAt(json, "sample") : [];
-  const about = [kind, format.bytes(bytes), shownOf(sample.length || records, records, "record")];
+  const about = [kind, format.bytes(bytes), describeShownCount(sample.length || records, records, "record")];
   if (!published) about.push(kind === "table" ? "being loaded" : "being moved into place");
   return panel(
     `Saved to ${path}`,
@@ -72,6 +72,6 @@ function outputPanel(json, tenant, withSample) {
  * @param {number} total
  * @param {string} noun
  */
-function shownOf(shown, total, noun) {
+function describeShownCount(shown, total, noun) {
   return `${shown < total ? `the first ${shown} of ` : ""}${format.count(total, noun)}`;
 }

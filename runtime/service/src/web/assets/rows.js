@@ -4,8 +4,8 @@ import { h } from "./dom.js";
 import { members } from "./json-text.js";
 import { abridged, table } from "./widgets.js";
 
-const MOST_COLUMNS = 50;
-const LONGEST_CELL = 200;
+const MAX_COLUMNS = 50;
+const MAX_CELL_CHARS = 200;
 
 /**
  * Columns go by key if all rows are objects, and by position if all are arrays.
@@ -16,7 +16,7 @@ export function rowsTable(label, rows) {
   const haveColumns = ["{", "["].some((opening) => rows.every((row) => row.trimStart().startsWith(opening)));
   let records = haveColumns ? rows.map((row) => new Map(members(row))) : [];
   let keys = [...new Set(records.flatMap((record) => [...record.keys()]))];
-  if (keys.length === 0 || keys.length > MOST_COLUMNS) {
+  if (keys.length === 0 || keys.length > MAX_COLUMNS) {
     records = rows.map((row) => new Map([["value", row.trim()]]));
     keys = ["value"];
   }
@@ -31,5 +31,5 @@ export function rowsTable(label, rows) {
 /** @param {string} json */
 function cell(json) {
   if (json === "null") return h("span", { class: "muted" }, "null");
-  return abridged(json.startsWith('"') ? JSON.parse(json) : json, LONGEST_CELL);
+  return abridged(json.startsWith('"') ? JSON.parse(json) : json, MAX_CELL_CHARS);
 }

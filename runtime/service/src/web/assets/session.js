@@ -12,12 +12,12 @@ export const session = { token: sessionStorage.getItem(TOKEN) ?? localStorage.ge
 
 /**
  * @param {string} token
- * @param {boolean} lasting Whether it outlives this tab.
+ * @param {boolean} isPersistent Whether it outlives this tab.
  */
-export function keepToken(token, lasting) {
+export function storeToken(token, isPersistent) {
   session.token = token;
   sessionStorage.removeItem(TOKEN);
-  (lasting ? localStorage : sessionStorage).setItem(TOKEN, token);
+  (isPersistent ? localStorage : sessionStorage).setItem(TOKEN, token);
 }
 
 /** @param {string} [reason] */

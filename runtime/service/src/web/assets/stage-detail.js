@@ -9,11 +9,11 @@ import { abridged, badge, empty, facts, panel, table } from "./widgets.js";
 /** @import { Measure, Stage, StageQuantiles, Task } from "../wire.js" */
 /** @typedef {{key: Measure, title: string, show: (value: number) => string, floor: number}} Row */
 
-/** Of the tasks that went wrong, and again of the slowest. */
-const MOST_TASKS = 6;
-const LONGEST_ERROR = 120;
+/** The table shows this many failed or retried tasks, and this many of the slowest. */
+const MAX_TASKS = 6;
+const MAX_ERROR_CHARS = 120;
 /** A maximum this many times the median is skew, unless it is below the row's floor. */
-const SKEW = 3;
+const SKEW_FACTOR = 3;
 /** @type {Record<string, number>} A task that was only repeated has 1. */
 const URGENCY = { failed: 3, lost: 2 };
 
@@ -38,7 +38,7 @@ const TASK_COLUMNS = [
   { title: "Worker", kind: "mono", cell: (task) => task.worker },
   { title: "Time", kind: "number", cell: (task) => format.duration(format.taskTime(task)) },
   { title: "Records in", kind: "number", cell: (task) => format.number(task.figures.records_in) },
-  { title: "", kind: "wrap", cell: ({ error }) => error && h("div", { class: "problem" }, abridged(error.message, LONGEST_ERROR)) },
+  { title: "", kind: "wrap", cell: ({ error }) => error && h("div", { class: "problem" }, abridged(error.message, MAX_ERROR_CHARS)) },
 ];
 
 /**
@@ -57,10 +57,10 @@ export function stageDetail(stage, quantiles, tasks, areTasksFinal) {
   return panel(
     title,
     quantiles && `over ${format.count(quantiles.tasks, "task")} that succeeded`,
-    quantiles ? spread(stage, quantiles) : totals(stage, areTasksFinal),
+    quantiles ? quantilesTable(stage, quantiles) : totals(stage, areTasksFinal),
     tasks.length > 0 && [
       h("h3", {}, "Failed, repeated and slowest tasks"),
-      table("Tasks", TASK_COLUMNS, notable(tasks), key),
+      table("Tasks", TASK_COLUMNS, notableTasks(tasks), key),
     ],
     operators,
   );
@@ -83,7 +83,7 @@ function totals(stage, areTasksFinal) {
  * @param {Stage} stage
  * @param {StageQuantiles} quantiles
  */
-function spread(stage, quantiles) {
+function quantilesTable(stage, quantiles) {
   /** @type {Column<Row>[]} */
   const columns = [
     { title: "Per task", cell: (row) => row.title },
@@ -111,31 +111,31 @@ function boxPlot([least = 0, lower = 0, median = 0, upper = 0, most = 0], floor)
     "span",
     { class: "share" },
     h("span", { class: "box-plot" }, part("range", least, most), part("box", lower, upper), part("median", median, median)),
-    most >= floor && most >= SKEW * median && h("span", { class: "chip skew" }, `skew${times}`),
+    most >= floor && most >= SKEW_FACTOR * median && h("span", { class: "chip skew" }, `skew${times}`),
   );
 }
 
 /** @param {Task[]} tasks */
-function notable(tasks) {
+function notableTasks(tasks) {
   /** @param {Task} task */
   const urgency = (task) => URGENCY[task.state] ?? Number(task.attempt > 1);
   /** @type {(a: Task, b: Task) => number} */
   const slowerFirst = (a, b) => format.taskTime(b) - format.taskTime(a);
-  const troubled = first(tasks.filter(urgency), (a, b) => urgency(b) - urgency(a) || slowerFirst(a, b));
-  return [...new Set([...troubled, ...first(tasks, slowerFirst)])];
+  const failedOrRetried = topTasks(tasks.filter(urgency), (a, b) => urgency(b) - urgency(a) || slowerFirst(a, b));
+  return [...new Set([...failedOrRetried, ...topTasks(tasks, slowerFirst)])];
 }
 
 /**
  * @param {Task[]} tasks
  * @param {(a: Task, b: Task) => number} order
  */
-function first(tasks, order) {
+function topTasks(tasks, order) {
   /** @type {Task[]} */
   let best = [];
-  // Not a sort of them all, which would be felt at each refresh of a large stage.
+  // Sorting all the tasks would slow each refresh of a large stage.
   for (const task of tasks) {
-    const last = best[MOST_TASKS - 1];
-    if (!last || order(task, last) < 0) best = [...best, task].sort(order).slice(0, MOST_TASKS);
+    const last = best[MAX_TASKS - 1];
+    if (!last || order(task, last) < 0) best = [...best, task].sort(order).slice(0, MAX_TASKS);
   }
   return best;
 }

@@ -13,8 +13,8 @@ import { empty, failure } from "./widgets.js";
 /** @import { Tab } from "./job.js" */
 /** @import { Action, Job, Stage, StageQuantiles, Task } from "../wire.js" */
 
-const MOST_STAGES = 300;
-const MOST_TASKS = 250_000;
+const MAX_STAGES = 300;
+const MAX_TASKS = 250_000;
 
 /**
  * @param {string} id
@@ -66,8 +66,8 @@ export function stagesTab(id, signal) {
       render(drawing, empty(isOver ? "No stage ran." : "The stages appear at the job's first action."));
       return render(detail);
     }
-    const stages = action.stages.slice(-MOST_STAGES);
-    const stage = action.stages.find(isChosen) ?? mostTelling(stages);
+    const stages = action.stages.slice(-MAX_STAGES);
+    const stage = action.stages.find(isChosen) ?? defaultStage(stages);
     const cut = stages.length < action.stages.length;
     render(picker, actions.map((action) => h("option", { value: action.id }, describe(action))));
     picker.value = String(action.id);
@@ -75,7 +75,7 @@ export function stagesTab(id, signal) {
       caption,
       `${action.name} at ${action.site}`,
       action.replayed && ", replayed from an earlier attempt",
-      cut && ` (the last ${MOST_STAGES} of ${format.count(action.stages.length, "stage")})`,
+      cut && ` (the last ${MAX_STAGES} of ${format.count(action.stages.length, "stage")})`,
     );
     render(drawing, graph(stages, stage.id, (stage) => choose({ action: action.id, stage })));
     if (stage.id !== revealed) reveal(drawing);
@@ -153,7 +153,7 @@ async function* loadTasks(id, signal) {
     /** @type {{tasks: Task[], next: string | null}} */
     const { tasks, next } = await get(`jobs/${id}/tasks?${query}`, signal);
     loaded = loaded.concat(tasks);
-    const isCut = next !== null && loaded.length >= MOST_TASKS;
+    const isCut = next !== null && loaded.length >= MAX_TASKS;
     isDone = next === null || isCut;
     query.set("after", next ?? "");
     yield { loaded, isDone, isCut };
@@ -176,7 +176,7 @@ function reveal(drawing) {
  * The stage that failed, or else one that runs or was stopped, or else the slowest.
  * @param {Stage[]} stages
  */
-function mostTelling(stages) {
+function defaultStage(stages) {
   return (
     stages.find(({ state }) => state === "failed") ??
     stages.find(({ state }) => state === "running") ??

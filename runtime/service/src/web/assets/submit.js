@@ -3,7 +3,7 @@
 import { go, href } from "./address.js";
 import { call, createJob, get } from "./api.js";
 import { h, render } from "./dom.js";
-import { FieldError, TransferProgress, blameFile, checkboxField, field, onSubmit } from "./form.js";
+import { FieldError, TransferProgress, asFileFieldError, checkboxField, field, onSubmit } from "./form.js";
 import * as format from "./format.js";
 import { poll } from "./live.js";
 import { scheduleFields } from "./schedule-fields.js";
@@ -11,7 +11,7 @@ import { scheduleFields } from "./schedule-fields.js";
 /** @import { Module } from "../wire.js" */
 
 /** @type {[name: string, title: string, placeholder: string, min: number, max: number][]} */
-const NUMBERS = [
+const NUMBER_FIELDS = [
   ["priority", "Priority", "0", -(2 ** 31), 2 ** 31 - 1],
   ["timeout_secs", "Timeout in seconds", "default", 1, 2 ** 32 - 1],
   ["memory_mb", "Sandbox memory in MB", "default", 1, 2 ** 32 - 1],
@@ -53,7 +53,7 @@ function submitForm() {
     pattern: "auto|[1-9][0-9]{0,8}",
     title: "enter auto, or a whole number from 1 to 999,999,999",
   });
-  const numbers = NUMBERS.map(([name, label, placeholder, min, max]) => {
+  const numbers = NUMBER_FIELDS.map(([name, label, placeholder, min, max]) => {
     const title = `enter a whole number from ${format.number(min)} to ${format.number(max)}`;
     return { label, input: h("input", { type: "number", name, placeholder, min, max, title }) };
   });
@@ -66,7 +66,7 @@ function submitForm() {
     const path = `modules?${new URLSearchParams({ file_name: wasm.name })}`;
     const options = { method: "POST", headers: { "Content-Type": "application/wasm" }, body: wasm };
     const uploading = progress.during(`Uploading ${wasm.name}`, (onProgress) => call(path, { ...options, onProgress }));
-    return (await uploading.catch(blameFile(file))).digest;
+    return (await uploading.catch(asFileFieldError(file))).digest;
   }
 
   const form = h(

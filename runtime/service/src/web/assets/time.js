@@ -14,7 +14,7 @@ import { badge, bar, empty, panel, table } from "./widgets.js";
 /** @import { Action, Job, Profile, Stage } from "../wire.js" */
 /** @typedef {{action: Action, stage: Stage, time: number}} TimedStage */
 
-const MOST_STAGES = 200;
+const MAX_STAGES = 200;
 
 /**
  * @param {string} id
@@ -101,8 +101,8 @@ function stagesPanel({ id, profile }, stages) {
   ];
   if (profile) columns.splice(1, 0, { title: "Profile", cell: ({ stage }) => profileLink(stage) });
   const all = format.count(stages.length, "stage");
-  const rows = table(title, columns, stages.slice(0, MOST_STAGES), ({ stage }) => ({ "data-key": stage.id }));
-  return panel(title, stages.length > MOST_STAGES ? `the longest ${MOST_STAGES} of ${all}` : all, rows);
+  const rows = table(title, columns, stages.slice(0, MAX_STAGES), ({ stage }) => ({ "data-key": stage.id }));
+  return panel(title, stages.length > MAX_STAGES ? `the longest ${MAX_STAGES} of ${all}` : all, rows);
 }
 
 /** @param {Stage} stage */

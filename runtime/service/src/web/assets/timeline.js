@@ -9,13 +9,13 @@ import { arrange, runAt } from "./lanes.js";
 /** @import { Task } from "../wire.js" */
 
 // In pixels.
-const LABELS = 116;
-const AXIS = 24;
+const LABEL_WIDTH = 116;
+const AXIS_HEIGHT = 24;
 const BAND_PADDING = 7;
-const LEAST_LABEL_ROOM = 16;
-const TALLEST = 4000;
+const MIN_LABEL_HEIGHT = 16;
+const MAX_HEIGHT = 4000;
 /** The closest zoom, in milliseconds. */
-const SHORTEST_VIEW = 5;
+const MIN_VIEW_MILLIS = 5;
 
 export class Timeline {
   #canvas = h("canvas", { tabindex: 0, role: "img" });
@@ -90,12 +90,12 @@ export class Timeline {
 
   /** Milliseconds to a pixel. */
   get #scale() {
-    return this.#view.span / (this.#canvas.clientWidth - LABELS);
+    return this.#view.span / (this.#canvas.clientWidth - LABEL_WIDTH);
   }
 
   /** @param {number} x */
   #timeAt(x) {
-    return this.#view.from + (x - LABELS) * this.#scale;
+    return this.#view.from + (x - LABEL_WIDTH) * this.#scale;
   }
 
   /**
@@ -103,7 +103,7 @@ export class Timeline {
    * @param {number} wanted
    */
   #look(from, wanted) {
-    const span = Math.max(wanted, SHORTEST_VIEW);
+    const span = Math.max(wanted, MIN_VIEW_MILLIS);
     this.#zoom = span >= this.#length ? null : { from: Math.max(0, Math.min(from, this.#length - span)), span };
     this.#draw();
   }
@@ -155,7 +155,7 @@ export class Timeline {
   /** @param {PointerEvent} event */
   #taskAt({ offsetX: x, offsetY: y }) {
     const lane = this.#drawn.find(({ top, bottom }) => top <= y && y < bottom);
-    return lane && x >= LABELS ? runAt(lane.runs, this.#timeAt(x), 2 * this.#scale)?.task : undefined;
+    return lane && x >= LABEL_WIDTH ? runAt(lane.runs, this.#timeAt(x), 2 * this.#scale)?.task : undefined;
   }
 
   /**
@@ -180,14 +180,14 @@ export class Timeline {
     const canvas = this.#canvas;
     const context = canvas.getContext("2d");
     const width = canvas.clientWidth;
-    if (!context || width <= LABELS) return;
+    if (!context || width <= LABEL_WIDTH) return;
     const lanes = this.#bands.reduce((sum, band) => sum + band.lanes.length, 0);
     const laneHeight = Math.max(3, Math.min(22, Math.floor(400 / lanes)));
     /** @param {Band} band */
-    const natural = (band) => Math.max(LEAST_LABEL_ROOM, band.lanes.length * laneHeight) + 2 * BAND_PADDING;
+    const natural = (band) => Math.max(MIN_LABEL_HEIGHT, band.lanes.length * laneHeight) + 2 * BAND_PADDING;
     const whole = this.#bands.reduce((sum, band) => sum + natural(band), 0);
-    const squeeze = Math.min(1, TALLEST / whole);
-    const height = AXIS + whole * squeeze;
+    const squeeze = Math.min(1, MAX_HEIGHT / whole);
+    const height = AXIS_HEIGHT + whole * squeeze;
     canvas.style.height = `${height}px`;
     canvas.width = width * devicePixelRatio;
     canvas.height = height * devicePixelRatio;
@@ -198,13 +198,13 @@ export class Timeline {
 
     this.#drawAxis(context, colour, width, height);
     this.#drawn = [];
-    let top = AXIS;
+    let top = AXIS_HEIGHT;
     for (const band of this.#bands) {
       const bandHeight = natural(band) * squeeze;
       context.fillStyle = colour("var(--line)");
       context.fillRect(0, Math.round(top), width, 1);
       context.fillStyle = colour("var(--text)");
-      if (bandHeight >= LEAST_LABEL_ROOM) context.fillText(shorten(band.worker), 0, top + bandHeight / 2);
+      if (bandHeight >= MIN_LABEL_HEIGHT) context.fillText(shorten(band.worker), 0, top + bandHeight / 2);
       for (const [index, runs] of band.lanes.entries()) {
         const y = top + (BAND_PADDING + index * laneHeight) * squeeze;
         this.#drawn.push({ top: y, bottom: y + laneHeight * squeeze, runs });
@@ -224,12 +224,12 @@ export class Timeline {
     const { from, span } = this.#view;
     const step = tickStep(100 * this.#scale);
     for (let time = Math.ceil(from / step) * step; time <= from + span; time += step) {
-      const x = Math.round(LABELS + (time - from) / this.#scale);
+      const x = Math.round(LABEL_WIDTH + (time - from) / this.#scale);
       const label = step < 1000 && time >= 10_000 ? `${time / 1000} s` : format.duration(time);
       context.fillStyle = colour("var(--line)");
       context.fillRect(x, 4, 1, height);
       context.fillStyle = colour("var(--muted)");
-      if (x + 5 + context.measureText(label).width < width) context.fillText(label, x + 5, AXIS / 2);
+      if (x + 5 + context.measureText(label).width < width) context.fillText(label, x + 5, AXIS_HEIGHT / 2);
     }
   }
 
@@ -252,8 +252,8 @@ export class Timeline {
       const isNotable = isBroken || isRepeat;
       const leastWidth = isNotable ? 3 : 1;
       // A short task at the very end, as a failure often is, must not fall off the edge.
-      const left = Math.round(LABELS + Math.min(Math.max(0, start - from) / scale, span / scale - leastWidth));
-      const right = Math.max(left + leastWidth, Math.round(LABELS + Math.min(span, end - from) / scale));
+      const left = Math.round(LABEL_WIDTH + Math.min(Math.max(0, start - from) / scale, span / scale - leastWidth));
+      const right = Math.max(left + leastWidth, Math.round(LABEL_WIDTH + Math.min(span, end - from) / scale));
       // Most tasks of a large job lie within pixels that are already painted.
       const x = isNotable ? left : Math.max(left, painted);
       if (right <= x) continue;

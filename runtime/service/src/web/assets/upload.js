@@ -1,7 +1,7 @@
 // The form that uploads files to a folder of the data root.
 
 import { h, render } from "./dom.js";
-import { FieldError, TransferProgress, blameFile, checkboxField, field, onSubmit } from "./form.js";
+import { FieldError, TransferProgress, asFileFieldError, checkboxField, field, onSubmit } from "./form.js";
 import * as format from "./format.js";
 import { ApiError, request } from "./request.js";
 
@@ -11,7 +11,7 @@ import { ApiError, request } from "./request.js";
  */
 export function encodePath(path) {
   const names = path.split("/").filter(Boolean);
-  // The browser would resolve them, and ask for another route.
+  // The browser would resolve `.` and `..`, and ask for another route.
   if (names.some((name) => name === "." || name === "..")) throw new Error("a path cannot have . or .. in it");
   return names.map(encodeURIComponent).join("/");
 }
@@ -64,7 +64,7 @@ export function uploadForm(folder, tenant, refreshListing) {
     render(outcome);
     try {
       for (const [done, file] of files.entries()) {
-        await upload(file).catch(blameFile(picker));
+        await upload(file).catch(asFileFieldError(picker));
         render(outcome, `Uploaded ${done + 1} of ${format.count(files.length, "file")}.`);
       }
       picker.value = "";

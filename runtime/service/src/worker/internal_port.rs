@@ -13,12 +13,14 @@ use subtle::ConstantTimeEq;
 use tokio::runtime::Handle;
 use wisk_engine::{Engine, Network};
 
-use crate::WorkerTls;
+use crate::http_client::cluster_http_client;
+use crate::tls::WorkerTls;
 
-/// How long the port keeps an idle connection. Callers let theirs go in half the time.
-pub const IDLE: Duration = Duration::from_secs(120);
+/// How long the port keeps an idle connection. Clients close theirs after half this time.
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// A worker's address names it, so that a new process on a dead one's port is not taken for it.
+/// The address includes the worker's id, so that a new process on a dead worker's port is not taken
+/// for that worker.
 pub fn address(socket: SocketAddr, worker: &str) -> String {
     format!("{socket}/{worker}")
 }
@@ -43,32 +45,32 @@ pub fn router(engine: Engine, worker: &str, credential: HeaderValue) -> Router {
     Router::new().route(&format!("/{worker}/v1"), post(serve))
 }
 
-pub struct Peers {
+pub struct HttpNetwork {
     client: reqwest::Client,
     scheme: &'static str,
     credential: HeaderValue,
     runtime: Handle,
 }
 
-impl Peers {
+impl HttpNetwork {
     pub fn new(credential: HeaderValue, tls: Option<&WorkerTls>) -> anyhow::Result<Self> {
         let (scheme, client) = match tls {
             Some(tls) => {
-                ("https", crate::http_client().tls_backend_preconfigured(tls.client.clone()))
+                ("https", cluster_http_client().tls_backend_preconfigured(tls.client.clone()))
             }
-            None => ("http", crate::http_client().tls_certs_only([])),
+            None => ("http", cluster_http_client().tls_certs_only([])),
         };
         let client = client
             .redirect(reqwest::redirect::Policy::none())
             .tcp_nodelay(true)
             .connect_timeout(Duration::from_secs(5))
-            .pool_idle_timeout(IDLE / 2)
+            .pool_idle_timeout(IDLE_TIMEOUT / 2)
             .build()?;
         Ok(Self { client, scheme, credential, runtime: Handle::current() })
     }
 }
 
-impl Network for Peers {
+impl Network for HttpNetwork {
     fn call(&self, address: &str, request: Bytes) -> BoxFuture<'static, Result<Bytes, String>> {
         let request = self
             .client

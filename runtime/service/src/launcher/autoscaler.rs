@@ -12,18 +12,26 @@ pub struct Autoscale {
     pub cooldown: Duration,
 }
 
-/// Rises at once and falls late, so that a bursty queue does not churn workers.
+/// The count rises at once and falls only after a cooldown, so that a bursty queue does not keep
+/// starting and stopping workers.
 #[derive(Default)]
-pub(super) struct Demand {
+pub(super) struct Autoscaler {
     /// The count being held, and when the queue last called for that many.
     held: Option<(u32, Instant)>,
 }
 
-impl Demand {
-    pub fn workers(&mut self, rule: &Autoscale, jobs: u64, serving: u32, now: Instant) -> u32 {
+impl Autoscaler {
+    pub fn desired_workers(
+        &mut self,
+        rule: &Autoscale,
+        jobs: u64,
+        serving: u32,
+        now: Instant,
+    ) -> u32 {
         let needed = jobs.div_ceil(rule.jobs_per_worker.get().into());
         let needed = u32::try_from(needed).unwrap_or(u32::MAX).min(rule.max_workers);
-        // A new leader does not know why there are so many, and assumes a recent reason.
+        // A launcher that has just become the leader keeps the workers that it finds for one
+        // cooldown.
         let (held, since) = self.held.get_or_insert((serving.min(rule.max_workers), now));
         if needed >= *held || now - *since >= rule.cooldown {
             (*held, *since) = (needed, now);
@@ -42,11 +50,11 @@ mod tests {
             jobs_per_worker: NonZero::new(4).unwrap(),
             cooldown: Duration::from_secs(60),
         };
-        let (mut demand, start) = (Demand::default(), Instant::now());
+        let (mut autoscaler, start) = (Autoscaler::default(), Instant::now());
         let at = |second| start + Duration::from_secs(second);
         jobs_at_second
             .iter()
-            .map(|&(jobs, second)| demand.workers(&rule, jobs, serving, at(second)))
+            .map(|&(jobs, second)| autoscaler.desired_workers(&rule, jobs, serving, at(second)))
             .collect()
     }
 

@@ -1,4 +1,5 @@
-//! Finishes the saves that other processes committed and did not publish. It takes no driver.
+//! Publishes the saves that another process committed and then left unfinished. The job need not
+//! run again for that.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -8,15 +9,15 @@ use tokio::time::sleep;
 use wisk_data::{Manifest, Roots};
 use wisk_engine::Fault;
 
+use crate::repeated_error_log::RepeatedErrorLog;
 use crate::store::{Store, StoreResult};
-use crate::trouble::Trouble;
 
-const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
+const MAX_SCAN_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Looks in the data root rather than in Postgres, so it also finds what `wisk run` left.
 pub(super) async fn finish_stalled_commits(roots: Roots, lease: Duration) {
-    let mut trouble = Trouble::new("finishing committed saves");
-    // A thread for each, since one may take long.
+    let mut errors = RepeatedErrorLog::new("finishing committed saves");
+    // Each commit gets a thread, since one may take long.
     let mut finishing: HashMap<String, JoinHandle<Result<(), Fault>>> = HashMap::new();
     loop {
         let roots = roots.clone();
@@ -35,15 +36,16 @@ pub(super) async fn finish_stalled_commits(roots: Roots, lease: Duration) {
                 Err(fault) => outcome = Err(fault),
             }
         }
-        // While one is being tried again, it is not yet known to have recovered.
+        // A recovery is not logged while a commit is still being tried again.
         if outcome.is_err() || finishing.is_empty() {
-            trouble.check(outcome);
+            errors.record(outcome);
         }
-        sleep((lease / 2).min(LONGEST_INTERVAL)).await;
+        sleep((lease / 2).min(MAX_SCAN_INTERVAL)).await;
     }
 }
 
-/// Settles a save in the data root, and records what became of it.
+/// Asks the data root whether a save committed, publishes it if so, and records the answer in
+/// Postgres.
 pub(super) async fn resolve_output(
     store: &Store,
     roots: &Roots,

@@ -13,10 +13,10 @@ use crate::wire::{ErrorBody, JobState, TENANT_HEADER};
     ),
     components(schemas(ErrorBody, JobState))
 )]
-struct Frame;
+struct BaseDocument;
 
-pub(super) fn complete(routes: utoipa::openapi::OpenApi) -> Value {
-    let mut spec = json!(Frame::openapi().merge_from(routes));
+pub(super) fn complete_document(routes: utoipa::openapi::OpenApi) -> Value {
+    let mut spec = json!(BaseDocument::openapi().merge_from(routes));
     let description = format!(
         "Needed once the cluster has a token. An operator's token acts as the tenant that the header \
          `{TENANT_HEADER}` names."
