@@ -1,19 +1,19 @@
-//! Time and chance, behind a trait so that a simulation can supply both.
+//! Time and random numbers, behind a trait so that a simulation can supply both.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-pub(crate) trait Clock: Send + Sync {
-    /// Since 1970.
+pub(crate) trait ClockAndRandom: Send + Sync {
+    /// The time since 1970.
     fn now(&self) -> Duration;
     fn sleep(&self, time: Duration);
-    /// Fit to name something among all processes.
+    /// A number that is random enough to serve as an id among all processes.
     fn random(&self) -> u64;
 }
 
 pub(crate) struct SystemClock;
 
-impl Clock for SystemClock {
+impl ClockAndRandom for SystemClock {
     fn now(&self) -> Duration {
         SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! The databases that the operator has named, and what wisk needs of one.
+//! The databases that the operator has configured, and the operations that wisk needs from one.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -6,12 +6,12 @@ use std::sync::Arc;
 use wisk_abi::data::table::{PartitionRead, ReadPlan, SqlColumn, TableRead, TableSave};
 use wisk_abi::{Fault, FaultCode};
 
-use crate::grant::Grant;
+use crate::grant::AccessGrant;
 use crate::{Meter, Source, path};
 
 /// Each call opens a session of its own, and gives up once `meter` says that it must stop.
 pub trait Database: Send + Sync {
-    /// The plan's snapshot lasts until the second value is dropped.
+    /// Plans a read. Its database snapshot stays valid until the returned guard is dropped.
     fn open_read(
         &self,
         read: &TableRead,
@@ -24,23 +24,24 @@ pub trait Database: Send + Sync {
         meter: &Arc<dyn Meter>,
     ) -> Result<Box<dyn Source>, Fault>;
 
-    /// Finds what would make the save fail whatever its rows, and gives the table's columns.
+    /// Fails if the save cannot succeed whatever its rows are. Returns the table's columns.
     fn check_save(&self, save: &TableSave, meter: &Arc<dyn Meter>)
     -> Result<Vec<SqlColumn>, Fault>;
 
-    /// The transaction holds no lock yet.
+    /// Starts a transaction, which holds no lock yet.
     fn begin(&self, meter: &Arc<dyn Meter>) -> Result<Box<dyn Transaction>, Fault>;
 
     /// Ends a transaction if it is still open, and says whether it committed.
     fn settle(&self, transaction_id: &str, meter: &Arc<dyn Meter>) -> Result<bool, Fault>;
 }
 
-/// Dropping it rolls it back.
+/// An open transaction, which rolls back when dropped.
 pub trait Transaction {
-    /// What [`Database::settle`] takes. It names no other transaction, even after a crash.
+    /// The id for [`Database::settle`]. No other transaction gets it, even after a crash.
     fn id(&self) -> &str;
 
-    /// Applies the save's mode to these rows. An error of `rows` carries a fault.
+    /// Writes `rows` to the table as the save's mode says. A read error from `rows` wraps a
+    /// [`Fault`].
     fn load(
         &mut self,
         save: &TableSave,
@@ -52,17 +53,17 @@ pub trait Transaction {
     fn commit(self: Box<Self>) -> Result<(), Fault>;
 }
 
-/// A database under its name, with who may use it.
+/// A database, with its name and the tenants that may use it.
 #[derive(Clone)]
 pub struct Connection {
     pub(crate) name: String,
-    pub(crate) grant: Grant,
+    pub(crate) grant: AccessGrant,
     pub(crate) database: Arc<dyn Database>,
 }
 
 impl Connection {
-    /// Reads `NAME=URL`, then optionally `:ro` and any number of `:tenant=NAME`. No error quotes the
-    /// setting, which may hold a password.
+    /// Reads `NAME=URL`, then optionally `:ro` and any number of `:tenant=NAME`. No error quotes
+    /// the setting, which may hold a password.
     pub fn parse(
         setting: &str,
         open: impl FnOnce(&str, &str) -> Result<Arc<dyn Database>, String>,
@@ -71,7 +72,7 @@ impl Connection {
             .split_once('=')
             .filter(|(name, rest)| path::is_plain_name(name) && !rest.is_empty())
             .ok_or_else(|| invalid("a connection is not NAME=URL[:ro][:tenant=NAME]".into()))?;
-        let (url, grant) = Grant::split_off(rest);
+        let (url, grant) = AccessGrant::split_off(rest);
         let database = open(name, url)
             .map_err(|reason| invalid(format!("the connection `{name}` is wrong: {reason}")))?;
         Ok(Self { name: name.to_owned(), grant, database })

@@ -1,7 +1,8 @@
-//! Parquet for a job's native tests, which would take minutes to compile: the installed `wisk`
-//! program does that work as their child process.
+//! Parquet support takes minutes to compile, so a job's native tests start the installed `wisk`
+//! program as a child process and delegate their Parquet requests to it.
 //!
-//! Each message on its stdin and stdout is JSON and then a body, each after its length in four bytes.
+//! A message on the child's stdin or stdout is JSON followed by a body. Each of the two has a
+//! 4-byte length prefix.
 
 use std::collections::HashMap;
 use std::io::{self, BufReader, Read, Write};
@@ -14,16 +15,16 @@ use serde_json::Value;
 use wisk_abi::data::{DataRequest, Format};
 use wisk_abi::{Fault, FaultCode};
 
-use crate::error::{Result, misuse};
+use crate::error::{Result, abi_misuse};
 use crate::{Outcome, Sink, Source, UnsupervisedAccess};
 
-/// The first argument with which `wisk` is started for this. The data root is the second.
+/// The first argument that starts `wisk` as a delegate. The second is the data root.
 pub const DELEGATE_ARGUMENT: &str = "serve-test-data";
-/// Names the program, if it is not `wisk` on the `PATH`.
+/// The environment variable that names the program. The default is `wisk` on the `PATH`.
 const PROGRAM_VARIABLE: &str = "WISK_PROGRAM";
 
 #[derive(Serialize, Deserialize)]
-enum Call {
+enum DelegateRequest {
     Request { task: Option<u64>, request: Box<DataRequest> },
     Read { stream: u64, capacity: usize },
     Write { stream: u64 },
@@ -32,11 +33,11 @@ enum Call {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Answer {
+enum DelegateResponse {
     Reply(Value),
     Source(u64),
     Sink(u64),
-    /// Of a frame, which is the body if it fits.
+    /// The length of the frame that was read. The message's body holds the frame if it fits.
     Length(usize),
 }
 
@@ -65,12 +66,12 @@ pub struct Delegate(Arc<Mutex<DelegateProcess>>);
 
 struct DelegateProcess {
     child: Child,
-    answers: BufReader<ChildStdout>,
+    responses: BufReader<ChildStdout>,
 }
 
 impl Drop for DelegateProcess {
     fn drop(&mut self) {
-        // This closes its stdin first, so it clears away what it staged and exits.
+        // `wait` closes the child's stdin, which makes it remove its staged files and exit.
         self.child.wait().ok();
     }
 }
@@ -102,29 +103,32 @@ impl Delegate {
         let mut command = Command::new(program);
         command.args([DELEGATE_ARGUMENT, root]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().map_err(unavailable)?;
-        let answers = BufReader::new(child.stdout.take().expect("it is piped"));
-        Ok(Self(Arc::new(Mutex::new(DelegateProcess { child, answers }))))
+        let responses = BufReader::new(child.stdout.take().expect("it is piped"));
+        Ok(Self(Arc::new(Mutex::new(DelegateProcess { child, responses }))))
     }
 
     pub fn handle(&self, task: Option<u64>, request: DataRequest, body: &[u8]) -> Result<Outcome> {
         let open = |stream| Box::new(DelegatedStream { delegate: self.clone(), stream });
-        Ok(match self.call(&Call::Request { task, request: Box::new(request) }, body)?.0 {
-            Answer::Reply(reply) => Outcome::Reply(reply),
-            Answer::Source(stream) => Outcome::Source(open(stream)),
-            Answer::Sink(stream) => Outcome::Sink(open(stream)),
-            Answer::Length(_) => return Err(wrong_answer()),
-        })
+        Ok(
+            match self.call(&DelegateRequest::Request { task, request: Box::new(request) }, body)?.0
+            {
+                DelegateResponse::Reply(reply) => Outcome::Reply(reply),
+                DelegateResponse::Source(stream) => Outcome::Source(open(stream)),
+                DelegateResponse::Sink(stream) => Outcome::Sink(open(stream)),
+                DelegateResponse::Length(_) => return Err(unexpected_response()),
+            },
+        )
     }
 
-    fn call(&self, call: &Call, body: &[u8]) -> Result<(Answer, Vec<u8>)> {
-        let DelegateProcess { child, answers } = &mut *self.0.lock().map_err(misuse)?;
+    fn call(&self, call: &DelegateRequest, body: &[u8]) -> Result<(DelegateResponse, Vec<u8>)> {
+        let DelegateProcess { child, responses } = &mut *self.0.lock().map_err(abi_misuse)?;
         send(child.stdin.as_mut().expect("it is piped"), call, body).map_err(unavailable)?;
-        let (answer, body) = receive::<Result<Answer>>(answers).map_err(unavailable)?;
+        let (answer, body) = receive::<Result<DelegateResponse>>(responses).map_err(unavailable)?;
         Ok((answer?, body))
     }
 }
 
-fn wrong_answer() -> Fault {
+fn unexpected_response() -> Fault {
     unavailable(io::Error::other("its answer does not fit the question"))
 }
 
@@ -135,36 +139,36 @@ struct DelegatedStream {
 
 impl Source for DelegatedStream {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
-        let call = Call::Read { stream: self.stream, capacity: buffer.len() };
-        let (Answer::Length(length), frame) = self.delegate.call(&call, &[])? else {
-            return Err(wrong_answer());
+        let call = DelegateRequest::Read { stream: self.stream, capacity: buffer.len() };
+        let (DelegateResponse::Length(length), frame) = self.delegate.call(&call, &[])? else {
+            return Err(unexpected_response());
         };
-        buffer.get_mut(..frame.len()).ok_or_else(wrong_answer)?.copy_from_slice(&frame);
+        buffer.get_mut(..frame.len()).ok_or_else(unexpected_response)?.copy_from_slice(&frame);
         Ok(length)
     }
 }
 
 impl Sink for DelegatedStream {
     fn write(&mut self, frame: &[u8]) -> Result<()> {
-        self.delegate.call(&Call::Write { stream: self.stream }, frame).map(drop)
+        self.delegate.call(&DelegateRequest::Write { stream: self.stream }, frame).map(drop)
     }
 
     fn finish(self: Box<Self>) -> Result<Value> {
-        match self.delegate.call(&Call::Finish { stream: self.stream }, &[])?.0 {
-            Answer::Reply(reply) => Ok(reply),
-            _ => Err(wrong_answer()),
+        match self.delegate.call(&DelegateRequest::Finish { stream: self.stream }, &[])?.0 {
+            DelegateResponse::Reply(reply) => Ok(reply),
+            _ => Err(unexpected_response()),
         }
     }
 }
 
 impl Drop for DelegatedStream {
     fn drop(&mut self) {
-        // The child's end closes whatever this cannot.
-        self.delegate.call(&Call::Close { stream: self.stream }, &[]).ok();
+        // If this fails, the stream is closed when the child exits.
+        self.delegate.call(&DelegateRequest::Close { stream: self.stream }, &[]).ok();
     }
 }
 
-/// The child's side. It answers until its stdin is closed.
+/// Runs in the child process, and answers requests until stdin is closed.
 pub fn serve_as_delegate(root: &str) -> io::Result<()> {
     let access = UnsupervisedAccess::open(root).map_err(io::Error::other)?;
     let mut server = DelegateServer { streams: HashMap::new(), opened: 0, access };
@@ -174,7 +178,7 @@ pub fn serve_as_delegate(root: &str) -> io::Result<()> {
             received => received?,
         };
         let answer = server.answer(call, &mut body);
-        let frame = if matches!(answer, Ok(Answer::Length(_))) { &body[..] } else { &[] };
+        let frame = if matches!(answer, Ok(DelegateResponse::Length(_))) { &body[..] } else { &[] };
         send(&mut io::stdout().lock(), &answer, frame)?;
     }
 }
@@ -187,40 +191,42 @@ struct DelegateServer {
 
 impl DelegateServer {
     /// A read leaves its frame in `body`.
-    fn answer(&mut self, call: Call, body: &mut Vec<u8>) -> Result<Answer> {
-        let not_open = || misuse("a stream is not open");
+    fn answer(&mut self, call: DelegateRequest, body: &mut Vec<u8>) -> Result<DelegateResponse> {
+        let not_open = || abi_misuse("a stream is not open");
         match call {
-            Call::Request { task, request } => {
+            DelegateRequest::Request { task, request } => {
                 let outcome = self.access.handle(task, *request, body)?;
                 self.opened += 1;
                 let answer = match outcome {
-                    Outcome::Reply(reply) => return Ok(Answer::Reply(reply)),
-                    Outcome::Source(_) => Answer::Source(self.opened),
-                    Outcome::Sink(_) => Answer::Sink(self.opened),
+                    Outcome::Reply(reply) => return Ok(DelegateResponse::Reply(reply)),
+                    Outcome::Source(_) => DelegateResponse::Source(self.opened),
+                    Outcome::Sink(_) => DelegateResponse::Sink(self.opened),
                 };
                 self.streams.insert(self.opened, outcome);
                 Ok(answer)
             }
-            Call::Read { stream, capacity } => {
+            DelegateRequest::Read { stream, capacity } => {
                 let Some(Outcome::Source(source)) = self.streams.get_mut(&stream) else {
                     return Err(not_open());
                 };
                 body.resize(capacity, 0);
                 let length = source.read(body)?;
                 body.truncate(if length <= capacity { length } else { 0 });
-                Ok(Answer::Length(length))
+                Ok(DelegateResponse::Length(length))
             }
-            Call::Write { stream } => match self.streams.get_mut(&stream) {
-                Some(Outcome::Sink(sink)) => sink.write(body).map(|()| Answer::Reply(Value::Null)),
+            DelegateRequest::Write { stream } => match self.streams.get_mut(&stream) {
+                Some(Outcome::Sink(sink)) => {
+                    sink.write(body).map(|()| DelegateResponse::Reply(Value::Null))
+                }
                 _ => Err(not_open()),
             },
-            Call::Finish { stream } => match self.streams.remove(&stream) {
-                Some(Outcome::Sink(sink)) => sink.finish().map(Answer::Reply),
+            DelegateRequest::Finish { stream } => match self.streams.remove(&stream) {
+                Some(Outcome::Sink(sink)) => sink.finish().map(DelegateResponse::Reply),
                 _ => Err(not_open()),
             },
-            Call::Close { stream } => {
+            DelegateRequest::Close { stream } => {
                 self.streams.remove(&stream);
-                Ok(Answer::Reply(Value::Null))
+                Ok(DelegateResponse::Reply(Value::Null))
             }
         }
     }

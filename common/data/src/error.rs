@@ -1,4 +1,4 @@
-//! Faults, and their passage through `std::io`.
+//! Constructors of faults, and the conversion of I/O errors to faults.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
@@ -7,8 +7,8 @@ use wisk_abi::{Fault, FaultCode};
 
 pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
 
-/// Something that no SDK sends.
-pub(crate) fn misuse(what: impl Display) -> Fault {
+/// The fault for a request that no SDK would send.
+pub(crate) fn abi_misuse(what: impl Display) -> Fault {
     Fault::new(FaultCode::AbiMisuse, what.to_string())
 }
 
@@ -22,7 +22,8 @@ pub(crate) fn needs_feature(feature: &str) -> Fault {
     Fault::new(FaultCode::InvalidOption, message)
 }
 
-/// The fault that `error` carries, or else one for its kind. Only what a retry could mend is `io`.
+/// Returns the fault that `error` wraps, or makes one from its kind. Only errors that a retry could
+/// fix get [`FaultCode::Io`].
 pub(crate) fn io_fault(path: &str, error: io::Error) -> Fault {
     let error = match error.downcast::<Fault>() {
         Ok(fault) => return fault,
@@ -61,13 +62,13 @@ pub(crate) fn io_fault(path: &str, error: io::Error) -> Fault {
     Fault::new(code, format!("`{path}` {what}: {error}"))
 }
 
-/// What a store gives for a file that is no longer the version asked for.
-pub(crate) fn changed() -> io::Error {
+/// The error of a store for a file that no longer has the requested version.
+pub(crate) fn file_changed() -> io::Error {
     ErrorKind::StaleNetworkFileHandle.into()
 }
 
 pub(crate) trait AtPath<T> {
-    /// Names the path, as the user knows it, in an error.
+    /// Turns an I/O error into a fault that names `path`, the path as the user wrote it.
     fn at(self, path: &str) -> Result<T>;
 }
 

@@ -1,4 +1,5 @@
-//! From a file, a folder, a glob or a list to the files that it names.
+//! Expands an input pattern (a file, a folder, a glob or a list of those) into the files that it
+//! names.
 
 mod table_log;
 
@@ -10,22 +11,22 @@ use wisk_abi::data::{FolderFilter, Found, InputFile, find_column, hive};
 use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
-use crate::memory::Reservation;
-use crate::roots::Place;
-use crate::store::{Kind, Stat};
+use crate::meter::Reservation;
+use crate::roots::ResolvedPath;
+use crate::store::{FileStat, FileType};
 use crate::{Meter, Roots, path};
 
 /// The most files in one input or one output.
 pub(crate) const MAX_FILES: usize = 1_000_000;
 const MAX_ALTERNATIVES: usize = 10_000;
-/// About what a file costs as an [`InputFile`] and then as JSON, beside its path.
+/// Roughly the memory that a file takes as an [`InputFile`] and as JSON, without its path.
 const BYTES_PER_FILE: u64 = 512;
 
 pub(crate) fn too_many_files(path: &str) -> Fault {
     Fault::new(FaultCode::FileCountLimit, format!("`{path}` has more than {MAX_FILES} files"))
 }
 
-/// `refuses_table_logs` is about tables whose log decides which of their files count.
+/// With `refuses_table_logs`, a Delta, Iceberg or Hudi table is an error.
 pub(crate) fn find(
     roots: &Roots,
     meter: &Arc<dyn Meter>,
@@ -34,24 +35,32 @@ pub(crate) fn find(
     refuses_table_logs: bool,
 ) -> Result<Found> {
     let (memory, found) = (Reservation::new(meter, 0)?, Found::default());
-    let without_log = refuses_table_logs.then(HashSet::new);
-    let mut finder = Finder { roots, meter, filter, memory, found, left_out: 0, without_log };
+    let folders_without_log = refuses_table_logs.then(HashSet::new);
+    let mut finder = FileFinder {
+        roots,
+        meter,
+        filter,
+        memory,
+        found,
+        excluded_folders: 0,
+        folders_without_log,
+    };
     finder.run(pattern).map(|()| finder.found)
 }
 
-struct Finder<'a> {
+struct FileFinder<'a> {
     roots: &'a Roots,
     meter: &'a Arc<dyn Meter>,
     memory: Reservation,
     filter: &'a FolderFilter,
     found: Found,
     /// How many folders were skipped or undecided.
-    left_out: u64,
-    /// If tables with a log are refused: the folders that are known to have none.
-    without_log: Option<HashSet<String>>,
+    excluded_folders: u64,
+    /// The folders that are known to have no table log. `None` if such tables are allowed.
+    folders_without_log: Option<HashSet<String>>,
 }
 
-impl Finder<'_> {
+impl FileFinder<'_> {
     fn run(&mut self, pattern: &str) -> Result<()> {
         if self.add_literal(pattern)? {
             return Ok(());
@@ -82,9 +91,9 @@ impl Finder<'_> {
         Ok(())
     }
 
-    /// Whether the filter lets a folder's child be looked at.
-    fn admits(&mut self, name: &str, stat: &Stat) -> Result<bool> {
-        if self.filter.keys.is_empty() || stat.kind != Kind::Folder {
+    /// Whether the partition filter allows reading this child of a folder.
+    fn passes_filter(&mut self, name: &str, stat: &FileStat) -> Result<bool> {
+        if self.filter.keys.is_empty() || stat.kind != FileType::Folder {
             return Ok(true);
         }
         self.meter.check()?;
@@ -101,16 +110,17 @@ impl Finder<'_> {
                 }
             }
         }
-        self.left_out += 1;
+        self.excluded_folders += 1;
         Ok(false)
     }
 
-    /// Makes the folders at a pattern's start literal if they exist, as `a, b` may in `a, b/*.csv`.
+    /// Escapes the leading folders of a pattern if they exist under those very names. In `a,
+    /// b/*.csv`, the folder may be named `a, b`.
     fn escape_existing_folders(&self, pattern: &str) -> String {
         let is_special = |c: char| "*?[]{}\\,".contains(c);
         let exists = |end: &usize| {
-            let place = self.roots.place(&pattern[..*end]);
-            matches!(place.and_then(|place| place.stat()), Ok(Some(_)))
+            let resolved = self.roots.resolve_path(&pattern[..*end]);
+            matches!(resolved.and_then(|resolved| resolved.stat()), Ok(Some(_)))
         };
         let ends = pattern.match_indices('/').map(|(end, _)| end);
         let first_special = pattern.find(is_special).unwrap_or(pattern.len());
@@ -122,12 +132,12 @@ impl Finder<'_> {
     }
 
     /// Refuses a path that lies inside a table with a log.
-    fn check_parents(&mut self, mut path: &str) -> Result<()> {
-        let Some(without_log) = &mut self.without_log else { return Ok(()) };
+    fn check_not_inside_table(&mut self, mut path: &str) -> Result<()> {
+        let Some(folders_without_log) = &mut self.folders_without_log else { return Ok(()) };
         while !path.is_empty() {
             path = path::split(path).0;
             // A table may have thousands of `key=value` folders, and its log is above them.
-            if !path::split(path).1.contains('=') && without_log.insert(path.to_owned()) {
+            if !path::split(path).1.contains('=') && folders_without_log.insert(path.to_owned()) {
                 self.meter.check()?;
                 table_log::check(self.roots, path, |_| true)?;
             }
@@ -135,50 +145,50 @@ impl Finder<'_> {
         Ok(())
     }
 
-    /// Says whether anything has this very name.
+    /// Adds the file or folder with exactly this path, and returns whether it exists.
     fn add_literal(&mut self, path: &str) -> Result<bool> {
         self.meter.check()?;
-        let place = match self.roots.place(path) {
+        let resolved = match self.roots.resolve_path(path) {
             // A long list is no valid path, though each of its items may be.
             Err(fault) if fault.code == FaultCode::InvalidPath && path.contains(',') => {
                 return Ok(false);
             }
-            place => place?,
+            resolved => resolved?,
         };
-        match place.stat()? {
+        match resolved.stat()? {
             Some(stat) if !path.is_empty() => {
-                // To name one file of a table is to ask for that file.
-                if stat.kind == Kind::Folder {
-                    self.check_parents(&place.path)?;
+                // A single file of a table with a log may be read, since the user named it.
+                if stat.kind == FileType::Folder {
+                    self.check_not_inside_table(&resolved.path)?;
                 }
-                self.add(place, stat).map(|()| true)
+                self.add(resolved, stat).map(|()| true)
             }
             _ => Ok(false),
         }
     }
 
-    fn add(&mut self, place: Place, stat: Stat) -> Result<()> {
-        // A loop of links ends here too, since its path grows too long.
-        path::normalize(&place.path)?;
-        if stat.kind == Kind::Folder {
+    fn add(&mut self, resolved: ResolvedPath, stat: FileStat) -> Result<()> {
+        // This also stops a loop of links, whose path grows too long.
+        path::normalize(&resolved.path)?;
+        if stat.kind == FileType::Folder {
             self.meter.check()?;
-            let children = self.roots.children(&place)?;
-            if self.without_log.is_some() {
+            let children = self.roots.children(&resolved)?;
+            if self.folders_without_log.is_some() {
                 let has = |wanted: &str| children.iter().any(|(name, _)| name == wanted);
-                table_log::check(self.roots, &place.path, has)?;
+                table_log::check(self.roots, &resolved.path, has)?;
             }
             for (name, stat) in children {
-                if !path::is_skipped(&name) && self.admits(&name, &stat)? {
-                    let (child, stat) = self.roots.follow(&place, &name, stat)?;
+                if !path::is_ignored_name(&name) && self.passes_filter(&name, &stat)? {
+                    let (child, stat) = self.roots.resolve_child(&resolved, &name, stat)?;
                     self.add(child, stat)?;
                 }
             }
         } else if self.found.files.len() == MAX_FILES {
-            return Err(too_many_files(path::split(&place.path).0));
+            return Err(too_many_files(path::split(&resolved.path).0));
         } else {
-            self.memory.grow(BYTES_PER_FILE + 2 * place.path.len() as u64)?;
+            self.memory.grow(BYTES_PER_FILE + 2 * resolved.path.len() as u64)?;
             self.found.files.push(InputFile {
-                path: place.path,
+                path: resolved.path,
                 size: stat.size,
                 version: stat.version,
             });
@@ -186,62 +196,62 @@ impl Finder<'_> {
         Ok(())
     }
 
-    /// Says whether anything matched. Matches are added in the order of their paths, each once.
+    /// Adds each match once, in the order of their paths, and returns whether anything matched.
     fn add_glob(&mut self, pattern: &str) -> Result<bool> {
-        let (mut matches, left_out) = (Vec::new(), self.left_out);
+        let (mut matches, excluded_folders) = (Vec::new(), self.excluded_folders);
         for alternative in expand_braces(pattern)? {
             let alternative = path::normalize(&alternative)?;
             let names: Vec<&str> = alternative.split('/').filter(|name| !name.is_empty()).collect();
             if !names.is_empty() {
-                self.descend(&self.roots.place("")?, &names, &mut matches)?;
+                self.match_segments(&self.roots.resolve_path("")?, &names, &mut matches)?;
             }
         }
         matches.sort_by(|left, right| left.0.path.split('/').cmp(right.0.path.split('/')));
-        matches.dedup_by(|inner, outer| path::below(&inner.0.path, &outer.0.path).is_some());
-        let found = !matches.is_empty() || self.left_out > left_out;
-        for (place, stat) in matches {
-            self.check_parents(&place.path)?;
-            self.add(place, stat)?;
+        matches.dedup_by(|inner, outer| path::strip_folder(&inner.0.path, &outer.0.path).is_some());
+        let found = !matches.is_empty() || self.excluded_folders > excluded_folders;
+        for (resolved, stat) in matches {
+            self.check_not_inside_table(&resolved.path)?;
+            self.add(resolved, stat)?;
         }
         Ok(found)
     }
 
-    fn descend(
+    fn match_segments(
         &mut self,
-        folder: &Place,
+        folder: &ResolvedPath,
         names: &[&str],
-        matches: &mut Vec<(Place, Stat)>,
+        matches: &mut Vec<(ResolvedPath, FileStat)>,
     ) -> Result<()> {
         self.meter.check()?;
         let Some((&name, rest)) = names.split_first() else { return Ok(()) };
         let mut found = Vec::new();
         // A folder such as `run [1]` is taken literally if it exists.
         if !name.contains(['*', '?']) {
-            let place = self.roots.place(&path::join(&folder.path, name))?;
-            found.extend(place.stat()?.map(|stat| (place, stat)));
+            let resolved = self.roots.resolve_path(&path::join(&folder.path, name))?;
+            found.extend(resolved.stat()?.map(|stat| (resolved, stat)));
         }
         if found.is_empty() && is_glob(name) {
             let glob = compile(name)?;
             for (child, stat) in self.roots.children(folder)? {
-                if !path::is_skipped(&child)
+                if !path::is_ignored_name(&child)
                     && glob.is_match(&child)
-                    && self.admits(&child, &stat)?
+                    && self.passes_filter(&child, &stat)?
                 {
-                    found.push(self.roots.follow(folder, &child, stat)?);
+                    found.push(self.roots.resolve_child(folder, &child, stat)?);
                 }
             }
         }
         let any_depth = name == "**" && !rest.is_empty();
         if any_depth {
-            self.descend(folder, rest, matches)?;
+            self.match_segments(folder, rest, matches)?;
         }
-        for (place, stat) in found {
-            path::normalize(&place.path)?;
+        for (resolved, stat) in found {
+            path::normalize(&resolved.path)?;
             if rest.is_empty() {
-                self.memory.grow(BYTES_PER_FILE + 2 * place.path.len() as u64)?;
-                matches.push((place, stat));
-            } else if stat.kind == Kind::Folder {
-                self.descend(&place, if any_depth { names } else { rest }, matches)?;
+                self.memory.grow(BYTES_PER_FILE + 2 * resolved.path.len() as u64)?;
+                matches.push((resolved, stat));
+            } else if stat.kind == FileType::Folder {
+                self.match_segments(&resolved, if any_depth { names } else { rest }, matches)?;
             }
         }
         Ok(())
@@ -264,8 +274,9 @@ fn compile(name: &str) -> Result<GlobMatcher> {
     Ok(glob.compile_matcher())
 }
 
-/// The bytes that are neither escaped nor in a `[…]` class, with how many braces are open around each.
-fn structure(pattern: &str) -> impl Iterator<Item = (usize, u8, usize)> {
+/// The bytes that are neither escaped nor in a `[…]` class, with how many braces are open around
+/// each.
+fn syntax_bytes(pattern: &str) -> impl Iterator<Item = (usize, u8, usize)> {
     let (mut depth, mut escaped, mut in_class) = (0_usize, false, false);
     pattern.bytes().enumerate().filter_map(move |(index, byte)| {
         if std::mem::take(&mut escaped) {
@@ -288,9 +299,9 @@ fn structure(pattern: &str) -> impl Iterator<Item = (usize, u8, usize)> {
     })
 }
 
-/// Cuts at the commas that are in no braces.
+/// Splits a list at the commas that are outside braces.
 fn split_list(pattern: &str) -> Vec<&str> {
-    let commas = structure(pattern).filter(|&(_, byte, depth)| byte == b',' && depth == 0);
+    let commas = syntax_bytes(pattern).filter(|&(_, byte, depth)| byte == b',' && depth == 0);
     let ends = commas.map(|(index, ..)| index).chain([pattern.len()]);
     let mut start = 0;
     ends.take(MAX_FILES + 1)
@@ -298,7 +309,7 @@ fn split_list(pattern: &str) -> Vec<&str> {
         .collect()
 }
 
-/// Done before matching, because an alternative may span folders.
+/// Expands `{a,b}` before matching, because an alternative may span folders.
 fn expand_braces(pattern: &str) -> Result<Vec<String>> {
     if pattern.len() > 16 << 10 {
         return Err(bad_glob("it is longer than 16 KiB"));
@@ -306,7 +317,7 @@ fn expand_braces(pattern: &str) -> Result<Vec<String>> {
     let (mut pending, mut done) = (vec![pattern.to_owned()], Vec::new());
     while let Some(pattern) = pending.pop() {
         let outer =
-            |brace| structure(&pattern).find(|&(_, byte, depth)| byte == brace && depth == 0);
+            |brace| syntax_bytes(&pattern).find(|&(_, byte, depth)| byte == brace && depth == 0);
         match (outer(b'{'), outer(b'}')) {
             (Some((open, ..)), Some((close, ..))) if open < close => {
                 for choice in

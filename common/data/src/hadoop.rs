@@ -14,19 +14,19 @@ const NAME_NODE_PORT: u16 = 8020;
 const ACTIVE_NAME_NODE_ONLY: &str =
     "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider";
 
-/// Whom to log in to Kerberos as, and the file with that principal's keys.
+/// A Kerberos principal, and the file with its keys.
 #[derive(Clone)]
 pub struct Keytab {
     pub principal: String,
     pub file: String,
 }
 
-/// Who a client of Hadoop is.
+/// The identity that a client of Hadoop uses.
 #[derive(Clone)]
 pub enum Login {
     /// The ticket cache's principal or, without Kerberos, `HADOOP_USER_NAME` or the process's user.
     Default,
-    /// On a cluster without Kerberos.
+    /// A user's name, for a cluster without Kerberos.
     User(String),
     Keytab(Keytab),
 }
@@ -47,7 +47,8 @@ impl Keytab {
             let credentials =
                 KerberosCredentials::new(Some(principal.clone()), Some(file.clone()), None)?;
             let credentials = credentials.map(ClientAuth::new);
-            // Making a session gets the first ticket. The server's name is not used before a step.
+            // Creating a session fetches the first ticket. The server's name is unused, since no
+            // handshake follows.
             SpnegoSession::with_auth("HTTP", "localhost", credentials.clone()).map(|_| credentials)
         };
         log_in().map_err(|error| format!("cannot log in as {principal} with {file}: {error}"))
@@ -72,8 +73,8 @@ impl Hadoop {
         Ok(Self { config })
     }
 
-    /// Completes what stands between `hdfs://` and the path, as Hadoop does: nothing means
-    /// `fs.defaultFS`, and a host that is no name service has the usual port.
+    /// Completes the authority of an `hdfs://` URL, as Hadoop does. An empty one means
+    /// `fs.defaultFS`, and a host that is not a name service gets the default port.
     pub fn full_authority(&self, authority: &str) -> Result<String, String> {
         let default = || self.config.get("fs.defaultFS")?.trim().strip_prefix("hdfs://");
         let authority = match authority {
@@ -103,7 +104,7 @@ impl Hadoop {
             Login::Default => builder,
             Login::User(name) => builder.with_user(name),
             Login::Keytab(keytab) => {
-                // The client would not say what is wrong with a keytab.
+                // Log in first, since the HDFS client does not report what is wrong with a keytab.
                 keytab.log_in()?;
                 builder
                     .with_kerberos_principal(&keytab.principal)
@@ -114,7 +115,7 @@ impl Hadoop {
     }
 }
 
-/// The message, without the Java stack trace that a NameNode adds to it.
+/// The error's message, without the Java stack trace that a NameNode adds to it.
 pub fn describe(error: &HdfsError) -> String {
     let cause = match error {
         HdfsError::NoSASLMechanism => "the NameNode wants a Kerberos ticket",

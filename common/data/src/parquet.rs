@@ -17,7 +17,7 @@ mod types;
 mod values;
 mod write;
 
-pub(crate) use read::{arrow_schema, batches, rows};
+pub(crate) use read::{arrow_schema, read_column_batches, read_rows};
 pub(crate) use schema::check_columns;
-pub(crate) use statistics::statistics;
-pub(crate) use write::encoder;
+pub(crate) use statistics::read_statistics;
+pub(crate) use write::open_encoder;

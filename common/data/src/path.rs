@@ -40,21 +40,21 @@ pub(crate) fn join(folder: &str, name: &str) -> String {
     format!("{folder}{slash}{name}")
 }
 
-/// The folder and the name.
+/// Splits a path into its folder and its last name.
 pub(crate) fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
 
 /// The rest of `path`, if it is `folder` or lies in it.
-pub(crate) fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
+pub(crate) fn strip_folder<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
     match path.strip_prefix(folder)? {
         rest if folder.is_empty() || rest.is_empty() => Some(rest),
         rest => rest.strip_prefix('/'),
     }
 }
 
-/// Whether readers pass over this name in a folder, as they do `_SUCCESS`.
-pub(crate) fn is_skipped(name: &str) -> bool {
+/// Whether readers skip this name in a folder, as they skip `_SUCCESS`.
+pub(crate) fn is_ignored_name(name: &str) -> bool {
     name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
 }
 

@@ -9,12 +9,12 @@ use wisk_abi::data::{Format, InputFile};
 use wisk_abi::{Fault, FaultCode};
 
 use crate::error::{AtPath, Result};
-use crate::read::Input;
-use crate::write::sample::Sample;
+use crate::read::MeteredInput;
+use crate::write::sample::RecordSample;
 use crate::{Meter, Roots};
 
-/// No sandbox limits the readers here, and a small file can ask for a great deal.
-const MOST_MEMORY_MB: u64 = 128;
+/// A preview has no sandbox to limit its memory, and a small file can need a great deal.
+const MAX_MEMORY_MB: u64 = 128;
 const PARQUET_SIGNATURE: &[u8] = b"PAR1\x15";
 
 pub struct Preview {
@@ -25,19 +25,22 @@ pub struct Preview {
 }
 
 impl Roots {
-    /// Up to 100 records and 1 MiB. Text is decompressed first.
+    /// Reads up to 100 records and 1 MiB. Text is decompressed first.
     pub fn preview(&self, path: &str) -> Result<Preview, Fault> {
-        let stat = self.place(path)?.existing()?;
+        let stat = self.resolve_path(path)?.stat_existing()?;
         let file = InputFile { path: path.to_owned(), size: stat.size, version: stat.version };
         let meter: Arc<dyn Meter> = Arc::new(BoundedMeter::default());
-        let input = Input::new(self, &meter, &file)?;
+        let input = MeteredInput::new(self, &meter, &file)?;
         let mut signature = Vec::new();
-        input.raw(0..PARQUET_SIGNATURE.len() as u64)?.read_to_end(&mut signature).at(path)?;
-        // A Parquet file without rows has no page where the signature's last byte would be.
+        input
+            .open_range(0..PARQUET_SIGNATURE.len() as u64)?
+            .read_to_end(&mut signature)
+            .at(path)?;
+        // The signature's last byte starts the first page, so a Parquet file without rows lacks it.
         let is_parquet = signature == PARQUET_SIGNATURE || path.ends_with(".parquet");
         let format =
             if is_parquet { Format::Parquet { columns: Vec::new() } } else { Format::Text };
-        let mut sample = Sample::default();
+        let mut sample = RecordSample::default();
         sample.add(input, &format)?;
         Ok(Preview { is_cut: sample.is_full(), records: sample.records })
     }
@@ -54,9 +57,9 @@ impl Meter for BoundedMeter {
     }
 
     fn reserve(&self, bytes: u64) -> Result<()> {
-        let add = |held: u64| held.checked_add(bytes).filter(|sum| *sum <= MOST_MEMORY_MB << 20);
+        let add = |held: u64| held.checked_add(bytes).filter(|sum| *sum <= MAX_MEMORY_MB << 20);
         self.reserved.fetch_update(Relaxed, Relaxed, add).map(drop).map_err(|_| {
-            let message = format!("a preview of the file needs more than {MOST_MEMORY_MB} MB");
+            let message = format!("a preview of the file needs more than {MAX_MEMORY_MB} MB");
             Fault::new(FaultCode::OutOfMemory, message)
         })
     }

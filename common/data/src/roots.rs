@@ -5,18 +5,15 @@ use std::sync::Arc;
 
 use wisk_abi::{Fault, FaultCode};
 
-use crate::clock::{Clock, SystemClock};
-use crate::commit::Observations;
+use crate::clock::{ClockAndRandom, SystemClock};
 use crate::database::{self, Connection};
 use crate::error::{AtPath, Result};
-use crate::grant::{self, DEFAULT_TENANT, Grant};
-use crate::store::{self, Kind, Stat, Store};
+use crate::grant::{self, AccessGrant, DEFAULT_TENANT};
+use crate::store::{self, FileStat, FileStore, FileType, STAGING_FOLDER};
 use crate::{Meter, path};
 
-/// At the top of every store: what has been written and not yet published.
-pub(crate) const STAGING: &str = ".wisk-staging";
-/// At the top of the data root: a folder for each tenant but the default one.
-pub(crate) const TENANTS: &str = "_tenants";
+/// The folder at the top of the data root that holds a folder for each tenant but the default one.
+pub(crate) const TENANTS_FOLDER: &str = "_tenants";
 
 /// Where data lives.
 #[derive(Clone, Debug, Default)]
@@ -33,49 +30,55 @@ pub struct RootsConfig {
 /// The data root, its mounts and the connections. Cheap to clone.
 #[derive(Clone)]
 pub struct Roots {
-    /// As configured, whoever may see them. The data root is first.
-    pub(crate) all: Arc<[Root]>,
-    /// What is in reach. The data root is first.
-    visible: Arc<[Arc<Root>]>,
-    /// Those that are in reach.
+    /// Every configured root, including those that this tenant may not use. The data root is first.
+    pub(crate) all: Arc<[StorageRoot]>,
+    /// The roots that this view may use. The data root is first.
+    visible: Arc<[Arc<StorageRoot>]>,
+    /// The connections that this view may use.
     connections: Arc<[Connection]>,
     /// The addresses of wisk's own folders.
     private: Arc<[String]>,
     /// Whether writes must survive a power cut, as they must once a database records them.
     pub(crate) durable: bool,
-    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) clock: Arc<dyn ClockAndRandom>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Root {
-    /// The first segment of its paths. Empty for the data root.
+pub(crate) struct StorageRoot {
+    /// The mount's name, which is the first segment of its paths. Empty for the data root.
     pub name: String,
-    pub store: Arc<dyn Store>,
+    pub store: Arc<dyn FileStore>,
     pub writable: bool,
     tenants: Vec<String>,
     /// The key of the folder that paths start from.
     base: String,
     /// Keys that are out of reach, in lower case, because some file systems ignore case.
     hidden: Vec<String>,
-    /// Where to note what is seen through this view.
-    observations: Option<Arc<Observations>>,
+    /// Is told of every `stat` and listing through this view.
+    observer: Option<Arc<dyn ListingObserver>>,
 }
 
-/// A path that is in reach. It need not exist.
+/// A user's path that has passed the access checks, with its key in a store. It need not exist.
 #[derive(Clone)]
-pub(crate) struct Place {
-    pub root: Arc<Root>,
-    /// As the user knows it.
+pub(crate) struct ResolvedPath {
+    pub root: Arc<StorageRoot>,
+    /// The path as the user wrote it, normalized.
     pub path: String,
-    /// With every link followed.
+    /// The key in the root's store, with every link followed.
     pub key: String,
+}
+
+/// Learns what a listing has read, so that it can be checked against the commits in progress.
+pub(crate) trait ListingObserver: Send + Sync {
+    fn on_stat(&self, resolved: &ResolvedPath, stat: Option<&FileStat>);
+    fn on_listing(&self, folder: &ResolvedPath, children: &[(String, FileStat)]);
 }
 
 fn invalid_root(message: String) -> Fault {
     Fault::new(FaultCode::InvalidRoot, message)
 }
 
-impl Root {
+impl StorageRoot {
     fn open(name: &str, location: &str) -> Result<Self> {
         let store = store::open(location).map_err(|reason| {
             invalid_root(format!("`{location}` cannot be a data root: {reason}"))
@@ -88,47 +91,47 @@ impl Root {
             tenants: Vec::new(),
             base,
             hidden: Vec::new(),
-            observations: None,
+            observer: None,
         })
     }
 
-    fn mount(setting: &str) -> Result<Self> {
+    fn from_mount_setting(setting: &str) -> Result<Self> {
         let (name, rest) = setting
             .split_once('=')
             .filter(|(name, rest)| path::is_plain_name(name) && !rest.is_empty())
             .ok_or_else(|| {
                 invalid_root(format!("the mount `{setting}` is not NAME=ROOT[:ro][:tenant=NAME]"))
             })?;
-        let (location, Grant { writable, tenants }) = Grant::split_off(rest);
+        let (location, AccessGrant { writable, tenants }) = AccessGrant::split_off(rest);
         Ok(Self { writable, tenants, ..Self::open(name, location)? })
     }
 
-    /// This root from `base` on, without those of the `forbidden` addresses that lie there.
+    /// A view of this root that starts at `base` and hides the `forbidden` addresses.
     fn view(&self, base: String, forbidden: &[String]) -> Arc<Self> {
         let key = |address: &String| {
             let rest = address.strip_prefix(self.store.address())?.strip_prefix('/')?;
-            path::below(rest, &base).map(|_| rest.to_lowercase())
+            path::strip_folder(rest, &base).map(|_| rest.to_lowercase())
         };
         let hidden = forbidden.iter().filter_map(key).collect();
         Arc::new(Self { base, hidden, ..self.clone() })
     }
 
-    fn watched(&self, meter: &Arc<dyn Meter>) -> Self {
-        Self { store: Arc::clone(&self.store).watched(meter), ..self.clone() }
+    fn with_meter(&self, meter: &Arc<dyn Meter>) -> Self {
+        Self { store: Arc::clone(&self.store).with_meter(meter), ..self.clone() }
     }
 
-    fn hides(&self, key: &str) -> bool {
+    fn is_hidden(&self, key: &str) -> bool {
         let key = key.to_lowercase();
-        self.hidden.iter().any(|hidden| path::below(&key, hidden).is_some())
+        self.hidden.iter().any(|hidden| path::strip_folder(&key, hidden).is_some())
     }
 }
 
 impl Roots {
-    /// Gives a view of everything but wisk's own folders.
+    /// Opens a view of everything but wisk's own folders.
     pub fn open(config: &RootsConfig) -> Result<Self, Fault> {
-        let mut all = vec![Root::open("", &config.root)?];
+        let mut all = vec![StorageRoot::open("", &config.root)?];
         for setting in &config.mounts {
-            let mount = Root::mount(setting)?;
+            let mount = StorageRoot::from_mount_setting(setting)?;
             if all.iter().any(|other| other.name == mount.name) {
                 return Err(invalid_root(format!("two mounts are named `{}`", mount.name)));
             }
@@ -136,7 +139,7 @@ impl Roots {
         }
         let mut private = Vec::new();
         for folder in &config.private {
-            let address = store::real_address(folder).at(&folder.to_string_lossy())?;
+            let address = store::canonical_address(folder).at(&folder.to_string_lossy())?;
             if all.iter().any(|root| root.store.address() == address) {
                 let message =
                     format!("`{address}` holds wisk's own state, so it cannot be a data root");
@@ -144,7 +147,7 @@ impl Roots {
             }
             private.push(address);
         }
-        private.extend(all.iter().map(|root| format!("{}/{STAGING}", root.store.address())));
+        private.extend(all.iter().map(|root| format!("{}/{STAGING_FOLDER}", root.store.address())));
         let visible = all.iter().map(|root| root.view(String::new(), &private)).collect();
         Ok(Self {
             all: all.into(),
@@ -165,7 +168,7 @@ impl Roots {
         Ok(Self { connections: connections.into(), ..self })
     }
 
-    /// Another tenant's connection is as good as absent.
+    /// Finds a connection by name. Another tenant's connection is reported as missing.
     pub(crate) fn connection(&self, name: &str) -> Result<&Connection> {
         self.connections.iter().find(|connection| connection.name == name).ok_or_else(|| {
             let names: Vec<_> = self.connections.iter().map(|it| &it.name).collect();
@@ -176,104 +179,117 @@ impl Roots {
         })
     }
 
-    /// What one tenant may reach: the mounts and connections that name it, and its own folder of the
-    /// data root. For `default` that is the root itself, without the other tenants' folders.
+    /// What one tenant may reach: the mounts and connections that name it, and its own folder of
+    /// the data root. For `default` that is the root itself, without the other tenants' folders.
     pub fn for_tenant(&self, tenant: &str) -> Result<Self, Fault> {
         if !path::is_plain_name(tenant) {
             return Err(invalid_root(format!("{tenant:?} cannot name a tenant's folder")));
         }
         let data = &self.all[0];
         let mut forbidden = self.private.to_vec();
-        forbidden.push(format!("{}/{TENANTS}", data.store.address()));
-        let base =
-            if tenant == DEFAULT_TENANT { String::new() } else { path::join(TENANTS, tenant) };
+        forbidden.push(format!("{}/{TENANTS_FOLDER}", data.store.address()));
+        let base = if tenant == DEFAULT_TENANT {
+            String::new()
+        } else {
+            path::join(TENANTS_FOLDER, tenant)
+        };
         let mounts = self.all[1..]
             .iter()
-            .filter(|mount| grant::includes(&mount.tenants, tenant))
+            .filter(|mount| grant::includes_tenant(&mount.tenants, tenant))
             .map(|mount| mount.view(String::new(), &forbidden));
         let visible = std::iter::once(data.view(base, &forbidden)).chain(mounts).collect();
-        let is_granted = |it: &&Connection| grant::includes(&it.grant.tenants, tenant);
+        let is_granted = |it: &&Connection| grant::includes_tenant(&it.grant.tenants, tenant);
         let connections = self.connections.iter().filter(is_granted).cloned().collect();
         Ok(Self { visible, connections, durable: true, ..self.clone() })
     }
 
-    /// The same view, giving up on slow requests once the sandbox must stop.
-    pub(crate) fn watched(&self, meter: &Arc<dyn Meter>) -> Self {
-        let visible = self.visible.iter().map(|root| Arc::new(root.watched(meter))).collect();
+    /// The same view, but its slow requests are abandoned once the sandbox must stop.
+    pub(crate) fn with_meter(&self, meter: &Arc<dyn Meter>) -> Self {
+        let visible = self.visible.iter().map(|root| Arc::new(root.with_meter(meter))).collect();
         Self { visible, ..self.clone() }
     }
 
-    /// The same view, noting all that is seen through it.
-    pub(crate) fn observed(&self, observations: &Arc<Observations>) -> Self {
-        let observe = |root: &Arc<Root>| {
-            Arc::new(Root { observations: Some(Arc::clone(observations)), ..Root::clone(root) })
+    /// The same view, but reporting every `stat` and listing to `observer`.
+    pub(crate) fn with_observer(&self, observer: Arc<dyn ListingObserver>) -> Self {
+        let observe = |root: &Arc<StorageRoot>| {
+            Arc::new(StorageRoot {
+                observer: Some(Arc::clone(&observer)),
+                ..StorageRoot::clone(root)
+            })
         };
         Self { visible: self.visible.iter().map(observe).collect(), ..self.clone() }
     }
 
     /// These roots with another store in the data root's place.
     #[cfg(test)]
-    pub(crate) fn with_store(&self, store: Arc<dyn Store>) -> Self {
-        let root = Root { store, ..Root::clone(&self.visible[0]) };
+    pub(crate) fn with_store(&self, store: Arc<dyn FileStore>) -> Self {
+        let root = StorageRoot { store, ..StorageRoot::clone(&self.visible[0]) };
         Self { all: [root.clone()].into(), visible: [Arc::new(root)].into(), ..self.clone() }
     }
 
-    /// The one way from a user's path to a store.
-    pub(crate) fn place(&self, path: &str) -> Result<Place> {
+    /// Checks a user's path and finds its root and key. Every user's path reaches a store through
+    /// here.
+    pub(crate) fn resolve_path(&self, path: &str) -> Result<ResolvedPath> {
         let path = path::normalize(path)?;
         let mut roots = self.visible.iter().rev();
-        let found = roots.find_map(|root| Some((root, path::below(&path, &root.name)?)));
+        let found = roots.find_map(|root| Some((root, path::strip_folder(&path, &root.name)?)));
         let (root, rest) = found.unwrap_or((&self.visible[0], &path));
         let key = path::join(&root.base, rest);
         let forbidden =
             |reason| Err(Fault::new(FaultCode::Forbidden, format!("`{path}` {reason}")));
-        if root.hides(&key) {
+        if root.is_hidden(&key) {
             return forbidden("is one of wisk's own folders, or lies in one");
         }
-        let key = root.store.resolve(&key).at(&path)?;
-        if root.hides(&key) || path::below(&key, &root.base).is_none() {
+        let key = root.store.follow_links(&key).at(&path)?;
+        if root.is_hidden(&key) || path::strip_folder(&key, &root.base).is_none() {
             return forbidden("is a link that leads out of the data root");
         }
-        Ok(Place { root: Arc::clone(root), path, key })
+        Ok(ResolvedPath { root: Arc::clone(root), path, key })
     }
 
-    /// A place that may be written, replaced or removed with all that it holds.
-    pub(crate) fn writable_place(&self, path: &str) -> Result<Place> {
-        let place = self.place(path)?;
-        let (root, key) = (&place.root, place.key.to_lowercase());
+    /// Resolves a path, and checks that it may be written, or replaced or removed with all its
+    /// contents.
+    pub(crate) fn resolve_writable_path(&self, path: &str) -> Result<ResolvedPath> {
+        let resolved = self.resolve_path(path)?;
+        let (root, key) = (&resolved.root, resolved.key.to_lowercase());
         let reason = if !root.writable {
             format!("lies in the read-only mount `{}`", root.name)
-        } else if place.key == root.base {
+        } else if resolved.key == root.base {
             "is a root itself; name something in it".to_owned()
-        } else if root.hidden.iter().any(|hidden| path::below(hidden, &key).is_some()) {
+        } else if root.hidden.iter().any(|hidden| path::strip_folder(hidden, &key).is_some()) {
             "holds one of wisk's own folders".to_owned()
         } else {
-            return Ok(place);
+            return Ok(resolved);
         };
         Err(Fault::new(FaultCode::Forbidden, format!("`{path}` {reason}")))
     }
 
     /// What a folder holds, sorted by name. Links are not yet followed, and mounts are left out.
-    pub(crate) fn children(&self, folder: &Place) -> Result<Vec<(String, Stat)>> {
+    pub(crate) fn children(&self, folder: &ResolvedPath) -> Result<Vec<(String, FileStat)>> {
         let mut children = folder.root.store.list(&folder.key).at(&folder.path)?;
         children.retain(|(name, _)| {
             let shadowed = folder.path.is_empty() && self.mount_names().any(|mount| mount == name);
-            !shadowed && !folder.root.hides(&path::join(&folder.key, name))
+            !shadowed && !folder.root.is_hidden(&path::join(&folder.key, name))
         });
         children.sort_unstable_by(|left, right| left.0.cmp(&right.0));
-        if let Some(observations) = &folder.root.observations {
-            observations.note_listing(folder, &children);
+        if let Some(observer) = &folder.root.observer {
+            observer.on_listing(folder, &children);
         }
         Ok(children)
     }
 
-    /// Where one of [`Self::children`] leads, and what is there.
-    pub(crate) fn follow(&self, folder: &Place, name: &str, stat: Stat) -> Result<(Place, Stat)> {
+    /// Resolves one of [`Self::children`], following it if it is a link.
+    pub(crate) fn resolve_child(
+        &self,
+        folder: &ResolvedPath,
+        name: &str,
+        stat: FileStat,
+    ) -> Result<(ResolvedPath, FileStat)> {
         let child = folder.join(name);
-        if stat.kind == Kind::Other {
-            let place = self.place(&child.path)?;
-            let stat = place.existing()?;
-            return Ok((place, stat));
+        if stat.kind == FileType::Other {
+            let resolved = self.resolve_path(&child.path)?;
+            let stat = resolved.stat_existing()?;
+            return Ok((resolved, stat));
         }
         Ok((child, stat))
     }
@@ -283,29 +299,29 @@ impl Roots {
     }
 }
 
-impl Place {
-    pub fn watched(&self, meter: &Arc<dyn Meter>) -> Self {
-        Self { root: Arc::new(self.root.watched(meter)), ..self.clone() }
+impl ResolvedPath {
+    pub fn with_meter(&self, meter: &Arc<dyn Meter>) -> Self {
+        Self { root: Arc::new(self.root.with_meter(meter)), ..self.clone() }
     }
 
-    /// What lies at `inner` in this folder, with no link followed.
+    /// The path `inner` inside this folder. Links are not followed.
     pub fn join(&self, inner: &str) -> Self {
         let (path, key) = (path::join(&self.path, inner), path::join(&self.key, inner));
         Self { root: Arc::clone(&self.root), path, key }
     }
 
     /// A file or a folder, if anything is there.
-    pub fn stat(&self) -> Result<Option<Stat>> {
-        // A tenant's folder is made by its first file.
+    pub fn stat(&self) -> Result<Option<FileStat>> {
+        // A tenant's folder is created only with its first file, but must always appear to exist.
         if self.key == self.root.base {
-            return Ok(Some(Stat::FOLDER));
+            return Ok(Some(FileStat::FOLDER));
         }
         let stat = self.root.store.stat(&self.key).at(&self.path)?;
-        if let Some(observations) = &self.root.observations {
-            observations.note_stat(self, stat.as_ref());
+        if let Some(observer) = &self.root.observer {
+            observer.on_stat(self, stat.as_ref());
         }
         match stat {
-            Some(Stat { kind: Kind::Other, .. }) => {
+            Some(FileStat { kind: FileType::Other, .. }) => {
                 let message = format!("`{}` is neither a file nor a folder", self.path);
                 Err(Fault::new(FaultCode::PathConflict, message))
             }
@@ -313,17 +329,17 @@ impl Place {
         }
     }
 
-    pub fn existing(&self) -> Result<Stat> {
+    pub fn stat_existing(&self) -> Result<FileStat> {
         self.stat()?.ok_or(std::io::ErrorKind::NotFound.into()).at(&self.path)
     }
 
     /// The key of the nearest folder above this place that exists. A file there is an error.
-    pub fn existing_parent(&self) -> Result<&str> {
+    pub fn nearest_existing_parent(&self) -> Result<&str> {
         let mut key = path::split(&self.key).0;
         loop {
             match self.root.store.stat(key).at(&self.path)? {
                 None if !key.is_empty() => key = path::split(key).0,
-                Some(stat) if stat.kind != Kind::Folder => {
+                Some(stat) if stat.kind != FileType::Folder => {
                     let message = format!(
                         "`{}` would lie in `{}`, which is a file",
                         self.path,

@@ -1,4 +1,5 @@
-//! What the tests share: a data root, and stand-ins for the engine's meter and the service's ledger.
+//! What the tests share: a data root, and stand-ins for the engine's meter and the service's
+//! ledger.
 
 mod commit;
 #[cfg(feature = "parquet")]
@@ -30,13 +31,13 @@ fn seeded(cases: u32) -> Config {
 
 /// Allows 256 MiB.
 #[derive(Default)]
-struct Allowance {
+struct TestMeter {
     reserved: AtomicU64,
     peak: AtomicU64,
     stopped: AtomicBool,
 }
 
-impl Meter for Allowance {
+impl Meter for TestMeter {
     fn check(&self) -> Result<()> {
         if self.stopped.load(SeqCst) {
             Err(Fault::new(FaultCode::Cancelled, "stopped"))
@@ -64,12 +65,12 @@ impl Meter for Allowance {
 
 /// One job's saves, each with whether it is published.
 #[derive(Default)]
-struct Job {
+struct TestLedger {
     saves: Mutex<Vec<(Manifest, bool)>>,
     cancelled: AtomicBool,
 }
 
-impl Ledger for Job {
+impl Ledger for TestLedger {
     fn recorded(&self, ordinal: u32) -> Result<Option<(Manifest, bool)>> {
         Ok(self.saves.lock().unwrap().get(ordinal as usize).cloned())
     }
@@ -94,12 +95,12 @@ impl Ledger for Job {
     }
 }
 
-struct Data {
+struct TestRoot {
     folder: TempDir,
     roots: Roots,
 }
 
-impl Data {
+impl TestRoot {
     fn with(files: &[(&str, &[u8])]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().to_str().unwrap().to_owned();
@@ -115,23 +116,23 @@ impl Data {
         std::fs::write(path, content).unwrap();
     }
 
-    fn sandbox(&self) -> Sandbox {
-        Sandbox::new(&self.roots, "1-1", &Arc::default())
+    fn sandbox(&self) -> TestSandbox {
+        TestSandbox::new(&self.roots, "1-1", &Arc::default())
     }
 }
 
-struct Sandbox {
+struct TestSandbox {
     access: Access,
-    meter: Arc<Allowance>,
+    meter: Arc<TestMeter>,
 }
 
-impl Sandbox {
-    fn new(roots: &Roots, staging: &str, job: &Arc<Job>) -> Self {
+impl TestSandbox {
+    fn new(roots: &Roots, staging: &str, job: &Arc<TestLedger>) -> Self {
         Self::with_ledger(roots, staging, job.clone())
     }
 
     fn with_ledger(roots: &Roots, staging: &str, ledger: Arc<dyn Ledger>) -> Self {
-        let meter = Arc::new(Allowance::default());
+        let meter = Arc::new(TestMeter::default());
         let caller = Caller {
             staging: staging.to_owned(),
             sandbox: 0,
@@ -141,34 +142,34 @@ impl Sandbox {
         Self { access: Access::new(roots.clone(), caller), meter }
     }
 
-    fn ask<R: DeserializeOwned>(&mut self, request: DataRequest, body: &[u8]) -> Result<R> {
+    fn request<R: DeserializeOwned>(&mut self, request: DataRequest, body: &[u8]) -> Result<R> {
         let Outcome::Reply(reply) = self.access.handle(request, body)? else { panic!("no reply") };
         Ok(serde_json::from_value(reply).unwrap())
     }
 
     fn find(&mut self, pattern: &str) -> Result<Vec<InputFile>> {
-        self.ask(DataRequest::Find { pattern: pattern.to_owned() }, &[])
+        self.request(DataRequest::Find { pattern: pattern.to_owned() }, &[])
     }
 
     /// Reads with a buffer of `room` bytes, and a larger one only for a frame that asks for it.
-    fn frames(&mut self, request: DataRequest, room: usize) -> Result<Vec<Vec<u8>>> {
+    fn frames(&mut self, request: DataRequest, buffer_bytes: usize) -> Result<Vec<Vec<u8>>> {
         let Outcome::Source(mut source) = self.access.handle(request, &[])? else {
             panic!("no source")
         };
-        let (mut frames, mut buffer) = (Vec::new(), vec![0; room]);
+        let (mut frames, mut buffer) = (Vec::new(), vec![0; buffer_bytes]);
         loop {
             match source.read(&mut buffer)? {
                 0 => return Ok(frames),
                 length if length > buffer.len() => buffer.resize(length, 0),
                 length => {
                     frames.push(buffer[..length].to_vec());
-                    buffer.truncate(room);
+                    buffer.truncate(buffer_bytes);
                 }
             }
         }
     }
 
-    /// One partition, from each folder's one record.
+    /// Stages one task's part, with one record for each folder.
     fn stage(&mut self, save: &Save, records: &[(&str, &[u8])]) -> Result<Vec<StagedFile>> {
         let request = DataRequest::WritePart(save.clone());
         let Outcome::Sink(mut sink) = self.access.handle(request, &[])? else { panic!("no sink") };
@@ -181,13 +182,13 @@ impl Sandbox {
     }
 
     fn commit(&mut self, save: &Save, parts: &[Vec<StagedFile>]) -> Result<serde_json::Value> {
-        self.ask(DataRequest::CommitSave(save.clone()), &serde_json::to_vec(parts).unwrap())
+        self.request(DataRequest::CommitSave(save.clone()), &serde_json::to_vec(parts).unwrap())
     }
 
-    /// As the SDK does it. False if the job has saved this already.
+    /// Saves as the SDK does. Returns false if the job has committed this save already.
     fn save(&mut self, save: &Save, parts: &[&[(&str, &[u8])]]) -> Result<bool> {
         if self
-            .ask::<Option<serde_json::Value>>(DataRequest::BeginSave(save.clone()), &[])?
+            .request::<Option<serde_json::Value>>(DataRequest::BeginSave(save.clone()), &[])?
             .is_some()
         {
             return Ok(false);
@@ -215,7 +216,7 @@ fn code<T>(result: Result<T>) -> String {
 }
 
 /// Every file under a folder, hidden ones too.
-fn tree(top: &Path) -> BTreeMap<String, String> {
+fn read_tree(top: &Path) -> BTreeMap<String, String> {
     let (mut files, mut folders) = (BTreeMap::new(), vec![top.to_owned()]);
     while let Some(folder) = folders.pop() {
         for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {

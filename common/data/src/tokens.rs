@@ -11,14 +11,14 @@ use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
 
-/// A record that does not fit its output.
-pub(crate) fn unfit(reason: String) -> Fault {
+/// The fault for a record that does not fit its output.
+pub(crate) fn bad_record(reason: String) -> Fault {
     Fault::new(FaultCode::BadRecord, format!("a record cannot be saved: {reason}"))
 }
 
-/// Reads the fields of the struct that `token` began, and gives `field` each one's index in
-/// `names`. It must consume the value.
-pub(crate) fn fields<'a>(
+/// Reads the struct that `token` began. For each field it calls `field` with the field's index in
+/// `names`, and that call must consume the value.
+pub(crate) fn for_each_field<'a>(
     tokens: &mut Tokens<'a>,
     token: Token,
     names: &[String],
@@ -31,30 +31,29 @@ pub(crate) fn fields<'a>(
         Token::Map(length) if length as usize <= 2 * names.len() + 1 => {
             let mut next = 0;
             (0..length).try_for_each(|_| {
-                let index = key_among(tokens, names, next)?;
+                let index = read_field_index(tokens, names, next)?;
                 next = index + 1;
                 field(index, tokens)
             })
         }
-        _ => Err(unfit(format!("{} does not fit the columns {names:?}", token.kind()))),
+        _ => Err(bad_record(format!("{} does not fit the columns {names:?}", token.kind()))),
     }
 }
 
 /// Reads a key. Fields nearly always come in order, so the search starts at `next`.
 #[inline]
-fn key_among(tokens: &mut Tokens, names: &[String], next: usize) -> Result<usize> {
-    if let (Some(due), [marker, rest @ ..]) = (names.get(next), tokens.0)
-        && matches!(Marker::from_u8(*marker), Marker::FixStr(len) if due.len() == usize::from(len))
-        && let Some(rest) = rest.strip_prefix(due.as_bytes())
+fn read_field_index(tokens: &mut Tokens, names: &[String], next: usize) -> Result<usize> {
+    if let (Some(expected), [marker, rest @ ..]) = (names.get(next), tokens.0)
+        && matches!(Marker::from_u8(*marker), Marker::FixStr(len) if expected.len() == usize::from(len))
+        && let Some(rest) = rest.strip_prefix(expected.as_bytes())
     {
         tokens.0 = rest;
         return Ok(next);
     }
-    let name = plain(tokens.next()?).ok_or_else(|| unfit("a key is not text".into()))?;
-    (next..names.len())
-        .chain(0..next)
-        .find(|&index| names[index] == name)
-        .ok_or_else(|| unfit(format!("it has a field `{name}`, but the columns are {names:?}")))
+    let name = scalar_text(tokens.next()?).ok_or_else(|| bad_record("a key is not text".into()))?;
+    (next..names.len()).chain(0..next).find(|&index| names[index] == name).ok_or_else(|| {
+        bad_record(format!("it has a field `{name}`, but the columns are {names:?}"))
+    })
 }
 
 /// Appends, as JSON, the value that `token` began.
@@ -64,9 +63,9 @@ pub(crate) fn write_json(
     json: &mut String,
     depth: usize,
 ) -> Result<()> {
-    let quoted = |token: Token| serde_json::Value::from(plain(token)).to_string();
+    let quoted = |token: Token| serde_json::Value::from(scalar_text(token)).to_string();
     let (length, open, close) = match token {
-        _ if depth > 2 * MAX_NESTING => return Err(unfit("it is nested too deeply".into())),
+        _ if depth > 2 * MAX_NESTING => return Err(bad_record("it is nested too deeply".into())),
         Token::Array(length) => (length, '[', ']'),
         Token::Map(length) => (length, '{', '}'),
         scalar => {
@@ -75,7 +74,9 @@ pub(crate) fn write_json(
                 Token::Float64(number) => number.is_finite(),
                 _ => matches!(scalar, Token::Bool(_) | Token::Integer(_)),
             };
-            json.push_str(&plain(scalar).filter(|_| bare).unwrap_or_else(|| quoted(scalar).into()));
+            json.push_str(
+                &scalar_text(scalar).filter(|_| bare).unwrap_or_else(|| quoted(scalar).into()),
+            );
             return Ok(());
         }
     };
@@ -86,7 +87,8 @@ pub(crate) fn write_json(
         }
         if open == '{' {
             let key = tokens.next()?;
-            plain(key).ok_or_else(|| unfit(format!("{} cannot be a key in JSON", key.kind())))?;
+            scalar_text(key)
+                .ok_or_else(|| bad_record(format!("{} cannot be a key in JSON", key.kind())))?;
             json.push_str(&quoted(key));
             json.push(':');
         }
@@ -98,20 +100,20 @@ pub(crate) fn write_json(
 }
 
 /// A scalar as text, unquoted.
-pub(crate) fn plain<'a>(token: Token<'a>) -> Option<std::borrow::Cow<'a, str>> {
+pub(crate) fn scalar_text<'a>(token: Token<'a>) -> Option<std::borrow::Cow<'a, str>> {
     match token {
         Token::Text(text) => Some(text.into()),
         Token::Null | Token::Array(_) | Token::Map(_) => None,
         _ => {
             let mut text = String::new();
-            push_plain(token, &mut text);
+            push_scalar_text(token, &mut text);
             Some(text.into())
         }
     }
 }
 
-/// Appends what [`plain`] gives, if anything.
-pub(crate) fn push_plain(token: Token, to: &mut String) {
+/// Appends the text that [`scalar_text`] would return, if any.
+pub(crate) fn push_scalar_text(token: Token, to: &mut String) {
     match token {
         Token::Text(text) => to.push_str(text),
         Token::Bool(value) => to.push_str(if value { "true" } else { "false" }),

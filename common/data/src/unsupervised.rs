@@ -6,7 +6,7 @@ use std::sync::Arc;
 use wisk_abi::Fault;
 use wisk_abi::data::DataRequest;
 
-use crate::memory::unmetered;
+use crate::meter::unmetered;
 use crate::{Access, Caller, Ledger, Manifest, Outcome, Roots, RootsConfig};
 
 /// Serves a driver and its tasks, which run one after another.

@@ -3,8 +3,8 @@
 use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
-use crate::roots::Place;
-use crate::store::Kind;
+use crate::roots::ResolvedPath;
+use crate::store::FileType;
 use crate::{Roots, path};
 
 /// The fault for files that would pass `ceiling_mb`.
@@ -16,30 +16,33 @@ pub fn over_file_ceiling(ceiling_mb: u64) -> Fault {
 }
 
 impl Roots {
-    /// How many bytes may take the place of whatever is at `path`. It lists all of the tenant's files.
+    /// How many bytes the tenant may store in place of whatever is at `path`. This lists all of its
+    /// files.
     pub fn room_at(&self, path: &str, ceiling_mb: u64) -> Result<u64, Fault> {
-        let place = self.place(path)?;
-        self.room(&place, ceiling_mb, |key| key == place.key)
+        let resolved = self.resolve_path(path)?;
+        self.bytes_under_ceiling(&resolved, ceiling_mb, |key| key == resolved.key)
     }
 
-    /// How many bytes may be added at `target`, if the files and folders with these keys go.
-    pub(crate) fn room(
+    /// How many bytes the tenant may add at `target`, once the keys that match `is_replaced` are
+    /// deleted.
+    pub(crate) fn bytes_under_ceiling(
         &self,
-        target: &Place,
+        target: &ResolvedPath,
         ceiling_mb: u64,
         is_replaced: impl Fn(&str) -> bool,
     ) -> Result<u64> {
         if !target.root.name.is_empty() {
             return Ok(u64::MAX);
         }
-        let (mut room, mut folders) = (ceiling_mb.saturating_mul(1 << 20), vec![self.place("")?]);
+        let (mut room, mut folders) =
+            (ceiling_mb.saturating_mul(1 << 20), vec![self.resolve_path("")?]);
         while let Some(folder) = folders.pop() {
             for (name, stat) in self.children(&folder)? {
                 match stat.kind {
                     _ if is_replaced(&path::join(&folder.key, &name)) => {}
-                    Kind::Folder => folders.push(folder.join(&name)),
-                    Kind::File => room = room.saturating_sub(stat.size),
-                    Kind::Other => {}
+                    FileType::Folder => folders.push(folder.join(&name)),
+                    FileType::File => room = room.saturating_sub(stat.size),
+                    FileType::Other => {}
                 }
             }
         }

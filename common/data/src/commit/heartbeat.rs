@@ -1,32 +1,33 @@
-//! Shows waiters that a commit is being worked on, so that they leave it alone.
+//! Shows waiting processes that a commit is making progress, so that they do not take it over.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::intent::Commit;
-use crate::clock::Clock;
+use super::intent::CommitHandle;
+use crate::clock::ClockAndRandom;
 use crate::error::Result;
-use crate::memory::unmetered;
-use crate::roots::STAGING;
+use crate::meter::unmetered;
+use crate::store::STAGING_FOLDER;
 use crate::{Meter, Roots};
 
 const INTERVAL_MILLIS: u64 = 500;
-const FILE: &str = "heartbeat";
+const HEARTBEAT_FILE: &str = "heartbeat";
 
-/// A meter, since long work and slow requests check theirs often. Quick work never beats.
-pub(super) struct Heartbeat {
-    commit: Commit,
-    clock: Arc<dyn Clock>,
+/// Wraps a meter and writes a heartbeat from its `check`, which long work and slow requests call
+/// often. A commit that ends quickly never writes one.
+pub(super) struct CommitHeartbeat {
+    commit: CommitHandle,
+    clock: Arc<dyn ClockAndRandom>,
     inner: Arc<dyn Meter>,
     last_millis: AtomicU64,
     has_written: AtomicBool,
 }
 
-impl Heartbeat {
-    pub fn new(roots: &Roots, commit: &Commit, inner: &Arc<dyn Meter>) -> Arc<Self> {
+impl CommitHeartbeat {
+    pub fn new(roots: &Roots, commit: &CommitHandle, inner: &Arc<dyn Meter>) -> Arc<Self> {
         Arc::new(Self {
-            commit: commit.watched(inner),
+            commit: commit.with_meter(inner),
             clock: Arc::clone(&roots.clock),
             inner: Arc::clone(inner),
             last_millis: AtomicU64::new(roots.clock.now().as_millis() as u64),
@@ -36,13 +37,16 @@ impl Heartbeat {
 
     pub fn beat(&self) {
         self.has_written.store(true, Relaxed);
-        // If this fails, a waiter takes over, which is safe.
-        let _ = self.commit.store.put(&self.commit.own(FILE), &self.clock.random().to_le_bytes());
+        // If the write fails, a waiting process takes over, which is safe.
+        let _ = self.commit.store.put(
+            &self.commit.commit_folder_key(HEARTBEAT_FILE),
+            &self.clock.random().to_le_bytes(),
+        );
         self.last_millis.store(self.clock.now().as_millis() as u64, Relaxed);
     }
 }
 
-impl Meter for Heartbeat {
+impl Meter for CommitHeartbeat {
     fn check(&self) -> Result<()> {
         self.inner.check()?;
         let now = self.clock.now().as_millis() as u64;
@@ -65,14 +69,14 @@ impl Meter for Heartbeat {
     }
 }
 
-impl Drop for Heartbeat {
-    /// A process that stalled may have beaten after the attempt's staging folder was removed.
+impl Drop for CommitHeartbeat {
+    /// A stalled process may have written a heartbeat after its staging folder was removed.
     fn drop(&mut self) {
         if *self.has_written.get_mut() {
-            let commit = self.commit.watched(&unmetered());
-            let _ = commit.store.delete(&[commit.own(FILE)]);
-            for folder in [&commit.own(""), &commit.staged(""), STAGING] {
-                commit.store.prune(folder);
+            let commit = self.commit.with_meter(&unmetered());
+            let _ = commit.store.delete(&[commit.commit_folder_key(HEARTBEAT_FILE)]);
+            for folder in [&commit.commit_folder_key(""), &commit.staged_key(""), STAGING_FOLDER] {
+                commit.store.remove_if_empty(folder);
             }
         }
     }

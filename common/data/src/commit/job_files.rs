@@ -1,5 +1,5 @@
-//! Files that wisk itself keeps for one job. They lie in a staging folder, which no tenant can reach
-//! and which [`Roots::discard_staged`] removes.
+//! Files that wisk itself keeps for one job, such as its journal. They lie in a staging folder,
+//! which no tenant can reach and which [`Roots::discard_staged`] removes.
 
 use std::io::{self, Read, Write};
 

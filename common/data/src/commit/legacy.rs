@@ -1,5 +1,5 @@
-//! What version 0.1.0 committed and did not publish. Its plan is in the ledger and not in the data
-//! root, so it is committed again, in its turn among today's.
+//! Finishes saves that version 0.1.0 committed but did not publish. That version kept the plan in
+//! the ledger and not in the data root, so the save is committed again with the current protocol.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Read};
@@ -10,15 +10,14 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::intent::staging_folder;
 use super::lock::LockRequest;
-use super::plan::{Plan, Replaced};
-use super::recovery::parse_plan;
+use super::plan::{PublishPlan, ReplacedPaths};
 use crate::error::{AtPath, Result};
-use crate::roots::{Root, STAGING};
-use crate::store::{Backend, Stat, Store};
+use crate::roots::StorageRoot;
+use crate::store::{FileStat, FileStore, STAGING_FOLDER, StoreBackend};
 use crate::{Manifest, Meter, Roots, path};
 
-/// A file with this prefix was a lease on a path, and holds its attempt's name.
-const CLAIM: &str = ".claim-";
+/// Version 0.1.0 leased a path with a file of this prefix, which holds its attempt's name.
+const LEASE_FILE_PREFIX: &str = ".claim-";
 
 #[derive(Deserialize)]
 struct LegacyPlan {
@@ -31,13 +30,14 @@ struct LegacyPlan {
 
 pub(super) fn publish(
     roots: &Roots,
-    root: &Root,
+    root: &StorageRoot,
     manifest: &Manifest,
     meter: &Arc<dyn Meter>,
 ) -> Result<()> {
-    let legacy: LegacyPlan = parse_plan(manifest)?;
+    let legacy: LegacyPlan = manifest.parse_plan()?;
     let staging = staging_folder(&legacy.staging)?;
-    // It was empty, and stayed until publishing was complete, just as a staged `_SUCCESS` does.
+    // This empty file stayed until publishing was complete, so it can serve as the staged
+    // `_SUCCESS`.
     let marker = format!("pending-{}", manifest.ordinal);
     let is_pending = || root.store.exists(&path::join(&staging, &marker));
     let mut request = LockRequest::exclusive(roots, &legacy.staging);
@@ -47,44 +47,44 @@ pub(super) fn publish(
             if !is_pending()? {
                 break;
             }
-            let store = &*Arc::clone(&root.store).watched(lock.meter());
+            let store = &*Arc::clone(&root.store).with_meter(lock.meter());
             let moves = rename_moves(store, &legacy, &staging, lock.id())?;
             let (marker, durable) = (marker.clone(), legacy.durable);
-            let mut plan = Plan { moves, marker, durable, ..Plan::default() };
-            let replaced = Replaced { folders: legacy.replaced.clone(), files: Vec::new() };
-            plan.replace(store, &legacy.target, &replaced, lock.meter())?;
-            let was_committed = lock.commit(&plan)? != super::Outcome::Aborted;
-            lock.forget();
+            let mut plan = PublishPlan { moves, marker, durable, ..PublishPlan::default() };
+            let replaced = ReplacedPaths { folders: legacy.replaced.clone(), files: Vec::new() };
+            plan.add_deletions(store, &legacy.target, &replaced, lock.meter())?;
+            let was_committed = lock.commit_and_publish(&plan)? != super::CommitOutcome::Aborted;
+            lock.release();
             if was_committed {
                 break;
             }
-            request.note_abort();
+            request.count_abort();
         }
         Ok(())
     };
     publish().at(&manifest.path)
 }
 
-/// Gives each file that is still staged a name that loses nothing: a unique one in a bucket, and
-/// wherever another save has taken the name of a part that is to be added.
+/// Renames the parts that are still staged, so that publishing overwrites no other save's data. A
+/// part gets a unique name in a bucket, and also where an append finds its name taken.
 fn rename_moves(
-    store: &dyn Store,
+    store: &dyn FileStore,
     legacy: &LegacyPlan,
     staging: &str,
     id: &str,
 ) -> io::Result<Vec<(String, String)>> {
-    let staged: HashMap<String, Stat> = store.list(staging)?.into_iter().collect();
+    let staged: HashMap<String, FileStat> = store.list(staging)?.into_iter().collect();
     let mut moves = legacy.moves.clone();
     for (name, file) in &mut moves {
         let Some(source) = staged.get(name) else { continue };
         let key = path::join(&legacy.target, file);
         let keeps_name = match (store.backend(), store.stat(&key)?) {
-            (Backend::FileSystem(_), found) => found.is_none() || !legacy.replaced.is_empty(),
+            (StoreBackend::FileSystem(_), found) => found.is_none() || !legacy.replaced.is_empty(),
             // A move was a copy and then a deletion, so it may be half done.
-            (Backend::Bucket(_), Some(found)) if found.size == source.size => {
+            (StoreBackend::Bucket(_), Some(found)) if found.size == source.size => {
                 digest(store, &key, &found)? == digest(store, &path::join(staging, name), source)?
             }
-            (Backend::Bucket(_), _) => false,
+            (StoreBackend::Bucket(_), _) => false,
         };
         if !keeps_name {
             let (folder, part) = path::split(file);
@@ -95,7 +95,7 @@ fn rename_moves(
     Ok(moves)
 }
 
-fn digest(store: &dyn Store, key: &str, stat: &Stat) -> io::Result<u128> {
+fn digest(store: &dyn FileStore, key: &str, stat: &FileStat) -> io::Result<u128> {
     let mut reader = store.read(key, &stat.version, 0..stat.size)?;
     let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; 64 << 10]);
     while let count @ 1.. = reader.read(&mut buffer)? {
@@ -104,10 +104,11 @@ fn digest(store: &dyn Store, key: &str, stat: &Stat) -> io::Result<u128> {
     Ok(hasher.digest128())
 }
 
-pub(super) fn remove_claims(store: &dyn Store, staging: &str) -> io::Result<()> {
-    for (name, _) in store.list(STAGING)? {
-        let key = path::join(STAGING, &name);
-        if name.starts_with(CLAIM) && store.read_whole(&key)?.as_deref() == Some(staging.as_bytes())
+pub(super) fn remove_lease_files(store: &dyn FileStore, staging: &str) -> io::Result<()> {
+    for (name, _) in store.list(STAGING_FOLDER)? {
+        let key = path::join(STAGING_FOLDER, &name);
+        if name.starts_with(LEASE_FILE_PREFIX)
+            && store.read_whole(&key)?.as_deref() == Some(staging.as_bytes())
         {
             store.delete(&[key])?;
         }

@@ -1,30 +1,31 @@
-//! A lock on a path and all that lies inside or around it.
+//! A lock on a path, which conflicts with locks on the folders above it and the paths below it.
 //!
-//! A waiter may break it at any time, so its holder acts on nothing but its own commit succeeding.
+//! A waiting process may break the lock at any time. So the holder can rely only on the outcome of
+//! its commit.
 
 use std::io;
 use std::sync::Arc;
 
-use super::heartbeat::Heartbeat;
-use super::intent::{Commit, Intent, Outcome};
-use super::plan::Plan;
+use super::heartbeat::CommitHeartbeat;
+use super::intent::{CommitHandle, CommitIntent, CommitOutcome};
+use super::plan::PublishPlan;
 use super::publish::publish;
-use super::wait::Waiter;
-use crate::memory::unmetered;
-use crate::roots::STAGING;
-use crate::store::Store;
+use super::wait::CommitWaiter;
+use crate::meter::unmetered;
+use crate::store::{FileStore, STAGING_FOLDER};
 use crate::{Meter, Roots};
 
-/// One process's tries at getting a lock and keeping it for long enough.
+/// One process's request for a lock. It keeps its age and its count of aborts across retries.
 pub(crate) struct LockRequest<'a> {
     roots: &'a Roots,
-    intent: Intent,
+    intent: CommitIntent,
 }
 
 pub(crate) struct PathLock<'a> {
     roots: &'a Roots,
-    /// Its requests go on when the sandbox stops, so that a cancel leaves nothing half done.
-    commit: Commit,
+    /// Unmetered: its requests go on when the sandbox stops, so that a cancel leaves nothing half
+    /// done.
+    commit: CommitHandle,
     heartbeat: Arc<dyn Meter>,
     may_be_committed: bool,
 }
@@ -32,7 +33,7 @@ pub(crate) struct PathLock<'a> {
 impl<'a> LockRequest<'a> {
     pub fn exclusive(roots: &'a Roots, staging: &str) -> Self {
         let (staging, since) = (staging.to_owned(), roots.clock.now().as_micros() as u64);
-        Self { roots, intent: Intent { staging, since, ..Intent::default() } }
+        Self { roots, intent: CommitIntent { staging, since, ..CommitIntent::default() } }
     }
 
     pub fn shared(roots: &'a Roots, staging: &str) -> Self {
@@ -41,45 +42,49 @@ impl<'a> LockRequest<'a> {
         request
     }
 
-    /// The next lock will be left alone for longer.
-    pub fn note_abort(&mut self) {
+    /// Makes others wait twice as long before they break this request's next lock.
+    pub fn count_abort(&mut self) {
         self.intent.aborts += 1;
     }
 
+    /// Writes an intent for `key`, and waits until no conflicting intent is left.
     pub fn acquire(
         &self,
-        store: &Arc<dyn Store>,
+        store: &Arc<dyn FileStore>,
         key: &str,
         meter: &Arc<dyn Meter>,
     ) -> io::Result<PathLock<'a>> {
         let roots = self.roots;
-        let mut waiter = Waiter::new(roots, meter);
+        let mut waiter = CommitWaiter::new(roots, meter);
         loop {
             let id = format!("{:016x}", roots.clock.random());
-            let intent = Intent { id, key: key.to_owned(), ..self.intent.clone() };
-            let commit = Commit {
-                store: Arc::clone(store).watched(&unmetered()),
+            let intent = CommitIntent { id, key: key.to_owned(), ..self.intent.clone() };
+            let commit = CommitHandle {
+                store: Arc::clone(store).with_meter(&unmetered()),
                 is_writable: true,
                 intent,
             };
-            let heartbeat = Heartbeat::new(roots, &commit, meter);
+            let heartbeat = CommitHeartbeat::new(roots, &commit, meter);
             let lock =
                 PathLock { roots, commit: commit.clone(), heartbeat, may_be_committed: false };
-            commit.announce()?;
+            commit.write_intent()?;
 
-            // The younger of two steps back, so that they do not wait for each other.
+            // The younger of two conflicting intents is dropped, so that they do not wait for each
+            // other.
             let mut lock = Some(lock);
             loop {
-                let rivals = rivals(roots, &commit, meter)?;
-                if rivals.is_empty() {
+                let conflicts = conflicting_commits(roots, &commit, meter)?;
+                if conflicts.is_empty() {
                     break;
                 }
-                lock.take_if(|_| rivals.iter().any(|rival| rival.age() < commit.age()));
+                lock.take_if(|_| {
+                    conflicts.iter().any(|conflict| conflict.seniority() < commit.seniority())
+                });
                 if let Some(lock) = &lock {
                     lock.heartbeat.check().map_err(io::Error::other)?;
                 }
-                rivals.iter().try_for_each(|rival| waiter.take_over_if_stalled(rival))?;
-                waiter.pause()?;
+                conflicts.iter().try_for_each(|conflict| waiter.take_over_if_stalled(conflict))?;
+                waiter.back_off()?;
             }
             if let Some(lock) = lock {
                 return Ok(lock);
@@ -88,8 +93,12 @@ impl<'a> LockRequest<'a> {
     }
 }
 
-fn rivals(roots: &Roots, own: &Commit, meter: &Arc<dyn Meter>) -> io::Result<Vec<Commit>> {
-    let mut commits = Commit::all_near(roots, &*own.store, meter)?;
+fn conflicting_commits(
+    roots: &Roots,
+    own: &CommitHandle,
+    meter: &Arc<dyn Meter>,
+) -> io::Result<Vec<CommitHandle>> {
+    let mut commits = CommitHandle::list_in_overlapping_roots(roots, &*own.store, meter)?;
     commits.retain(|other| {
         let may_share = other.intent.is_shared && own.intent.is_shared;
         other.intent.id != own.intent.id && !may_share && other.scope().overlaps(&own.scope())
@@ -107,46 +116,48 @@ impl PathLock<'_> {
         &self.heartbeat
     }
 
-    /// If so, it has been held all along.
+    /// A broken lock never comes back, so `true` means that the lock has been held all along.
     pub fn is_held(&self) -> io::Result<bool> {
-        self.commit.is_announced()
+        self.commit.intent_exists()
     }
 
-    /// Stages the file that will become `_SUCCESS`, and gives its name.
-    pub fn stage_marker(&self) -> io::Result<String> {
-        let name = self.commit.marker_name();
-        let key = self.commit.staged(&name);
+    /// Stages the file that will become `_SUCCESS`, and returns its name.
+    pub fn stage_success_file(&self) -> io::Result<String> {
+        let name = self.commit.success_file_name();
+        let key = self.commit.staged_key(&name);
         self.commit.store.create(&key, &key)?.finish(false)?;
         Ok(name)
     }
 
     /// Commits `plan` unless the lock was broken, and then publishes it.
-    pub fn commit(&mut self, plan: &Plan) -> io::Result<Outcome> {
+    pub fn commit_and_publish(&mut self, plan: &PublishPlan) -> io::Result<CommitOutcome> {
         let (commit, meter) = (&self.commit, unmetered());
         self.may_be_committed = true;
-        if commit.decide(Some(plan))? && commit.is_announced()? {
+        if commit.commit_unless_aborted(plan)? && commit.intent_exists()? {
             publish(self.roots, commit, plan, &meter, false)?;
             // Another process may have taken over.
-            Waiter::new(self.roots, &meter).finish(commit)?;
+            CommitWaiter::new(self.roots, &meter).finish(commit)?;
         }
         commit.outcome()
     }
 
-    /// Removes the record of the commit's outcome, which nobody may need any more.
-    pub fn forget(mut self) {
+    /// Releases the lock and deletes the commit's decision. Call it only once nobody needs to look
+    /// up the outcome.
+    pub fn release(mut self) {
         self.may_be_committed = false;
     }
 }
 
 impl Drop for PathLock<'_> {
-    /// What this leaves, a waiter aborts or publishes, and the attempt's cleanup removes.
+    /// If this fails, a waiting process aborts or publishes the intent, and the attempt's cleanup
+    /// removes the other files.
     fn drop(&mut self) {
         let commit = &self.commit;
-        if !self.may_be_committed && commit.withdraw().is_ok() {
-            let _ = commit.store.remove(&commit.own(""));
-            let _ = commit.store.delete(&[commit.staged(&commit.marker_name())]);
-            commit.store.prune(&commit.staged(""));
-            commit.store.prune(STAGING);
+        if !self.may_be_committed && commit.delete_intent().is_ok() {
+            let _ = commit.store.remove(&commit.commit_folder_key(""));
+            let _ = commit.store.delete(&[commit.staged_key(&commit.success_file_name())]);
+            commit.store.remove_if_empty(&commit.staged_key(""));
+            commit.store.remove_if_empty(STAGING_FOLDER);
         }
     }
 }

@@ -5,23 +5,23 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wisk_abi::data::SaveMode;
 use wisk_abi::{Fault, FaultCode};
 
-use super::intent::{Commit, Intent, Outcome, staging_folder};
+use super::intent::{CommitHandle, CommitIntent, CommitOutcome, staging_folder};
 use super::legacy;
-use super::wait::Waiter;
+use super::wait::CommitWaiter;
 use crate::error::{AtPath, Result};
-use crate::memory::unmetered;
-use crate::roots::{Root, STAGING};
+use crate::meter::unmetered;
+use crate::roots::StorageRoot;
+use crate::store::STAGING_FOLDER;
 use crate::{Manifest, Meter, Roots, path};
 
-/// An intent that is older, and not committed, was probably left by a `wisk run` that was killed.
+/// An uncommitted intent of this age was probably left by a `wisk run` that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
-/// [`Manifest::plan`].
+/// The [`Manifest::plan`] of a save to files. The fields' names are a released format.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CommitReference {
     /// The mount's name; empty for the data root.
@@ -34,7 +34,7 @@ pub(crate) struct CommitReference {
 /// A commit that is being published, or whose publisher has stopped.
 pub struct UnfinishedCommit {
     roots: Roots,
-    commit: Commit,
+    commit: CommitHandle,
 }
 
 impl UnfinishedCommit {
@@ -42,39 +42,39 @@ impl UnfinishedCommit {
         &self.commit.intent.id
     }
 
-    /// Waits for as long as its publisher makes progress, and otherwise does the rest.
+    /// Waits while the commit's publisher makes progress, and takes over if it stalls.
     pub fn finish(&self) -> Result<(), Fault> {
-        Waiter::new(&self.roots, &unmetered()).finish(&self.commit).at(&self.commit.intent.key)
+        CommitWaiter::new(&self.roots, &unmetered())
+            .finish(&self.commit)
+            .at(&self.commit.intent.key)
     }
 }
 
-pub(super) fn parse_plan<T: DeserializeOwned>(manifest: &Manifest) -> Result<T> {
-    T::deserialize(&manifest.plan).map_err(|error| {
-        let message = format!("the manifest of `{}` is damaged: {error}", manifest.path);
-        Fault::new(FaultCode::Internal, message)
-    })
-}
-
 /// Aborts the commit of an attempt that is over or, if it is too late for that, finishes it.
-fn settle(roots: &Roots, commit: &Commit, meter: &Arc<dyn Meter>) -> io::Result<()> {
-    if commit.is_announced()? && commit.decide(None)? {
-        Waiter::new(roots, meter).finish(commit)?;
+fn abort_or_finish(roots: &Roots, commit: &CommitHandle, meter: &Arc<dyn Meter>) -> io::Result<()> {
+    if commit.intent_exists()? && commit.abort_unless_committed()? {
+        CommitWaiter::new(roots, meter).finish(commit)?;
     }
     Ok(())
 }
 
 impl Roots {
-    fn writable_roots(&self) -> impl Iterator<Item = &Root> {
+    fn writable_roots(&self) -> impl Iterator<Item = &StorageRoot> {
         self.all.iter().filter(|root| root.writable)
     }
 
-    /// Settles a save that a ledger has recorded, and says whether it is published. If it is not, it
-    /// never will be. Tell the ledger before the attempt's staging is discarded.
+    /// Aborts a recorded save, or finishes it if it has committed, and returns whether it is
+    /// published. The answer is final. Store it in the ledger before discarding the attempt's
+    /// staged files.
     pub fn resolve(&self, manifest: &Manifest) -> Result<bool, Fault> {
-        self.resolve_for(manifest, &unmetered())
+        self.resolve_with_meter(manifest, &unmetered())
     }
 
-    pub(crate) fn resolve_for(&self, manifest: &Manifest, meter: &Arc<dyn Meter>) -> Result<bool> {
+    pub(crate) fn resolve_with_meter(
+        &self,
+        manifest: &Manifest,
+        meter: &Arc<dyn Meter>,
+    ) -> Result<bool> {
         if manifest.format == Manifest::TABLE_FORMAT {
             let field = |name: &str| manifest.plan[name].as_str().unwrap_or_default();
             let database = &self.connection(field("connection"))?.database;
@@ -89,33 +89,34 @@ impl Roots {
         if manifest.commit_id().is_none() {
             return legacy::publish(self, root, manifest, meter).map(|()| true);
         }
-        let CommitReference { staging, commit: id, .. } = parse_plan(manifest)?;
+        let CommitReference { staging, commit: id, .. } = manifest.parse_plan()?;
         let resolve = || {
-            let commits = Commit::all_in(root, meter)?;
+            let commits = CommitHandle::list_in_root(root, meter)?;
             if let Some(commit) = commits.iter().find(|commit| commit.intent.id == id) {
-                settle(self, commit, meter)?;
+                abort_or_finish(self, commit, meter)?;
             }
-            Commit::new(root, meter, Intent { id, staging, ..Intent::default() }).outcome()
+            CommitHandle::new(root, meter, CommitIntent { id, staging, ..CommitIntent::default() })
+                .outcome()
         };
-        Ok(resolve().at(&manifest.path)? == Outcome::Published)
+        Ok(resolve().at(&manifest.path)? == CommitOutcome::Published)
     }
 
-    /// Settles the commits of an attempt that is over, and removes all that it staged.
+    /// Aborts or finishes the commits of an attempt that is over, and removes all that it staged.
     pub fn discard_staged(&self, staging: &str) -> Result<(), Fault> {
         let (folder, meter) = (staging_folder(staging)?, unmetered());
         for root in self.writable_roots() {
             // Most jobs save nothing.
-            if !root.store.exists(STAGING).at(STAGING)? {
+            if !root.store.exists(STAGING_FOLDER).at(STAGING_FOLDER)? {
                 continue;
             }
-            for commit in Commit::all_in(root, &meter).at(STAGING)? {
+            for commit in CommitHandle::list_in_root(root, &meter).at(STAGING_FOLDER)? {
                 if commit.intent.staging == staging {
-                    settle(self, &commit, &meter).at(&commit.intent.key)?;
+                    abort_or_finish(self, &commit, &meter).at(&commit.intent.key)?;
                 }
             }
-            root.store.remove(&folder).at(STAGING)?;
-            legacy::remove_claims(&*root.store, staging).at(STAGING)?;
-            root.store.prune(STAGING);
+            root.store.remove(&folder).at(STAGING_FOLDER)?;
+            legacy::remove_lease_files(&*root.store, staging).at(STAGING_FOLDER)?;
+            root.store.remove_if_empty(STAGING_FOLDER);
         }
         Ok(())
     }
@@ -124,26 +125,32 @@ impl Roots {
     pub fn staged(&self) -> Result<BTreeSet<String>, Fault> {
         let mut attempts = BTreeSet::new();
         for root in self.writable_roots() {
-            let names = root.store.list(STAGING).at(STAGING)?.into_iter().map(|(name, _)| name);
+            let names = root
+                .store
+                .list(STAGING_FOLDER)
+                .at(STAGING_FOLDER)?
+                .into_iter()
+                .map(|(name, _)| name);
             attempts.extend(names.filter(|name| path::is_plain_name(name)));
         }
         Ok(attempts)
     }
 
-    /// What any process has committed and not finished, or for a root the reason that is unknown.
+    /// The commits that any process has left unpublished, and an error for each root that cannot be
+    /// listed.
     pub fn unfinished_commits(&self) -> Vec<Result<UnfinishedCommit, Fault>> {
         let long_ago = self.clock.now().saturating_sub(ABANDONED_AFTER).as_micros() as u64;
         let mut unfinished = Vec::new();
         for root in self.writable_roots() {
             let mut add = || {
-                for commit in Commit::all_in(root, &unmetered())? {
+                for commit in CommitHandle::list_in_root(root, &unmetered())? {
                     if commit.intent.since < long_ago || commit.is_committed()? {
                         unfinished.push(Ok(UnfinishedCommit { roots: self.clone(), commit }));
                     }
                 }
                 Ok(())
             };
-            if let Err(fault) = add().at(&path::join(&root.name, STAGING)) {
+            if let Err(fault) = add().at(&path::join(&root.name, STAGING_FOLDER)) {
                 unfinished.push(Err(fault));
             }
         }

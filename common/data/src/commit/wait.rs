@@ -1,73 +1,71 @@
-//! Waiting for another's commit, and taking it over if it makes no progress.
+//! Waits for another process's commit, and takes it over if it makes no progress.
 
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::intent::{Commit, Scope};
+use super::intent::{CommitHandle, LockScope};
 use super::publish::publish;
 use crate::error::{AtPath, Result};
-use crate::roots::Place;
-use crate::store::Stat;
+use crate::roots::ResolvedPath;
+use crate::store::FileStat;
 use crate::{Meter, Roots};
 
-/// How long a commit may show no progress. Four heartbeats.
-const PATIENCE: Duration = Duration::from_secs(2);
-const MOST_DOUBLINGS: u32 = 8;
-/// A process that cannot write leaves time for one that can.
+/// How long a commit may show no progress before it is taken over: four heartbeats.
+const STALL_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_DOUBLINGS: u32 = 8;
+/// A process that cannot write waits longer, to leave time for one that can take over.
 const READ_ONLY_DOUBLINGS: u32 = 3;
-const SHORTEST_PAUSE: Duration = Duration::from_millis(4);
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+const MIN_BACKOFF: Duration = Duration::from_millis(4);
+const MAX_BACKOFF: Duration = Duration::from_millis(200);
 
-pub(super) struct Waiter<'a> {
+pub(super) struct CommitWaiter<'a> {
     roots: &'a Roots,
     meter: &'a Arc<dyn Meter>,
     started: Duration,
-    watched: HashMap<String, Progress>,
+    progress_by_commit: HashMap<String, CommitProgress>,
 }
 
-/// What a commit's own folder has looked like, and since when.
-struct Progress {
-    entries: Vec<(String, Stat)>,
+/// The last listing of a commit's own folder, and since when it has not changed.
+struct CommitProgress {
+    entries: Vec<(String, FileStat)>,
     since: Duration,
-    /// Each doubles this waiter's patience, so that two cannot take over from each other for ever.
+    /// Each takeover doubles the timeout, so that two processes cannot take over from each other
+    /// for ever.
     takeovers: u32,
 }
 
-impl<'a> Waiter<'a> {
+impl<'a> CommitWaiter<'a> {
     pub fn new(roots: &'a Roots, meter: &'a Arc<dyn Meter>) -> Self {
-        Self { roots, meter, started: roots.clock.now(), watched: HashMap::new() }
+        Self { roots, meter, started: roots.clock.now(), progress_by_commit: HashMap::new() }
     }
 
-    /// For a random time, so that waiters that collided once do not collide again.
-    pub fn pause(&self) -> io::Result<()> {
+    /// Sleeps for a random time, so that waiters that collided once do not collide again.
+    pub fn back_off(&self) -> io::Result<()> {
         self.meter.check().map_err(io::Error::other)?;
         let clock = &self.roots.clock;
         let waited = clock.now().saturating_sub(self.started);
-        let pause = (waited / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        let pause = (waited / 8).clamp(MIN_BACKOFF, MAX_BACKOFF);
         clock.sleep(pause * (50 + (clock.random() % 100) as u32) / 100);
         Ok(())
     }
 
     /// Aborts or publishes `commit` if it has stalled since this waiter first saw it.
-    pub fn take_over_if_stalled(&mut self, commit: &Commit) -> io::Result<()> {
-        let mut entries = commit.store.list(&commit.own(""))?;
+    pub fn take_over_if_stalled(&mut self, commit: &CommitHandle) -> io::Result<()> {
+        let mut entries = commit.store.list(&commit.commit_folder_key(""))?;
         entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
         let now = self.roots.clock.now();
-        let progress = (self.watched.entry(commit.intent.id.clone())).or_insert(Progress {
-            entries: Vec::new(),
-            since: now,
-            takeovers: 0,
-        });
+        let progress = (self.progress_by_commit.entry(commit.intent.id.clone()))
+            .or_insert(CommitProgress { entries: Vec::new(), since: now, takeovers: 0 });
         if progress.entries != entries {
             (progress.entries, progress.since) = (entries, now);
         }
         let doublings = match commit.is_writable {
-            true => commit.intent.aborts.saturating_add(progress.takeovers).min(MOST_DOUBLINGS),
+            true => commit.intent.aborts.saturating_add(progress.takeovers).min(MAX_DOUBLINGS),
             false => READ_ONLY_DOUBLINGS,
         };
-        if now.abs_diff(progress.since) < PATIENCE * (1 << doublings) {
+        if now.abs_diff(progress.since) < STALL_TIMEOUT * (1 << doublings) {
             return Ok(());
         }
         if !commit.is_writable {
@@ -76,8 +74,8 @@ impl<'a> Waiter<'a> {
             ));
         }
         (progress.since, progress.takeovers) = (now, progress.takeovers + 1);
-        if commit.decide(None)?
-            && let Some(plan) = commit.plan()?
+        if commit.abort_unless_committed()?
+            && let Some(plan) = commit.read_committed_plan()?
         {
             publish(self.roots, commit, &plan, self.meter, true)?;
         }
@@ -85,40 +83,42 @@ impl<'a> Waiter<'a> {
     }
 
     /// Returns once the intent is gone.
-    pub fn finish(&mut self, commit: &Commit) -> io::Result<()> {
-        while commit.is_announced()? {
+    pub fn finish(&mut self, commit: &CommitHandle) -> io::Result<()> {
+        while commit.intent_exists()? {
             self.take_over_if_stalled(commit)?;
-            self.pause()?;
+            self.back_off()?;
         }
         Ok(())
     }
 }
 
-/// Finishes those of `commits` that are committed, and says whether there were any.
+/// Finishes those of `commits` that are committed, and returns whether there were any.
 pub(super) fn finish_committed(
     roots: &Roots,
-    commits: impl IntoIterator<Item = Commit>,
+    commits: impl IntoIterator<Item = CommitHandle>,
     meter: &Arc<dyn Meter>,
 ) -> io::Result<bool> {
     let mut found = false;
     for commit in commits {
         if !commit.intent.is_shared && commit.is_committed()? {
-            Waiter::new(roots, meter).finish(&commit)?;
+            CommitWaiter::new(roots, meter).finish(&commit)?;
             found = true;
         }
     }
     Ok(found)
 }
 
-/// Finishes what is committed to a place, or to one inside or around it.
+/// Finishes the committed saves to a path, to the folders above it and to the paths below it.
 pub(crate) fn finish_commits_at(
     roots: &Roots,
-    place: &Place,
+    resolved: &ResolvedPath,
     meter: &Arc<dyn Meter>,
 ) -> Result<()> {
-    let store = &*place.root.store;
-    let scope = Scope::new(store, &place.key);
-    let commits = Commit::all_near(roots, store, meter).at(&place.path)?.into_iter();
+    let store = &*resolved.root.store;
+    let scope = LockScope::new(store, &resolved.key);
+    let commits = CommitHandle::list_in_overlapping_roots(roots, store, meter)
+        .at(&resolved.path)?
+        .into_iter();
     let overlapping = commits.filter(|commit| commit.scope().overlaps(&scope));
-    finish_committed(roots, overlapping, meter).map(drop).at(&place.path)
+    finish_committed(roots, overlapping, meter).map(drop).at(&resolved.path)
 }

@@ -4,23 +4,26 @@
 use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
-use crate::store::Kind;
+use crate::store::FileType;
 use crate::{Roots, path};
 
-/// Each format, the folder of its log and, if that name is a common one, a part of a file's name there.
+/// Each format's name and log folder. If the folder's name is a common one, a file in it must also
+/// have the third string in its name.
 const LOGS: [(&str, &str, Option<&str>); 3] = [
     ("a Delta Lake", "_delta_log", None),
     ("an Apache Hudi", ".hoodie", None),
     ("an Apache Iceberg", "metadata", Some(".metadata.json")),
 ];
 
-/// Fails if `folder` is such a table. `may_have` rules out names that it is known not to hold.
+/// Fails if `folder` is such a table. `may_have` returns false for names that the folder is known
+/// to lack.
 pub(super) fn check(roots: &Roots, folder: &str, may_have: impl Fn(&str) -> bool) -> Result<()> {
     for (format, log, file_name) in LOGS.into_iter().filter(|(_, log, _)| may_have(log)) {
-        // What is out of the job's reach is no log of its input.
-        let found = roots.place(&path::join(folder, log)).and_then(|log| Ok((log.stat()?, log)));
+        // A path that the job may not read does not count as a log.
+        let found =
+            roots.resolve_path(&path::join(folder, log)).and_then(|log| Ok((log.stat()?, log)));
         let log = match found {
-            Ok((Some(stat), log)) if stat.kind == Kind::Folder => log,
+            Ok((Some(stat), log)) if stat.kind == FileType::Folder => log,
             Err(fault) if fault.code == FaultCode::Io => return Err(fault),
             _ => continue,
         };

@@ -9,13 +9,13 @@ use wisk_abi::data::DataType;
 use wisk_abi::data::buffers::{Buffers, Storage};
 use wisk_abi::data::decimal::resize_signed;
 
-use super::render::Out;
+use super::render::FrameBuffer;
 use super::stored;
 use crate::error::{Result, bad_file};
-use crate::memory::Reservation;
-use crate::read::{FRAME_BYTES, Input};
+use crate::meter::Reservation;
+use crate::read::{FRAME_BYTES, MeteredInput};
 
-/// A row's validity, its end and the widest fixed value.
+/// The most that a value takes: its validity byte, its end offset and the widest fixed-width value.
 const BYTES_PER_VALUE: usize = 1 + 4 + 16;
 
 /// How a column of this type, which the library decodes as `physical`, goes to the guest.
@@ -35,31 +35,37 @@ pub(super) fn storage(data_type: &DataType, physical: &Arrow) -> Storage {
 }
 
 /// The values of a column whose sizes vary.
-struct Varying {
+struct VariableWidthColumn {
     ends: Vec<[u8; 4]>,
-    values: Out,
+    values: FrameBuffer,
 }
 
-impl Varying {
-    /// The first of `rows` that reach `enough` bytes, since a dictionary can make a few very large.
+impl VariableWidthColumn {
+    /// Takes rows until they fill `byte_limit`, since a dictionary can make a few rows very large.
     fn new(
         array: &dyn Array,
         (data_type, storage): &(DataType, Storage),
         rows: Range<usize>,
-        enough: usize,
-        input: &Input,
+        byte_limit: usize,
+        input: &MeteredInput,
     ) -> Result<Self> {
-        let values = Out::new(Reservation::new(&input.meter, 0)?, input.path());
+        let values = FrameBuffer::new(Reservation::new(&input.meter, 0)?, input.path());
         let mut column = Self { ends: Vec::with_capacity(rows.len()), values };
         match (storage, array.as_binary_view_opt()) {
             (Storage::MessagePack, _) => {
                 let render = stored::value(array, data_type);
-                column.fill(rows, enough, render.map_err(|why| bad_file(input.path(), why))?)?;
+                column.fill(
+                    rows,
+                    byte_limit,
+                    render.map_err(|why| bad_file(input.path(), why))?,
+                )?;
             }
-            (_, Some(views)) => column.fill(rows, enough, |row, out| push_view(views, row, out))?,
+            (_, Some(views)) => {
+                column.fill(rows, byte_limit, |row, out| push_view(views, row, out))?
+            }
             (_, None) => {
                 let array = array.as_fixed_size_binary();
-                column.fill(rows, enough, |row, out| out.extend(array.value(row)))?;
+                column.fill(rows, byte_limit, |row, out| out.extend(array.value(row)))?;
             }
         }
         Ok(column)
@@ -68,13 +74,13 @@ impl Varying {
     fn fill(
         &mut self,
         rows: Range<usize>,
-        enough: usize,
-        push: impl Fn(usize, &mut Out) -> Result<()>,
+        byte_limit: usize,
+        push: impl Fn(usize, &mut FrameBuffer) -> Result<()>,
     ) -> Result<()> {
         for row in rows {
             push(row, &mut self.values)?;
             self.ends.push((self.values.bytes.len() as u32).to_le_bytes());
-            if self.values.bytes.len() >= enough {
+            if self.values.bytes.len() >= byte_limit {
                 break;
             }
         }
@@ -88,9 +94,9 @@ impl Varying {
     }
 }
 
-/// A short value is copied with a fixed length and then cut, which needs no call.
+/// A short value is copied at a fixed length and then truncated, which avoids a call to `memcpy`.
 #[inline(always)]
-fn push_view(views: &BinaryViewArray, row: usize, out: &mut Out) -> Result<()> {
+fn push_view(views: &BinaryViewArray, row: usize, out: &mut FrameBuffer) -> Result<()> {
     /// Up to this length, Arrow keeps the value in the view itself.
     const INLINE: usize = 12;
     const SHORT: usize = 32;
@@ -112,23 +118,24 @@ fn push_view(views: &BinaryViewArray, row: usize, out: &mut Out) -> Result<()> {
     Ok(())
 }
 
-/// Appends a batch of about a frame's size with the first of `rows`, and says where those end.
+/// Appends as many of `rows` as make about one frame, and returns the index of the next row.
 pub(super) fn render(
     arrays: &[ArrayRef],
     columns: &[(DataType, Storage)],
     mut rows: Range<usize>,
-    input: &Input,
-    out: &mut Out,
+    input: &MeteredInput,
+    out: &mut FrameBuffer,
 ) -> Result<usize> {
     let row_bytes: usize =
         columns.iter().map(|(_, storage)| 1 + storage.width().unwrap_or(4)).sum();
     rows.end = rows.end.min(rows.start + (FRAME_BYTES / row_bytes.max(1)).max(1));
     let _scratch =
         Reservation::new(&input.meter, (2 * BYTES_PER_VALUE * rows.len() * arrays.len()) as u64)?;
-    let unfixed = || arrays.iter().zip(columns).filter(|(_, column)| column.1.width().is_none());
-    let (enough, mut varying) = (2 * FRAME_BYTES / unfixed().count().max(2), Vec::new());
-    for (array, column) in unfixed() {
-        let column = Varying::new(array, column, rows.clone(), enough, input)?;
+    let variable_width =
+        || arrays.iter().zip(columns).filter(|(_, column)| column.1.width().is_none());
+    let (byte_limit, mut varying) = (2 * FRAME_BYTES / variable_width().count().max(2), Vec::new());
+    for (array, column) in variable_width() {
+        let column = VariableWidthColumn::new(array, column, rows.clone(), byte_limit, input)?;
         rows.end = rows.start + column.ends.len();
         varying.push(column);
     }

@@ -15,28 +15,28 @@ use wisk_abi::data::{Column, DataType};
 use wisk_abi::{Fault, FaultCode};
 
 use super::{schema, values};
-use crate::error::{Result, misuse};
-use crate::memory::Reservation;
-use crate::tokens::{self, Token, Tokens, unfit};
+use crate::error::{Result, abi_misuse};
+use crate::meter::Reservation;
+use crate::tokens::{self, Token, Tokens, bad_record};
 
-/// A value with its offset and its levels, and the slack of a growing buffer.
+/// The memory for a value, its offset, its levels and the spare capacity of a growing buffer.
 const BYTES_PER_VALUE: u64 = 24;
 const RESERVE_STEP: u64 = 1 << 20;
 /// Arrow's offsets have 32 bits.
 const MAX_BATCH_BYTES: u64 = 1 << 30;
 
-/// Counts what the builders take, before they do. A small record can stand for many nulls.
-pub(super) struct Budget {
+/// Reserves the builders' memory before they allocate it. A small record can stand for many nulls.
+pub(super) struct BatchMemoryBudget {
     pub used: u64,
     memory: Reservation,
 }
 
-impl Budget {
+impl BatchMemoryBudget {
     pub fn new(memory: Reservation) -> Self {
         Self { used: 0, memory }
     }
 
-    fn spend(&mut self, bytes: u64) -> Result<()> {
+    fn reserve(&mut self, bytes: u64) -> Result<()> {
         let steps = self.used.div_ceil(RESERVE_STEP);
         self.used += bytes;
         if self.used > MAX_BATCH_BYTES {
@@ -49,34 +49,34 @@ impl Budget {
     }
 }
 
-pub(super) struct Builder {
+pub(super) struct ColumnBuilder {
     name: String,
-    /// Without what only the schema needs.
+    /// The stored type, without the annotations that only the schema needs.
     data_type: DataType,
     is_nullable: bool,
-    /// The values since the last batch.
+    /// The number of values since the last batch.
     length: usize,
-    values: Values,
+    values: ValuesBuilder,
 }
 
-enum Values {
+enum ValuesBuilder {
     Bool(BooleanBuilder),
     Int32(Int32Builder),
     Int64(Int64Builder),
     Float32(Float32Builder),
     Float64(Float64Builder),
     Bytes(BinaryBuilder),
-    /// With the length of each.
+    /// The second field is the length of each value.
     FixedBytes(FixedSizeBinaryBuilder, usize),
     /// A list has one part, and a map two.
     Repeated {
-        parts: Vec<Builder>,
+        parts: Vec<ColumnBuilder>,
         lengths: Vec<usize>,
         nulls: NullBufferBuilder,
     },
     Struct {
         names: Vec<String>,
-        fields: Vec<Builder>,
+        fields: Vec<ColumnBuilder>,
         nulls: NullBufferBuilder,
     },
 }
@@ -89,7 +89,7 @@ fn convert<'a, T>(
     if token == Token::Null { Some(None) } else { value(token).map(Some) }
 }
 
-impl Values {
+impl ValuesBuilder {
     fn for_leaf(data_type: &DataType) -> Self {
         match schema::physical(data_type) {
             (Physical::BOOLEAN, _) => Self::Bool(BooleanBuilder::with_capacity(0)),
@@ -105,19 +105,21 @@ impl Values {
     }
 }
 
-impl Builder {
+impl ColumnBuilder {
     pub fn new(name: &str, data_type: &DataType) -> Self {
         let nulls = NullBufferBuilder::new(0);
         let values = match data_type.stored() {
-            DataType::List(item) => {
-                Values::Repeated { parts: vec![Self::new(name, item)], lengths: Vec::new(), nulls }
-            }
-            DataType::Map(key, value) => Values::Repeated {
+            DataType::List(item) => ValuesBuilder::Repeated {
+                parts: vec![Self::new(name, item)],
+                lengths: Vec::new(),
+                nulls,
+            },
+            DataType::Map(key, value) => ValuesBuilder::Repeated {
                 parts: vec![Self::new(name, key), Self::new(name, value)],
                 lengths: Vec::new(),
                 nulls,
             },
-            DataType::Struct(columns) | DataType::Tuple(columns) => Values::Struct {
+            DataType::Struct(columns) | DataType::Tuple(columns) => ValuesBuilder::Struct {
                 names: columns.iter().map(|column| column.name.clone()).collect(),
                 fields: columns
                     .iter()
@@ -125,7 +127,7 @@ impl Builder {
                     .collect(),
                 nulls,
             },
-            leaf => Values::for_leaf(leaf),
+            leaf => ValuesBuilder::for_leaf(leaf),
         };
         let is_nullable = schema::is_nullable(data_type);
         Self {
@@ -138,17 +140,22 @@ impl Builder {
     }
 
     /// Appends the value that `token` began.
-    pub fn push(&mut self, token: Token, tokens: &mut Tokens, budget: &mut Budget) -> Result<()> {
+    pub fn push(
+        &mut self,
+        token: Token,
+        tokens: &mut Tokens,
+        budget: &mut BatchMemoryBudget,
+    ) -> Result<()> {
         let payload = match token {
             Token::Text(text) => text.len(),
             Token::Bytes(bytes) => bytes.len(),
             _ => 0,
         };
-        budget.spend(BYTES_PER_VALUE + 2 * payload as u64)?;
+        budget.reserve(BYTES_PER_VALUE + 2 * payload as u64)?;
         let data_type = &self.data_type;
         let integer = |token| values::integer(token, data_type);
         let pushed = match &mut self.values {
-            Values::Bool(values) => {
+            ValuesBuilder::Bool(values) => {
                 convert(
                     token,
                     |token| if let Token::Bool(value) = token { Some(value) } else { None },
@@ -156,27 +163,27 @@ impl Builder {
                 .map(|v| values.append_option(v))
             }
             // An unsigned number is stored as its bits.
-            Values::Int32(column) => {
+            ValuesBuilder::Int32(column) => {
                 convert(token, integer).map(|value| column.append_option(value.map(|v| v as i32)))
             }
-            Values::Int64(column) => {
+            ValuesBuilder::Int64(column) => {
                 convert(token, integer).map(|value| column.append_option(value))
             }
-            Values::Float32(column) => convert(token, values::float)
+            ValuesBuilder::Float32(column) => convert(token, values::float)
                 .map(|value| column.append_option(value.map(|v| v as f32))),
-            Values::Float64(column) => {
+            ValuesBuilder::Float64(column) => {
                 convert(token, values::float).map(|value| column.append_option(value))
             }
-            Values::Bytes(column) => convert(token, |token| values::bytes(token, data_type))
+            ValuesBuilder::Bytes(column) => convert(token, |token| values::bytes(token, data_type))
                 .map(|value| column.append_option(value)),
-            Values::FixedBytes(column, length) => {
-                budget.spend(2 * *length as u64)?;
+            ValuesBuilder::FixedBytes(column, length) => {
+                budget.reserve(2 * *length as u64)?;
                 match convert(token, |token| values::fixed_bytes(token, data_type, *length)) {
                     Some(Some(bytes)) => column.append_value(bytes).ok(),
                     null => null.map(|_| column.append_null()),
                 }
             }
-            Values::Repeated { parts, lengths, nulls } => match (token, parts.len()) {
+            ValuesBuilder::Repeated { parts, lengths, nulls } => match (token, parts.len()) {
                 (Token::Null, _) => Some(0),
                 (Token::Array(length), 1) | (Token::Map(length), 2) => {
                     for _ in 0..length {
@@ -192,11 +199,11 @@ impl Builder {
                 lengths.push(length);
                 nulls.append(token != Token::Null);
             }),
-            Values::Struct { names, fields, nulls } => {
+            ValuesBuilder::Struct { names, fields, nulls } => {
                 if token != Token::Null {
-                    tokens::fields(tokens, token, names, |index, tokens| {
+                    tokens::for_each_field(tokens, token, names, |index, tokens| {
                         if fields[index].length > self.length {
-                            return Err(unfit(format!(
+                            return Err(bad_record(format!(
                                 "it has the field `{}` twice",
                                 names[index]
                             )));
@@ -212,18 +219,19 @@ impl Builder {
             }
         };
         self.length += 1;
-        pushed.ok_or_else(|| values::mismatch(token, &self.name, &self.data_type))
+        pushed.ok_or_else(|| values::type_mismatch(token, &self.name, &self.data_type))
     }
 
-    /// Appends the rows of the batch that `frame` starts with, to a builder of a struct of `columns`.
+    /// Appends the rows of the batch that `frame` starts with, to a builder of a struct of
+    /// `columns`.
     pub fn push_batch(
         &mut self,
         columns: &[Column],
         frame: &mut &[u8],
-        budget: &mut Budget,
+        budget: &mut BatchMemoryBudget,
     ) -> Result<()> {
-        let malformed = || misuse("a batch of columns is malformed");
-        let (Values::Struct { fields, nulls, .. }, Some(rows)) =
+        let malformed = || abi_misuse("a batch of columns is malformed");
+        let (ValuesBuilder::Struct { fields, nulls, .. }, Some(rows)) =
             (&mut self.values, take_length(frame))
         else {
             return Err(malformed());
@@ -235,7 +243,7 @@ impl Builder {
                 let mut tokens = Tokens(buffers.values);
                 (0..rows).try_for_each(|_| field.push(tokens.next()?, &mut tokens, budget))?;
             } else {
-                budget.spend(BYTES_PER_VALUE * rows as u64 + 2 * buffers.values.len() as u64)?;
+                budget.reserve(BYTES_PER_VALUE * rows as u64 + 2 * buffers.values.len() as u64)?;
                 field.extend(buffers, rows).ok_or_else(malformed)?;
             }
         }
@@ -244,7 +252,7 @@ impl Builder {
         Ok(())
     }
 
-    /// `buffers` are stored as [`Storage::for_writing`] says for this column's type.
+    /// Appends `buffers`, whose layout is the [`Storage::for_writing`] of this column's type.
     fn extend(&mut self, buffers: Buffers, rows: usize) -> Option<()> {
         fn each<T>(
             buffers: Buffers,
@@ -260,13 +268,13 @@ impl Builder {
             };
         }
         match &mut self.values {
-            Values::Bool(column) => each(buffers, rows, |row| buffers.fixed(row) != [0])
+            ValuesBuilder::Bool(column) => each(buffers, rows, |row| buffers.fixed(row) != [0])
                 .for_each(|value| column.append_option(value)),
-            Values::Int32(column) => numbers!(column, i32),
-            Values::Int64(column) => numbers!(column, i64),
-            Values::Float32(column) => numbers!(column, f32),
-            Values::Float64(column) => numbers!(column, f64),
-            Values::Bytes(column) => {
+            ValuesBuilder::Int32(column) => numbers!(column, i32),
+            ValuesBuilder::Int64(column) => numbers!(column, i64),
+            ValuesBuilder::Float32(column) => numbers!(column, f32),
+            ValuesBuilder::Float64(column) => numbers!(column, f64),
+            ValuesBuilder::Bytes(column) => {
                 let all = str::from_utf8(buffers.values).ok()?;
                 for text in each(buffers, rows, |row| all.get(buffers.range(row))) {
                     column.append_option(text.map_or(Some(None), |text| text.map(Some))?);
@@ -278,21 +286,21 @@ impl Builder {
         Some(())
     }
 
-    /// Takes the values so far.
+    /// Returns the values so far as an array, and empties the builder.
     pub fn finish(&mut self) -> Result<ArrayRef, ArrowError> {
         let field = |name: &str, array: &ArrayRef, nullable| {
             Arc::new(Field::new(name, array.data_type().clone(), nullable))
         };
         self.length = 0;
         Ok(match &mut self.values {
-            Values::Bool(values) => Arc::new(values.finish()),
-            Values::Int32(values) => Arc::new(values.finish()),
-            Values::Int64(values) => Arc::new(values.finish()),
-            Values::Float32(values) => Arc::new(values.finish()),
-            Values::Float64(values) => Arc::new(values.finish()),
-            Values::Bytes(values) => Arc::new(values.finish()),
-            Values::FixedBytes(values, _) => Arc::new(values.finish()),
-            Values::Repeated { parts, lengths, nulls } => {
+            ValuesBuilder::Bool(values) => Arc::new(values.finish()),
+            ValuesBuilder::Int32(values) => Arc::new(values.finish()),
+            ValuesBuilder::Int64(values) => Arc::new(values.finish()),
+            ValuesBuilder::Float32(values) => Arc::new(values.finish()),
+            ValuesBuilder::Float64(values) => Arc::new(values.finish()),
+            ValuesBuilder::Bytes(values) => Arc::new(values.finish()),
+            ValuesBuilder::FixedBytes(values, _) => Arc::new(values.finish()),
+            ValuesBuilder::Repeated { parts, lengths, nulls } => {
                 let offsets = OffsetBuffer::from_lengths(std::mem::take(lengths));
                 let arrays = parts.iter_mut().map(Self::finish).collect::<Result<Vec<_>, _>>()?;
                 if let [keys, values] = &arrays[..] {
@@ -314,7 +322,7 @@ impl Builder {
                     )?)
                 }
             }
-            Values::Struct { fields, nulls, .. } => {
+            ValuesBuilder::Struct { fields, nulls, .. } => {
                 let arrays = fields.iter_mut().map(Self::finish).collect::<Result<Vec<_>, _>>()?;
                 let fields = fields
                     .iter()

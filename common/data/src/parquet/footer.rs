@@ -17,17 +17,17 @@ use wisk_abi::data::Column;
 use super::pages::fetch;
 use super::{render, thrift, types};
 use crate::error::{Result, bad_file};
-use crate::memory::Reservation;
-use crate::read::Input;
+use crate::meter::Reservation;
+use crate::read::MeteredInput;
 
 const MAGIC: &[u8] = b"PAR1";
 const MAX_FOOTER_BYTES: u64 = 256 << 20;
 /// How much larger a footer is once decoded.
-const FOOTER_GROWTH: u64 = 12;
+const FOOTER_MEMORY_FACTOR: u64 = 12;
 
-/// For reading each column as Arrow's nearest type.
-pub(super) fn for_converted(
-    input: &Input,
+/// Reads the footer, so that each column is decoded as Arrow's nearest type.
+pub(super) fn read_with_arrow_types(
+    input: &MeteredInput,
     memory: &mut Reservation,
 ) -> Result<ArrowReaderMetadata> {
     let footer = fetch_checked(input, memory)?;
@@ -37,9 +37,10 @@ pub(super) fn for_converted(
         .map_err(|error| bad_file(input.path(), error))
 }
 
-/// For reading each column as it is stored, with the columns' true types.
-pub(super) fn for_stored(
-    input: &Input,
+/// Reads the footer, so that each column is decoded as its physical type. Also returns the logical
+/// types.
+pub(super) fn read_with_physical_types(
+    input: &MeteredInput,
     statistics: ParquetStatisticsPolicy,
     memory: &mut Reservation,
 ) -> Result<(ArrowReaderMetadata, Vec<Column>)> {
@@ -53,7 +54,7 @@ pub(super) fn for_stored(
     load().map_err(|error| bad_file(input.path(), error))
 }
 
-fn fetch_checked(input: &Input, memory: &mut Reservation) -> Result<Bytes> {
+fn fetch_checked(input: &MeteredInput, memory: &mut Reservation) -> Result<Bytes> {
     let bad = |reason: &dyn std::fmt::Display| bad_file(input.path(), reason);
     let end = input.file.size.saturating_sub(8);
     let tail = fetch(input, end..input.file.size)?;
@@ -64,7 +65,7 @@ fn fetch_checked(input: &Input, memory: &mut Reservation) -> Result<Bytes> {
     if length > end.min(MAX_FOOTER_BYTES) {
         return Err(bad(&"its footer is damaged, or larger than 256 MiB"));
     }
-    memory.resize(FOOTER_GROWTH * length)?;
+    memory.resize(FOOTER_MEMORY_FACTOR * length)?;
     let footer = fetch(input, end - length..end)?;
     match thrift::schema_is_shallow(&footer) {
         None => Err(bad(&"its footer is damaged")),
@@ -93,27 +94,27 @@ fn decode(
         claimed.file_metadata().column_orders().cloned(),
     );
     let metadata = Arc::new(ParquetMetaData::new(file, claimed.into_builder().take_row_groups()));
-    // Without a writer's hints there are few Arrow types to render.
+    // Ignoring the writer's Arrow schema leaves only a few Arrow types to handle.
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let plain = ArrowReaderMetadata::try_new(Arc::clone(&metadata), options)?;
     let mut leaves = plain.parquet_schema().columns().iter();
     let fields: Vec<_> =
-        plain.schema().fields().iter().map(|field| adapt(field, &mut leaves)).collect();
+        plain.schema().fields().iter().map(|field| adapt_field(field, &mut leaves)).collect();
     ArrowReaderMetadata::try_new(
         metadata,
         ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields))),
     )
 }
 
-/// Asks for strings as views, which a dictionary cannot blow up, and for Spark's old timestamps in
-/// a unit that reaches the year 9999. Marks UUIDs.
-fn adapt(field: &Field, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> FieldRef {
+/// Reads strings as views, which do not repeat a dictionary's values in memory, and Spark's INT96
+/// timestamps in a unit that reaches the year 9999. Marks UUID fields.
+fn adapt_field(field: &Field, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> FieldRef {
     let mut field = field.clone();
     let data_type = match field.data_type().clone() {
-        Arrow::List(item) => Arrow::List(adapt(&item, leaves)),
-        Arrow::Map(entries, sorted) => Arrow::Map(adapt(&entries, leaves), sorted),
+        Arrow::List(item) => Arrow::List(adapt_field(&item, leaves)),
+        Arrow::Map(entries, sorted) => Arrow::Map(adapt_field(&entries, leaves), sorted),
         Arrow::Struct(fields) => {
-            Arrow::Struct(fields.iter().map(|field| adapt(field, leaves)).collect())
+            Arrow::Struct(fields.iter().map(|field| adapt_field(field, leaves)).collect())
         }
         plain => match (leaves.next(), plain) {
             (_, Arrow::Utf8) => Arrow::Utf8View,

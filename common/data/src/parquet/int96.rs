@@ -14,10 +14,13 @@ use parquet::file::metadata::{
 use parquet::file::properties::DEFAULT_CREATED_BY;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
-use crate::write::Output;
+use crate::write::StagedFileWriter;
 
 /// Writes the last row group, then a footer with this schema in place of the writer's own.
-pub(super) fn finish(writer: &mut ArrowWriter<Output>, schema: SchemaDescriptor) -> Result<()> {
+pub(super) fn finish(
+    writer: &mut ArrowWriter<StagedFileWriter>,
+    schema: SchemaDescriptor,
+) -> Result<()> {
     writer.flush()?;
     writer.sync()?;
     let schema = Arc::new(schema);

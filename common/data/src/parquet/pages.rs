@@ -1,4 +1,4 @@
-//! One row group's bytes, as the library asks for them, with its memory counted first.
+//! Serves one row group's bytes to the Parquet library, and reserves memory for each page first.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -11,8 +11,8 @@ use wisk_abi::Fault;
 
 use super::thrift;
 use crate::error::{AtPath, Result, bad_file};
-use crate::memory::Reservation;
-use crate::read::Input;
+use crate::meter::Reservation;
+use crate::read::MeteredInput;
 
 /// Enough for the start of a page's header.
 const HEADER_BYTES: u64 = 64;
@@ -23,55 +23,60 @@ const READ_AHEAD_BYTES: u64 = 32 << 20;
 const BYTES_PER_VALUE: u64 = 24;
 
 /// Exactly the bytes of `range`. The caller has reserved them.
-pub(super) fn fetch(input: &Input, range: Range<u64>) -> Result<Bytes> {
+pub(super) fn fetch(input: &MeteredInput, range: Range<u64>) -> Result<Bytes> {
     if range.start > range.end || range.end > input.file.size {
         return Err(bad_file(input.path(), "it is cut short or damaged"));
     }
     let mut bytes = vec![0; (range.end - range.start) as usize];
-    input.raw(range)?.read_exact(&mut bytes).at(input.path())?;
+    input.open_range(range)?.read_exact(&mut bytes).at(input.path())?;
     Ok(bytes.into())
 }
 
 #[derive(Default)]
-struct Chunk {
+struct ColumnChunkState {
     range: Range<u64>,
     is_repeated: bool,
     block: Bytes,
     block_start: u64,
-    /// Of the last page that was counted.
+    /// The offset of the last page whose memory was counted.
     page_start: Option<u64>,
-    /// What that page will take if its body is read. One that is skipped takes nothing.
+    /// The memory that this page takes if its body is read. A skipped page takes none.
     unread_page_bytes: u64,
-    /// What the pages read for this batch take, and the most that any batch's did.
+    /// The memory of the pages read for this batch. `peak_bytes` is the most for any batch.
     batch_bytes: u64,
     peak_bytes: u64,
 }
 
-struct State {
-    input: Input,
+struct RowGroupState {
+    input: MeteredInput,
     /// Sorted by their ranges.
-    chunks: Vec<Chunk>,
+    chunks: Vec<ColumnChunkState>,
     block_bytes: u64,
     memory: Reservation,
-    /// The library turns errors into text, so the first of ours waits here.
+    /// The library turns errors into text, so the first fault is kept here for the caller.
     fault: Option<Fault>,
 }
 
 #[derive(Clone)]
-pub(super) struct Pages(Arc<Mutex<State>>);
+pub(super) struct RowGroupChunkReader(Arc<Mutex<RowGroupState>>);
 
-impl Pages {
+impl RowGroupChunkReader {
     /// `columns` has the byte range of each column that will be read, and whether it is in a list.
-    pub fn new(input: &Input, columns: Vec<(Range<u64>, bool)>) -> Result<Self> {
+    pub fn new(input: &MeteredInput, columns: Vec<(Range<u64>, bool)>) -> Result<Self> {
         let share = READ_AHEAD_BYTES / columns.len().max(1) as u64;
-        let block_bytes = input.place.root.store.read_ahead().min(share).max(MIN_BLOCK_BYTES);
+        let block_bytes =
+            input.resolved.root.store.read_ahead_bytes().min(share).max(MIN_BLOCK_BYTES);
         let blocks =
             columns.iter().map(|(range, _)| block_bytes.min(range.end - range.start)).sum();
         let memory = Reservation::new(&input.meter, blocks)?;
-        let chunk = |(range, is_repeated)| Chunk { range, is_repeated, ..Chunk::default() };
-        let mut chunks: Vec<Chunk> = columns.into_iter().map(chunk).collect();
+        let chunk = |(range, is_repeated)| ColumnChunkState {
+            range,
+            is_repeated,
+            ..ColumnChunkState::default()
+        };
+        let mut chunks: Vec<ColumnChunkState> = columns.into_iter().map(chunk).collect();
         chunks.sort_by_key(|chunk| (chunk.range.start, chunk.range.end));
-        Ok(Self(Arc::new(Mutex::new(State {
+        Ok(Self(Arc::new(Mutex::new(RowGroupState {
             input: input.clone(),
             chunks,
             block_bytes,
@@ -80,7 +85,7 @@ impl Pages {
         }))))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, RowGroupState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -92,13 +97,13 @@ impl Pages {
         self.state().fault.take()
     }
 
-    fn with<T>(&self, act: impl FnOnce(&mut State) -> Result<T>) -> io::Result<T> {
+    fn with_state<T>(&self, act: impl FnOnce(&mut RowGroupState) -> Result<T>) -> io::Result<T> {
         let mut state = self.state();
         act(&mut state).map_err(|fault| io::Error::other(state.fault.get_or_insert(fault).clone()))
     }
 }
 
-impl State {
+impl RowGroupState {
     fn chunk_at(&self, offset: u64) -> Result<usize> {
         let index = self.chunks.partition_point(|chunk| chunk.range.start <= offset).checked_sub(1);
         index
@@ -106,7 +111,7 @@ impl State {
             .ok_or_else(|| bad_file(self.input.path(), "a page lies outside its column"))
     }
 
-    fn count(&mut self, index: usize, bytes: u64) -> Result<()> {
+    fn reserve_for_batch(&mut self, index: usize, bytes: u64) -> Result<()> {
         let chunk = &mut self.chunks[index];
         chunk.batch_bytes += bytes;
         self.memory.grow(chunk.batch_bytes.saturating_sub(chunk.peak_bytes))?;
@@ -120,22 +125,23 @@ impl State {
         let chunk = &self.chunks[index];
         let (end, limit) = (start.saturating_add(length).min(chunk.range.end), chunk.range.end);
         if start < chunk.block_start || end > chunk.block_start + chunk.block.len() as u64 {
-            self.count(index, (end - start).saturating_sub(self.block_bytes))?;
+            self.reserve_for_batch(index, (end - start).saturating_sub(self.block_bytes))?;
             let block = fetch(&self.input, start..end.max(start + self.block_bytes).min(limit))?;
             (self.chunks[index].block, self.chunks[index].block_start) = (block, start);
         }
-        let Chunk { block, block_start, .. } = &self.chunks[index];
+        let ColumnChunkState { block, block_start, .. } = &self.chunks[index];
         Ok(block.slice((start - block_start) as usize..(end - block_start) as usize))
     }
 
-    fn count_page(&mut self, start: u64) -> Result<()> {
+    fn reserve_for_page(&mut self, start: u64) -> Result<()> {
         let index = self.chunk_at(start)?;
         if self.chunks[index].page_start.replace(start) == Some(start) {
             return Ok(());
         }
         let page = thrift::page_size(&self.bytes(start, HEADER_BYTES)?)
             .ok_or_else(|| bad_file(self.input.path(), "a page's header is damaged"))?;
-        // Other pages are decoded a batch of rows at a time, but one row may be a whole page of a list.
+        // Other pages are decoded a batch of rows at a time, but one row may be a whole page of a
+        // list.
         let values =
             if page.is_dictionary || self.chunks[index].is_repeated { page.values } else { 0 };
         let bytes = page.uncompressed_bytes + values * BYTES_PER_VALUE;
@@ -144,26 +150,27 @@ impl State {
     }
 
     fn page_body(&mut self, start: u64, length: u64) -> Result<Bytes> {
-        // By its header's column, since an empty body may lie at the start of the next.
+        // Look up the column by the header's last byte, since an empty body may start where the
+        // next column does.
         let index = self.chunk_at(start.saturating_sub(1))?;
         let bytes = std::mem::take(&mut self.chunks[index].unread_page_bytes);
-        self.count(index, bytes)?;
+        self.reserve_for_batch(index, bytes)?;
         self.bytes(start, length)
     }
 }
 
 /// Reads a page's header.
-pub(super) struct Header {
-    pages: Pages,
+pub(super) struct PageHeaderReader {
+    pages: RowGroupChunkReader,
     start: u64,
     offset: u64,
 }
 
-impl Read for Header {
+impl Read for PageHeaderReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let bytes = self.pages.with(|state| {
+        let bytes = self.pages.with_state(|state| {
             if self.offset == self.start {
-                state.count_page(self.start)?;
+                state.reserve_for_page(self.start)?;
             }
             state.bytes(self.offset, buffer.len() as u64)
         })?;
@@ -173,20 +180,20 @@ impl Read for Header {
     }
 }
 
-impl Length for Pages {
+impl Length for RowGroupChunkReader {
     fn len(&self) -> u64 {
         self.state().input.file.size
     }
 }
 
-impl ChunkReader for Pages {
-    type T = Header;
+impl ChunkReader for RowGroupChunkReader {
+    type T = PageHeaderReader;
 
-    fn get_read(&self, start: u64) -> Result<Header, ParquetError> {
-        Ok(Header { pages: self.clone(), start, offset: start })
+    fn get_read(&self, start: u64) -> Result<PageHeaderReader, ParquetError> {
+        Ok(PageHeaderReader { pages: self.clone(), start, offset: start })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        Ok(self.with(|state| state.page_body(start, length as u64))?)
+        Ok(self.with_state(|state| state.page_body(start, length as u64))?)
     }
 }

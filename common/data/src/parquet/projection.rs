@@ -3,7 +3,7 @@
 use wisk_abi::data::{Column, DataType, find_column};
 
 use crate::error::{Result, bad_file};
-use crate::read::Input;
+use crate::read::MeteredInput;
 
 /// How many of the file's leaves a column of this type has.
 pub(super) fn leaf_count(data_type: &DataType) -> usize {
@@ -21,15 +21,16 @@ pub(super) struct Projection {
     pub leaves: Vec<usize>,
 }
 
-/// Also takes the fields that are not read out of the types of the `columns`.
+/// Selects the leaves to read, and removes the fields that are not read from the types in
+/// `columns`.
 pub(super) fn project(
-    input: &Input,
+    input: &MeteredInput,
     columns: &mut [Column],
     wanted: Option<&[Column]>,
 ) -> Result<Projection> {
-    let mut walk = Walk { input, next_leaf: 0, leaves: Vec::new() };
+    let mut walk = LeafSelector { input, next_leaf: 0, leaves: Vec::new() };
     let wanted = match wanted {
-        Some(wanted) => walk.bind(columns, wanted)?,
+        Some(wanted) => walk.match_columns(columns, wanted)?,
         None => vec![Some(&DataType::Any); columns.len()],
     };
     walk.fields(columns, &wanted)?;
@@ -37,15 +38,15 @@ pub(super) fn project(
     Ok(Projection { columns, leaves: walk.leaves })
 }
 
-struct Walk<'a> {
-    input: &'a Input,
+struct LeafSelector<'a> {
+    input: &'a MeteredInput,
     next_leaf: usize,
     leaves: Vec<usize>,
 }
 
-impl Walk<'_> {
+impl LeafSelector<'_> {
     /// For each column, the type that it is wanted as. One that is wanted twice is read whole.
-    fn bind<'w>(
+    fn match_columns<'w>(
         &self,
         columns: &[Column],
         wanted: &'w [Column],
@@ -83,7 +84,7 @@ impl Walk<'_> {
                 self.value(value, wanted)?;
             }
             (DataType::Struct(fields), DataType::Struct(wanted)) => {
-                let mut wanted = self.bind(fields, wanted)?;
+                let mut wanted = self.match_columns(fields, wanted)?;
                 // Only a leaf tells whether the struct around it is null.
                 if wanted.iter().all(Option::is_none) {
                     wanted.fill(Some(&DataType::Any));

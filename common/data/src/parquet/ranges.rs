@@ -13,12 +13,12 @@ pub(super) fn within(group: &Range<u64>, selected: Option<&[Range<u64>]>) -> Vec
     overlapping.map(|rows| rows.start.max(group.start)..rows.end.min(group.end)).collect()
 }
 
-pub(super) fn are_rising(ranges: &[Range<u64>]) -> bool {
+pub(super) fn are_ascending(ranges: &[Range<u64>]) -> bool {
     ranges.iter().all(|rows| !rows.is_empty())
         && ranges.iter().flat_map(|rows| [rows.start, rows.end]).is_sorted()
 }
 
-/// `None` for the whole group.
+/// Converts `ranges` for the library. Returns `None` if they cover the whole row group.
 pub(super) fn selection(group: &Range<u64>, ranges: &VecDeque<Range<u64>>) -> Option<RowSelection> {
     let relative = |row: u64| (row - group.start) as usize;
     let parts = ranges.iter().map(|rows| relative(rows.start)..relative(rows.end));

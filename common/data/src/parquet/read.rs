@@ -1,4 +1,4 @@
-//! The row groups of a split, as frames.
+//! Reads the row groups of a split as frames.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -15,80 +15,90 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetStatisticsPolicy};
 use wisk_abi::data::buffers::Storage;
 use wisk_abi::data::{DataType, POSITION_BYTES, ParquetHeader, Selection, hive};
 
-use super::pages::Pages;
+use super::pages::RowGroupChunkReader;
 use super::projection::{Projection, project};
-use super::render::{self, Out, Render};
+use super::render::{self, FrameBuffer, RenderFn};
 use super::{batch, footer, ranges};
 use crate::Source;
-use crate::error::{Result, bad_file, misuse};
-use crate::memory::Reservation;
-use crate::read::{FRAME_BYTES, Input};
+use crate::error::{Result, abi_misuse, bad_file};
+use crate::meter::Reservation;
+use crate::read::{FRAME_BYTES, MeteredInput};
 
-const MISCOUNTED: &str =
+const WRONG_ROW_COUNT: &str =
     "it is damaged: a row group has another number of rows than the footer says";
 const BATCH_ROWS: u64 = 1024;
 const BATCH_BYTES: u64 = 4 << 20;
 
-/// What the guest gets of each row.
-enum Form {
-    /// As near to the `wanted` types as is exact, with the values of `key=value` folders.
+/// The format in which the guest gets each row.
+enum RowFormat {
+    /// MessagePack rows, converted to the `wanted` types where that is exact, with the values of
+    /// `key=value` folders.
     Converted { wanted: DataType, folders: Vec<(String, Option<String>)> },
     /// Buffers of these columns, with the values as they are stored.
     Columns(Vec<(DataType, Storage)>),
 }
 
-struct Rows {
-    input: Input,
+struct ParquetSplitReader {
+    input: MeteredInput,
     metadata: ArrowReaderMetadata,
-    form: Form,
+    format: RowFormat,
     mask: ProjectionMask,
     /// Each row group still to read, with its rows.
     groups: VecDeque<(usize, Range<u64>)>,
     selected_rows: Option<Vec<Range<u64>>>,
-    group: Option<(ParquetRecordBatchReader, Pages)>,
+    group: Option<(ParquetRecordBatchReader, RowGroupChunkReader)>,
     /// A batch, and how many of its rows have been rendered.
     batch: Option<(RecordBatch, usize)>,
     /// The current row group's rows that are still to be rendered.
     rows_left: VecDeque<Range<u64>>,
-    /// Rendered, and not yet taken.
-    frame: Out,
+    /// The frame that has been rendered and that the guest has not read yet.
+    frame: FrameBuffer,
     _footer: Reservation,
 }
 
-/// The library panics on some damaged files.
-pub(super) fn guarded<T>(path: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Turns a panic into a fault, since the library panics on some damaged files.
+pub(super) fn catch_library_panic<T>(path: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(bad_file(path, "it is damaged")))
 }
 
-pub(crate) fn rows(input: Input, range: Range<u64>, wanted: DataType) -> Result<Box<dyn Source>> {
+pub(crate) fn read_rows(
+    input: MeteredInput,
+    range: Range<u64>,
+    wanted: DataType,
+) -> Result<Box<dyn Source>> {
     let path = input.path().to_owned();
-    guarded(&path, || {
+    catch_library_panic(&path, || {
         let mut memory = Reservation::new(&input.meter, 0)?;
-        let metadata = footer::for_converted(&input, &mut memory)?;
+        let metadata = footer::read_with_arrow_types(&input, &mut memory)?;
         let names: Vec<&str> =
             metadata.schema().fields().iter().map(|field| field.name().as_str()).collect();
-        let sources = render::sources(&wanted, &names).map_err(|reason| bad_file(&path, reason))?;
+        let sources =
+            render::select_columns(&wanted, &names).map_err(|reason| bad_file(&path, reason))?;
         let selected = sources.iter().map(|source| source.index);
         let mask = ProjectionMask::roots(metadata.parquet_schema(), selected);
-        let form = Form::Converted { wanted, folders: hive::folder_values(&path) };
-        Ok(Box::new(Rows::new(input, range, metadata, mask, form, memory)?) as Box<dyn Source>)
+        let format = RowFormat::Converted { wanted, folders: hive::folder_values(&path) };
+        Ok(Box::new(ParquetSplitReader::new(input, range, metadata, mask, format, memory)?)
+            as Box<dyn Source>)
     })
 }
 
-pub(crate) fn batches(
-    input: Input,
+pub(crate) fn read_column_batches(
+    input: MeteredInput,
     range: Range<u64>,
     selection: Selection,
 ) -> Result<Box<dyn Source>> {
     let Selection { columns: wanted, rows: selected_rows, all_as_message_pack } = selection;
-    if !selected_rows.as_deref().is_none_or(ranges::are_rising) {
-        return Err(misuse("the rows to read are out of order"));
+    if !selected_rows.as_deref().is_none_or(ranges::are_ascending) {
+        return Err(abi_misuse("the rows to read are out of order"));
     }
     let path = input.path().to_owned();
-    guarded(&path, || {
+    catch_library_panic(&path, || {
         let mut memory = Reservation::new(&input.meter, 0)?;
-        let (metadata, mut columns) =
-            footer::for_stored(&input, ParquetStatisticsPolicy::SkipAll, &mut memory)?;
+        let (metadata, mut columns) = footer::read_with_physical_types(
+            &input,
+            ParquetStatisticsPolicy::SkipAll,
+            &mut memory,
+        )?;
         memory.grow(size_of_val(selected_rows.as_deref().unwrap_or_default()) as u64)?;
         let Projection { columns: selected, leaves } =
             project(&input, &mut columns, wanted.as_deref())?;
@@ -103,19 +113,21 @@ pub(crate) fn batches(
         let stored: Vec<_> = selected.iter().map(|&index| (index, storage(index))).collect();
         let typed =
             stored.iter().map(|&(index, storage)| (columns[index].data_type.clone(), storage));
-        let form = Form::Columns(typed.collect());
-        let mut rows =
-            Rows { selected_rows, ..Rows::new(input, range, metadata, mask, form, memory)? };
+        let format = RowFormat::Columns(typed.collect());
+        let mut rows = ParquetSplitReader {
+            selected_rows,
+            ..ParquetSplitReader::new(input, range, metadata, mask, format, memory)?
+        };
         let header = serde_json::to_vec(&ParquetHeader { columns, selected: stored });
         rows.frame.bytes = header.map_err(|error| bad_file(&path, error))?;
         Ok(Box::new(rows) as Box<dyn Source>)
     })
 }
 
-pub(crate) fn arrow_schema(input: &Input) -> Result<Arc<Schema>> {
-    guarded(input.path(), || {
+pub(crate) fn arrow_schema(input: &MeteredInput) -> Result<Arc<Schema>> {
+    catch_library_panic(input.path(), || {
         let mut memory = Reservation::new(&input.meter, 0)?;
-        Ok(Arc::clone(footer::for_converted(input, &mut memory)?.schema()))
+        Ok(Arc::clone(footer::read_with_arrow_types(input, &mut memory)?.schema()))
     })
 }
 
@@ -125,8 +137,8 @@ fn byte_range(column: &ColumnChunkMetaData) -> Range<u64> {
 }
 
 /// The row groups whose middle lies in `range`, each with its rows.
-pub(super) fn groups_in(
-    input: &Input,
+pub(super) fn row_groups_in_range(
+    input: &MeteredInput,
     range: &Range<u64>,
     metadata: &ArrowReaderMetadata,
 ) -> Result<VecDeque<(usize, Range<u64>)>> {
@@ -137,14 +149,14 @@ pub(super) fn groups_in(
         let end = ranges().map(|range| range.end).max().unwrap_or(0);
         if group.num_rows() <= 0 {
             if group.columns().iter().any(|column| column.num_values() > 0) {
-                return Err(bad_file(input.path(), MISCOUNTED));
+                return Err(bad_file(input.path(), WRONG_ROW_COUNT));
             }
             continue;
         }
-        // Where no column is decoded, nothing else would notice.
+        // If the guest selects no column, nothing else would notice a wrong count of rows.
         let is_flat = |column: &&ColumnChunkMetaData| column.column_descr().max_rep_level() == 0;
         if group.columns().iter().filter(is_flat).any(|it| it.num_values() != group.num_rows()) {
-            return Err(bad_file(input.path(), MISCOUNTED));
+            return Err(bad_file(input.path(), WRONG_ROW_COUNT));
         }
         let rows = first_row..first_row.saturating_add(group.num_rows() as u64);
         first_row = rows.end;
@@ -155,21 +167,21 @@ pub(super) fn groups_in(
     Ok(groups)
 }
 
-impl Rows {
+impl ParquetSplitReader {
     fn new(
-        input: Input,
+        input: MeteredInput,
         range: Range<u64>,
         metadata: ArrowReaderMetadata,
         mask: ProjectionMask,
-        form: Form,
+        format: RowFormat,
         footer: Reservation,
     ) -> Result<Self> {
         Ok(Self {
-            groups: groups_in(&input, &range, &metadata)?,
-            frame: Out::new(Reservation::new(&input.meter, 0)?, input.path()),
+            groups: row_groups_in_range(&input, &range, &metadata)?,
+            frame: FrameBuffer::new(Reservation::new(&input.meter, 0)?, input.path()),
             input,
             metadata,
-            form,
+            format,
             mask,
             selected_rows: None,
             group: None,
@@ -183,7 +195,7 @@ impl Rows {
         &self,
         index: usize,
         selection: Option<RowSelection>,
-    ) -> Result<(ParquetRecordBatchReader, Pages)> {
+    ) -> Result<(ParquetRecordBatchReader, RowGroupChunkReader)> {
         let group = self.metadata.metadata().row_group(index);
         let columns = || {
             (0..group.num_columns())
@@ -192,7 +204,7 @@ impl Rows {
         };
         let ranges =
             columns().map(|column| (byte_range(column), column.column_descr().max_rep_level() > 0));
-        let pages = Pages::new(&self.input, ranges.collect())?;
+        let pages = RowGroupChunkReader::new(&self.input, ranges.collect())?;
         let row_bytes = |column: &ColumnChunkMetaData| {
             let stored = (column.uncompressed_size() / group.num_rows())
                 .max(column.column_descr().type_length().into());
@@ -226,7 +238,7 @@ impl Rows {
                     return Ok(Some(batch));
                 }
                 if !self.rows_left.is_empty() {
-                    return Err(bad_file(self.input.path(), MISCOUNTED));
+                    return Err(bad_file(self.input.path(), WRONG_ROW_COUNT));
                 }
             }
             self.group = None;
@@ -239,7 +251,7 @@ impl Rows {
         }
     }
 
-    /// Leaves the frame empty at the end.
+    /// Renders the next frame, which is empty at the end of the split.
     fn render_frame(&mut self) -> Result<()> {
         let (batch, start) = match self.batch.take() {
             Some(begun) => begun,
@@ -249,18 +261,20 @@ impl Rows {
             },
         };
         // A frame's rows are consecutive in the file, so that the guest can number them.
-        let next =
-            self.rows_left.front_mut().ok_or_else(|| bad_file(self.input.path(), MISCOUNTED))?;
+        let next = self
+            .rows_left
+            .front_mut()
+            .ok_or_else(|| bad_file(self.input.path(), WRONG_ROW_COUNT))?;
         self.frame.extend(&next.start.to_le_bytes())?;
         let rows =
             start..batch.num_rows().min(start.saturating_add((next.end - next.start) as usize));
-        let end = match &self.form {
-            Form::Converted { wanted, folders } => {
+        let end = match &self.format {
+            RowFormat::Converted { wanted, folders } => {
                 let render = render::row(&batch, folders, wanted)
                     .map_err(|reason| bad_file(self.input.path(), reason))?;
                 render_rows(&render, rows, &mut self.frame)?
             }
-            Form::Columns(columns) => {
+            RowFormat::Columns(columns) => {
                 batch::render(batch.columns(), columns, rows, &self.input, &mut self.frame)?
             }
         };
@@ -271,8 +285,12 @@ impl Rows {
     }
 }
 
-/// Fills the frame with the first of `rows`, each after its length, and says where those end.
-fn render_rows(render: &Render, mut rows: Range<usize>, frame: &mut Out) -> Result<usize> {
+/// Fills the frame with length-prefixed rows, and returns the index of the next row.
+fn render_rows(
+    render: &RenderFn,
+    mut rows: Range<usize>,
+    frame: &mut FrameBuffer,
+) -> Result<usize> {
     while frame.bytes.len() < FRAME_BYTES - POSITION_BYTES
         && let Some(row) = rows.next()
     {
@@ -285,20 +303,20 @@ fn render_rows(render: &Render, mut rows: Range<usize>, frame: &mut Out) -> Resu
     Ok(rows.start)
 }
 
-impl Source for Rows {
+impl Source for ParquetSplitReader {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         if self.frame.bytes.is_empty() {
             let path = self.input.path().to_owned();
-            guarded(&path, || self.render_frame()).inspect_err(|_| {
-                // Whatever state the failure left is never used again.
+            catch_library_panic(&path, || self.render_frame()).inspect_err(|_| {
+                // Drop the reader's state, which the failure may have left inconsistent.
                 (self.group, self.batch) = (None, None);
                 self.groups.clear();
                 self.frame.bytes.clear();
             })?;
         }
         let length = self.frame.bytes.len();
-        if let Some(room) = buffer.get_mut(..length) {
-            room.copy_from_slice(&self.frame.bytes);
+        if let Some(destination) = buffer.get_mut(..length) {
+            destination.copy_from_slice(&self.frame.bytes);
             self.frame.bytes.clear();
         }
         Ok(length)

@@ -1,6 +1,7 @@
 //! Arrow's values as MessagePack, in the form that the guest's type can take.
 //!
-//! This serves modules of release 0.1.0 and an output's sample. Later SDKs convert values themselves.
+//! This serves modules of release 0.1.0 and an output's sample. Later SDKs convert values
+//! themselves.
 
 use std::fmt::Write as _;
 
@@ -14,21 +15,21 @@ use wisk_abi::data::{DataType, find_column};
 use wisk_abi::{Fault, FaultCode};
 
 use crate::error::{Result, bad_file};
-use crate::memory::Reservation;
-use crate::tokens::{Token, plain};
+use crate::meter::Reservation;
+use crate::tokens::{Token, scalar_text};
 
 /// In the metadata of a field that holds UUIDs.
 pub(super) const UUID: &str = "wisk.uuid";
 const MAX_FRAME_BYTES: usize = 256 << 20;
 
 /// A frame that is being rendered.
-pub(super) struct Out {
+pub(super) struct FrameBuffer {
     pub bytes: Vec<u8>,
     memory: Reservation,
     path: String,
 }
 
-impl Out {
+impl FrameBuffer {
     pub fn new(memory: Reservation, path: &str) -> Self {
         Self { bytes: Vec::new(), memory, path: path.to_owned() }
     }
@@ -81,7 +82,8 @@ impl Out {
         Ok(())
     }
 
-    /// A scalar, as text if the guest wants text or has no place for it.
+    /// Appends a scalar. It becomes text if the guest wants text, or if a dynamic row cannot hold
+    /// it.
     fn push_as(&mut self, token: Token, wanted: &DataType) -> Result<()> {
         match (token, wanted) {
             (Token::Bytes(bytes), DataType::Text) => {
@@ -92,12 +94,15 @@ impl Out {
             }
             (Token::Float64(number), DataType::Any) if number.is_finite() => self.push(token),
             (Token::Float32(_) | Token::Float64(_) | Token::Bytes(_), DataType::Any)
-            | (_, DataType::Text) => self.push(plain(token).as_deref().map_or(token, Token::Text)),
+            | (_, DataType::Text) => {
+                self.push(scalar_text(token).as_deref().map_or(token, Token::Text))
+            }
             _ => self.push(token),
         }
     }
 
-    /// Text that stands for a number or a boolean if the guest wants one: a decimal, or a folder's value.
+    /// Appends a decimal's or a folder's text, parsed as a number or a boolean if the guest wants
+    /// one.
     fn push_parsed(&mut self, text: &str, wanted: &DataType) -> Result<()> {
         let parsed = match wanted {
             DataType::Bool => text.parse().ok().map(Token::Bool),
@@ -123,28 +128,28 @@ impl Out {
 }
 
 /// Renders the value at an index.
-pub(super) type Render<'a> = Box<dyn Fn(usize, &mut Out) -> Result<()> + 'a>;
+pub(super) type RenderFn<'a> = Box<dyn Fn(usize, &mut FrameBuffer) -> Result<()> + 'a>;
 
 /// A column that the guest wants.
-pub(super) struct Wanted<'a> {
+pub(super) struct WantedColumn<'a> {
     pub index: usize,
     name: &'a str,
     data_type: &'a DataType,
 }
 
-/// Which of the columns `names` a value of the type `wanted` takes. One that is missing is left
-/// for the guest to judge, since it may be optional.
-pub(super) fn sources<'a>(
+/// Selects the columns of `names` that the type `wanted` needs. A missing column is no error here,
+/// since only the guest knows whether it is optional.
+pub(super) fn select_columns<'a>(
     wanted: &'a DataType,
     names: &[&'a str],
-) -> Result<Vec<Wanted<'a>>, String> {
+) -> Result<Vec<WantedColumn<'a>>, String> {
     if let DataType::Struct(columns) = wanted {
-        let mut found: Vec<Wanted> = Vec::new();
+        let mut found: Vec<WantedColumn> = Vec::new();
         for column in columns {
             // A field and its alias may both fit one column.
             let index = find_column(&column.name, names)?
                 .filter(|&index| found.iter().all(|other| other.index != index));
-            found.extend(index.map(|index| Wanted {
+            found.extend(index.map(|index| WantedColumn {
                 index,
                 name: &column.name,
                 data_type: &column.data_type,
@@ -162,7 +167,7 @@ pub(super) fn sources<'a>(
     Ok(names
         .iter()
         .enumerate()
-        .map(|(index, name)| Wanted { index, name, data_type: data_type(index) })
+        .map(|(index, name)| WantedColumn { index, name, data_type: data_type(index) })
         .collect())
 }
 
@@ -171,7 +176,7 @@ pub(super) fn row<'a>(
     batch: &'a RecordBatch,
     folders: &'a [(String, Option<String>)],
     wanted: &'a DataType,
-) -> Result<Render<'a>, String> {
+) -> Result<RenderFn<'a>, String> {
     record(batch.schema_ref().fields(), batch.columns(), folders, wanted)
 }
 
@@ -180,21 +185,21 @@ fn record<'a>(
     arrays: &'a [ArrayRef],
     folders: &'a [(String, Option<String>)],
     wanted: &'a DataType,
-) -> Result<Render<'a>, String> {
+) -> Result<RenderFn<'a>, String> {
     let mut names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
     let folders: Vec<_> =
         folders.iter().filter(|(key, _)| find_column(key, &names) == Ok(None)).collect();
     names.extend(folders.iter().map(|(key, _)| key.as_str()));
-    let mut columns: Vec<(&str, Render)> = Vec::new();
-    for Wanted { index, name, data_type } in sources(wanted, &names)? {
-        let render = match index
-            .checked_sub(fields.len())
-            .map(|folder| folders[folder].1.as_deref())
-        {
-            None => value(&fields[index], &arrays[index], data_type)?,
-            Some(None) => Box::new(|_, out: &mut Out| out.push(Token::Null)),
-            Some(Some(text)) => Box::new(move |_, out: &mut Out| out.push_parsed(text, data_type)),
-        };
+    let mut columns: Vec<(&str, RenderFn)> = Vec::new();
+    for WantedColumn { index, name, data_type } in select_columns(wanted, &names)? {
+        let render =
+            match index.checked_sub(fields.len()).map(|folder| folders[folder].1.as_deref()) {
+                None => value(&fields[index], &arrays[index], data_type)?,
+                Some(None) => Box::new(|_, out: &mut FrameBuffer| out.push(Token::Null)),
+                Some(Some(text)) => {
+                    Box::new(move |_, out: &mut FrameBuffer| out.push_parsed(text, data_type))
+                }
+            };
         columns.push((name, render));
     }
     let by_position = matches!(wanted, DataType::Tuple(_) | DataType::List(_));
@@ -210,10 +215,10 @@ fn record<'a>(
     }))
 }
 
-pub(super) fn each<'a, T: ArrowPrimitiveType>(
+pub(super) fn primitives<'a, T: ArrowPrimitiveType>(
     array: &'a dyn Array,
-    render: impl Fn(T::Native, &mut Out) -> Result<()> + 'a,
-) -> Render<'a> {
+    render: impl Fn(T::Native, &mut FrameBuffer) -> Result<()> + 'a,
+) -> RenderFn<'a> {
     let values = array.as_primitive::<T>().values();
     Box::new(move |row, out| render(values[row], out))
 }
@@ -221,11 +226,11 @@ pub(super) fn each<'a, T: ArrowPrimitiveType>(
 fn integers<'a, T: ArrowPrimitiveType<Native: Into<i128>>>(
     array: &'a dyn Array,
     wanted: &'a DataType,
-) -> Render<'a> {
-    each::<T>(array, move |number, out| out.push_as(Token::Integer(number.into()), wanted))
+) -> RenderFn<'a> {
+    primitives::<T>(array, move |number, out| out.push_as(Token::Integer(number.into()), wanted))
 }
 
-fn decimals<'a, T: DecimalType>(array: &'a dyn Array, wanted: &'a DataType) -> Render<'a> {
+fn decimals<'a, T: DecimalType>(array: &'a dyn Array, wanted: &'a DataType) -> RenderFn<'a> {
     let array = array.as_primitive::<T>();
     Box::new(move |row, out| out.push_parsed(&array.value_as_string(row), wanted))
 }
@@ -243,8 +248,8 @@ fn timestamps<'a, T: ArrowTimestampType>(
     array: &'a dyn Array,
     is_utc: bool,
     wanted: &'a DataType,
-) -> Render<'a> {
-    each::<T>(array, move |ticks, out| {
+) -> RenderFn<'a> {
+    primitives::<T>(array, move |ticks, out| {
         let nanos = i128::from(ticks) * nanos_in(T::UNIT);
         if let (DataType::Int64 | DataType::UInt64, Ok(micros)) =
             (wanted, i64::try_from(nanos.div_euclid(1000)))
@@ -264,8 +269,8 @@ fn timestamps<'a, T: ArrowTimestampType>(
 fn times<'a, T: ArrowPrimitiveType<Native: Into<i128>>>(
     array: &'a dyn Array,
     unit: TimeUnit,
-) -> Render<'a> {
-    each::<T>(array, move |ticks, out| {
+) -> RenderFn<'a> {
+    primitives::<T>(array, move |ticks, out| {
         let nanos = ticks.into() * nanos_in(unit);
         let seconds = u32::try_from(nanos.div_euclid(1_000_000_000)).ok();
         let time = seconds.and_then(|s| {
@@ -287,9 +292,9 @@ fn value<'a>(
     field: &'a Field,
     array: &'a dyn Array,
     wanted: &'a DataType,
-) -> Result<Render<'a>, String> {
+) -> Result<RenderFn<'a>, String> {
     use TimeUnit::{Microsecond, Millisecond, Nanosecond};
-    let render: Render = match array.data_type() {
+    let render: RenderFn = match array.data_type() {
         Arrow::Null => Box::new(|_, out| out.push(Token::Null)),
         Arrow::Boolean => Box::new(move |row, out| {
             out.push_as(Token::Bool(array.as_boolean().value(row)), wanted)
@@ -302,14 +307,14 @@ fn value<'a>(
         Arrow::UInt16 => integers::<UInt16Type>(array, wanted),
         Arrow::UInt32 => integers::<UInt32Type>(array, wanted),
         Arrow::UInt64 => integers::<UInt64Type>(array, wanted),
-        Arrow::Float16 => each::<Float16Type>(array, move |n, out| {
+        Arrow::Float16 => primitives::<Float16Type>(array, move |n, out| {
             out.push_as(Token::Float32(n.to_f32()), wanted)
         }),
         Arrow::Float32 => {
-            each::<Float32Type>(array, move |n, out| out.push_as(Token::Float32(n), wanted))
+            primitives::<Float32Type>(array, move |n, out| out.push_as(Token::Float32(n), wanted))
         }
         Arrow::Float64 => {
-            each::<Float64Type>(array, move |n, out| out.push_as(Token::Float64(n), wanted))
+            primitives::<Float64Type>(array, move |n, out| out.push_as(Token::Float64(n), wanted))
         }
         Arrow::Decimal128(..) => decimals::<Decimal128Type>(array, wanted),
         Arrow::Decimal256(..) => decimals::<Decimal256Type>(array, wanted),
@@ -330,7 +335,7 @@ fn value<'a>(
                 Box::new(move |row, out| out.push_as(Token::Bytes(array.value(row)), wanted))
             }
         }
-        Arrow::Date32 => each::<Date32Type>(array, |days, out| {
+        Arrow::Date32 => primitives::<Date32Type>(array, |days, out| {
             out.push_time(NaiveDate::from_epoch_days(days).map(|date| date.to_string()))
         }),
         Arrow::Timestamp(Millisecond, zone) => {
@@ -373,7 +378,7 @@ fn value<'a>(
     Ok(or_null(array, render))
 }
 
-pub(super) fn or_null<'a>(array: &'a dyn Array, render: Render<'a>) -> Render<'a> {
+pub(super) fn or_null<'a>(array: &'a dyn Array, render: RenderFn<'a>) -> RenderFn<'a> {
     match array.nulls() {
         None => render,
         Some(nulls) => {
@@ -390,8 +395,8 @@ pub(super) fn or_null<'a>(array: &'a dyn Array, render: Render<'a>) -> Render<'a
 pub(super) fn repeated<'a>(
     offsets: &'a [i32],
     start: fn(u32) -> Token<'static>,
-    parts: Vec<Render<'a>>,
-) -> Render<'a> {
+    parts: Vec<RenderFn<'a>>,
+) -> RenderFn<'a> {
     Box::new(move |row, out| {
         let mut entries = offsets[row] as usize..offsets[row + 1] as usize;
         out.push(start(entries.len() as u32))?;

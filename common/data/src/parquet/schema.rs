@@ -15,7 +15,7 @@ use crate::error::Result;
 const MAX_PRECISION: u32 = 76;
 const MAX_FIXED_BYTES: u32 = 1 << 20;
 
-/// Checks that Parquet can hold these columns, and counts them with all that they nest.
+/// Checks that Parquet can hold these columns, and returns the number of leaf columns.
 pub(crate) fn check_columns(columns: &[Column]) -> Result<usize> {
     fn in_struct(columns: &[Column], depth: usize) -> Result<usize, String> {
         let mut names = HashSet::new();
@@ -57,7 +57,7 @@ pub(crate) fn check_columns(columns: &[Column]) -> Result<usize> {
     })
 }
 
-/// The type that stores a value that nests nothing, and its length if that is a fixed one.
+/// The physical type of a leaf column, and its length if that is fixed, or else -1.
 pub(super) fn physical(data_type: &DataType) -> (Physical, i32) {
     use DataType::*;
     let fixed = |length: u32| (Physical::FIXED_LEN_BYTE_ARRAY, length as i32);
@@ -114,7 +114,7 @@ fn logical(data_type: &DataType) -> Result<Option<LogicalType>, ParquetError> {
             Annotation::Null => LogicalType::Unknown,
             Annotation::Variant => LogicalType::variant(Some(1)),
             Annotation::Geometry(system) => LogicalType::geometry(system.clone()),
-            // It has only the older kind of annotation.
+            // Parquet has only a converted type for intervals, and no logical type.
             Annotation::Interval => return Ok(None),
             Annotation::Other(name) => {
                 return Err(ParquetError::General(format!("the type {name} cannot be written")));

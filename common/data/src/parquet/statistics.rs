@@ -7,43 +7,47 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::metadata::ParquetStatisticsPolicy::{KeepAll, SkipAll};
 use parquet::file::page_index::column_index::{ColumnIndexMetaData, PrimitiveColumnIndex};
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
-use parquet::file::statistics::{Statistics as Library, ValueStatistics};
+use parquet::file::statistics::{Statistics as ParquetStatistics, ValueStatistics};
 use wisk_abi::FaultCode;
 use wisk_abi::data::{Column, DataType, SplitStatistics, Statistics, StoredValue, find_column};
 
 use super::footer;
 use super::pages::fetch;
 use super::projection::leaf_count;
-use super::read::{groups_in, guarded};
+use super::read::{catch_library_panic, row_groups_in_range};
 use crate::error::{Result, bad_file};
-use crate::memory::Reservation;
-use crate::read::Input;
+use crate::meter::Reservation;
+use crate::read::MeteredInput;
 
 const MAX_BOUND_BYTES: usize = 256;
-/// One [`Statistics`] in memory and as JSON, and each byte of its bounds likewise.
+/// The memory for one [`Statistics`] and its JSON. The next constant is that for each byte of its
+/// bounds.
 const BYTES_PER_ENTRY: u64 = 1024;
 const BYTES_PER_BOUND_BYTE: u64 = 40;
 /// How much larger a page index is once decoded.
-const INDEX_GROWTH: u64 = 32;
+const INDEX_MEMORY_FACTOR: u64 = 32;
 
-/// Of the split's row groups or, with `pages_in`, of the pages of those groups that start at these rows.
-pub(crate) fn statistics(
-    input: &Input,
+/// Reads the statistics of the split's row groups. With `pages_in`, it reads those of the pages in
+/// the row groups that start at these rows.
+pub(crate) fn read_statistics(
+    input: &MeteredInput,
     range: Range<u64>,
     names: &[String],
     pages_in: Option<&[u64]>,
     memory: &mut Reservation,
 ) -> Result<SplitStatistics> {
-    guarded(input.path(), || {
+    catch_library_panic(input.path(), || {
         // Statistics that are malformed must not stop a file from being read.
-        let (metadata, columns) = footer::for_stored(input, KeepAll, memory).or_else(|fault| {
-            if fault.code == FaultCode::BadFile {
-                footer::for_stored(input, SkipAll, memory)
-            } else {
-                Err(fault)
-            }
-        })?;
-        let (metadata, mut groups) = (metadata.metadata(), groups_in(input, &range, &metadata)?);
+        let (metadata, columns) = footer::read_with_physical_types(input, KeepAll, memory)
+            .or_else(|fault| {
+                if fault.code == FaultCode::BadFile {
+                    footer::read_with_physical_types(input, SkipAll, memory)
+                } else {
+                    Err(fault)
+                }
+            })?;
+        let (metadata, mut groups) =
+            (metadata.metadata(), row_groups_in_range(input, &range, &metadata)?);
         groups.retain(|(_, rows)| {
             pages_in.is_none_or(|starts| starts.binary_search(&rows.start).is_ok())
         });
@@ -59,10 +63,10 @@ pub(crate) fn statistics(
                 for (group, rows) in &groups {
                     let chunk = metadata.row_group(*group).column(leaf);
                     let found = match pages_in {
-                        None => vec![of_group(chunk, rows, data_type, order)],
-                        Some(_) => of_pages(input, chunk, rows, data_type, order, memory)?,
+                        None => vec![row_group_statistics(chunk, rows, data_type, order)],
+                        Some(_) => page_statistics(input, chunk, rows, data_type, order, memory)?,
                     };
-                    memory.grow(found.iter().map(weight).sum())?;
+                    memory.grow(found.iter().map(memory_bytes).sum())?;
                     entries.extend(found);
                 }
             }
@@ -73,7 +77,7 @@ pub(crate) fn statistics(
     })
 }
 
-fn weight(statistics: &Statistics) -> u64 {
+fn memory_bytes(statistics: &Statistics) -> u64 {
     let bytes = |bound: &StoredValue| if let StoredValue::Bytes(it) = bound { it.len() } else { 0 };
     let bytes: usize = statistics.bounds.iter().flatten().map(bytes).sum();
     BYTES_PER_ENTRY + BYTES_PER_BOUND_BYTE * bytes as u64
@@ -88,46 +92,54 @@ fn flat_leaf(columns: &[Column], index: usize) -> Option<(usize, &DataType)> {
     (!is_nested).then(|| (before.sum(), data_type))
 }
 
-fn of_group(
+fn row_group_statistics(
     chunk: &ColumnChunkMetaData,
     rows: &Range<u64>,
     data_type: &DataType,
     order: ColumnOrder,
 ) -> Statistics {
-    fn both<T>(
+    fn min_and_max<T>(
         values: &ValueStatistics<T>,
         stored: impl Fn(&T) -> StoredValue,
     ) -> Option<[StoredValue; 2]> {
         Some([stored(values.min_opt()?), stored(values.max_opt()?)])
     }
-    let bounds = |statistics: &Library| {
+    let bounds = |statistics: &ParquetStatistics| {
         let bounds = match statistics {
-            Library::Boolean(values) => both(values, |&it| StoredValue::Bool(it)),
-            Library::Int32(values) => both(values, |&it| StoredValue::Signed(it.into())),
-            Library::Int64(values) => both(values, |&it| StoredValue::Signed(it)),
-            Library::Float(values) => both(values, |it| StoredValue::Float32(it.to_bits())),
-            Library::Double(values) => both(values, |it| StoredValue::Float64(it.to_bits())),
-            Library::ByteArray(values) => both(values, |it| StoredValue::Bytes(it.data().to_vec())),
-            Library::Int96(_) | Library::FixedLenByteArray(_) => None,
+            ParquetStatistics::Boolean(values) => min_and_max(values, |&it| StoredValue::Bool(it)),
+            ParquetStatistics::Int32(values) => {
+                min_and_max(values, |&it| StoredValue::Signed(it.into()))
+            }
+            ParquetStatistics::Int64(values) => min_and_max(values, |&it| StoredValue::Signed(it)),
+            ParquetStatistics::Float(values) => {
+                min_and_max(values, |it| StoredValue::Float32(it.to_bits()))
+            }
+            ParquetStatistics::Double(values) => {
+                min_and_max(values, |it| StoredValue::Float64(it.to_bits()))
+            }
+            ParquetStatistics::ByteArray(values) => {
+                min_and_max(values, |it| StoredValue::Bytes(it.data().to_vec()))
+            }
+            ParquetStatistics::Int96(_) | ParquetStatistics::FixedLenByteArray(_) => None,
         };
         let order = if statistics.is_min_max_deprecated() { ColumnOrder::UNDEFINED } else { order };
-        trusted(bounds?, data_type, order)
+        trusted_bounds(bounds?, data_type, order)
     };
     let statistics = chunk.statistics();
-    let nulls = statistics.and_then(Library::null_count_opt);
+    let nulls = statistics.and_then(ParquetStatistics::null_count_opt);
     Statistics { rows: rows.clone(), nulls, bounds: statistics.and_then(bounds) }
 }
 
-/// None where the file has no index of its pages.
-fn of_pages(
-    input: &Input,
+/// Empty if the file has no page index.
+fn page_statistics(
+    input: &MeteredInput,
     chunk: &ColumnChunkMetaData,
     rows: &Range<u64>,
     data_type: &DataType,
     order: ColumnOrder,
     memory: &mut Reservation,
 ) -> Result<Vec<Statistics>> {
-    fn both<T>(
+    fn min_and_max<T>(
         index: &PrimitiveColumnIndex<T>,
         page: usize,
         stored: impl Fn(&T) -> StoredValue,
@@ -140,7 +152,7 @@ fn of_pages(
     };
     let damaged = || bad_file(input.path(), "the index of its pages is damaged");
     let bytes = (values.end - values.start).saturating_add(offsets.end - offsets.start);
-    memory.grow(INDEX_GROWTH * bytes.min(input.file.size))?;
+    memory.grow(INDEX_MEMORY_FACTOR * bytes.min(input.file.size))?;
     let index = decode_column_index(&fetch(input, values)?, chunk.column_type());
     let offsets = decode_offset_index(&fetch(input, offsets)?);
     let (index, offsets) = (index.map_err(|_| damaged())?, offsets.map_err(|_| damaged())?);
@@ -153,11 +165,11 @@ fn of_pages(
     let page = |(page, edges): (usize, &[u64])| {
         use ColumnIndexMetaData::*;
         let bounds = match &index {
-            BOOLEAN(index) => both(index, page, |&it| StoredValue::Bool(it)),
-            INT32(index) => both(index, page, |&it| StoredValue::Signed(it.into())),
-            INT64(index) => both(index, page, |&it| StoredValue::Signed(it)),
-            FLOAT(index) => both(index, page, |it| StoredValue::Float32(it.to_bits())),
-            DOUBLE(index) => both(index, page, |it| StoredValue::Float64(it.to_bits())),
+            BOOLEAN(index) => min_and_max(index, page, |&it| StoredValue::Bool(it)),
+            INT32(index) => min_and_max(index, page, |&it| StoredValue::Signed(it.into())),
+            INT64(index) => min_and_max(index, page, |&it| StoredValue::Signed(it)),
+            FLOAT(index) => min_and_max(index, page, |it| StoredValue::Float32(it.to_bits())),
+            DOUBLE(index) => min_and_max(index, page, |it| StoredValue::Float64(it.to_bits())),
             BYTE_ARRAY(index) => (index.min_value(page).zip(index.max_value(page)))
                 .map(|(min, max)| [min, max].map(|it| StoredValue::Bytes(it.to_vec()))),
             INT96(_) | FIXED_LEN_BYTE_ARRAY(_) => None,
@@ -165,15 +177,15 @@ fn of_pages(
         Statistics {
             rows: edges[0]..edges[1],
             nulls: index.null_count(page).and_then(|nulls| nulls.try_into().ok()),
-            bounds: bounds.and_then(|bounds| trusted(bounds, data_type, order)),
+            bounds: bounds.and_then(|bounds| trusted_bounds(bounds, data_type, order)),
         }
     };
     Ok(edges.windows(2).enumerate().map(page).collect())
 }
 
-/// Without a declared order, a writer has compared all values as signed. And many writers have
-/// misordered decimals that are stored as bytes.
-fn trusted(
+/// Returns the bounds unless they may be wrong. Without a declared order, the writer compared all
+/// values as signed. Many writers also misordered decimals that are stored as bytes.
+fn trusted_bounds(
     [min, max]: [StoredValue; 2],
     data_type: &DataType,
     order: ColumnOrder,

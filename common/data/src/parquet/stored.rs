@@ -6,10 +6,10 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType as Arrow;
 use wisk_abi::data::{Column, DataType};
 
-use super::render::{Render, each, or_null, repeated};
+use super::render::{RenderFn, or_null, primitives, repeated};
 use crate::tokens::Token;
 
-fn record<'a>(arrays: &'a [ArrayRef], columns: &[Column]) -> Result<Render<'a>, String> {
+fn record<'a>(arrays: &'a [ArrayRef], columns: &[Column]) -> Result<RenderFn<'a>, String> {
     let fields = arrays.iter().zip(columns).map(|(array, column)| value(array, &column.data_type));
     let fields = fields.collect::<Result<Vec<_>, _>>()?;
     Ok(Box::new(move |row, out| {
@@ -18,35 +18,46 @@ fn record<'a>(arrays: &'a [ArrayRef], columns: &[Column]) -> Result<Render<'a>, 
     }))
 }
 
-pub(super) fn value<'a>(array: &'a dyn Array, data_type: &DataType) -> Result<Render<'a>, String> {
-    let render: Render = match (array.data_type(), data_type.stored()) {
+pub(super) fn value<'a>(
+    array: &'a dyn Array,
+    data_type: &DataType,
+) -> Result<RenderFn<'a>, String> {
+    let render: RenderFn = match (array.data_type(), data_type.stored()) {
         (Arrow::Boolean, _) => {
             let array = array.as_boolean();
             Box::new(move |row, out| out.push(Token::Bool(array.value(row))))
         }
         (Arrow::Int32, DataType::Decimal { .. }) => {
-            each::<Int32Type>(array, |n, out| out.push(Token::Bytes(&n.to_be_bytes())))
+            primitives::<Int32Type>(array, |n, out| out.push(Token::Bytes(&n.to_be_bytes())))
         }
         (Arrow::Int64, DataType::Decimal { .. }) => {
-            each::<Int64Type>(array, |n, out| out.push(Token::Bytes(&n.to_be_bytes())))
+            primitives::<Int64Type>(array, |n, out| out.push(Token::Bytes(&n.to_be_bytes())))
         }
-        (Arrow::Int32, DataType::UInt32) => {
-            each::<Int32Type>(array, |n, out| out.push(Token::Integer(n.cast_unsigned().into())))
-        }
-        (Arrow::Int64, DataType::UInt64) => {
-            each::<Int64Type>(array, |n, out| out.push(Token::Integer(n.cast_unsigned().into())))
-        }
+        (Arrow::Int32, DataType::UInt32) => primitives::<Int32Type>(array, |n, out| {
+            out.push(Token::Integer(n.cast_unsigned().into()))
+        }),
+        (Arrow::Int64, DataType::UInt64) => primitives::<Int64Type>(array, |n, out| {
+            out.push(Token::Integer(n.cast_unsigned().into()))
+        }),
         // Some old writers extended the sign of these two.
         (Arrow::Int32, DataType::UInt8) => {
-            each::<Int32Type>(array, |n, out| out.push(Token::Integer((n as u8).into())))
+            primitives::<Int32Type>(array, |n, out| out.push(Token::Integer((n as u8).into())))
         }
         (Arrow::Int32, DataType::UInt16) => {
-            each::<Int32Type>(array, |n, out| out.push(Token::Integer((n as u16).into())))
+            primitives::<Int32Type>(array, |n, out| out.push(Token::Integer((n as u16).into())))
         }
-        (Arrow::Int32, _) => each::<Int32Type>(array, |n, out| out.push(Token::Integer(n.into()))),
-        (Arrow::Int64, _) => each::<Int64Type>(array, |n, out| out.push(Token::Integer(n.into()))),
-        (Arrow::Float32, _) => each::<Float32Type>(array, |n, out| out.push(Token::Float32(n))),
-        (Arrow::Float64, _) => each::<Float64Type>(array, |n, out| out.push(Token::Float64(n))),
+        (Arrow::Int32, _) => {
+            primitives::<Int32Type>(array, |n, out| out.push(Token::Integer(n.into())))
+        }
+        (Arrow::Int64, _) => {
+            primitives::<Int64Type>(array, |n, out| out.push(Token::Integer(n.into())))
+        }
+        (Arrow::Float32, _) => {
+            primitives::<Float32Type>(array, |n, out| out.push(Token::Float32(n)))
+        }
+        (Arrow::Float64, _) => {
+            primitives::<Float64Type>(array, |n, out| out.push(Token::Float64(n)))
+        }
         (Arrow::BinaryView, _) => {
             let array = array.as_binary_view();
             Box::new(move |row, out| out.push(Token::Bytes(array.value(row))))

@@ -1,4 +1,4 @@
-//! A look at Parquet's Thrift headers before the library acts on them.
+//! Checks Parquet's Thrift headers before the library decodes them.
 //!
 //! The library recurses as deep as a schema goes and allocates whatever a page claims. Neither a
 //! stack overflow nor a failed allocation can be caught, and files come from strangers.
@@ -9,9 +9,9 @@ const I32: u8 = 5;
 const LIST: u8 = 9;
 const STRUCT: u8 = 12;
 
-struct Compact<'a>(&'a [u8]);
+struct CompactProtocolReader<'a>(&'a [u8]);
 
-impl Compact<'_> {
+impl CompactProtocolReader<'_> {
     fn byte(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
     }
@@ -28,14 +28,15 @@ impl Compact<'_> {
         None
     }
 
-    /// An `i32` that is not negative.
+    /// Reads an `i32` that must not be negative.
     fn count(&mut self) -> Option<u64> {
         self.varint()
             .filter(|zigzag| zigzag & 1 == 0 && *zigzag < 1 << 32)
             .map(|zigzag| zigzag >> 1)
     }
 
-    /// The type of the next field of a struct, and 0 after its last. Advances `id` to its own.
+    /// Reads the header of a struct's next field and sets `id`. Returns its type, or 0 after the
+    /// last field.
     fn field(&mut self, id: &mut u64) -> Option<u8> {
         let byte = self.byte()?;
         if byte != 0 {
@@ -73,12 +74,12 @@ impl Compact<'_> {
 /// Whether a footer starts with a well-formed schema that is not nested too deeply.
 pub(super) fn schema_is_shallow(footer: &[u8]) -> Option<bool> {
     const NUM_CHILDREN: u64 = 5;
-    let (mut input, mut id) = (Compact(footer), 0);
+    let (mut input, mut id) = (CompactProtocolReader(footer), 0);
     input.expect(&mut id, (1, I32))?.varint()?;
     let list = input.expect(&mut id, (2, LIST))?.byte()?;
     let length = if list >> 4 == 0xf { input.varint()? } else { u64::from(list >> 4) };
     // How many children each open group still lacks.
-    let mut lacking: Vec<u64> = Vec::new();
+    let mut children_left: Vec<u64> = Vec::new();
     for _ in 0..length {
         let (mut id, mut children) = (0, 0);
         while let kind @ 1.. = input.field(&mut id)? {
@@ -88,15 +89,15 @@ pub(super) fn schema_is_shallow(footer: &[u8]) -> Option<bool> {
                 _ => return None,
             }
         }
-        if let Some(siblings) = lacking.last_mut() {
+        if let Some(siblings) = children_left.last_mut() {
             *siblings -= 1;
         }
-        lacking.push(children);
+        children_left.push(children);
         // A list or a map is two groups.
-        if lacking.len() > 2 * MAX_NESTING + 2 {
+        if children_left.len() > 2 * MAX_NESTING + 2 {
             return Some(false);
         }
-        while lacking.pop_if(|children| *children == 0).is_some() {}
+        while children_left.pop_if(|children| *children == 0).is_some() {}
     }
     Some(true)
 }
@@ -110,7 +111,7 @@ pub(super) struct PageSize {
 
 pub(super) fn page_size(header: &[u8]) -> Option<PageSize> {
     const DICTIONARY_PAGE_HEADER: u64 = 7;
-    let (mut input, mut id) = (Compact(header), 0);
+    let (mut input, mut id) = (CompactProtocolReader(header), 0);
     input.expect(&mut id, (1, I32))?.varint()?;
     let uncompressed_bytes = input.expect(&mut id, (2, I32))?.count()?;
     // The compressed size and a checksum come before the header of the page's own kind.

@@ -39,7 +39,7 @@ pub(super) fn without_annotations(schema: &SchemaDescriptor) -> Result<SchemaDes
 pub(super) fn columns(fields: &Fields, schema: &SchemaDescriptor) -> Result<Vec<Column>> {
     let mut variants = HashSet::new();
     find_variants(schema.root_schema(), &mut schema.num_columns(), &mut variants);
-    Walk { variants, leaves: schema.columns() }.columns(fields)
+    TypeConverter { variants, leaves: schema.columns() }.columns(fields)
 }
 
 fn find_variants<'a>(
@@ -54,14 +54,15 @@ fn find_variants<'a>(
     fields.iter().for_each(|field| find_variants(field, leaves_left, variants));
 }
 
-struct Walk<'a> {
-    /// Each VARIANT's name, after the number of leaves from its first on.
+struct TypeConverter<'a> {
+    /// Identifies each VARIANT by the number of leaves from its first to the schema's end, and by
+    /// its name.
     variants: HashSet<(usize, &'a str)>,
-    /// Those not yet reached.
+    /// The leaves that have not been visited yet.
     leaves: &'a [ColumnDescPtr],
 }
 
-impl Walk<'_> {
+impl TypeConverter<'_> {
     fn columns(&mut self, fields: &Fields) -> Result<Vec<Column>> {
         let column = |field: &Arc<Field>| {
             Ok(Column { name: field.name().clone(), data_type: self.data_type(field)? })
@@ -111,7 +112,7 @@ fn leaf_type(leaf: &ColumnDescriptor) -> DataType {
         basic::TimeUnit::NANOS => TimeUnit::Nanos,
     };
     let annotated = |annotation, stored| DataType::Annotated(annotation, Box::new(stored));
-    // The library gives every logical type that has one its older, converted type too.
+    // The library also sets the older converted type of every logical type that has one.
     match (leaf.logical_type_ref(), leaf.converted_type()) {
         (Some(LogicalType::Time(time)), _) => {
             DataType::Time { unit: unit(&time.unit), is_utc: time.is_adjusted_to_u_t_c }

@@ -1,4 +1,4 @@
-//! One value of a guest's row, as its column stores it: exactly, or not at all.
+//! Converts one value of a guest's row to its column's type. A value that does not fit is refused.
 
 use std::borrow::Cow;
 
@@ -7,7 +7,7 @@ use wisk_abi::Fault;
 use wisk_abi::data::decimal::{Decimal, resize_signed};
 use wisk_abi::data::{DataType, TimeUnit};
 
-use crate::tokens::{Token, plain, unfit};
+use crate::tokens::{Token, bad_record, scalar_text};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
@@ -67,7 +67,7 @@ fn unscaled(token: Token, precision: u32, scale: u32) -> Option<i128> {
             i128::from_be_bytes(bytes)
         }
         // A float counts as its shortest text, so 0.1 is one tenth.
-        _ => Decimal::parse(&plain(token)?)?.at_scale(scale)?,
+        _ => Decimal::parse(&scalar_text(token)?)?.at_scale(scale)?,
     };
     10_u128
         .checked_pow(precision)
@@ -122,7 +122,7 @@ pub(super) fn fixed_bytes<'a>(
 }
 
 #[cold]
-pub(super) fn mismatch(token: Token, column: &str, data_type: &DataType) -> Fault {
+pub(super) fn type_mismatch(token: Token, column: &str, data_type: &DataType) -> Fault {
     let advice = match data_type {
         DataType::Decimal { .. } => "; round it, or give the column more digits with `decimal`",
         DataType::Time { unit: TimeUnit::Micros, .. }
@@ -134,11 +134,11 @@ pub(super) fn mismatch(token: Token, column: &str, data_type: &DataType) -> Faul
         }
         _ => "",
     };
-    let value = plain(token).map_or_else(
+    let value = scalar_text(token).map_or_else(
         || "it".to_owned(),
         |text| format!("{:?}", text.chars().take(80).collect::<String>()),
     );
-    unfit(format!(
+    bad_record(format!(
         "{} does not fit the type of the column `{column}`: {data_type} cannot hold {value}{advice}",
         token.kind()
     ))

@@ -6,9 +6,9 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use wisk_abi::data::{Decoding, InputCompression};
 use wisk_abi::{Fault, FaultCode};
 
-use super::{Input, Reader, decompress, fill};
+use super::{BoxedReader, MeteredInput, decompress, fill};
 use crate::error::{AtPath, Result, bad_file};
-use crate::memory::Reservation;
+use crate::meter::Reservation;
 
 const BUFFER_BYTES: usize = 64 << 10;
 const SIGNATURE_BYTES: usize = 10;
@@ -17,16 +17,21 @@ const SIGNATURE_BYTES: usize = 10;
 const MALFORMED: u8 = 0xff;
 
 /// A file's text, from after its byte-order mark.
-pub(super) struct Text {
-    pub reader: Reader,
+pub(super) struct DecodedText {
+    pub reader: BoxedReader,
     /// The position of the reader's first byte.
     pub position: u64,
-    /// Whether positions are offsets in the stored file, so that it can be entered anywhere.
+    /// Whether positions are offsets in the stored file, so that a split can start anywhere.
     pub seekable: bool,
 }
 
-/// Without `whole`, the reader may end early: the caller means to seek.
-pub(super) fn text(input: &Input, decoding: &Decoding, whole: bool) -> Result<Text> {
+/// Opens the file as UTF-8. Without `whole`, only its first bytes are read, for a caller that will
+/// seek.
+pub(super) fn open_text(
+    input: &MeteredInput,
+    decoding: &Decoding,
+    whole: bool,
+) -> Result<DecodedText> {
     let named = match &decoding.encoding {
         None => UTF_8,
         Some(label) => Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
@@ -35,12 +40,12 @@ pub(super) fn text(input: &Input, decoding: &Decoding, whole: bool) -> Result<Te
         })?,
     };
     let path = input.path();
-    let mut reader = input.raw(0..if whole { u64::MAX } else { SIGNATURE_BYTES as u64 })?;
+    let mut reader = input.open_range(0..if whole { u64::MAX } else { SIGNATURE_BYTES as u64 })?;
     let mut head = peek(&mut reader, path)?;
     let compression = InputCompression::of_signature(&head).or(InputCompression::of_path(path));
     if let Some(compression) = compression.filter(|_| !head.is_empty()) {
         if !whole {
-            return Ok(Text { reader: Box::new(io::empty()), position: 0, seekable: false });
+            return Ok(DecodedText { reader: Box::new(io::empty()), position: 0, seekable: false });
         }
         reader = decompress::open(input, reader, compression, decoding.max_expansion)?;
         head = peek(&mut reader, path)?;
@@ -53,7 +58,7 @@ pub(super) fn text(input: &Input, decoding: &Decoding, whole: bool) -> Result<Te
     }
     let (encoding, mark) = Encoding::for_bom(&head).unwrap_or((named, 0));
     fill(&mut reader, &mut head[..mark]).at(path)?;
-    let reader: Reader = if encoding == UTF_8 {
+    let reader: BoxedReader = if encoding == UTF_8 {
         reader
     } else {
         Box::new(Transcoder {
@@ -63,11 +68,15 @@ pub(super) fn text(input: &Input, decoding: &Decoding, whole: bool) -> Result<Te
             decoded: Cursor::default(),
         })
     };
-    Ok(Text { reader, position: mark as u64, seekable: compression.is_none() && encoding == UTF_8 })
+    Ok(DecodedText {
+        reader,
+        position: mark as u64,
+        seekable: compression.is_none() && encoding == UTF_8,
+    })
 }
 
-/// Names what a file is, if its first bytes show that it is no text. Read as lines, it would be
-/// bad records, which a job may be skipping.
+/// Names the file's format if its first bytes show that it is not text. Read as lines, such a file
+/// would give bad records, which a job may skip without noticing.
 fn binary_format(head: &[u8]) -> Option<&'static str> {
     const SIGNATURES: [(&[u8], &str); 8] = [
         (b"PAR1\x15", "Parquet; read it with `parquet`"),
@@ -82,8 +91,8 @@ fn binary_format(head: &[u8]) -> Option<&'static str> {
     SIGNATURES.iter().find(|(signature, _)| head.starts_with(signature)).map(|(_, format)| *format)
 }
 
-/// The first bytes, which `reader` then gives again.
-fn peek(reader: &mut Reader, path: &str) -> Result<Vec<u8>> {
+/// Returns the first bytes without consuming them.
+fn peek(reader: &mut BoxedReader, path: &str) -> Result<Vec<u8>> {
     let mut head = vec![0; SIGNATURE_BYTES];
     let length = fill(reader, &mut head).at(path)?;
     head.truncate(length);
@@ -93,8 +102,8 @@ fn peek(reader: &mut Reader, path: &str) -> Result<Vec<u8>> {
 }
 
 struct Transcoder {
-    source: BufReader<Reader>,
-    /// Gone once it has seen the end.
+    source: BufReader<BoxedReader>,
+    /// `None` once the input has ended.
     decoder: Option<Decoder>,
     decoded: Cursor<Vec<u8>>,
     _memory: Reservation,

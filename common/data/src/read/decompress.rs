@@ -7,16 +7,16 @@ use liblzma::stream::{CONCATENATED, Stream};
 use wisk_abi::data::InputCompression;
 use wisk_abi::{Fault, FaultCode};
 
-use super::{Input, Reader};
+use super::{BoxedReader, MeteredInput};
 use crate::Meter;
 use crate::error::{AtPath, Result, bad_file};
-use crate::memory::Reservation;
+use crate::meter::Reservation;
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// A file may expand to this much whatever its size, since small files can be very regular.
-const FREE_EXPANSION_BYTES: u64 = 128 << 20;
+const MIN_EXPANSION_LIMIT_BYTES: u64 = 128 << 20;
 /// Enough for every zstd level up to 19.
-const USUAL_WINDOW_LOG: u32 = 23;
+const MIN_WINDOW_LOG: u32 = 23;
 const ZSTD_HEADER_BYTES: u64 = 18;
 /// What the largest block size needs.
 const BZIP2_BYTES: u64 = 4 << 20;
@@ -25,20 +25,20 @@ const XZ_BYTES: u64 = 66 << 20;
 /// The largest standard window, with the decoder's tables.
 const BROTLI_BYTES: u64 = 20 << 20;
 
-/// `raw` has the whole file.
+/// Decompresses `raw`, which must read the whole file.
 pub(super) fn open(
-    input: &Input,
-    raw: Reader,
+    input: &MeteredInput,
+    raw: BoxedReader,
     compression: InputCompression,
     max_expansion: u32,
-) -> Result<Reader> {
+) -> Result<BoxedReader> {
     let path = input.path();
     let mut memory = Reservation::new(&input.meter, 8 * BUFFER_BYTES as u64)?;
     let mut head = Vec::new();
     let mut raw = BufReader::with_capacity(BUFFER_BYTES, raw);
     raw.by_ref().take(ZSTD_HEADER_BYTES).read_to_end(&mut head).at(path)?;
     let raw = io::Cursor::new(head.clone()).chain(raw);
-    let inner: Reader = match compression {
+    let inner: BoxedReader = match compression {
         InputCompression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(raw)),
         InputCompression::Zstd => {
             let window_log = zstd_window_log(&head);
@@ -66,9 +66,9 @@ pub(super) fn open(
             Box::new(brotli_decompressor::Decompressor::new(raw, BUFFER_BYTES))
         }
     };
-    Ok(Box::new(Expanding {
+    Ok(Box::new(ExpansionLimitedReader {
         inner,
-        left: input.file.size.saturating_mul(max_expansion.into()).max(FREE_EXPANSION_BYTES),
+        left: input.file.size.saturating_mul(max_expansion.into()).max(MIN_EXPANSION_LIMIT_BYTES),
         ratio: max_expansion,
         path: path.to_owned(),
         meter: Arc::clone(&input.meter),
@@ -89,11 +89,11 @@ fn zstd_window_log(head: &[u8]) -> u32 {
             size.and_then(u64::checked_ilog2).map_or(0, |log| log + 1)
         }
     };
-    asked.clamp(USUAL_WINDOW_LOG, 31)
+    asked.clamp(MIN_WINDOW_LOG, 31)
 }
 
-struct Expanding {
-    inner: Reader,
+struct ExpansionLimitedReader {
+    inner: BoxedReader,
     left: u64,
     ratio: u32,
     path: String,
@@ -101,7 +101,7 @@ struct Expanding {
     _memory: Reservation,
 }
 
-impl Read for Expanding {
+impl Read for ExpansionLimitedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.meter.check().map_err(io::Error::other)?;
         let count = self.inner.read(buffer).map_err(|error| {

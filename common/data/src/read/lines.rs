@@ -4,21 +4,21 @@ use std::io::{BufRead, BufReader};
 
 use wisk_abi::data::{Decoding, InputFile};
 
-use super::{FRAME_BYTES, Input, Reader, decode};
+use super::{BoxedReader, FRAME_BYTES, MeteredInput, decode};
 use crate::error::{AtPath, Result};
 
 pub(crate) struct LineCounter {
     file: InputFile,
     decoding: Decoding,
-    reader: BufReader<Reader>,
+    reader: BufReader<BoxedReader>,
     position: u64,
     line: u64,
     after_cr: bool,
 }
 
 impl LineCounter {
-    pub fn new(input: &Input, decoding: Decoding) -> Result<Self> {
-        let text = decode::text(input, &decoding, true)?;
+    pub fn new(input: &MeteredInput, decoding: Decoding) -> Result<Self> {
+        let text = decode::open_text(input, &decoding, true)?;
         let reader = BufReader::with_capacity(FRAME_BYTES, text.reader);
         let (file, position) = (input.file.clone(), text.position);
         Ok(Self { file, decoding, reader, position, line: 1, after_cr: false })

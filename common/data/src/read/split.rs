@@ -1,8 +1,8 @@
 //! The records of a byte range, as frames.
 //!
-//! A record belongs to the split that holds its first byte. So a split passes over the end of the
-//! record before it, and reads on to the end of its own last one. Frames are read straight into
-//! the guest's buffer; only the unfinished record at a frame's end is copied.
+//! A record belongs to the split that holds its first byte. So a split skips the end of the
+//! previous split's last record, and reads past its own end to finish its own. Frames are read
+//! straight into the guest's buffer; only the unfinished record at a frame's end is copied.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -11,19 +11,19 @@ use memchr::{memchr2, memrchr2};
 use wisk_abi::data::{Decoding, Framing, POSITION_BYTES, Quotes, Quoting};
 use wisk_abi::{Fault, FaultCode};
 
-use super::{FRAME_BYTES, Input, LineCounter, Reader, decode, fill};
+use super::{BoxedReader, FRAME_BYTES, LineCounter, MeteredInput, decode, fill};
 use crate::Source;
 use crate::error::{AtPath, Result};
-use crate::memory::Reservation;
+use crate::meter::Reservation;
 
-/// How far before a split the quotes are first looked at. Most files need no more.
-const NEAR_BYTES: u64 = 32 << 10;
+/// How far before a split the search for the quoting state starts. Most files need no more.
+const FIRST_LOOKBACK_BYTES: u64 = 32 << 10;
 
 /// Finds line ends, outside quotes if there are any.
 #[derive(Clone, Copy, PartialEq)]
-struct Ends(Option<Quotes>);
+struct RecordEndFinder(Option<Quotes>);
 
-impl Ends {
+impl RecordEndFinder {
     fn next(&mut self, bytes: &[u8]) -> Option<usize> {
         match &mut self.0 {
             Some(quotes) => quotes.next_end(bytes),
@@ -39,26 +39,26 @@ impl Ends {
     }
 }
 
-pub(crate) fn records(
-    input: &Input,
+pub(crate) fn open_text_split(
+    input: &MeteredInput,
     range: Range<u64>,
     decoding: &Decoding,
     framing: Framing,
 ) -> Result<Box<dyn Source>> {
-    quoted_records(input, range, decoding, framing, Quoting::default())
+    open_csv_split(input, range, decoding, framing, Quoting::default())
 }
 
-pub(crate) fn quoted_records(
-    input: &Input,
+pub(crate) fn open_csv_split(
+    input: &MeteredInput,
     range: Range<u64>,
     decoding: &Decoding,
     framing: Framing,
     quoting: Quoting,
 ) -> Result<Box<dyn Source>> {
     let is_first = range.start == 0 && !range.is_empty();
-    let text = decode::text(input, decoding, is_first)?;
+    let text = decode::open_text(input, decoding, is_first)?;
     let origin = framing.origin.max(text.position);
-    let mut records = Records {
+    let mut records = TextSplitReader {
         memory: Reservation::new(&input.meter, 2 * FRAME_BYTES as u64)?,
         input: input.clone(),
         decoding: decoding.clone(),
@@ -75,51 +75,53 @@ pub(crate) fn quoted_records(
     } else if !text.seekable || range.is_empty() || range.start >= input.file.size {
         records.end = 0;
     } else if range.start <= origin {
-        records.reader = input.raw(origin..u64::MAX)?;
+        records.reader = input.open_range(origin..u64::MAX)?;
     } else {
-        records.enter(origin, range.start)?;
+        records.seek_to_first_record(origin, range.start)?;
     }
     Ok(Box::new(records))
 }
 
-struct Records {
-    input: Input,
+struct TextSplitReader {
+    input: MeteredInput,
     decoding: Decoding,
     framing: Framing,
     quoting: Quoting,
-    reader: Reader,
-    /// Read, and not yet handed out. It starts with a record.
+    reader: BoxedReader,
+    /// Bytes that have been read and not yet returned. They start at a record's start.
     carry: Vec<u8>,
-    /// Of the carry's first byte.
+    /// The file position of the carry's first byte.
     position: u64,
-    /// No record that starts here or later is ours.
+    /// A record that starts here or later belongs to the next split.
     end: u64,
     memory: Reservation,
 }
 
-impl Records {
-    fn at_record_start(&self) -> Ends {
-        Ends(self.framing.delimiter.map(|delimiter| Quotes::new(delimiter, self.quoting)))
+impl TextSplitReader {
+    fn at_record_start(&self) -> RecordEndFinder {
+        RecordEndFinder(
+            self.framing.delimiter.map(|delimiter| Quotes::new(delimiter, self.quoting)),
+        )
     }
 
-    fn limit(&self) -> usize {
+    fn max_record_bytes(&self) -> usize {
         self.framing.max_record_bytes as usize
     }
 
     /// Moves to the first record that starts at `start` or later.
-    fn enter(&mut self, origin: u64, start: u64) -> Result<()> {
+    fn seek_to_first_record(&mut self, origin: u64, start: u64) -> Result<()> {
         self.position = start - 1;
         let mut ends = match self.at_record_start().0 {
-            Some(first) => match self.quotes_at(first, origin, self.position)? {
-                Some(quotes) => Ends(Some(quotes)),
+            Some(first) => match self.quoting_state_at(first, origin, self.position)? {
+                Some(quotes) => RecordEndFinder(Some(quotes)),
                 None => {
                     self.end = 0;
                     return Ok(());
                 }
             },
-            None => Ends(None),
+            None => RecordEndFinder(None),
         };
-        self.reader = self.input.raw(self.position..u64::MAX)?;
+        self.reader = self.input.open_range(self.position..u64::MAX)?;
         while self.position < self.end && self.read_more()? {
             let found = ends.next(&self.carry);
             let passed = found.map_or(Ok(self.carry.len()), |index| self.after_line_end(index))?;
@@ -132,14 +134,19 @@ impl Records {
         Ok(())
     }
 
-    /// Whether `position` is between quotes, found exactly but usually without reading from the
-    /// file's start: follow every state that an earlier place could be in, until they agree. A state
-    /// that would make a record longer than the limit is ruled out. If that rules out all, the
-    /// split that owns the long record reports it.
-    fn quotes_at(&self, first: Quotes, origin: u64, position: u64) -> Result<Option<Quotes>> {
-        let limit = self.limit() as u64;
+    /// Finds whether `position` is between quotes, usually without reading from the file's start.
+    /// It starts earlier in every possible state, and reads until the states agree. A state that
+    /// would make a record longer than the limit is ruled out. If all are, this returns `None`, and
+    /// the split that owns the long record reports it.
+    fn quoting_state_at(
+        &self,
+        first: Quotes,
+        origin: u64,
+        position: u64,
+    ) -> Result<Option<Quotes>> {
+        let limit = self.max_record_bytes() as u64;
         let mut buffer = vec![0; FRAME_BYTES];
-        let mut distance = NEAR_BYTES.min(limit + 1);
+        let mut distance = FIRST_LOOKBACK_BYTES.min(limit + 1);
         loop {
             let from = position.saturating_sub(distance).max(origin);
             // Each with how much of its current record it has seen.
@@ -147,7 +154,7 @@ impl Records {
             if from == origin {
                 states = vec![(first, 0)];
             }
-            let mut reader = self.input.raw(from..position)?;
+            let mut reader = self.input.open_range(from..position)?;
             while let length @ 1.. = fill(&mut reader, &mut buffer).at(self.input.path())? {
                 states.retain_mut(|(quotes, seen)| {
                     let end = quotes.last_end(&buffer[..length]);
@@ -165,7 +172,7 @@ impl Records {
         }
     }
 
-    /// Adds to the carry. False at the end of the file.
+    /// Reads more bytes into the carry. Returns false at the end of the file.
     fn read_more(&mut self) -> Result<bool> {
         let length = self.carry.len();
         let wanted = length + length.clamp(4096, FRAME_BYTES);
@@ -189,7 +196,7 @@ impl Records {
     }
 
     /// The length of the whole records at the start of `window`, up to the split's last.
-    fn whole_records(&self, window: &[u8]) -> usize {
+    fn whole_records_length(&self, window: &[u8]) -> usize {
         // Whether LF follows a CR at the very end is not known yet.
         let known = window.strip_suffix(b"\r").unwrap_or(window);
         let last_byte = (self.end - self.position - 1).min(known.len() as u64) as usize;
@@ -202,13 +209,13 @@ impl Records {
     }
 
     /// Reads until the carry holds one whole record, and returns its length.
-    fn one_record(&mut self) -> Result<usize> {
+    fn buffer_one_record(&mut self) -> Result<usize> {
         let (mut ends, mut scanned) = (self.at_record_start(), 0);
         loop {
             let found = ends.next(&self.carry[scanned..]).map(|index| scanned + index);
             scanned = self.carry.len();
-            if found.unwrap_or(scanned) > self.limit() {
-                return Err(self.too_long()?);
+            if found.unwrap_or(scanned) > self.max_record_bytes() {
+                return Err(self.record_too_long()?);
             }
             match found {
                 Some(index) => return self.after_line_end(index),
@@ -218,7 +225,7 @@ impl Records {
         }
     }
 
-    fn too_long(&self) -> Result<Fault> {
+    fn record_too_long(&self) -> Result<Fault> {
         let line = LineCounter::new(&self.input, self.decoding.clone())?.line_at(self.position)?;
         let hint = if self.framing.delimiter.is_some() {
             "look for an unclosed quote, which `no_quoting` reads as text, or "
@@ -228,13 +235,13 @@ impl Records {
         let message = format!(
             "`{}` line {line}: the record is longer than the limit of {} bytes; {hint}raise `max_record_bytes`",
             self.input.path(),
-            self.limit(),
+            self.max_record_bytes(),
         );
         Ok(Fault::new(FaultCode::RecordLimit, message))
     }
 }
 
-impl Source for Records {
+impl Source for TextSplitReader {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         if self.position >= self.end {
             return Ok(0);
@@ -243,15 +250,15 @@ impl Source for Records {
             return Ok(POSITION_BYTES + FRAME_BYTES);
         };
         // No window is larger than the limit, so only `one_record` can meet a record that is.
-        let room = body.len().min(FRAME_BYTES).min(self.limit());
-        let carried = self.carry.len().min(room);
+        let capacity = body.len().min(FRAME_BYTES).min(self.max_record_bytes());
+        let carried = self.carry.len().min(capacity);
         body[..carried].copy_from_slice(&self.carry[..carried]);
         let filled =
-            carried + fill(&mut self.reader, &mut body[carried..room]).at(self.input.path())?;
-        let mut length = self.whole_records(&body[..filled]);
+            carried + fill(&mut self.reader, &mut body[carried..capacity]).at(self.input.path())?;
+        let mut length = self.whole_records_length(&body[..filled]);
         self.carry.splice(..carried, body[length..filled].iter().copied());
         if length == 0 {
-            length = self.one_record()?;
+            length = self.buffer_one_record()?;
             if length == 0 {
                 return Ok(0);
             }

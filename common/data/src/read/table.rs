@@ -5,13 +5,13 @@ use std::sync::Arc;
 use wisk_abi::data::table::{PartitionRead, TableRead};
 use wisk_abi::{Fault, FaultCode};
 
-use crate::error::{Result, misuse};
+use crate::error::{Result, abi_misuse};
 use crate::{Caller, Roots, Source};
 
 /// So that one job cannot take all of a server's sessions.
 const MAX_OPEN_READS: usize = 32;
 
-/// Each open read holds a clone.
+/// Limits a sandbox's open reads. Each holds a clone, so the `Arc`'s count is their number.
 #[derive(Clone, Default)]
 pub(crate) struct TableReads(Arc<()>);
 
@@ -23,12 +23,15 @@ impl TableReads {
         read: &TableRead,
     ) -> Result<Box<dyn Source>> {
         if caller.ledger.is_none() {
-            return Err(misuse("only the driver can start to read a table"));
+            return Err(abi_misuse("only the driver can start to read a table"));
         }
         self.counted(|| {
             let database = &roots.connection(&read.connection)?.database;
             let (plan, _snapshot) = database.open_read(read, &caller.meter)?;
-            Ok(Box::new(PlanSource { json: serde_json::to_vec(&plan).map_err(misuse)?, _snapshot }))
+            Ok(Box::new(PlanSource {
+                json: serde_json::to_vec(&plan).map_err(abi_misuse)?,
+                _snapshot,
+            }))
         })
     }
 
@@ -73,8 +76,8 @@ struct PlanSource {
 impl Source for PlanSource {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         let length = self.json.len();
-        if let Some(room) = buffer.get_mut(..length) {
-            room.copy_from_slice(&std::mem::take(&mut self.json));
+        if let Some(destination) = buffer.get_mut(..length) {
+            destination.copy_from_slice(&std::mem::take(&mut self.json));
         }
         Ok(length)
     }

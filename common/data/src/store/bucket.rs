@@ -4,6 +4,7 @@
 mod azure;
 mod client;
 mod download;
+mod error;
 #[cfg(feature = "gcs-and-azure")]
 mod gcs;
 mod s3;
@@ -16,71 +17,37 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::path::{Error as PathError, Path};
+use object_store::path::Path;
 use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use tokio::runtime::Runtime;
 
-use self::client::Client;
-use super::request::{self, Request};
-use super::{Backend, Bucket, Kind, NewFile, RECORD, Stat, Store};
-use crate::error::changed;
-use crate::memory::unmetered;
-use crate::roots::STAGING;
+use self::client::BucketClient;
+use self::error::io_error;
+use super::request::{self, RemoteRequest};
+use super::{
+    AtomicFileWriter, BucketOps, FileStat, FileStore, FileType, PUT_IF_ABSENT_FILE, STAGING_FOLDER,
+    StoreBackend,
+};
+use crate::meter::unmetered;
 use crate::{Meter, path};
 
 const PARALLEL_REQUESTS: usize = 16;
 
 #[derive(Clone)]
 pub(super) struct BucketStore {
-    client: Arc<Client>,
+    client: Arc<BucketClient>,
     prefix: String,
     address: String,
     runtime: &'static Runtime,
     meter: Arc<dyn Meter>,
 }
 
-/// Jobs see these messages, and a service's refusals quote the key id and the signed headers, so their
-/// bodies are left out.
-fn io_error(service: &str, error: Error) -> io::Error {
-    let text = error.to_string();
-    let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<'));
-    let reason = code.map_or(text.clone(), |(code, _)| format!("{service} answered {code}"));
-    let kind = match error {
-        _ if text.contains("NoSuchBucket") || text.contains("ContainerNotFound") => {
-            ErrorKind::PermissionDenied
-        }
-        _ if text.contains("StorageFull") || text.contains("QuotaExceeded") => {
-            ErrorKind::StorageFull
-        }
-        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
-            ErrorKind::PermissionDenied
-        }
-        _ if text.contains("401 Unauthorized") || text.contains("403 Forbidden") => {
-            ErrorKind::PermissionDenied
-        }
-        Error::NotFound { .. } => ErrorKind::NotFound,
-        Error::Precondition { .. } => return changed(),
-        Error::AlreadyExists { .. } => ErrorKind::AlreadyExists,
-        Error::InvalidPath {
-            source: PathError::EmptySegment { path } | PathError::BadSegment { path, .. },
-        } => {
-            let reason = format!(
-                "the bucket has the key {path:?}, which no file can have; rename or remove that object"
-            );
-            return io::Error::new(ErrorKind::InvalidFilename, reason);
-        }
-        Error::InvalidPath { .. } => ErrorKind::InvalidFilename,
-        _ => ErrorKind::Other,
-    };
-    io::Error::new(kind, reason)
-}
-
-fn describe(object: ObjectMeta) -> Stat {
+fn to_file_stat(object: ObjectMeta) -> FileStat {
     let modified = Some(object.last_modified.timestamp_millis());
-    // Azure quotes a tag in a header, and not in a listing.
+    // Azure quotes an ETag in a header, but not in a listing.
     let quoted = |tag: String| if tag.ends_with('"') { tag } else { format!("\"{tag}\"") };
     let version = object.e_tag.filter(|tag| !tag.is_empty()).map(quoted).unwrap_or_default();
-    Stat { kind: Kind::File, size: object.size, modified, version }
+    FileStat { kind: FileType::File, size: object.size, modified, version }
 }
 
 impl BucketStore {
@@ -112,50 +79,50 @@ impl BucketStore {
 
     fn start<T: Send + 'static, F: Future<Output = Result<T, Error>> + Send + 'static>(
         &self,
-        request: impl FnOnce(Arc<Client>) -> F,
-    ) -> Request<T> {
-        let (request, service) = (request(self.client.clone()), self.client.service.name());
-        let request = async move { request.await.map_err(|error| io_error(service, error)) };
-        Request::start(self.runtime, &self.meter, request)
+        request: impl FnOnce(Arc<BucketClient>) -> F,
+    ) -> RemoteRequest<T> {
+        let (request, provider) = (request(self.client.clone()), self.client.provider.name());
+        let request = async move { request.await.map_err(|error| io_error(provider, error)) };
+        RemoteRequest::start(self.runtime, &self.meter, request)
     }
 }
 
-impl Store for BucketStore {
+impl FileStore for BucketStore {
     fn address(&self) -> &str {
         &self.address
     }
 
-    fn watched(self: Arc<Self>, meter: &Arc<dyn Meter>) -> Arc<dyn Store> {
+    fn with_meter(self: Arc<Self>, meter: &Arc<dyn Meter>) -> Arc<dyn FileStore> {
         Arc::new(Self { meter: Arc::clone(meter), ..Self::clone(&self) })
     }
 
-    fn read_ahead(&self) -> u64 {
+    fn read_ahead_bytes(&self) -> u64 {
         download::BLOCK_BYTES
     }
 
-    fn resolve(&self, key: &str) -> io::Result<String> {
+    fn follow_links(&self, key: &str) -> io::Result<String> {
         Ok(key.to_owned())
     }
 
-    fn stat(&self, key: &str) -> io::Result<Option<Stat>> {
+    fn stat(&self, key: &str) -> io::Result<Option<FileStat>> {
         if key.is_empty() {
-            return Ok(Some(Stat::FOLDER));
+            return Ok(Some(FileStat::FOLDER));
         }
         let path = self.path(key)?;
         let request = self.start(|client| async move {
-            let object = match client.quick.head(&path).await {
+            let object = match client.normal.head(&path).await {
                 Err(Error::NotFound { .. }) => None,
-                found => Some(describe(found?)),
+                found => Some(to_file_stat(found?)),
             };
             // Some tools mark a folder with an empty object of the folder's very name.
             let may_be_folder = object.as_ref().is_none_or(|object| object.size == 0);
             let is_folder = may_be_folder && client.has_objects_in(&path).await?;
-            Ok(if is_folder { Some(Stat::FOLDER) } else { object })
+            Ok(if is_folder { Some(FileStat::FOLDER) } else { object })
         });
         request.wait()
     }
 
-    fn list(&self, folder: &str) -> io::Result<Vec<(String, Stat)>> {
+    fn list(&self, folder: &str) -> io::Result<Vec<(String, FileStat)>> {
         let path = self.path(folder)?;
         let request = self.start(|client| async move {
             let listing = client.list_folder(&path).await?;
@@ -164,8 +131,8 @@ impl Store for BucketStore {
                 object.location == path || (object.size == 0 && folders.contains(&object.location))
             };
             let files = listing.objects.into_iter().filter(|object| !is_marker(object));
-            let files = files.map(|object| (object.location.clone(), describe(object)));
-            let inside = files.chain(folders.iter().map(|inner| (inner.clone(), Stat::FOLDER)));
+            let files = files.map(|object| (object.location.clone(), to_file_stat(object)));
+            let inside = files.chain(folders.iter().map(|inner| (inner.clone(), FileStat::FOLDER)));
             Ok(inside
                 .filter_map(|(inner, stat)| Some((inner.filename()?.to_owned(), stat)))
                 .collect())
@@ -180,24 +147,26 @@ impl Store for BucketStore {
         range: Range<u64>,
     ) -> io::Result<Box<dyn Read + Send>> {
         let (path, version) = (self.path(key)?, version.to_owned());
-        Ok(Box::new(download::Blocks::new(self.clone(), path, version, range)))
+        Ok(Box::new(download::ObjectReader::new(self.clone(), path, version, range)))
     }
 
-    fn create(&self, key: &str, _scratch: &str) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(upload::Parts::new(self.clone(), self.path(key)?)))
+    fn create(&self, key: &str, _scratch: &str) -> io::Result<Box<dyn AtomicFileWriter>> {
+        Ok(Box::new(upload::ObjectWriter::new(self.clone(), self.path(key)?)))
     }
 
     fn put(&self, key: &str, content: &[u8]) -> io::Result<()> {
         let (path, content) = (self.path(key)?, content.to_vec());
         let request =
-            self.start(|client| async move { client.quick.put(&path, content.into()).await });
+            self.start(|client| async move { client.normal.put(&path, content.into()).await });
         request.wait().map(drop)
     }
 
-    fn put_once(&self, folder: &str, content: &[u8], _durable: bool) -> io::Result<()> {
-        let (path, content) = (self.path(&path::join(folder, RECORD))?, content.to_vec());
+    fn put_if_absent(&self, folder: &str, content: &[u8], _durable: bool) -> io::Result<()> {
+        let (path, content) =
+            (self.path(&path::join(folder, PUT_IF_ABSENT_FILE))?, content.to_vec());
         let request = self.start(|client| async move {
-            match client.patient.put_opts(&path, content.into(), PutMode::Create.into()).await {
+            match client.long_timeout.put_opts(&path, content.into(), PutMode::Create.into()).await
+            {
                 Err(Error::AlreadyExists { .. }) => Ok(()),
                 result => result.map(drop),
             }
@@ -212,7 +181,7 @@ impl Store for BucketStore {
         };
         let (objects, markers) = (paths(false)?, paths(true)?);
         let request = self.start(|client| async move {
-            let deleted = client.quick.delete_stream(stream::iter(objects).map(Ok).boxed());
+            let deleted = client.normal.delete_stream(stream::iter(objects).map(Ok).boxed());
             // Only S3 is silent about an object that is missing.
             let is_missing =
                 |result: &Result<Path, Error>| matches!(result, Err(Error::NotFound { .. }));
@@ -225,31 +194,33 @@ impl Store for BucketStore {
     }
 
     fn remove(&self, key: &str) -> io::Result<()> {
-        // First, since MinIO does not list what lies below an object.
+        // The object goes first, since MinIO does not list the keys below an existing object.
         self.delete(&[key.to_owned()])?;
         self.delete(&self.list_all(key)?)
     }
 
-    fn prune(&self, _folder: &str) {}
+    fn remove_if_empty(&self, _folder: &str) {}
 
     fn sync(&self, _key: &str) -> io::Result<()> {
         Ok(())
     }
 
-    fn backend(&self) -> Backend<'_> {
-        Backend::Bucket(self)
+    fn backend(&self) -> StoreBackend<'_> {
+        StoreBackend::Bucket(self)
     }
 }
 
-impl Bucket for BucketStore {
+impl BucketOps for BucketStore {
     fn list_all(&self, folder: &str) -> io::Result<Vec<String>> {
         let path = self.path(folder)?;
-        let request = self.start(|client| client.quick.list(Some(&path)).try_collect::<Vec<_>>());
+        let request = self.start(|client| client.normal.list(Some(&path)).try_collect::<Vec<_>>());
         let mut keys = Vec::new();
         for object in request.wait()? {
-            let Some(key) = path::below(object.location.as_ref(), &self.prefix) else { continue };
+            let Some(key) = path::strip_folder(object.location.as_ref(), &self.prefix) else {
+                continue;
+            };
             // The library drops the `/` that ends a marker's key, so any empty object may be one.
-            if object.size == 0 && path::below(key, STAGING).is_none() {
+            if object.size == 0 && path::strip_folder(key, STAGING_FOLDER).is_none() {
                 keys.push(format!("{key}/"));
             }
             if key != folder {

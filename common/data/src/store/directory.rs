@@ -8,19 +8,22 @@ use std::time::SystemTime;
 
 use cap_std::fs::{Dir, File, Metadata, MetadataExt};
 
-use super::{Backend, FileSystem, Kind, NewFile, RECORD, Stat, Store};
-use crate::clock::{Clock, SystemClock};
-use crate::error::changed;
+use super::{
+    AtomicFileWriter, FileStat, FileStore, FileSystemOps, FileType, PUT_IF_ABSENT_FILE,
+    StoreBackend,
+};
+use crate::clock::{ClockAndRandom, SystemClock};
+use crate::error::file_changed;
 use crate::{Meter, path};
 
 #[derive(Clone)]
-pub(super) struct Directory {
+pub(super) struct DirectoryStore {
     top: Arc<Dir>,
     address: String,
 }
 
-/// A path as [`Store::address`] would give it, even if its end does not exist yet.
-pub(crate) fn real_address(path: &Path) -> io::Result<String> {
+/// A path as [`FileStore::address`] would give it, even if its end does not exist yet.
+pub(crate) fn canonical_address(path: &Path) -> io::Result<String> {
     let path = std::path::absolute(path)?;
     let real = path.ancestors().find_map(|ancestor| {
         Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?))
@@ -29,7 +32,7 @@ pub(crate) fn real_address(path: &Path) -> io::Result<String> {
     Ok(real.to_string_lossy().trim_end_matches('/').to_owned())
 }
 
-fn or_top(key: &str) -> &str {
+fn or_current_dir(key: &str) -> &str {
     if key.is_empty() { "." } else { key }
 }
 
@@ -42,34 +45,35 @@ pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-fn describe(metadata: &Metadata) -> Stat {
+fn to_file_stat(metadata: &Metadata) -> FileStat {
     let (kind, size) = match metadata.file_type() {
-        kind if kind.is_file() => (Kind::File, metadata.len()),
-        kind if kind.is_dir() => (Kind::Folder, 0),
-        _ => (Kind::Other, 0),
+        kind if kind.is_file() => (FileType::File, metadata.len()),
+        kind if kind.is_dir() => (FileType::Folder, 0),
+        _ => (FileType::Other, 0),
     };
     let (seconds, nanos) = (metadata.mtime(), metadata.mtime_nsec());
     let modified = Some(seconds.saturating_mul(1000).saturating_add(nanos / 1_000_000));
     // No inode number: machines that share a network file system need not agree on it.
-    Stat { kind, size, modified, version: format!("{size}-{seconds}.{nanos}") }
+    FileStat { kind, size, modified, version: format!("{size}-{seconds}.{nanos}") }
 }
 
-impl Directory {
+impl DirectoryStore {
     pub fn open(location: &str) -> io::Result<Self> {
-        let location = or_top(location);
+        let location = or_current_dir(location);
         let top = Arc::new(Dir::open_ambient_dir(location, cap_std::ambient_authority())?);
-        Ok(Self { top, address: real_address(Path::new(location))? })
+        Ok(Self { top, address: canonical_address(Path::new(location))? })
     }
 
-    /// Makes `key`'s folder if `act` misses it. Another process may prune it again meanwhile.
-    fn in_folder<T>(&self, key: &str, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    /// Runs `act`, and creates `key`'s folder if that is missing. It retries, since another process
+    /// may remove the empty folder again.
+    fn with_parent_folder<T>(&self, key: &str, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
         use ErrorKind::{AlreadyExists, NotFound};
         for _ in 0..32 {
             match act() {
                 Err(error) if error.kind() == NotFound => {}
                 result => return result,
             }
-            match self.top.create_dir_all(or_top(path::split(key).0)) {
+            match self.top.create_dir_all(or_current_dir(path::split(key).0)) {
                 Err(error) if matches!(error.kind(), NotFound | AlreadyExists) => {}
                 result => result?,
             }
@@ -78,7 +82,7 @@ impl Directory {
     }
 
     fn move_file(&self, from: &str, to: &str) -> io::Result<bool> {
-        self.in_folder(to, || match self.top.rename(from, &self.top, to) {
+        self.with_parent_folder(to, || match self.top.rename(from, &self.top, to) {
             Err(error) if error.kind() == ErrorKind::NotFound && !self.top.exists(from) => {
                 Ok(false)
             }
@@ -87,20 +91,20 @@ impl Directory {
     }
 }
 
-impl Store for Directory {
+impl FileStore for DirectoryStore {
     fn address(&self) -> &str {
         &self.address
     }
 
-    fn watched(self: Arc<Self>, _meter: &Arc<dyn Meter>) -> Arc<dyn Store> {
+    fn with_meter(self: Arc<Self>, _meter: &Arc<dyn Meter>) -> Arc<dyn FileStore> {
         self
     }
 
-    fn read_ahead(&self) -> u64 {
+    fn read_ahead_bytes(&self) -> u64 {
         0
     }
 
-    fn resolve(&self, key: &str) -> io::Result<String> {
+    fn follow_links(&self, key: &str) -> io::Result<String> {
         let is_link =
             |key: &str| self.top.symlink_metadata(key).is_ok_and(|found| found.is_symlink());
         let mut known = key;
@@ -125,16 +129,19 @@ impl Store for Directory {
         Ok(key.to_owned())
     }
 
-    fn stat(&self, key: &str) -> io::Result<Option<Stat>> {
-        Ok(if_present(self.top.metadata(or_top(key)))?.as_ref().map(describe))
+    fn stat(&self, key: &str) -> io::Result<Option<FileStat>> {
+        Ok(if_present(self.top.metadata(or_current_dir(key)))?.as_ref().map(to_file_stat))
     }
 
-    fn list(&self, folder: &str) -> io::Result<Vec<(String, Stat)>> {
+    fn list(&self, folder: &str) -> io::Result<Vec<(String, FileStat)>> {
         let mut found = Vec::new();
-        for entry in if_present(self.top.read_dir(or_top(folder)))?.into_iter().flatten() {
+        for entry in if_present(self.top.read_dir(or_current_dir(folder)))?.into_iter().flatten() {
             let entry = entry?;
             if let Some(metadata) = if_present(entry.metadata())? {
-                found.push((entry.file_name().to_string_lossy().into_owned(), describe(&metadata)));
+                found.push((
+                    entry.file_name().to_string_lossy().into_owned(),
+                    to_file_stat(&metadata),
+                ));
             }
         }
         Ok(found)
@@ -146,32 +153,32 @@ impl Store for Directory {
         version: &str,
         range: Range<u64>,
     ) -> io::Result<Box<dyn Read + Send>> {
-        // Looking first, because opening a pipe would block.
-        let is_same = |stat: Stat| stat.kind == Kind::File && stat.version == version;
+        // Check before opening, because opening a pipe would block.
+        let is_same = |stat: FileStat| stat.kind == FileType::File && stat.version == version;
         if !self.stat(key)?.is_some_and(is_same) {
-            return Err(changed());
+            return Err(file_changed());
         }
-        let mut file = if_present(self.top.open(key))?.ok_or_else(changed)?;
+        let mut file = if_present(self.top.open(key))?.ok_or_else(file_changed)?;
         file.seek(SeekFrom::Start(range.start))?;
         let length = range.end.saturating_sub(range.start);
-        Ok(Box::new(Unchanged { file, version: version.to_owned() }.take(length)))
+        Ok(Box::new(VersionCheckedReader { file, version: version.to_owned() }.take(length)))
     }
 
-    fn create(&self, key: &str, scratch: &str) -> io::Result<Box<dyn NewFile>> {
-        let file = self.in_folder(scratch, || self.top.create(scratch))?;
+    fn create(&self, key: &str, scratch: &str) -> io::Result<Box<dyn AtomicFileWriter>> {
+        let file = self.with_parent_folder(scratch, || self.top.create(scratch))?;
         let (key, scratch) = (key.to_owned(), Some(scratch.to_owned()));
-        Ok(Box::new(Scratch { directory: self.clone(), file, key, scratch }))
+        Ok(Box::new(DirectoryFileWriter { directory: self.clone(), file, key, scratch }))
     }
 
     fn put(&self, key: &str, content: &[u8]) -> io::Result<()> {
-        self.in_folder(key, || self.top.write(key, content))
+        self.with_parent_folder(key, || self.top.write(key, content))
     }
 
     /// Renames a folder into place, which fails if one with a file is there. A hard link would do
     /// too, but some file systems have none.
-    fn put_once(&self, folder: &str, content: &[u8], durable: bool) -> io::Result<()> {
+    fn put_if_absent(&self, folder: &str, content: &[u8], durable: bool) -> io::Result<()> {
         let scratch = format!("{folder}-{:016x}", SystemClock.random());
-        let record = path::join(&scratch, RECORD);
+        let record = path::join(&scratch, PUT_IF_ABSENT_FILE);
         let put = || {
             self.put(&record, content)?;
             if durable {
@@ -204,21 +211,21 @@ impl Store for Directory {
         if_present(removed).map(drop)
     }
 
-    fn prune(&self, folder: &str) {
-        // It fails if the folder is in use, which is the point.
+    fn remove_if_empty(&self, folder: &str) {
+        // This fails if the folder is not empty, as intended.
         let _ = self.top.remove_dir(folder);
     }
 
     fn sync(&self, key: &str) -> io::Result<()> {
-        if_present(self.top.open(or_top(key)))?.map_or(Ok(()), |file| file.sync_all())
+        if_present(self.top.open(or_current_dir(key)))?.map_or(Ok(()), |file| file.sync_all())
     }
 
-    fn backend(&self) -> Backend<'_> {
-        Backend::FileSystem(self)
+    fn backend(&self) -> StoreBackend<'_> {
+        StoreBackend::FileSystem(self)
     }
 }
 
-impl FileSystem for Directory {
+impl FileSystemOps for DirectoryStore {
     fn create_folder(&self, key: &str) -> io::Result<()> {
         self.top.create_dir(key)
     }
@@ -233,30 +240,30 @@ impl FileSystem for Directory {
 }
 
 /// Notices a file that is rewritten in place while it is being read.
-struct Unchanged {
+struct VersionCheckedReader {
     file: File,
     version: String,
 }
 
-impl Read for Unchanged {
+impl Read for VersionCheckedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
-        if describe(&self.file.metadata()?).version != self.version {
-            return Err(changed());
+        if to_file_stat(&self.file.metadata()?).version != self.version {
+            return Err(file_changed());
         }
         Ok(count)
     }
 }
 
-struct Scratch {
-    directory: Directory,
+struct DirectoryFileWriter {
+    directory: DirectoryStore,
     file: File,
     key: String,
     /// Where the file lies until it is finished.
     scratch: Option<String>,
 }
 
-impl Write for Scratch {
+impl Write for DirectoryFileWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes)
     }
@@ -266,17 +273,17 @@ impl Write for Scratch {
     }
 }
 
-impl NewFile for Scratch {
+impl AtomicFileWriter for DirectoryFileWriter {
     #[cfg(target_os = "linux")]
     fn write_behind(&self, bytes: std::ops::Range<u64>) {
-        // This advice starts the writing of changed pages, and drops only the others.
+        // `DontNeed` starts writing the dirty pages, and drops only the clean ones.
         let len = std::num::NonZeroU64::new(bytes.end - bytes.start);
         let _ = rustix::fs::fadvise(&self.file, bytes.start, len, rustix::fs::Advice::DontNeed);
     }
 
     fn finish(&mut self, durable: bool) -> io::Result<()> {
-        // The kernel's own times move in steps of milliseconds, so two parts of one name and size
-        // could pass for one version. Not every file system lets this be set.
+        // The kernel's timestamps move in steps of milliseconds, so two files with the same name
+        // and size could get the same version. Not every file system allows setting the time.
         let _ = self.file.try_clone()?.into_std().set_modified(SystemTime::now());
         if durable {
             self.file.sync_data()?;
@@ -290,15 +297,15 @@ impl NewFile for Scratch {
         Ok(())
     }
 
-    fn buffered(&self) -> u64 {
+    fn buffered_bytes(&self) -> u64 {
         0
     }
 }
 
-impl Drop for Scratch {
+impl Drop for DirectoryFileWriter {
     fn drop(&mut self) {
         if let Some(scratch) = &self.scratch {
-            // Whatever stays is in the staging area, which is swept.
+            // If this fails, the file stays in the staging area, which is cleaned later.
             let _ = self.directory.top.remove_file(scratch);
         }
     }

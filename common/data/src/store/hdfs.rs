@@ -14,24 +14,28 @@ use hdfs_native::{Client, HdfsError};
 use tokio::runtime::Runtime;
 
 use self::error::io_error;
-use super::request::{self, Request};
-use super::{Backend, FileSystem, Kind, NewFile, RECORD, Stat, Store, if_present};
-use crate::clock::{Clock, SystemClock};
+use super::request::{self, RemoteRequest};
+use super::{
+    AtomicFileWriter, FileStat, FileStore, FileSystemOps, FileType, PUT_IF_ABSENT_FILE,
+    StoreBackend, if_present,
+};
+use crate::clock::{ClockAndRandom, SystemClock};
 use crate::hadoop::{Hadoop, Login};
-use crate::memory::unmetered;
+use crate::meter::unmetered;
 use crate::{Meter, path};
 
 /// The cluster's umask applies.
 const FOLDER_MODE: u32 = 0o777;
-/// The library would try a wrong address for minutes.
-const FIRST_ANSWER: Duration = Duration::from_secs(20);
+/// How long opening waits for the NameNode. The library would retry a wrong address for minutes.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Through these names HDFS shows any folder's past, and any file by its number.
 const RESERVED_NAMES: [&str; 2] = [".snapshot", ".reserved"];
-/// How often a folder is made again, for a file whose folder others keep pruning.
-const MOST_FOLDER_TRIES: usize = 32;
+/// How often to create a file's folder again, if other processes keep removing it while it is
+/// empty.
+const MAX_FOLDER_TRIES: usize = 32;
 
 #[derive(Clone)]
-pub(super) struct Hdfs {
+pub(super) struct HdfsStore {
     client: Client,
     /// The store's folder, without the `/` at its start.
     top: String,
@@ -40,17 +44,17 @@ pub(super) struct Hdfs {
     meter: Arc<dyn Meter>,
 }
 
-fn describe(status: &FileStatus) -> Stat {
+fn to_file_stat(status: &FileStatus) -> FileStat {
     let (size, millis) = (status.length as u64, status.modification_time);
-    Stat {
-        kind: if status.isdir { Kind::Folder } else { Kind::File },
+    FileStat {
+        kind: if status.isdir { FileType::Folder } else { FileType::File },
         size,
         modified: i64::try_from(millis).ok(),
         version: format!("{size}-{millis}"),
     }
 }
 
-impl Hdfs {
+impl HdfsStore {
     /// `location` is what follows `hdfs://`.
     pub fn open(location: &str) -> Result<Self, String> {
         let (authority, top) = location.split_once('/').unwrap_or((location, ""));
@@ -65,7 +69,7 @@ impl Hdfs {
             meter: unmetered(),
         };
         let status = store.call("", |client, path| async move {
-            Ok(tokio::time::timeout(FIRST_ANSWER, client.get_file_info(&path)).await)
+            Ok(tokio::time::timeout(CONNECT_TIMEOUT, client.get_file_info(&path)).await)
         });
         match status.map_err(|error| error.to_string())? {
             Ok(Ok(status)) if status.isdir => Ok(store),
@@ -84,8 +88,8 @@ impl Hdfs {
     fn start<T: Send + 'static>(
         &self,
         request: impl Future<Output = Result<T, HdfsError>> + Send + 'static,
-    ) -> Request<T> {
-        Request::start(self.runtime, &self.meter, async { request.await.map_err(io_error) })
+    ) -> RemoteRequest<T> {
+        RemoteRequest::start(self.runtime, &self.meter, async { request.await.map_err(io_error) })
     }
 
     /// Makes a request about the path of `key`, and waits for the answer.
@@ -104,7 +108,7 @@ impl Hdfs {
 
     /// Also makes the folder of `to`.
     fn move_into_folder(&self, from: &str, to: &str, overwrite: bool) -> io::Result<()> {
-        for _ in 0..MOST_FOLDER_TRIES {
+        for _ in 0..MAX_FOLDER_TRIES {
             self.call(path::split(to).0, |client, folder| async move {
                 client.mkdirs(&folder, FOLDER_MODE, true).await
             })?;
@@ -124,20 +128,20 @@ impl Hdfs {
     }
 }
 
-impl Store for Hdfs {
+impl FileStore for HdfsStore {
     fn address(&self) -> &str {
         &self.address
     }
 
-    fn watched(self: Arc<Self>, meter: &Arc<dyn Meter>) -> Arc<dyn Store> {
+    fn with_meter(self: Arc<Self>, meter: &Arc<dyn Meter>) -> Arc<dyn FileStore> {
         Arc::new(Self { meter: Arc::clone(meter), ..Self::clone(&self) })
     }
 
-    fn read_ahead(&self) -> u64 {
+    fn read_ahead_bytes(&self) -> u64 {
         download::READ_AHEAD_BYTES
     }
 
-    fn resolve(&self, key: &str) -> io::Result<String> {
+    fn follow_links(&self, key: &str) -> io::Result<String> {
         // The NameNode would object only at publishing, when it is too late to refuse the save.
         if key.contains(':') {
             return Err(io::Error::new(ErrorKind::InvalidFilename, "HDFS allows no `:` in a name"));
@@ -151,13 +155,13 @@ impl Store for Hdfs {
         }
     }
 
-    fn stat(&self, key: &str) -> io::Result<Option<Stat>> {
+    fn stat(&self, key: &str) -> io::Result<Option<FileStat>> {
         let status =
             self.call(key, |client, path| async move { client.get_file_info(&path).await });
-        Ok(if_present(status)?.as_ref().map(describe))
+        Ok(if_present(status)?.as_ref().map(to_file_stat))
     }
 
-    fn list(&self, folder: &str) -> io::Result<Vec<(String, Stat)>> {
+    fn list(&self, folder: &str) -> io::Result<Vec<(String, FileStat)>> {
         let listing = self.call(folder, |client, path| async move {
             let mut listing = client.list_status(&path, false).await?;
             // The listing of a file is that file.
@@ -165,7 +169,7 @@ impl Store for Hdfs {
             Ok(listing)
         });
         let entry =
-            |status: FileStatus| (path::split(&status.path).1.to_owned(), describe(&status));
+            |status: FileStatus| (path::split(&status.path).1.to_owned(), to_file_stat(&status));
         Ok(if_present(listing)?.into_iter().flatten().map(entry).collect())
     }
 
@@ -175,11 +179,11 @@ impl Store for Hdfs {
         version: &str,
         range: Range<u64>,
     ) -> io::Result<Box<dyn Read + Send>> {
-        Ok(Box::new(download::Download::open(self, key, version, range)?))
+        Ok(Box::new(download::HdfsReader::open(self, key, version, range)?))
     }
 
-    fn create(&self, key: &str, scratch: &str) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(upload::Upload::create(self, key, scratch)?))
+    fn create(&self, key: &str, scratch: &str) -> io::Result<Box<dyn AtomicFileWriter>> {
+        Ok(Box::new(upload::HdfsWriter::create(self, key, scratch)?))
     }
 
     fn put(&self, key: &str, content: &[u8]) -> io::Result<()> {
@@ -189,12 +193,12 @@ impl Store for Hdfs {
     }
 
     /// The NameNode lets one of several renames to the same name succeed.
-    fn put_once(&self, folder: &str, content: &[u8], _durable: bool) -> io::Result<()> {
+    fn put_if_absent(&self, folder: &str, content: &[u8], _durable: bool) -> io::Result<()> {
         let scratch = format!("{folder}-{:016x}", SystemClock.random());
         let written = self.put(&scratch, content);
-        let Err(error) = written
-            .and_then(|()| self.move_into_folder(&scratch, &path::join(folder, RECORD), false))
-        else {
+        let Err(error) = written.and_then(|()| {
+            self.move_into_folder(&scratch, &path::join(folder, PUT_IF_ABSENT_FILE), false)
+        }) else {
             return Ok(());
         };
         self.remove(&scratch)?;
@@ -211,7 +215,7 @@ impl Store for Hdfs {
         if_present(self.delete_path(key, true)).map(drop)
     }
 
-    fn prune(&self, folder: &str) {
+    fn remove_if_empty(&self, folder: &str) {
         // The NameNode refuses unless it is empty.
         let _ = self.remove_folder(folder);
     }
@@ -221,12 +225,12 @@ impl Store for Hdfs {
         Ok(())
     }
 
-    fn backend(&self) -> Backend<'_> {
-        Backend::FileSystem(self)
+    fn backend(&self) -> StoreBackend<'_> {
+        StoreBackend::FileSystem(self)
     }
 }
 
-impl FileSystem for Hdfs {
+impl FileSystemOps for HdfsStore {
     fn create_folder(&self, key: &str) -> io::Result<()> {
         self.call(key, |client, path| async move { client.mkdirs(&path, FOLDER_MODE, false).await })
     }

@@ -15,19 +15,19 @@ static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     builder.thread_name("wisk-store").enable_all().build()
 });
 
-/// Starts it at the first call.
+/// Returns the runtime, which the first call starts.
 pub(super) fn runtime() -> Result<&'static Runtime, String> {
     RUNTIME.as_ref().map_err(|error| error.to_string())
 }
 
 /// A request in flight. Dropping it abandons the request.
-pub(super) struct Request<T> {
+pub(super) struct RemoteRequest<T> {
     answer: mpsc::Receiver<io::Result<T>>,
     task: AbortHandle,
     meter: Arc<dyn Meter>,
 }
 
-impl<T: Send + 'static> Request<T> {
+impl<T: Send + 'static> RemoteRequest<T> {
     pub fn start(
         runtime: &Runtime,
         meter: &Arc<dyn Meter>,
@@ -50,7 +50,7 @@ impl<T: Send + 'static> Request<T> {
     }
 }
 
-impl<T> Drop for Request<T> {
+impl<T> Drop for RemoteRequest<T> {
     fn drop(&mut self) {
         self.task.abort();
     }

@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::*;
 
-fn old_output() -> Data {
-    Data::with(&[
+fn old_output() -> TestRoot {
+    TestRoot::with(&[
         ("out/k=1/part-00000", b"old\n"),
         ("out/k=1/part-00001", b"old\n"),
         ("out/k=2/part-00001", b"old\n"),
@@ -23,7 +23,7 @@ fn each_mode_gives_its_parts_plain_names_on_a_directory() {
     ];
     let mut kept = files(new);
     kept.extend(files([("out/k=2/part-00001", "old\n")]));
-    let mut appended = tree(old_output().folder.path());
+    let mut appended = read_tree(old_output().folder.path());
     appended.extend(files([
         ("out/k=1/part-00002", "a\n"),
         ("out/k=3/part-00002", "b\n"),
@@ -36,22 +36,22 @@ fn each_mode_gives_its_parts_plain_names_on_a_directory() {
     ] {
         let data = old_output();
         data.sandbox().save(&text_output("out", mode, &["k"]), PARTS).unwrap();
-        assert_eq!(tree(data.folder.path()), expected, "{mode:?}");
+        assert_eq!(read_tree(data.folder.path()), expected, "{mode:?}");
     }
 }
 
 #[test]
 fn an_overwrite_replaces_files_with_folders_and_the_reverse() {
-    let data = Data::with(&[("out/k=1", b"a file"), ("out/k=3/part-00000/inner", b"a folder")]);
+    let data = TestRoot::with(&[("out/k=1", b"a file"), ("out/k=3/part-00000/inner", b"a folder")]);
     std::os::unix::fs::symlink("k=3", data.folder.path().join("out/link")).unwrap();
     data.sandbox().save(&text_output("out", SaveMode::Overwrite, &["k"]), PARTS).unwrap();
-    let names: Vec<_> = tree(&data.folder.path().join("out")).into_keys().collect();
+    let names: Vec<_> = read_tree(&data.folder.path().join("out")).into_keys().collect();
     assert_eq!(names, ["_SUCCESS", "k=1/part-00000", "k=3/part-00000", "k=3/part-00001"]);
 }
 
 /// What version 0.1.0 left when it died having moved the first of two parts.
-fn half_published_by_first_release(replaced: &[&str]) -> (Data, Manifest) {
-    let data = Data::with(&[
+fn half_published_by_first_release(replaced: &[&str]) -> (TestRoot, Manifest) {
+    let data = TestRoot::with(&[
         ("out/part-00000", b"a\n"),
         ("out/part-00001", b"other\n"),
         (".wisk-staging/1-1/2-1-0", b"b\n"),
@@ -76,7 +76,7 @@ fn what_the_first_release_committed_is_published_once_and_over_nothing_that_must
         for _ in 0..2 {
             assert_eq!(data.roots.resolve(&manifest), Ok(true));
             data.roots.discard_staged("1-1").unwrap();
-            let found = tree(data.folder.path());
+            let found = read_tree(data.folder.path());
             assert_eq!(found.first_key_value().unwrap().0, "out/_SUCCESS");
             assert_eq!(found.into_values().collect::<String>(), expected);
         }
@@ -85,29 +85,29 @@ fn what_the_first_release_committed_is_published_once_and_over_nothing_that_must
 
 #[test]
 fn a_refused_commit_leaves_the_old_output_whole() {
-    let (data, job) = (old_output(), Arc::<Job>::default());
-    let old = tree(data.folder.path());
+    let (data, job) = (old_output(), Arc::<TestLedger>::default());
+    let old = read_tree(data.folder.path());
     job.cancelled.store(true, SeqCst);
     let save = text_output("out", SaveMode::Overwrite, &["k"]);
-    assert_eq!(code(Sandbox::new(&data.roots, "1-1", &job).save(&save, PARTS)), "cancelled");
+    assert_eq!(code(TestSandbox::new(&data.roots, "1-1", &job).save(&save, PARTS)), "cancelled");
     assert_eq!(data.roots.staged().unwrap(), ["1-1".to_owned()].into());
     data.roots.discard_staged("1-1").unwrap();
-    assert_eq!(tree(data.folder.path()), old);
+    assert_eq!(read_tree(data.folder.path()), old);
     assert!(!data.folder.path().join(".wisk-staging").exists());
 }
 
 #[test]
 fn publishing_again_does_not_undo_a_later_save() {
-    let (data, job) = (Data::with(&[("out", b"a file")]), Arc::<Job>::default());
+    let (data, job) = (TestRoot::with(&[("out", b"a file")]), Arc::<TestLedger>::default());
     let save = text_output("out", SaveMode::Overwrite, &[]);
-    Sandbox::new(&data.roots, "1-1", &job).save(&save, &[&[("", b"first\n")]]).unwrap();
-    Sandbox::new(&data.roots, "2-1", &Arc::default())
+    TestSandbox::new(&data.roots, "1-1", &job).save(&save, &[&[("", b"first\n")]]).unwrap();
+    TestSandbox::new(&data.roots, "2-1", &Arc::default())
         .save(&save, &[&[("", b"second\n")], &[]])
         .unwrap();
     let (manifest, _) = job.recorded(0).unwrap().unwrap();
     data.roots.resolve(&manifest).unwrap();
     assert_eq!(
-        tree(data.folder.path()),
+        read_tree(data.folder.path()),
         files([("out/_SUCCESS", ""), ("out/part-00000", "second\n"), ("out/part-00001", "")])
     );
     assert_eq!((manifest.records, manifest.bytes, manifest.sample), (1, 6, vec!["first".into()]));
@@ -115,9 +115,9 @@ fn publishing_again_does_not_undo_a_later_save() {
 
 #[test]
 fn a_new_attempt_recognises_its_outputs_even_if_it_skips_one() {
-    let (data, job) = (Data::with(&[]), Arc::<Job>::default());
+    let (data, job) = (TestRoot::with(&[]), Arc::<TestLedger>::default());
     let attempt = |staging, paths: &[&str]| {
-        let mut driver = Sandbox::new(&data.roots, staging, &job);
+        let mut driver = TestSandbox::new(&data.roots, staging, &job);
         let save =
             |path: &&str| driver.save(&text_output(path, SaveMode::Append, &[]), &[&[]]).unwrap();
         paths.iter().map(save).collect::<Vec<_>>()
@@ -128,9 +128,9 @@ fn a_new_attempt_recognises_its_outputs_even_if_it_skips_one() {
 
 #[test]
 fn a_new_attempt_that_creates_or_else_appends_is_refused_again_and_appends_once() {
-    let (data, job) = (Data::with(&[("out/old", b"old\n")]), Arc::<Job>::default());
+    let (data, job) = (TestRoot::with(&[("out/old", b"old\n")]), Arc::<TestLedger>::default());
     let attempt = |staging| {
-        let mut driver = Sandbox::new(&data.roots, staging, &job);
+        let mut driver = TestSandbox::new(&data.roots, staging, &job);
         let mut save = |mode| driver.save(&text_output("out", mode, &[]), &[&[]]);
         assert_eq!(code(save(SaveMode::ErrorIfExists)), "output_exists");
         save(SaveMode::Append).unwrap()
@@ -140,11 +140,11 @@ fn a_new_attempt_that_creates_or_else_appends_is_refused_again_and_appends_once(
 
 #[test]
 fn of_jobs_that_race_for_one_new_folder_one_wins_whole() {
-    let data = Data::with(&[]);
+    let data = TestRoot::with(&[]);
     let (save, barrier) =
         (text_output("out", SaveMode::ErrorIfExists, &[]), std::sync::Barrier::new(6));
     let race = |job: usize| {
-        let mut driver = Sandbox::new(&data.roots, &format!("{job}-1"), &Arc::default());
+        let mut driver = TestSandbox::new(&data.roots, &format!("{job}-1"), &Arc::default());
         let parts = vec![format!("{job}\n"); 20];
         let parts: Vec<_> = parts
             .iter()
@@ -160,14 +160,14 @@ fn of_jobs_that_race_for_one_new_folder_one_wins_whole() {
     assert_eq!(outcomes.iter().filter(|code| *code == "output_exists").count(), 5, "{outcomes:?}");
     let winner = outcomes.iter().position(|code| code == "ok").unwrap();
     assert_eq!(
-        tree(&data.folder.path().join("out")).into_values().collect::<String>(),
+        read_tree(&data.folder.path().join("out")).into_values().collect::<String>(),
         format!("{winner}\n").repeat(20)
     );
 }
 
 #[test]
 fn a_guest_can_publish_only_its_own_files_and_only_in_its_own_folders() {
-    let data = Data::with(&[(".wisk-staging/9-9/0-1-0", b"secret")]);
+    let data = TestRoot::with(&[(".wisk-staging/9-9/0-1-0", b"secret")]);
     let (mut sandbox, save) = (data.sandbox(), text_output("out", SaveMode::Overwrite, &["k"]));
     for folder in ["../", "k=../../", "k=a/b/", "k=a", "", "j=1/", "k=%2f/", "k=1/k=2/", "/k=1/"] {
         assert_eq!(code(sandbox.stage(&save, &[(folder, b"x\n")])), "abi_misuse", "{folder}");

@@ -32,7 +32,7 @@ fn batch() -> Vec<u8> {
 }
 
 fn read_with(bytes: &[u8], request: impl Fn(Split) -> DataRequest) -> Result<Vec<Vec<u8>>> {
-    let data = Data::with(&[("in", bytes)]);
+    let data = TestRoot::with(&[("in", bytes)]);
     let mut sandbox = data.sandbox();
     let split = Split { file: sandbox.find("in")?.remove(0), start: 0, end: u64::MAX };
     let frames = sandbox.frames(request(split), 99);
@@ -65,7 +65,7 @@ fn read_selection(bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
 }
 
 fn read_statistics(bytes: &[u8], pages_in: Option<Vec<u64>>) -> Result<()> {
-    let data = Data::with(&[("in", bytes)]);
+    let data = TestRoot::with(&[("in", bytes)]);
     let mut sandbox = data.sandbox();
     let split = Split { file: sandbox.find("in")?.remove(0), start: 0, end: u64::MAX };
     let Format::Parquet { columns } = nested() else { unreachable!() };
@@ -74,7 +74,7 @@ fn read_statistics(bytes: &[u8], pages_in: Option<Vec<u64>>) -> Result<()> {
 }
 
 static FILE: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(|| {
-    let data = Data::with(&[]);
+    let data = TestRoot::with(&[]);
     data.sandbox().save(&output(nested()), &[&[("", ROW)]]).unwrap();
     std::fs::read(data.folder.path().join("out/part-00000.parquet")).unwrap()
 });
@@ -122,7 +122,7 @@ proptest! {
     fn no_type_from_a_guest_panics_the_writer((data_type, value) in typed_value()) {
         let save = output(Format::Parquet { columns: vec![column("a", data_type)] });
         let row = [&[0x91], &value[..]].concat();
-        let outcome = code(Data::with(&[]).sandbox().save(&save, &[&[("", &row)]]));
+        let outcome = code(TestRoot::with(&[]).sandbox().save(&save, &[&[("", &row)]]));
         // The commit reads a sample back, which a senseless type can fail.
         prop_assert!(["ok", "bad_record", "invalid_option", "bad_file"].contains(&&*outcome), "{outcome}");
     }
@@ -142,7 +142,7 @@ proptest! {
     fn no_batch_from_a_guest_panics_the_writer(changes in prop::collection::vec((any::<prop::sample::Index>(), 0..4_u8), 1..4)) {
         let mut frame = [&batch(), ROW].concat();
         changes.iter().for_each(|(index, byte)| *index.get_mut(&mut frame) = *byte);
-        let outcome = code(Data::with(&[]).sandbox().stage(&output(nested()), &[("", &frame)]));
+        let outcome = code(TestRoot::with(&[]).sandbox().stage(&output(nested()), &[("", &frame)]));
         prop_assert!(["ok", "bad_record", "abi_misuse"].contains(&&*outcome), "{outcome}");
     }
 
@@ -153,7 +153,7 @@ proptest! {
         let mut row = ROW.to_vec();
         changes.iter().for_each(|(index, byte)| *index.get_mut(&mut row) = *byte);
         let csv = Format::Csv { columns: vec!["a".into(), "b".into()], delimiter: b',', header: true, for_spreadsheet: false };
-        let outcome = code(Data::with(&[]).sandbox().save(&output(if is_csv { csv } else { nested() }), &[&[("", &row)]]));
+        let outcome = code(TestRoot::with(&[]).sandbox().save(&output(if is_csv { csv } else { nested() }), &[&[("", &row)]]));
         prop_assert!(["ok", "bad_record", "abi_misuse"].contains(&&*outcome), "{outcome}");
     }
 }
@@ -185,12 +185,12 @@ fn a_small_row_that_stands_for_many_nulls_is_refused() {
     let save =
         output(Format::Parquet { columns: vec![column("a", DataType::List(Box::new(wide)))] });
     let row = [&b"\x91\xdd\x00\x10\x00\x00"[..], &[0xc0; 1 << 20]].concat();
-    assert_eq!(code(Data::with(&[]).sandbox().stage(&save, &[("", &row)])), "out_of_memory");
+    assert_eq!(code(TestRoot::with(&[]).sandbox().stage(&save, &[("", &row)])), "out_of_memory");
 }
 
 /// The rows of an output as JSON, the way that a module of release 0.1.0 gets them.
 fn save_and_read(format: Format, frame: &[u8]) -> Vec<String> {
-    let data = Data::with(&[]);
+    let data = TestRoot::with(&[]);
     data.sandbox().save(&output(format), &[&[("", frame)]]).unwrap();
     let frames = read(&std::fs::read(data.folder.path().join("out/part-00000.parquet")).unwrap());
     let json = |row| {

@@ -6,13 +6,13 @@ use super::*;
 
 /// Saves one record under a value of `k`, and gives the output's files.
 fn save_over(old: &[&str], mode: SaveMode, value: Option<&str>) -> Vec<String> {
-    let data = Data::with(&[]);
+    let data = TestRoot::with(&[]);
     old.iter().for_each(|file| data.write(&format!("t/{file}"), b"old\n"));
     let mut folder = String::new();
     hive::push_folder(&mut folder, "k", value);
     data.sandbox().save(&text_output("t", mode, &["k"]), &[&[(&folder, b"new\n")]]).unwrap();
     let files =
-        tree(&data.folder.path().join("t")).into_iter().filter(|(_, text)| !text.is_empty());
+        read_tree(&data.folder.path().join("t")).into_iter().filter(|(_, text)| !text.is_empty());
     files.map(|(path, text)| format!("{path} {}", text.trim())).collect()
 }
 
@@ -68,16 +68,16 @@ fn null_an_empty_text_and_the_text_null_are_replaced_apart() {
 
 #[test]
 fn an_inner_partition_is_replaced_inside_its_outer_folders_spelling() {
-    let data = Data::with(&[("t/a=%C3%A9/b=1/x", b"old\n"), ("t/a=%C3%A9/b=2/x", b"old\n")]);
+    let data = TestRoot::with(&[("t/a=%C3%A9/b=1/x", b"old\n"), ("t/a=%C3%A9/b=2/x", b"old\n")]);
     let save = text_output("t", SaveMode::OverwritePartitions, &["a", "b"]);
     data.sandbox().save(&save, &[&[("a=%C3%A9/b=1/", b"new\n")]]).unwrap();
-    let paths: Vec<_> = tree(data.folder.path()).into_keys().collect();
+    let paths: Vec<_> = read_tree(data.folder.path()).into_keys().collect();
     assert_eq!(paths, ["t/_SUCCESS", "t/a=%C3%A9/b=1/part-00000", "t/a=%C3%A9/b=2/x"]);
 }
 
 #[test]
 fn a_partition_that_is_a_link_is_refused_and_not_written_through() {
-    let data = Data::with(&[("t/k=1/x", b"old\n")]);
+    let data = TestRoot::with(&[("t/k=1/x", b"old\n")]);
     std::os::unix::fs::symlink("k=1", data.folder.path().join("t/k=2")).unwrap();
     for mode in [SaveMode::Append, SaveMode::OverwritePartitions] {
         let saved = data.sandbox().save(&text_output("t", mode, &["k"]), &[&[("k=2/", b"new\n")]]);

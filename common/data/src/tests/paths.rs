@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::*;
 
-fn found(data: &Data, pattern: &str) -> Result<String> {
+fn found(data: &TestRoot, pattern: &str) -> Result<String> {
     Ok(data.sandbox().find(pattern)?.iter().map(|file| &*file.path).collect::<Vec<_>>().join(" | "))
 }
 
@@ -22,7 +22,7 @@ fn patterns_name_files_as_in_spark_but_sorted_and_nested() {
         "Q3, final [v2].csv",
         "Q3",
     ];
-    let data = Data::with(&names.map(|name| (name, &b"x"[..])));
+    let data = TestRoot::with(&names.map(|name| (name, &b"x"[..])));
     for (pattern, expected) in [
         ("a", "a/1 | a/2 | a/in/3"),
         ("./a//in/", "a/in/3"),
@@ -47,14 +47,14 @@ fn patterns_name_files_as_in_spark_but_sorted_and_nested() {
 }
 
 /// A data root with a file of each tenant, and links to every place that is not theirs.
-fn shared() -> (Data, Roots) {
+fn shared() -> (TestRoot, Roots) {
     let secrets = [
         "outside/secret",
         "root/state/secret",
         "root/.wisk-staging/9-9/secret",
         "root/_tenants/other/secret",
     ];
-    let data = Data::with(&secrets.map(|name| (name, &b"secret"[..])));
+    let data = TestRoot::with(&secrets.map(|name| (name, &b"secret"[..])));
     let top = data.folder.path();
     for (home, up) in [("root", ""), ("root/_tenants/acme", "../../")] {
         data.write(&format!("{home}/dir/mine"), b"mine");
@@ -129,7 +129,7 @@ proptest! {
     fn no_path_reads_or_writes_outside_a_tenants_root(path in hostile_path(), is_default: bool) {
         let (data, roots) = shared();
         let roots = roots.for_tenant(if is_default { "default" } else { "acme" })?;
-        let mut sandbox = Sandbox::new(&roots, "1-1", &Arc::default());
+        let mut sandbox = TestSandbox::new(&roots, "1-1", &Arc::default());
         let size = |found: Result<Vec<InputFile>>| found.unwrap_or_default().iter().map(|file| file.size).max();
         prop_assert_ne!(size(sandbox.find(&path)), Some(6));
         prop_assert!(roots.list(&path).unwrap_or_default().iter().all(|entry| entry.size != 6));
@@ -168,7 +168,7 @@ fn a_link_inside_the_root_is_followed_and_removed_as_a_link() {
 
 #[test]
 fn a_folder_that_holds_wisks_own_state_cannot_be_replaced() {
-    let data = Data::with(&[("var/state/db", b"x")]);
+    let data = TestRoot::with(&[("var/state/db", b"x")]);
     let root = data.folder.path().to_str().unwrap().to_owned();
     let config = |private: &str| RootsConfig {
         root: root.clone(),
@@ -183,7 +183,7 @@ fn a_folder_that_holds_wisks_own_state_cannot_be_replaced() {
 
 #[test]
 fn a_mount_is_reached_by_its_name_and_only_by_its_tenants() {
-    let (data, other) = (Data::with(&[]), Data::with(&[("table", b"x")]));
+    let (data, other) = (TestRoot::with(&[]), TestRoot::with(&[("table", b"x")]));
     let [root, mounted] =
         [&data, &other].map(|data| data.folder.path().to_str().unwrap().to_owned());
     let mounts = vec![
@@ -204,7 +204,7 @@ fn a_mount_is_reached_by_its_name_and_only_by_its_tenants() {
     };
     assert_eq!([names("default"), names("acme")], [["all", "own"], ["acme", "all"]]);
 
-    let mut sandbox = Sandbox::new(&roots, "1-1", &Arc::default());
+    let mut sandbox = TestSandbox::new(&roots, "1-1", &Arc::default());
     assert_eq!(sandbox.find("all/t*").unwrap()[0].path, "all/table");
     let save = |path| text_output(path, SaveMode::ErrorIfExists, &[]);
     assert_eq!(code(sandbox.save(&save("all/out"), &[])), "forbidden");

@@ -11,9 +11,9 @@ mod store;
 
 use self::memory::MemoryStore;
 use self::processes::run_schedule;
-use self::scheduler::{Fault as Injected, Faults};
+use self::scheduler::{FaultPlan, InjectedFault};
 use super::*;
-use crate::store::Store;
+use crate::store::FileStore;
 
 /// With the two kinds of store, that makes at least 10,000.
 const RANDOM_SCHEDULES: u64 = 3000;
@@ -21,13 +21,13 @@ const EXHAUSTIVE_SCHEDULES: usize = 2000;
 const REAL_SCHEDULES: u64 = 100;
 
 /// Stalls and then kills a process at each step of one scenario after another.
-fn fault_every_step(new_store: fn() -> Arc<dyn Store>) {
+fn fault_every_step(new_store: fn() -> Arc<dyn FileStore>) {
     let (mut schedules, mut seed) = (0, 0);
     while schedules < EXHAUSTIVE_SCHEDULES {
-        let steps = run_schedule(new_store(), seed, Faults::None).steps;
+        let steps = run_schedule(new_store(), seed, FaultPlan::None).steps;
         for step in 0..steps {
-            for fault in [Injected::LongStall, Injected::Death] {
-                run_schedule(new_store(), seed, Faults::At(step, fault));
+            for fault in [InjectedFault::LongStall, InjectedFault::Death] {
+                run_schedule(new_store(), seed, FaultPlan::At(step, fault));
                 schedules += 1;
             }
         }
@@ -35,8 +35,8 @@ fn fault_every_step(new_store: fn() -> Arc<dyn Store>) {
     }
 }
 
-fn fault_at_random(new_store: fn() -> Arc<dyn Store>) {
-    let runs = (0..RANDOM_SCHEDULES).map(|seed| run_schedule(new_store(), seed, Faults::Random));
+fn fault_at_random(new_store: fn() -> Arc<dyn FileStore>) {
+    let runs = (0..RANDOM_SCHEDULES).map(|seed| run_schedule(new_store(), seed, FaultPlan::Random));
     let (mut commits, mut takeovers, mut reads) = (0, 0, 0);
     for run in runs {
         (commits, takeovers, reads) =
@@ -70,7 +70,7 @@ fn a_bucket_survives_many_faults_at_once() {
 #[test]
 fn a_real_directory_behaves_as_the_simulated_one_must() {
     for seed in 0..REAL_SCHEDULES {
-        let data = Data::with(&[]);
-        run_schedule(Arc::clone(&data.roots.all[0].store), seed, Faults::Random);
+        let data = TestRoot::with(&[]);
+        run_schedule(Arc::clone(&data.roots.all[0].store), seed, FaultPlan::Random);
     }
 }

@@ -11,20 +11,21 @@ fn framing(delimiter: Option<u8>, max_record_bytes: u32) -> Framing {
 
 /// Each frame with its position, from splits of `size` bytes.
 fn read_in_splits(
-    data: &Data,
+    data: &TestRoot,
     path: &str,
     size: u64,
     framing: Framing,
-    room: usize,
+    buffer_bytes: usize,
 ) -> Result<Vec<(u64, Vec<u8>)>> {
     let mut sandbox = data.sandbox();
     let file = sandbox.find(path)?.remove(0);
     let mut all = Vec::new();
     for start in (0..file.size).step_by(size as usize) {
         let split = Split { file: file.clone(), start, end: start + size };
-        for frame in sandbox
-            .frames(DataRequest::ReadText { split, decoding: Decoding::default(), framing }, room)?
-        {
+        for frame in sandbox.frames(
+            DataRequest::ReadText { split, decoding: Decoding::default(), framing },
+            buffer_bytes,
+        )? {
             let (position, records) = frame.split_first_chunk::<POSITION_BYTES>().unwrap();
             all.push((u64::from_le_bytes(*position), records.to_vec()));
         }
@@ -80,16 +81,16 @@ proptest! {
 
     #[test]
     fn every_record_comes_once_whole_and_in_order_at_every_split_size(
-        text in awkward_text(), is_csv: bool, has_mark: bool, room in 9..40_usize, slack in 0..3_u32,
+        text in awkward_text(), is_csv: bool, has_mark: bool, buffer_bytes in 9..40_usize, slack in 0..3_u32,
     ) {
         let mark = if has_mark { "\u{feff}" } else { "" };
-        let data = Data::with(&[("in", format!("{mark}{text}").as_bytes())]);
+        let data = TestRoot::with(&[("in", format!("{mark}{text}").as_bytes())]);
         // A tight limit lets a split rule out states of the quotes without going back to the start.
         let (ends, longest) = record_ends(text.as_bytes(), is_csv);
         let framing = framing(is_csv.then_some(b','), longest as u32 + slack);
         for size in 1..=(mark.len() + text.len()) as u64 {
             let mut read = Vec::new();
-            for (position, records) in read_in_splits(&data, "in", size, framing, room)? {
+            for (position, records) in read_in_splits(&data, "in", size, framing, buffer_bytes)? {
                 prop_assert_eq!(position as usize, mark.len() + read.len());
                 read.extend(records);
                 prop_assert!(ends.contains(&read.len()), "splits of {size} cut a record at {}", read.len());
@@ -100,7 +101,7 @@ proptest! {
 
     #[test]
     fn a_record_over_the_limit_is_refused_at_every_split_size(text in awkward_text(), is_csv: bool) {
-        let data = Data::with(&[("in", format!("x{text}").as_bytes())]);
+        let data = TestRoot::with(&[("in", format!("x{text}").as_bytes())]);
         let (_, longest) = record_ends(format!("x{text}").as_bytes(), is_csv);
         let framing = framing(is_csv.then_some(b','), longest as u32 - 1);
         for size in 1..=text.len() as u64 {
@@ -116,24 +117,24 @@ proptest! {
         numbers in prop::array::uniform4(prop_oneof![0..50_u64, Just(u64::MAX)]),
         delimiter: Option<u8>,
         max_record_bytes in prop_oneof![0..50_u32, Just(u32::MAX)],
-        room in 0..30_usize,
+        buffer_bytes in 0..30_usize,
     ) {
-        let data = Data::with(&[(name, &bytes)]);
+        let data = TestRoot::with(&[(name, &bytes)]);
         let (mut sandbox, [start, end, origin, size]) = (data.sandbox(), numbers);
         let file = InputFile { size, ..sandbox.find(name)?.remove(0) };
         let decoding = Decoding { encoding: encoding.map(String::from), ..Decoding::default() };
         let split = Split { file: file.clone(), start, end };
         let framing = Framing { delimiter, origin, max_record_bytes };
-        let read = sandbox.frames(DataRequest::ReadText { split, decoding: decoding.clone(), framing }, room);
+        let read = sandbox.frames(DataRequest::ReadText { split, decoding: decoding.clone(), framing }, buffer_bytes);
         prop_assert_ne!(code(read), "io");
-        prop_assert_ne!(code(sandbox.ask::<u64>(DataRequest::LineAt { file, decoding, position: end }, &[])), "io");
+        prop_assert_ne!(code(sandbox.request::<u64>(DataRequest::LineAt { file, decoding, position: end }, &[])), "io");
     }
 }
 
 #[test]
 fn a_quoted_field_much_longer_than_a_split_stays_whole() {
     let text = format!("a,\"{}\"\n{}", "1,2\n".repeat(100_000), "3,4\n".repeat(100_000));
-    let data = Data::with(&[("in", text.as_bytes())]);
+    let data = TestRoot::with(&[("in", text.as_bytes())]);
     let frames =
         read_in_splits(&data, "in", 70_001, framing(Some(b','), 1 << 20), 1 << 17).unwrap();
     assert_eq!(frames[0].1.len(), 400_005);
@@ -146,11 +147,11 @@ fn a_quoted_field_much_longer_than_a_split_stays_whole() {
 #[test]
 fn a_file_that_expands_without_end_is_refused_in_little_memory() {
     let member = zstd::encode_all(&vec![b'\n'; 8 << 20][..], 1).unwrap();
-    let data = Data::with(&[("in.zst", &member.repeat(1000))]);
+    let data = TestRoot::with(&[("in.zst", &member.repeat(1000))]);
     let mut sandbox = data.sandbox();
     let file = sandbox.find("in.zst").unwrap().remove(0);
     let request = DataRequest::LineAt { file, decoding: Decoding::default(), position: u64::MAX };
-    let fault = sandbox.ask::<u64>(request, &[]).unwrap_err();
+    let fault = sandbox.request::<u64>(request, &[]).unwrap_err();
     assert_eq!(
         (fault.code.as_str(), fault.message.contains("max_expansion")),
         ("expansion_limit", true)
@@ -167,7 +168,7 @@ fn a_truncated_compressed_file_is_an_error_that_is_not_retried() {
         ("in.zst", zstd::encode_all(&b"one\ntwo\n"[..], 1).unwrap()),
     ] {
         for length in 1..whole.len() {
-            let data = Data::with(&[(name, &whole[..length])]);
+            let data = TestRoot::with(&[(name, &whole[..length])]);
             assert_eq!(
                 code(read_in_splits(&data, name, 99, framing(None, 99), 99)),
                 "bad_file",
@@ -179,10 +180,10 @@ fn a_truncated_compressed_file_is_an_error_that_is_not_retried() {
 
 #[test]
 fn reading_stops_for_a_file_that_changed_and_for_a_cancel() {
-    let data = Data::with(&[("in", b"old")]);
+    let data = TestRoot::with(&[("in", b"old")]);
     let mut sandbox = data.sandbox();
     let old = sandbox.find("in").unwrap().remove(0);
-    let open = |sandbox: &mut Sandbox, file: &InputFile| match sandbox
+    let open = |sandbox: &mut TestSandbox, file: &InputFile| match sandbox
         .access
         .handle(DataRequest::ReadBytes { file: file.clone() }, &[])?
     {

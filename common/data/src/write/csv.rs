@@ -5,34 +5,34 @@ use std::sync::Arc;
 
 use wisk_abi::data::decimal::Decimal;
 
-use super::encoder::{Compressor, Encoder, Output};
+use super::encoder::{Compressor, RecordEncoder, StagedFileWriter};
 use crate::Meter;
 use crate::error::Result;
-use crate::memory::Reservation;
+use crate::meter::Reservation;
 use crate::tokens::{self, Token, Tokens};
 
 const STEP_BYTES: usize = 64 << 10;
 /// The most that a byte of MessagePack can grow to, as JSON in a quoted cell.
-const GROWTH: u64 = 16;
+const MAX_EXPANSION_FACTOR: u64 = 16;
 
 pub(super) struct CsvEncoder {
     file: Compressor,
     meter: Arc<dyn Meter>,
     columns: Vec<String>,
     delimiter: u8,
-    /// For each byte.
+    /// Whether a cell that holds this byte must be quoted.
     needs_quotes: [bool; 256],
     for_spreadsheet: bool,
 }
 
 #[derive(Clone, Default)]
-struct Cell {
+struct CsvCell {
     text: String,
-    /// It is written as `""`, which tells it from null.
+    /// Empty text is written as `""`, to tell it from null.
     is_empty_text: bool,
 }
 
-impl Cell {
+impl CsvCell {
     fn clear(&mut self) {
         self.text.clear();
         self.is_empty_text = false;
@@ -77,50 +77,52 @@ impl CsvEncoder {
         // Excel takes a file with no byte-order mark to be in a legacy encoding.
         let mut head = if self.for_spreadsheet { "\u{feff}".into() } else { Vec::new() };
         if header && !self.columns.is_empty() {
-            let cell =
-                |name: &String| Cell { text: [self.guard(name), name].concat(), ..Cell::default() };
-            let names: Vec<Cell> = self.columns.iter().map(cell).collect();
+            let cell = |name: &String| CsvCell {
+                text: [self.formula_escape(name), name].concat(),
+                ..CsvCell::default()
+            };
+            let names: Vec<CsvCell> = self.columns.iter().map(cell).collect();
             self.push_row(&names, &mut head);
         }
         self.file.write(&head)?;
         Ok(self)
     }
 
-    /// What goes before a text, so that a spreadsheet does not run it.
-    fn guard(&self, text: &str) -> &'static str {
+    /// The prefix that keeps a spreadsheet from evaluating `text` as a formula.
+    fn formula_escape(&self, text: &str) -> &'static str {
         let is_formula = self.for_spreadsheet && text.starts_with(['=', '+', '-', '@', '\t', '\r']);
         // A `Decimal` comes as text, and a negative one must stay a number.
         let is_negative_number = || text.starts_with('-') && Decimal::parse(text).is_some();
         if is_formula && !is_negative_number() { "'" } else { "" }
     }
 
-    fn read_row(&self, tokens: &mut Tokens, cells: &mut [Cell]) -> Result<()> {
-        cells.iter_mut().for_each(Cell::clear);
+    fn read_row(&self, tokens: &mut Tokens, cells: &mut [CsvCell]) -> Result<()> {
+        cells.iter_mut().for_each(CsvCell::clear);
         let row = tokens.next()?;
-        tokens::fields(tokens, row, &self.columns, |index, tokens| {
+        tokens::for_each_field(tokens, row, &self.columns, |index, tokens| {
             let cell = &mut cells[index];
             // Of a field that comes twice, the last counts.
             cell.clear();
             match tokens.next()? {
                 Token::Text(text) => {
-                    cell.text.extend([self.guard(text), text]);
+                    cell.text.extend([self.formula_escape(text), text]);
                     cell.is_empty_text = text.is_empty();
                 }
                 Token::Bytes([]) => cell.is_empty_text = true,
                 nested @ (Token::Array(_) | Token::Map(_)) => {
                     tokens::write_json(tokens, nested, &mut cell.text, 0)?
                 }
-                scalar => tokens::push_plain(spell_infinity(scalar), &mut cell.text),
+                scalar => tokens::push_scalar_text(spell_infinity(scalar), &mut cell.text),
             }
             Ok(())
         })
     }
 
-    /// Quotes what any reader needs quoted, and what would make ours take the row for an empty one
-    /// or mistake the file's delimiter.
-    fn push_row(&self, cells: &[Cell], text: &mut Vec<u8>) {
+    /// Appends a row. Beyond the usual quoting, it quotes blank rows and all common delimiters, so
+    /// that wisk's reader neither skips the row nor guesses the wrong delimiter.
+    fn push_row(&self, cells: &[CsvCell], text: &mut Vec<u8>) {
         let is_blank = cells.iter().all(|cell| cell.text.trim().is_empty());
-        for (index, Cell { text: cell, is_empty_text }) in cells.iter().enumerate() {
+        for (index, CsvCell { text: cell, is_empty_text }) in cells.iter().enumerate() {
             if index > 0 {
                 text.push(self.delimiter);
             }
@@ -139,12 +141,12 @@ impl CsvEncoder {
     }
 }
 
-impl Encoder for CsvEncoder {
+impl RecordEncoder for CsvEncoder {
     fn write(&mut self, records: &[u8]) -> io::Result<()> {
-        let _memory = Reservation::new(&self.meter, GROWTH * records.len() as u64)
+        let _memory = Reservation::new(&self.meter, MAX_EXPANSION_FACTOR * records.len() as u64)
             .map_err(io::Error::other)?;
         let (mut tokens, mut text) = (Tokens(records), Vec::new());
-        let mut cells = vec![Cell::default(); self.columns.len()];
+        let mut cells = vec![CsvCell::default(); self.columns.len()];
         while !tokens.0.is_empty() {
             self.read_row(&mut tokens, &mut cells).map_err(io::Error::other)?;
             self.push_row(&cells, &mut text);
@@ -160,7 +162,7 @@ impl Encoder for CsvEncoder {
         self.file.memory() + self.columns.iter().map(|name| 32 + name.len() as u64).sum::<u64>()
     }
 
-    fn output(&self) -> &Output {
+    fn output(&self) -> &StagedFileWriter {
         self.file.output()
     }
 

@@ -4,64 +4,40 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use flate2::write::GzEncoder;
-use wisk_abi::data::{Compression, Format, Save};
+use wisk_abi::data::Compression;
 
-use super::csv::CsvEncoder;
 use crate::Meter;
-use crate::error::{AtPath, Result};
-use crate::store::NewFile;
+use crate::store::AtomicFileWriter;
 
-/// Between two checks of whether the sandbox must stop.
+/// The most bytes to write between two checks of whether the sandbox must stop.
 const STEP_BYTES: usize = 1 << 20;
 
-/// Its errors may carry faults.
-pub(crate) trait Encoder: Send {
+/// Encodes records in one file format. Its I/O errors may wrap a [`Fault`](wisk_abi::Fault).
+pub(crate) trait RecordEncoder: Send {
     fn write(&mut self, records: &[u8]) -> io::Result<()>;
-    /// What it holds between writes.
+    /// The memory that the encoder holds between writes.
     fn memory(&self) -> u64;
-    fn output(&self) -> &Output;
+    fn output(&self) -> &StagedFileWriter;
     fn finish(self: Box<Self>) -> io::Result<()>;
-}
-
-pub(super) fn open(
-    save: &Save,
-    output: Output,
-    meter: &Arc<dyn Meter>,
-) -> Result<Box<dyn Encoder>> {
-    let compressed = |output| Compressor::new(output, save.compression).at(&save.path);
-    Ok(match &save.format {
-        Format::Text | Format::JsonLines => Box::new(compressed(output)?),
-        Format::Csv { columns, delimiter, header, for_spreadsheet } => {
-            let encoder =
-                CsvEncoder::new(compressed(output)?, meter, columns, *delimiter, *for_spreadsheet);
-            Box::new(encoder.start(*header).at(&save.path)?)
-        }
-        #[cfg(feature = "parquet")]
-        Format::Parquet { columns } => {
-            crate::parquet::encoder(save, columns, output, meter).at(&save.path)?
-        }
-        #[cfg(not(feature = "parquet"))]
-        Format::Parquet { .. } => return Err(crate::error::needs_feature("parquet")),
-    })
 }
 
 const WRITE_BEHIND_BYTES: u64 = 2 << 20;
 
 /// A staged file whose bytes count against the job's limit.
-pub(crate) struct Output {
-    file: Box<dyn NewFile>,
+pub(crate) struct StagedFileWriter {
+    file: Box<dyn AtomicFileWriter>,
     meter: Arc<dyn Meter>,
     durable: bool,
     pub written: u64,
 }
 
-impl Output {
-    pub fn new(file: Box<dyn NewFile>, meter: &Arc<dyn Meter>, durable: bool) -> Self {
+impl StagedFileWriter {
+    pub fn new(file: Box<dyn AtomicFileWriter>, meter: &Arc<dyn Meter>, durable: bool) -> Self {
         Self { file, meter: Arc::clone(meter), durable, written: 0 }
     }
 
     pub fn memory(&self) -> u64 {
-        self.file.buffered()
+        self.file.buffered_bytes()
     }
 
     pub fn finish(&mut self) -> io::Result<()> {
@@ -69,7 +45,7 @@ impl Output {
     }
 }
 
-impl Write for Output {
+impl Write for StagedFileWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.meter.wrote(bytes.len() as u64).map_err(io::Error::other)?;
         self.file.write_all(bytes)?;
@@ -90,13 +66,13 @@ impl Write for Output {
 
 /// Passes bytes on as they are, or compressed.
 pub(super) enum Compressor {
-    None(Output),
-    Gzip(GzEncoder<Output>),
-    Zstd(zstd::Encoder<'static, Output>),
+    None(StagedFileWriter),
+    Gzip(GzEncoder<StagedFileWriter>),
+    Zstd(zstd::Encoder<'static, StagedFileWriter>),
 }
 
 impl Compressor {
-    fn new(output: Output, compression: Compression) -> io::Result<Self> {
+    pub fn new(output: StagedFileWriter, compression: Compression) -> io::Result<Self> {
         Ok(match compression {
             Compression::Gzip => Self::Gzip(GzEncoder::new(output, flate2::Compression::default())),
             Compression::Zstd => {
@@ -107,7 +83,7 @@ impl Compressor {
     }
 }
 
-impl Encoder for Compressor {
+impl RecordEncoder for Compressor {
     fn write(&mut self, records: &[u8]) -> io::Result<()> {
         records.chunks(STEP_BYTES).try_for_each(|step| {
             self.output().meter.check().map_err(io::Error::other)?;
@@ -128,7 +104,7 @@ impl Encoder for Compressor {
             }
     }
 
-    fn output(&self) -> &Output {
+    fn output(&self) -> &StagedFileWriter {
         match self {
             Self::None(output) => output,
             Self::Gzip(encoder) => encoder.get_ref(),

@@ -2,22 +2,22 @@
 
 use std::collections::HashMap;
 
-use wisk_abi::data::{Compression, Format, Save, SaveMode, hive};
+use wisk_abi::data::{Save, SaveMode, hive};
 
-use super::format_name;
-use super::partitions::Layout;
+use super::format::extension;
+use super::partitions::PartitionLayout;
 use super::staged::StagedOutput;
 use crate::error::{AtPath, Result};
-use crate::roots::Place;
-use crate::store::{Backend, Kind};
+use crate::roots::ResolvedPath;
+use crate::store::{FileType, StoreBackend};
 use crate::{Meter, path};
 
-/// Each staged file's name, and its path from the output's folder.
-pub(super) fn moves(
+/// Pairs each staged file's name with its final path, relative to the output's folder.
+pub(super) fn plan_moves(
     save: &Save,
-    target: &Place,
+    target: &ResolvedPath,
     output: &StagedOutput,
-    layout: &Layout,
+    layout: &PartitionLayout,
     commit_id: &str,
     meter: &dyn Meter,
 ) -> Result<Vec<(String, String)>> {
@@ -25,9 +25,9 @@ pub(super) fn moves(
     // Names of one width sort in the partitions' order.
     let width = (first + output.parts.len().saturating_sub(1) as u64).to_string().len().max(5);
     let unique = match target.root.store.backend() {
-        Backend::FileSystem(_) => String::new(),
-        // A stalled publisher can still delete by name there.
-        Backend::Bucket(_) => format!("-{commit_id}"),
+        StoreBackend::FileSystem(_) => String::new(),
+        // In a bucket, a stalled publisher can still delete by name, so names must never be reused.
+        StoreBackend::Bucket(_) => format!("-{commit_id}"),
     };
     let (extension, mut moves) = (extension(save), Vec::new());
     for (number, files) in (first..).zip(&output.parts) {
@@ -46,27 +46,14 @@ pub(super) fn moves(
     Ok(moves)
 }
 
-pub(super) fn extension(save: &Save) -> String {
-    let compression = match save.compression {
-        Compression::Gzip => ".gz",
-        Compression::Zstd => ".zst",
-        _ => "",
-    };
-    match &save.format {
-        Format::Text => compression.to_owned(),
-        Format::Parquet { .. } => ".parquet".to_owned(),
-        format => format!(".{}{compression}", format_name(format)),
-    }
-}
-
 /// One more than the highest `part-NNNNN` anywhere in the output.
-fn next_part_number(target: &Place, meter: &dyn Meter) -> Result<u64> {
+fn next_part_number(target: &ResolvedPath, meter: &dyn Meter) -> Result<u64> {
     let number_after = |name: &str| {
         let digits = name.strip_prefix("part-")?.split(|c: char| !c.is_ascii_digit()).next()?;
         digits.parse::<u64>().ok().filter(|number| *number < 1 << 60).map(|number| number + 1)
     };
     let store = &target.root.store;
-    if let Backend::Bucket(bucket) = store.backend() {
+    if let StoreBackend::Bucket(bucket) = store.backend() {
         let keys = bucket.list_all(&target.key).at(&target.path)?;
         return Ok(keys
             .iter()
@@ -79,7 +66,7 @@ fn next_part_number(target: &Place, meter: &dyn Meter) -> Result<u64> {
         meter.check()?;
         for (name, stat) in store.list(&folder).at(&target.path)? {
             next = next.max(number_after(&name).unwrap_or(0));
-            if stat.kind == Kind::Folder {
+            if stat.kind == FileType::Folder {
                 folders.push(path::join(&folder, &name));
             }
         }

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use wisk_abi::data::{PartTrailer, Save, StagedFile};
+use wisk_abi::data::{Format, PartTrailer, Save, StagedFile};
 
-use super::encoder::{self, Encoder, Output};
+use super::csv::CsvEncoder;
+use super::encoder::{Compressor, RecordEncoder, StagedFileWriter};
 use super::partitions::Partitioning;
-use crate::access::to_json;
-use crate::error::{AtPath, Result, misuse};
+use crate::error::{AtPath, Result, abi_misuse};
 use crate::find::{MAX_FILES, too_many_files};
-use crate::memory::Reservation;
-use crate::roots::Place;
+use crate::meter::Reservation;
+use crate::response::to_json;
+use crate::roots::ResolvedPath;
 use crate::{Meter, Sink, path};
 
-/// Beyond either, the file that was written longest ago is finished, and its folder gets another.
+/// Beyond either limit, the least recently written file is finished. Its folder gets a new file if
+/// needed.
 const MAX_OPEN_FILES: usize = 64;
 const MAX_OPEN_BYTES: u64 = 64 << 20;
 /// S3 copies at most 5 GiB in one request, and publishing is a copy there.
@@ -23,14 +25,14 @@ const MAX_FILE_BYTES: u64 = 4 << 30;
 pub(super) struct PartSink {
     save: Save,
     partitioning: Partitioning,
-    target: Place,
-    /// The key of each staged file, but for its number.
+    target: ResolvedPath,
+    /// The key of each staged file, without the file's number.
     prefix: String,
     meter: Arc<dyn Meter>,
     durable: bool,
-    /// The one that was written last is last.
+    /// Ordered from least to most recently written.
     open: Vec<OpenFile>,
-    /// Open or finished, in the order of their first records.
+    /// All files, open or finished, in the order of their first records.
     files: Vec<StagedFile>,
     buffers: Reservation,
     names: Reservation,
@@ -39,13 +41,35 @@ pub(super) struct PartSink {
 
 struct OpenFile {
     index: usize,
-    encoder: Box<dyn Encoder>,
+    encoder: Box<dyn RecordEncoder>,
+}
+
+fn open_encoder(
+    save: &Save,
+    output: StagedFileWriter,
+    meter: &Arc<dyn Meter>,
+) -> Result<Box<dyn RecordEncoder>> {
+    let compressed = |output| Compressor::new(output, save.compression).at(&save.path);
+    Ok(match &save.format {
+        Format::Text | Format::JsonLines => Box::new(compressed(output)?),
+        Format::Csv { columns, delimiter, header, for_spreadsheet } => {
+            let encoder =
+                CsvEncoder::new(compressed(output)?, meter, columns, *delimiter, *for_spreadsheet);
+            Box::new(encoder.start(*header).at(&save.path)?)
+        }
+        #[cfg(feature = "parquet")]
+        Format::Parquet { columns } => {
+            crate::parquet::open_encoder(save, columns, output, meter).at(&save.path)?
+        }
+        #[cfg(not(feature = "parquet"))]
+        Format::Parquet { .. } => return Err(crate::error::needs_feature("parquet")),
+    })
 }
 
 impl PartSink {
     pub fn new(
         save: Save,
-        target: Place,
+        target: ResolvedPath,
         prefix: String,
         meter: &Arc<dyn Meter>,
         durable: bool,
@@ -95,8 +119,11 @@ impl PartSink {
         self.meter.wrote(4096)?;
         let key = self.key(index);
         let file = self.target.root.store.create(&key, &key).at(&self.target.path)?;
-        let encoder =
-            encoder::open(&self.save, Output::new(file, &self.meter, self.durable), &self.meter)?;
+        let encoder = open_encoder(
+            &self.save,
+            StagedFileWriter::new(file, &self.meter, self.durable),
+            &self.meter,
+        )?;
         let name = path::split(&key).1.to_owned();
         self.files.push(StagedFile { name, folder: folder.to_owned(), records: 0 });
         Ok(OpenFile { index, encoder })
@@ -120,7 +147,7 @@ impl Sink for PartSink {
     fn write(&mut self, frame: &[u8]) -> Result<()> {
         self.meter.check()?;
         let (records, trailer) =
-            PartTrailer::split(frame).ok_or_else(|| misuse("a frame has no trailer"))?;
+            PartTrailer::split(frame).ok_or_else(|| abi_misuse("a frame has no trailer"))?;
         let found =
             self.open.iter().rposition(|file| self.files[file.index].folder == trailer.folder);
         let mut file = match found {
@@ -144,7 +171,7 @@ impl Drop for PartSink {
     fn drop(&mut self) {
         if !self.complete {
             let keys: Vec<String> = (0..self.files.len()).map(|index| self.key(index)).collect();
-            // What this misses goes with the attempt's staging folder.
+            // If this fails, the files are removed with the attempt's staging folder.
             let _ = self.target.root.store.delete(&keys);
         }
     }

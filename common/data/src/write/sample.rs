@@ -6,22 +6,22 @@ use wisk_abi::data::{Decoding, Format, Framing, POSITION_BYTES};
 
 use crate::Source;
 use crate::error::Result;
-use crate::memory::Reservation;
-use crate::read::{self, Input};
+use crate::meter::Reservation;
+use crate::read::{self, MeteredInput};
 
-const RECORDS: usize = 100;
-/// A sample of large records ends early.
-const BYTES: usize = 1 << 20;
+const MAX_SAMPLE_RECORDS: usize = 100;
+/// A sample ends at this size, even if it has fewer records.
+const MAX_SAMPLE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub(crate) struct Sample {
+pub(crate) struct RecordSample {
     pub records: Vec<Value>,
     bytes: usize,
 }
 
-impl Sample {
+impl RecordSample {
     pub fn is_full(&self) -> bool {
-        self.records.len() >= RECORDS || self.bytes > BYTES
+        self.records.len() >= MAX_SAMPLE_RECORDS || self.bytes > MAX_SAMPLE_BYTES
     }
 
     fn push(&mut self, bytes: usize, record: impl FnOnce() -> Value) {
@@ -31,11 +31,12 @@ impl Sample {
         }
     }
 
-    pub fn add(&mut self, input: Input, format: &Format) -> Result<()> {
-        let _memory = Reservation::new(&input.meter, 4 * BYTES as u64)?;
+    pub fn add(&mut self, input: MeteredInput, format: &Format) -> Result<()> {
+        let _memory = Reservation::new(&input.meter, 4 * MAX_SAMPLE_BYTES as u64)?;
         let text = |delimiter| {
-            let framing = Framing { delimiter, origin: 0, max_record_bytes: BYTES as u32 };
-            read::records(&input, 0..u64::MAX, &Decoding::default(), framing)
+            let framing =
+                Framing { delimiter, origin: 0, max_record_bytes: MAX_SAMPLE_BYTES as u32 };
+            read::open_text_split(&input, 0..u64::MAX, &Decoding::default(), framing)
         };
         let json = |line: &str| serde_json::from_str(line).unwrap_or_else(|_| line.into());
         match format {
@@ -63,9 +64,10 @@ impl Sample {
             }
             #[cfg(feature = "parquet")]
             Format::Parquet { .. } => {
-                let rows = crate::parquet::rows(input, 0..u64::MAX, wisk_abi::data::DataType::Any)?;
+                let rows =
+                    crate::parquet::read_rows(input, 0..u64::MAX, wisk_abi::data::DataType::Any)?;
                 self.read(rows, |sample, frame| {
-                    for row in wisk_abi::data::rows(frame).take(RECORDS) {
+                    for row in wisk_abi::data::rows(frame).take(MAX_SAMPLE_RECORDS) {
                         let mut tokens = crate::tokens::Tokens(row);
                         let (token, mut row) = (tokens.next()?, String::new());
                         // JSON cannot show every row: a map's key may be a struct.
@@ -86,7 +88,7 @@ impl Sample {
         mut source: Box<dyn Source>,
         mut add: impl FnMut(&mut Self, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let mut buffer = vec![0; POSITION_BYTES + BYTES];
+        let mut buffer = vec![0; POSITION_BYTES + MAX_SAMPLE_BYTES];
         while !self.is_full() {
             match source.read(&mut buffer) {
                 Ok(0) => break,
@@ -97,7 +99,7 @@ impl Sample {
                 {
                     return Err(fault);
                 }
-                _ => self.bytes = BYTES + 1,
+                _ => self.bytes = MAX_SAMPLE_BYTES + 1,
             }
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! Whether a save's columns fit the table that it adds to.
 
+mod difference;
 #[cfg(feature = "parquet")]
 mod parquet;
 
@@ -11,38 +12,25 @@ use wisk_abi::data::{
 };
 use wisk_abi::{Fault, FaultCode};
 
-use crate::commit::Replaced;
+use self::difference::SchemaDifference;
+use crate::commit::ReplacedPaths;
 use crate::error::{AtPath, Result};
-use crate::memory::Reservation;
-use crate::read::{self, Input};
-use crate::roots::Place;
-use crate::store::Kind;
+use crate::meter::Reservation;
+use crate::read::{self, MeteredInput};
+use crate::roots::ResolvedPath;
+use crate::store::FileType;
 use crate::{Meter, path};
 
 /// Reading every footer of a large table would take longer than most saves.
-const FILES_COMPARED: usize = 32;
+const MAX_FILES_COMPARED: usize = 32;
 const HEADER_BYTES: usize = 1 << 20;
-
-/// How one old file differs from the new ones.
-#[derive(Default)]
-struct Difference {
-    conflict: Option<String>,
-    /// Its columns that the new files lack.
-    lacking: Vec<String>,
-}
-
-impl Difference {
-    fn conflict(reason: impl Into<String>) -> Self {
-        Self { conflict: Some(reason.into()), lacking: Vec::new() }
-    }
-}
 
 /// Compares `example`, one of the new files, with those that are not `replaced`.
 pub(super) fn check(
     save: &Save,
-    target: &Place,
-    example: &Input,
-    replaced: &Replaced,
+    target: &ResolvedPath,
+    example: &MeteredInput,
+    replaced: &ReplacedPaths,
     meter: &Arc<dyn Meter>,
 ) -> Result<()> {
     let is_table = matches!(save.format, Format::Csv { .. } | Format::Parquet { .. });
@@ -57,13 +45,13 @@ pub(super) fn check(
         Err(Fault::new(FaultCode::SchemaConflict, message))
     };
     let replaced_files = replaced.files.iter().map(String::as_str).collect();
-    let mut sampler = Sampler { target, replaced, replaced_files, meter, files: Vec::new() };
-    sampler.add("", FILES_COMPARED)?;
+    let mut sampler = FileSampler { target, replaced, replaced_files, meter, files: Vec::new() };
+    sampler.add("", MAX_FILES_COMPARED)?;
 
     // A column that only some files have is optional, so the new ones may lack it too.
     let mut required: Option<Vec<String>> = None;
-    for (inner, old) in &sampler.files {
-        let difference = match compare(save, inner, old, example) {
+    for (relative, old) in &sampler.files {
+        let difference = match compare(save, relative, old, example) {
             Err(fault) if [FaultCode::BadFile, FaultCode::RecordLimit].contains(&fault.code) => {
                 return refuse(fault.message);
             }
@@ -72,8 +60,8 @@ pub(super) fn check(
         if let Some(reason) = difference.conflict {
             return refuse(format!("in `{}`, {reason}", old.path()));
         }
-        let required = required.get_or_insert_with(|| difference.lacking.clone());
-        required.retain(|column| difference.lacking.contains(column));
+        let required = required.get_or_insert_with(|| difference.missing_columns.clone());
+        required.retain(|column| difference.missing_columns.contains(column));
     }
     match required.unwrap_or_default().first() {
         Some(column) => {
@@ -83,11 +71,16 @@ pub(super) fn check(
     }
 }
 
-fn compare(save: &Save, inner: &str, old: &Input, new: &Input) -> Result<Difference> {
-    let keys: Vec<String> = hive::folder_values(inner).into_iter().map(|(key, _)| key).collect();
+fn compare(
+    save: &Save,
+    relative: &str,
+    old: &MeteredInput,
+    new: &MeteredInput,
+) -> Result<SchemaDifference> {
+    let keys: Vec<String> = hive::folder_values(relative).into_iter().map(|(key, _)| key).collect();
     let is_same = |(old, new): (&String, &String)| find_column(new, &[old]) == Ok(Some(0));
     if keys.len() != save.partition_by.len() || !keys.iter().zip(&save.partition_by).all(is_same) {
-        return Ok(Difference::conflict(format!(
+        return Ok(SchemaDifference::conflict(format!(
             "the folders' keys are {keys:?}, and this save's are {:?}",
             save.partition_by
         )));
@@ -99,40 +92,40 @@ fn compare(save: &Save, inner: &str, old: &Input, new: &Input) -> Result<Differe
         }
         #[cfg(feature = "parquet")]
         Format::Parquet { .. } => parquet::compare(old, new, &save.partition_by),
-        _ => Ok(Difference::default()),
+        _ => Ok(SchemaDifference::default()),
     }
 }
 
 /// Other tools read a folder of CSV by position, so columns can be added only at the end.
-fn compare_csv(old: Vec<String>, new: Vec<String>, has_header: bool) -> Difference {
+fn compare_csv(old: Vec<String>, new: Vec<String>, has_header: bool) -> SchemaDifference {
     if old.is_empty() || new.is_empty() {
-        return Difference::default();
+        return SchemaDifference::default();
     }
     if !has_header {
         let reason = format!("a row has {} fields, and this save's have {}", old.len(), new.len());
-        return Difference {
+        return SchemaDifference {
             conflict: (old.len() != new.len()).then_some(reason),
-            lacking: vec![],
+            missing_columns: vec![],
         };
     }
     match old.iter().zip(&new).enumerate().find(|(_, (old, new))| old != new) {
-        Some((index, (old, new))) => Difference::conflict(format!(
+        Some((index, (old, new))) => SchemaDifference::conflict(format!(
             "column {} is {:?}, and this save's is {new:?}",
             index + 1,
             old.chars().take(80).collect::<String>()
         )),
         None => {
-            let lacking = old.iter().skip(new.len()).cloned().collect();
-            Difference { conflict: None, lacking }
+            let missing_columns = old.iter().skip(new.len()).cloned().collect();
+            SchemaDifference { conflict: None, missing_columns }
         }
     }
 }
 
-fn first_row(file: &Input, delimiter: u8) -> Result<Vec<String>> {
+fn first_row(file: &MeteredInput, delimiter: u8) -> Result<Vec<String>> {
     let _memory = Reservation::new(&file.meter, 32 * HEADER_BYTES as u64)?;
     let framing =
         Framing { delimiter: Some(delimiter), origin: 0, max_record_bytes: HEADER_BYTES as u32 };
-    let mut source = read::records(file, 0..u64::MAX, &Decoding::default(), framing)?;
+    let mut source = read::open_text_split(file, 0..u64::MAX, &Decoding::default(), framing)?;
     let mut frame = vec![0; POSITION_BYTES + 2 * HEADER_BYTES];
     let length = source.read(&mut frame)?;
     let text = frame.get(POSITION_BYTES..length).unwrap_or_default();
@@ -143,45 +136,50 @@ fn first_row(file: &Input, delimiter: u8) -> Result<Vec<String>> {
 }
 
 /// Picks files evenly from all over a table, without listing all of it.
-struct Sampler<'a> {
-    target: &'a Place,
-    replaced: &'a Replaced,
+struct FileSampler<'a> {
+    target: &'a ResolvedPath,
+    replaced: &'a ReplacedPaths,
     replaced_files: HashSet<&'a str>,
     meter: &'a Arc<dyn Meter>,
     /// Each with its path from the table's folder.
-    files: Vec<(String, Input)>,
+    files: Vec<(String, MeteredInput)>,
 }
 
-impl Sampler<'_> {
+impl FileSampler<'_> {
     fn add(&mut self, folder: &str, count: usize) -> Result<()> {
         self.meter.check()?;
-        let place = self.target.join(folder);
-        path::normalize(&place.key)?;
-        let mut children = place.root.store.list(&place.key).at(&place.path)?;
+        let resolved = self.target.join(folder);
+        path::normalize(&resolved.key)?;
+        let mut children = resolved.root.store.list(&resolved.key).at(&resolved.path)?;
         children.retain(|(name, stat)| {
-            let inner = path::join(folder, name);
-            let is_replaced =
-                self.replaced.folders.contains(&inner) || self.replaced_files.contains(&*inner);
-            !path::is_skipped(name) && !is_replaced && (stat.kind == Kind::Folder || stat.size > 0)
+            let relative = path::join(folder, name);
+            let is_replaced = self.replaced.folders.contains(&relative)
+                || self.replaced_files.contains(&*relative);
+            !path::is_ignored_name(name)
+                && !is_replaced
+                && (stat.kind == FileType::Folder || stat.size > 0)
         });
         children.sort_unstable_by(|left, right| left.0.cmp(&right.0));
         let (picks, before) = (count.min(children.len()), self.files.len());
-        let spread = (0..picks).map(|pick| pick * (children.len() - 1) / (picks - 1).max(1));
-        // Where those are folders with no file that stays, any file will do.
+        let evenly_spaced = (0..picks).map(|pick| pick * (children.len() - 1) / (picks - 1).max(1));
+        // If the picked folders hold no file that stays, fall back to any other child.
         let others = (0..children.len()).filter(|_| picks < children.len());
-        for (number, index) in spread.chain(others).enumerate() {
+        for (number, index) in evenly_spaced.chain(others).enumerate() {
             if number >= picks && self.files.len() > before {
                 break;
             }
             let (name, stat) = &children[index];
-            let inner = path::join(folder, name);
-            if stat.kind == Kind::Folder {
-                self.add(&inner, count / picks)?;
+            let relative = path::join(folder, name);
+            if stat.kind == FileType::Folder {
+                self.add(&relative, count / picks)?;
             } else {
-                let place = self.target.join(&inner);
-                let (path, version) = (place.path.clone(), stat.version.clone());
+                let resolved = self.target.join(&relative);
+                let (path, version) = (resolved.path.clone(), stat.version.clone());
                 let file = InputFile { path, size: stat.size, version };
-                self.files.push((inner, Input { place, file, meter: Arc::clone(self.meter) }));
+                self.files.push((
+                    relative,
+                    MeteredInput { resolved, file, meter: Arc::clone(self.meter) },
+                ));
             }
         }
         Ok(())

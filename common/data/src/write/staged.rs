@@ -6,21 +6,22 @@ use serde_json::Value;
 use wisk_abi::data::{InputFile, Save, StagedFile};
 use wisk_abi::{Fault, FaultCode};
 
-use super::partitions::{Partition, Partitioning};
-use super::sample::Sample;
+use super::format::extension;
+use super::partitions::{PartitionValues, Partitioning};
+use super::sample::RecordSample;
 use crate::commit::staging_folder;
-use crate::error::{AtPath, Result, misuse};
+use crate::error::{AtPath, Result, abi_misuse};
 use crate::find::{MAX_FILES, too_many_files};
-use crate::read::Input;
-use crate::roots::{Place, STAGING};
-use crate::store::{Backend, Stat, Store, if_present};
+use crate::read::MeteredInput;
+use crate::roots::ResolvedPath;
+use crate::store::{FileStat, FileStore, STAGING_FOLDER, StoreBackend, if_present};
 use crate::{Caller, path};
 
 pub(super) struct StagedOutput {
     /// For each of the RDD's partitions, each file's staged name and the values of its folders.
-    pub parts: Vec<Vec<(String, Partition)>>,
+    pub parts: Vec<Vec<(String, PartitionValues)>>,
     /// One of the files, to show the columns.
-    pub example: Option<Input>,
+    pub example: Option<MeteredInput>,
     pub records: u64,
     pub bytes: u64,
     pub sample: Vec<Value>,
@@ -30,7 +31,7 @@ impl StagedOutput {
     pub fn new(
         caller: &Caller,
         save: &Save,
-        target: &Place,
+        target: &ResolvedPath,
         parts: Vec<Vec<StagedFile>>,
     ) -> Result<Self> {
         if parts.iter().map(Vec::len).sum::<usize>() > MAX_FILES {
@@ -38,10 +39,10 @@ impl StagedOutput {
         }
         let (staging, partitioning) = (staging_folder(&caller.staging)?, Partitioning::new(save)?);
         let names = parts.iter().flatten().map(|file| file.name.as_str());
-        let mut staged = gather(caller, &*target.root.store, names)?;
+        let mut staged = adopt_staged_files(caller, &*target.root.store, names)?;
         let mut output =
             Self { parts: Vec::new(), example: None, records: 0, bytes: 0, sample: Vec::new() };
-        let mut sample = Sample::default();
+        let mut sample = RecordSample::default();
         for files in parts {
             caller.meter.check()?;
             let mut part = Vec::new();
@@ -51,10 +52,10 @@ impl StagedOutput {
                 output.records = output.records.saturating_add(records);
                 output.bytes += stat.size;
                 // The path gives a reader the folders' values and the compression.
-                let input = || Input {
-                    place: Place { key: path::join(&staging, &name), ..target.clone() },
+                let input = || MeteredInput {
+                    resolved: ResolvedPath { key: path::join(&staging, &name), ..target.clone() },
                     file: InputFile {
-                        path: format!("{folder}part{}", super::names::extension(save)),
+                        path: format!("{folder}part{}", extension(save)),
                         size: stat.size,
                         version: stat.version.clone(),
                     },
@@ -72,24 +73,24 @@ impl StagedOutput {
         Ok(output)
     }
 
-    pub fn partitions(&self) -> impl Iterator<Item = &Partition> {
+    pub fn partitions(&self) -> impl Iterator<Item = &PartitionValues> {
         self.parts.iter().flatten().map(|(_, partition)| partition)
     }
 }
 
 /// Lists the attempt's staging folder, after moving there those of `names` that earlier attempts
-/// staged. Their commits must be settled already, so that none of them can still use a file.
-pub(super) fn gather<'a>(
+/// staged. Those attempts' commits must be resolved already, so that none can still use a file.
+pub(super) fn adopt_staged_files<'a>(
     caller: &Caller,
-    store: &dyn Store,
+    store: &dyn FileStore,
     names: impl Iterator<Item = &'a str>,
-) -> Result<HashMap<String, Stat>> {
+) -> Result<HashMap<String, FileStat>> {
     let own = staging_folder(&caller.staging)?;
-    let list = |folder: &str| store.list(folder).map(HashMap::from_iter).at(STAGING);
+    let list = |folder: &str| store.list(folder).map(HashMap::from_iter).at(STAGING_FOLDER);
     let (staged, mut missing): (HashMap<_, _>, _) = (list(&own)?, HashSet::new());
     for name in names {
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
-            return Err(misuse(format!("no task stages a file named {name:?}")));
+            return Err(abi_misuse(format!("no task stages a file named {name:?}")));
         }
         missing.extend(Some(name).filter(|name| !staged.contains_key(*name)));
     }
@@ -103,20 +104,20 @@ pub(super) fn gather<'a>(
         moves.extend(found.map(|name| (path::join(&folder, &name), path::join(&own, &name))));
     }
     match store.backend() {
-        Backend::Bucket(bucket) => drop(bucket.copy(&moves).at(STAGING)?),
-        Backend::FileSystem(files) => {
-            // A rename makes no folder.
-            store.put(&path::join(&own, "resumed"), b"").at(STAGING)?;
+        StoreBackend::Bucket(bucket) => drop(bucket.copy(&moves).at(STAGING_FOLDER)?),
+        StoreBackend::FileSystem(files) => {
+            // This creates the staging folder, which a rename would not do.
+            store.put(&path::join(&own, "resumed"), b"").at(STAGING_FOLDER)?;
             for (from, to) in &moves {
                 caller.meter.check()?;
-                if_present(files.rename(from, to)).at(STAGING)?;
+                if_present(files.rename(from, to)).at(STAGING_FOLDER)?;
             }
         }
     }
     list(&own)
 }
 
-fn missing(target: &Place) -> Fault {
+fn missing(target: &ResolvedPath) -> Fault {
     let message = format!(
         "a part of `{}` is missing from the staging area; every worker must see the same data root",
         target.path

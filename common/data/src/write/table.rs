@@ -9,17 +9,19 @@ use wisk_abi::data::table::{SaveStart, SqlColumn, StagedRows, TableSave};
 use wisk_abi::data::{InputFile, Saved};
 use wisk_abi::{Fault, FaultCode};
 
-use super::encoder::Output;
-use super::{Saves, ledger, staged};
-use crate::access::to_json;
+use super::committer::{OutputCommitter, driver_ledger};
+use super::encoder::StagedFileWriter;
+use super::staged;
 use crate::commit::staging_folder;
-use crate::error::{AtPath, Result, misuse};
-use crate::memory::Reservation;
-use crate::read::Input;
-use crate::roots::{Place, STAGING};
+use crate::error::{AtPath, Result, abi_misuse};
+use crate::meter::Reservation;
+use crate::read::MeteredInput;
+use crate::response::to_json;
+use crate::roots::ResolvedPath;
+use crate::store::STAGING_FOLDER;
 use crate::{Caller, Database, Manifest, Meter, Roots, Sink, path};
 
-/// [`Manifest::plan`] of a save to a table.
+/// The [`Manifest::plan`] of a save to a table. The fields' names are a released format.
 #[derive(Serialize)]
 struct TransactionReference {
     connection: String,
@@ -42,14 +44,14 @@ fn writable_database<'a>(roots: &'a Roots, save: &TableSave) -> Result<&'a dyn D
     Ok(&*connection.database)
 }
 
-impl Saves {
-    pub fn begin_table(
+impl OutputCommitter {
+    pub fn begin_table_save(
         &mut self,
         roots: &Roots,
         caller: &Caller,
         save: &TableSave,
     ) -> Result<SaveStart> {
-        self.catch_up(roots, caller)?;
+        self.sync_with_ledger(roots, caller)?;
         let database = writable_database(roots, save)?;
         match self.committed_to_tables.get(&(manifest_path(save), save.number.into())) {
             Some(saved) => Ok(SaveStart::Committed(*saved)),
@@ -61,17 +63,17 @@ impl Saves {
         let key = self.next_staged_key(caller)?;
         // A file takes up a block however little it holds.
         caller.meter.wrote(4096)?;
-        let file = roots.place("")?.root.store.create(&key, &key).at(STAGING)?;
+        let file = roots.resolve_path("")?.root.store.create(&key, &key).at(STAGING_FOLDER)?;
         Ok(Box::new(RowSink {
-            // If a power cut shortens it, the commit refuses it.
-            output: Output::new(file, &caller.meter, false),
+            // Not durable: if a power cut shortens the file, the commit notices and refuses it.
+            output: StagedFileWriter::new(file, &caller.meter, false),
             name: path::split(&key).1.to_owned(),
             buffers: Reservation::new(&caller.meter, 0)?,
             records: 0,
         }))
     }
 
-    pub fn commit_table(
+    pub fn commit_table_save(
         &mut self,
         roots: &Roots,
         caller: &Caller,
@@ -79,10 +81,10 @@ impl Saves {
         columns: &[SqlColumn],
         body: &[u8],
     ) -> Result<Saved> {
-        let (ledger, database) = (ledger(caller)?, writable_database(roots, save)?);
+        let (ledger, database) = (driver_ledger(caller)?, writable_database(roots, save)?);
         let _memory = Reservation::new(&caller.meter, 32 * body.len() as u64)?;
-        let parts: Vec<StagedRows> = serde_json::from_slice(body).map_err(misuse)?;
-        let ordinal = self.catch_up(roots, caller)?;
+        let parts: Vec<StagedRows> = serde_json::from_slice(body).map_err(abi_misuse)?;
+        let ordinal = self.sync_with_ledger(roots, caller)?;
         // The attempt that began a resumed save may also have committed it.
         if let Some(saved) =
             self.committed_to_tables.get(&(manifest_path(save), save.number.into()))
@@ -90,7 +92,7 @@ impl Saves {
             return Ok(*saved);
         }
         let inputs = staged_inputs(roots, caller, &parts)?;
-        let keys: Vec<String> = inputs.iter().map(|input| input.place.key.clone()).collect();
+        let keys: Vec<String> = inputs.iter().map(|input| input.resolved.key.clone()).collect();
         let saved = Saved {
             records: parts.iter().map(|part| part.records).fold(0, u64::saturating_add),
             bytes: inputs.iter().map(|input| input.file.size).sum(),
@@ -113,8 +115,8 @@ impl Saves {
                 number: save.number,
             })?,
         };
-        // Before the first lock. So whoever settles an attempt that is over finds each transaction
-        // that could still commit, or hold up others.
+        // The save is recorded before the transaction takes a lock. So recovery finds each
+        // transaction that could still commit or block others.
         ledger.record(&manifest)?;
         let mut rows = StagedReader { rest: inputs.into_iter(), current: Box::new(io::empty()) };
         let loaded = transaction.load(save, columns, &mut rows).and_then(|()| caller.meter.check());
@@ -130,10 +132,10 @@ impl Saves {
         };
         ledger.resolve(&manifest, outcome.is_ok())?;
         if outcome.is_ok() {
-            self.committed = Some(ordinal + 1);
+            self.committed_count = Some(ordinal + 1);
         }
-        // What this misses goes with the attempt's staging folder.
-        let _ = roots.place("").map(|place| place.root.store.delete(&keys));
+        // If this fails, the files are removed with the attempt's staging folder.
+        let _ = roots.resolve_path("").map(|resolved| resolved.root.store.delete(&keys));
         outcome
     }
 }
@@ -148,19 +150,27 @@ fn has_committed(database: &dyn Database, id: &str, meter: &Arc<dyn Meter>) -> R
     }
 }
 
-fn staged_inputs(roots: &Roots, caller: &Caller, parts: &[StagedRows]) -> Result<Vec<Input>> {
-    let (root, staging) = (roots.place("")?, staging_folder(&caller.staging)?);
+fn staged_inputs(
+    roots: &Roots,
+    caller: &Caller,
+    parts: &[StagedRows],
+) -> Result<Vec<MeteredInput>> {
+    let (root, staging) = (roots.resolve_path("")?, staging_folder(&caller.staging)?);
     let names = parts.iter().map(|part| part.name.as_str());
-    let mut staged = staged::gather(caller, &*root.root.store, names)?;
+    let mut staged = staged::adopt_staged_files(caller, &*root.root.store, names)?;
     let input = |StagedRows { name, bytes, .. }: &StagedRows| {
         let stat = staged.remove(name).filter(|stat| stat.size == *bytes).ok_or_else(|| {
             let message = "some rows of a save are missing from the staging area; \
                 every worker must see the same data root";
             Fault::new(FaultCode::NotFound, message)
         })?;
-        Ok(Input {
-            place: Place { key: path::join(&staging, name), ..root.clone() },
-            file: InputFile { path: STAGING.to_owned(), size: stat.size, version: stat.version },
+        Ok(MeteredInput {
+            resolved: ResolvedPath { key: path::join(&staging, name), ..root.clone() },
+            file: InputFile {
+                path: STAGING_FOLDER.to_owned(),
+                size: stat.size,
+                version: stat.version,
+            },
             meter: Arc::clone(&caller.meter),
         })
     };
@@ -168,7 +178,7 @@ fn staged_inputs(roots: &Roots, caller: &Caller, parts: &[StagedRows]) -> Result
 }
 
 struct RowSink {
-    output: Output,
+    output: StagedFileWriter,
     name: String,
     buffers: Reservation,
     records: u64,
@@ -177,21 +187,21 @@ struct RowSink {
 impl Sink for RowSink {
     fn write(&mut self, frame: &[u8]) -> Result<()> {
         let (rows, count) =
-            frame.split_last_chunk().ok_or_else(|| misuse("a frame has no count of rows"))?;
-        self.output.write_all(rows).at(STAGING)?;
+            frame.split_last_chunk().ok_or_else(|| abi_misuse("a frame has no count of rows"))?;
+        self.output.write_all(rows).at(STAGING_FOLDER)?;
         self.records = self.records.saturating_add(u32::from_le_bytes(*count).into());
         self.buffers.resize(self.output.memory())
     }
 
     fn finish(mut self: Box<Self>) -> Result<Value> {
-        self.output.finish().at(STAGING)?;
+        self.output.finish().at(STAGING_FOLDER)?;
         to_json(StagedRows { name: self.name, records: self.records, bytes: self.output.written })
     }
 }
 
 /// The staged files, one after another.
 struct StagedReader {
-    rest: std::vec::IntoIter<Input>,
+    rest: std::vec::IntoIter<MeteredInput>,
     current: Box<dyn Read + Send>,
 }
 
@@ -203,7 +213,7 @@ impl Read for StagedReader {
                 return Ok(length);
             }
             let Some(input) = self.rest.next() else { return Ok(0) };
-            self.current = input.raw(0..u64::MAX).map_err(io::Error::other)?;
+            self.current = input.open_range(0..u64::MAX).map_err(io::Error::other)?;
         }
     }
 }

@@ -9,14 +9,14 @@ use object_store::azure::{AzureConfigKey as Setting, MicrosoftAzure, MicrosoftAz
 use object_store::path::Path;
 use object_store::{Error, ObjectStoreExt, Result};
 
-use super::client::{Client, PATIENT_TIMEOUT, Service, generic, http_options};
+use super::client::{BucketClient, CloudProvider, LONG_TIMEOUT, generic_error, http_options};
 
-const COPY_POLL: Duration = Duration::from_millis(500);
+const COPY_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 struct Azure(Arc<MicrosoftAzure>);
 
 /// Settings come from the `AZURE_*` variables.
-pub(super) fn connect(container: &str) -> Result<Client, String> {
+pub(super) fn connect(container: &str) -> Result<BucketClient, String> {
     let builder = MicrosoftAzureBuilder::from_env().with_container_name(container);
     let setting = |setting: &Setting| builder.get_config_value(setting);
     let is_set = |name: &Setting| setting(name).is_some();
@@ -24,7 +24,7 @@ pub(super) fn connect(container: &str) -> Result<Client, String> {
     if !is_set(&Setting::AccountName) {
         return Err("the storage account is not known: set AZURE_STORAGE_ACCOUNT_NAME".to_owned());
     }
-    // Left alone, the client would ask the machine's metadata service for credentials.
+    // Without this check, the client would ask the machine's metadata service for credentials.
     let has_source = [Setting::AccessKey, Setting::SasKey, Setting::Token].iter().any(is_set)
         || [Setting::UseAzureCli, Setting::SkipSignature].iter().any(is_true)
         || setting(&Setting::CredentialType).is_some_and(|kind| kind != "auto")
@@ -37,7 +37,7 @@ pub(super) fn connect(container: &str) -> Result<Client, String> {
                 .to_owned(),
         );
     }
-    Client::new(
+    BucketClient::new(
         &http_options("AZURE_", setting(&Setting::Endpoint).as_deref()),
         |options, retry, first: Option<&MicrosoftAzure>| {
             let builder = builder.clone().with_client_options(options).with_retry(retry);
@@ -59,7 +59,7 @@ impl Azure {
     }
 }
 
-impl Service for Azure {
+impl CloudProvider for Azure {
     fn name(&self) -> &'static str {
         "Azure"
     }
@@ -68,12 +68,14 @@ impl Service for Azure {
     /// library does not show a copy's status, but until the end the target is empty.
     fn await_copy<'a>(&'a self, from: &'a Path, to: &'a Path) -> BoxFuture<'a, Result<()>> {
         async move {
-            let deadline = tokio::time::Instant::now() + PATIENT_TIMEOUT;
+            let deadline = tokio::time::Instant::now() + LONG_TIMEOUT;
             while self.size(to).await? == Some(0) && self.size(from).await? > Some(0) {
                 if tokio::time::Instant::now() > deadline {
-                    return Err(generic(format!("Azure has not finished the copy to `{to}`")));
+                    return Err(generic_error(format!(
+                        "Azure has not finished the copy to `{to}`"
+                    )));
                 }
-                tokio::time::sleep(COPY_POLL).await;
+                tokio::time::sleep(COPY_POLL_INTERVAL).await;
             }
             Ok(())
         }

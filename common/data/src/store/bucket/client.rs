@@ -1,4 +1,5 @@
-//! What the clients of all object storage services share, and the requests that `object_store` lacks.
+//! What the clients of all object storage services share, and the requests that `object_store`
+//! lacks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,26 +16,28 @@ use object_store::{
     RetryConfig,
 };
 
+use super::error::is_copy_pending;
+
 const RETRY_TIME: Duration = Duration::from_secs(60);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
 /// S3 answers a copy only when it is done, and a file may have 4 GiB.
-pub(super) const PATIENT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
-/// It counts from a request's first try. The library does not sign a retry anew, and advises less
+pub(super) const LONG_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+/// Counts from a request's first try. The library does not sign a retry again, and advises less
 /// than five minutes.
-const PATIENT_RETRY_TIME: Duration = Duration::from_secs(4 * 60);
+const LONG_RETRY_TIME: Duration = Duration::from_secs(4 * 60);
 
-pub(super) trait Objects: ObjectStore + PaginatedListStore {}
+pub(super) trait ListableObjectStore: ObjectStore + PaginatedListStore {}
 
-impl<T: ObjectStore + PaginatedListStore> Objects for T {}
+impl<T: ObjectStore + PaginatedListStore> ListableObjectStore for T {}
 
-/// What differs between services.
-pub(super) trait Service: Send + Sync {
+/// The operations that differ between S3, Google Cloud Storage and Azure.
+pub(super) trait CloudProvider: Send + Sync {
     /// For error messages.
     fn name(&self) -> &'static str;
 
-    /// A request to delete the object whose key is `folder` and a `/`, which no [`Path`] can name.
-    /// `None` leaves it there.
-    fn marker_deletion<'a>(
+    /// Builds a request to delete the folder marker `FOLDER/`, which no [`Path`] can name. With
+    /// `None`, the marker stays.
+    fn delete_marker_request<'a>(
         &'a self,
         _folder: &'a Path,
     ) -> BoxFuture<'a, Result<Option<HttpRequest>>> {
@@ -47,28 +50,29 @@ pub(super) trait Service: Send + Sync {
     }
 }
 
-pub(super) struct Client {
+pub(super) struct BucketClient {
     /// Gives up on a request after the library's 30 s, and tries it again.
-    pub quick: Arc<dyn Objects>,
+    pub normal: Arc<dyn ListableObjectStore>,
     /// For requests whose time grows with a file's size.
-    pub patient: Arc<dyn Objects>,
-    pub service: Box<dyn Service>,
+    pub long_timeout: Arc<dyn ListableObjectStore>,
+    pub provider: Box<dyn CloudProvider>,
     http: HttpClient,
 }
 
-pub(super) fn generic(source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+pub(super) fn generic_error(source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
     Error::Generic { store: "bucket", source: source.into() }
 }
 
-/// Without credentials yet.
+/// Builds a DELETE request, to which the caller adds credentials.
 pub(super) fn delete_request(url: &str) -> Result<HttpRequest> {
     let mut request = HttpRequest::new(HttpRequestBody::empty());
-    *request.method_mut() = b"DELETE".as_slice().try_into().map_err(generic)?;
-    *request.uri_mut() = url.parse().map_err(generic)?;
+    *request.method_mut() = b"DELETE".as_slice().try_into().map_err(generic_error)?;
+    *request.uri_mut() = url.parse().map_err(generic_error)?;
     Ok(request)
 }
 
-/// What a builder takes from the variables with this prefix for its HTTP client, and does not give out.
+/// Reads the HTTP options from the environment variables with this prefix. The library's builders
+/// read them too, but do not expose them.
 pub(super) fn http_options(prefix: &str, endpoint: Option<&str>) -> ClientOptions {
     let settings = std::env::vars_os().filter_map(|(name, value)| {
         let key = name.to_str()?.strip_prefix(prefix)?.to_ascii_lowercase().parse().ok()?;
@@ -84,39 +88,40 @@ pub(super) fn http_options(prefix: &str, endpoint: Option<&str>) -> ClientOption
 }
 
 fn retry_for(time: Duration) -> RetryConfig {
-    let backoff = BackoffConfig { max_backoff: LONGEST_BACKOFF, ..BackoffConfig::default() };
+    let backoff = BackoffConfig { max_backoff: MAX_BACKOFF, ..BackoffConfig::default() };
     // The first retries come 0.1 s apart, so any count would end them long before the time does.
     RetryConfig { backoff, max_retries: usize::MAX, retry_timeout: time }
 }
 
-impl Client {
-    /// `build` makes the quick client, and then the patient one with the quick one's credentials.
-    pub fn new<T: Objects>(
+impl BucketClient {
+    /// `build` is called twice: for the normal client, and then for the one with the long timeout,
+    /// which shares the first one's credentials.
+    pub fn new<T: ListableObjectStore>(
         options: &ClientOptions,
         build: impl Fn(ClientOptions, RetryConfig, Option<&T>) -> Result<T>,
-        service: impl FnOnce(Arc<T>) -> Box<dyn Service>,
+        provider: impl FnOnce(Arc<T>) -> Box<dyn CloudProvider>,
     ) -> Result<Self, String> {
         // It fails only if a provider is installed already.
         #[allow(deprecated, reason = "the other provider, aws-lc, takes minutes to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let connect = || {
-            let quick = Arc::new(build(options.clone(), retry_for(RETRY_TIME), None)?);
-            let slow_options = options.clone().with_timeout(PATIENT_TIMEOUT);
-            let patient =
-                Arc::new(build(slow_options, retry_for(PATIENT_RETRY_TIME), Some(&quick))?);
+            let normal = Arc::new(build(options.clone(), retry_for(RETRY_TIME), None)?);
+            let slow_options = options.clone().with_timeout(LONG_TIMEOUT);
+            let long_timeout =
+                Arc::new(build(slow_options, retry_for(LONG_RETRY_TIME), Some(&normal))?);
             let http = ReqwestConnector::default().connect(options)?;
-            Ok(Self { service: service(quick.clone()), quick, patient, http })
+            Ok(Self { provider: provider(normal.clone()), normal, long_timeout, http })
         };
         connect().map_err(|error: Error| error.to_string())
     }
 
     async fn first_object(&self, prefix: &str) -> Result<ListResult> {
         let options = PaginatedListOptions { max_keys: Some(1), ..Default::default() };
-        let mut page = self.quick.list_paginated(Some(prefix), options.clone()).await?;
+        let mut page = self.normal.list_paginated(Some(prefix), options.clone()).await?;
         // S3 may answer an empty page that is not the last.
         while page.result.objects.is_empty() && page.page_token.is_some() {
             let next = PaginatedListOptions { page_token: page.page_token, ..options.clone() };
-            page = self.quick.list_paginated(Some(prefix), next).await?;
+            page = self.normal.list_paginated(Some(prefix), next).await?;
         }
         Ok(page.result)
     }
@@ -129,8 +134,9 @@ impl Client {
     }
 
     pub async fn list_folder(&self, folder: &Path) -> Result<ListResult> {
-        let listing = self.quick.list_with_delimiter(Some(folder)).await;
-        // The error has only the start of a key with `//`. Listing that start fails with all of it.
+        let listing = self.normal.list_with_delimiter(Some(folder)).await;
+        // For a key with `//`, this error holds only the key's start. Listing that start fails with
+        // an error that holds the whole key.
         if let Err(Error::InvalidPath {
             source: PathError::EmptySegment { path } | PathError::BadSegment { path, .. },
         }) = &listing
@@ -140,30 +146,32 @@ impl Client {
         listing
     }
 
-    /// Says whether the object was there to be copied.
+    /// Returns whether the source existed.
     pub async fn copy(&self, from: &Path, to: &Path) -> Result<bool> {
-        match self.patient.copy(from, to).await {
+        match self.long_timeout.copy(from, to).await {
             Err(Error::NotFound { .. }) => return Ok(false),
             // On Azure: an earlier try, or an earlier publisher, has begun the same copy.
-            Err(error) if error.to_string().contains("PendingCopyOperation") => {}
+            Err(error) if is_copy_pending(&error) => {}
             result => result?,
         }
-        self.service.await_copy(from, to).await.map(|()| true)
+        self.provider.await_copy(from, to).await.map(|()| true)
     }
 
     pub async fn delete_marker(&self, folder: Path) -> Result<()> {
-        let Some(request) = self.service.marker_deletion(&folder).await? else { return Ok(()) };
+        let Some(request) = self.provider.delete_marker_request(&folder).await? else {
+            return Ok(());
+        };
         let deadline = tokio::time::Instant::now() + RETRY_TIME;
         loop {
             let status = self.http.execute(request.clone()).await.map(|answer| answer.status());
-            let may_pass = status.as_ref().map_or(true, |status| status.is_server_error());
-            if may_pass && tokio::time::Instant::now() < deadline {
+            let is_retryable = status.as_ref().map_or(true, |status| status.is_server_error());
+            if is_retryable && tokio::time::Instant::now() < deadline {
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 continue;
             }
-            return match status.map_err(generic)? {
+            return match status.map_err(generic_error)? {
                 status if status.is_success() || status == 404 => Ok(()),
-                status => Err(generic(format!("deleting `{folder}/` was answered {status}"))),
+                status => Err(generic_error(format!("deleting `{folder}/` was answered {status}"))),
             };
         }
     }

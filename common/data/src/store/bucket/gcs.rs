@@ -13,9 +13,9 @@ use object_store::gcp::{
 use object_store::path::Path;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::client::{Client, Service, delete_request, generic, http_options};
+use super::client::{BucketClient, CloudProvider, delete_request, generic_error, http_options};
 
-/// Under the home folder: what `gcloud auth application-default login` writes.
+/// The file that `gcloud auth application-default login` writes, relative to the home folder.
 const LOGIN_FILE: &str = ".config/gcloud/application_default_credentials.json";
 
 struct Gcs {
@@ -25,7 +25,7 @@ struct Gcs {
 }
 
 /// Settings come from the `GOOGLE_*` variables.
-pub(super) fn connect(bucket: &str) -> Result<Client, String> {
+pub(super) fn connect(bucket: &str) -> Result<BucketClient, String> {
     let builder = GoogleCloudStorageBuilder::from_env().with_bucket_name(bucket);
     let setting = |setting: &Setting| builder.get_config_value(setting);
     let is_anonymous = setting(&Setting::SkipSignature).is_some_and(|value| value == "true");
@@ -35,7 +35,7 @@ pub(super) fn connect(bucket: &str) -> Result<Client, String> {
         Setting::ServiceAccountKey,
         Setting::BearerToken,
     ];
-    // Left alone, the client would ask the machine's metadata service for credentials.
+    // Without this check, the client would ask the machine's metadata service for credentials.
     let has_source = sources.iter().any(|source| setting(source).is_some())
         || env::var_os("GCE_METADATA_HOST").is_some()
         || env::var_os("HOME")
@@ -48,7 +48,7 @@ pub(super) fn connect(bucket: &str) -> Result<Client, String> {
     let endpoint =
         setting(&Setting::BaseUrl).unwrap_or_else(|| "https://storage.googleapis.com".to_owned());
     let endpoint = endpoint.trim_end_matches('/');
-    Client::new(
+    BucketClient::new(
         &http_options("GOOGLE_", Some(endpoint)),
         |options, retry, first: Option<&GoogleCloudStorage>| {
             let builder = builder.clone().with_base_url(endpoint);
@@ -64,12 +64,12 @@ pub(super) fn connect(bucket: &str) -> Result<Client, String> {
     )
 }
 
-impl Service for Gcs {
+impl CloudProvider for Gcs {
     fn name(&self) -> &'static str {
         "Google Cloud Storage"
     }
 
-    fn marker_deletion<'a>(
+    fn delete_marker_request<'a>(
         &'a self,
         folder: &'a Path,
     ) -> BoxFuture<'a, Result<Option<HttpRequest>>> {
@@ -80,7 +80,8 @@ impl Service for Gcs {
             let key = utf8_percent_encode(folder.as_ref(), NON_ALPHANUMERIC);
             let mut request = delete_request(&format!("{}/{key}%2F", self.bucket_url))?;
             let token = self.objects.credentials().get_credential().await?;
-            let authorization = format!("Bearer {}", token.bearer).try_into().map_err(generic)?;
+            let authorization =
+                format!("Bearer {}", token.bearer).try_into().map_err(generic_error)?;
             request.headers_mut().insert("authorization", authorization);
             Ok(Some(request))
         }

@@ -11,7 +11,7 @@ use object_store::client::HttpRequest;
 use object_store::path::Path;
 use object_store::signer::Signer;
 
-use super::client::{Client, Service, delete_request, generic, http_options};
+use super::client::{BucketClient, CloudProvider, delete_request, generic_error, http_options};
 
 struct S3 {
     objects: Arc<AmazonS3>,
@@ -20,12 +20,12 @@ struct S3 {
 }
 
 /// Settings come from the usual `AWS_*` variables.
-pub(super) fn connect(bucket: &str) -> Result<Client, String> {
+pub(super) fn connect(bucket: &str) -> Result<BucketClient, String> {
     let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
     let setting = |setting: &Setting| builder.get_config_value(setting);
     let is_set = |name: &Setting| setting(name).is_some();
     let is_anonymous = setting(&Setting::SkipSignature).is_some_and(|value| value == "true");
-    // Left alone, the client would ask the machine's metadata service for credentials.
+    // Without this check, the client would ask the machine's metadata service for credentials.
     let has_source = [Setting::AccessKeyId, Setting::MetadataEndpoint].iter().any(is_set)
         || is_set(&Setting::ContainerCredentialsRelativeUri)
         || [Setting::WebIdentityTokenFile, Setting::RoleArn].iter().all(is_set)
@@ -39,7 +39,7 @@ pub(super) fn connect(bucket: &str) -> Result<Client, String> {
     }
     let endpoint = [Setting::S3Endpoint, Setting::Endpoint].iter().find_map(setting);
     let region = setting(&Setting::Region).unwrap_or_else(|| "us-east-1".to_owned());
-    Client::new(
+    BucketClient::new(
         &http_options("AWS_", endpoint.as_deref()),
         |options, retry, first: Option<&AmazonS3>| {
             let builder = builder.clone().with_client_options(options).with_retry(retry);
@@ -52,21 +52,21 @@ pub(super) fn connect(bucket: &str) -> Result<Client, String> {
     )
 }
 
-impl Service for S3 {
+impl CloudProvider for S3 {
     fn name(&self) -> &'static str {
         "S3"
     }
 
-    fn marker_deletion<'a>(
+    fn delete_marker_request<'a>(
         &'a self,
         folder: &'a Path,
     ) -> BoxFuture<'a, Result<Option<HttpRequest>>> {
         async move {
-            // The address below comes with a signature, for which the library would seek credentials.
+            // The URL below comes from `signed_url`, which needs credentials.
             if self.is_anonymous {
                 return Ok(None);
             }
-            let method = b"DELETE".as_slice().try_into().map_err(generic)?;
+            let method = b"DELETE".as_slice().try_into().map_err(generic_error)?;
             let mut url = self.objects.signed_url(method, folder, Duration::from_secs(60)).await?;
             url.set_query(None);
             let mut request = delete_request(&format!("{url}/"))?;

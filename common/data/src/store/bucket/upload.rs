@@ -5,33 +5,33 @@ use std::io::{self, Write};
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStoreExt};
 
-use super::{BucketStore, Request};
-use crate::store::NewFile;
+use super::{BucketStore, RemoteRequest};
+use crate::store::AtomicFileWriter;
 
 const PART_BYTES: usize = 8 << 20;
 
 /// Writes a small file in one request and a large one in parts, filling one while another is sent.
-pub(super) struct Parts {
+pub(super) struct ObjectWriter {
     store: BucketStore,
     path: Path,
     buffer: Vec<u8>,
     upload: Option<Box<dyn MultipartUpload>>,
-    sending: Option<Request<()>>,
+    sending: Option<RemoteRequest<()>>,
     sent: usize,
 }
 
-impl Parts {
+impl ObjectWriter {
     pub fn new(store: BucketStore, path: Path) -> Self {
         Self { store, path, buffer: Vec::new(), upload: None, sending: None, sent: 0 }
     }
 
-    /// Grows now and then, since S3 takes only 10,000 parts.
+    /// Doubles every 2,000 parts, since S3 takes only 10,000.
     fn part_bytes(&self) -> usize {
         PART_BYTES << (self.sent / 2000)
     }
 
     fn await_part(&mut self) -> io::Result<()> {
-        self.sending.take().map_or(Ok(()), Request::wait)
+        self.sending.take().map_or(Ok(()), RemoteRequest::wait)
     }
 
     fn send_part(&mut self) -> io::Result<()> {
@@ -42,7 +42,9 @@ impl Parts {
                 let path = self.path.clone();
                 none.insert(
                     self.store
-                        .start(|client| async move { client.patient.put_multipart(&path).await })
+                        .start(
+                            |client| async move { client.long_timeout.put_multipart(&path).await },
+                        )
                         .wait()?,
                 )
             }
@@ -54,7 +56,7 @@ impl Parts {
     }
 }
 
-impl Write for Parts {
+impl Write for ObjectWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.buffer.len() >= self.part_bytes() {
             self.send_part()?;
@@ -70,7 +72,7 @@ impl Write for Parts {
     }
 }
 
-impl NewFile for Parts {
+impl AtomicFileWriter for ObjectWriter {
     fn finish(&mut self, _durable: bool) -> io::Result<()> {
         if self.upload.is_some() {
             self.send_part()?;
@@ -81,18 +83,18 @@ impl NewFile for Parts {
         let request = self.store.start(|client| async move {
             match upload {
                 Some(mut upload) => upload.complete().await,
-                None => client.quick.put(&path, content.into()).await,
+                None => client.normal.put(&path, content.into()).await,
             }
         });
         request.wait().map(drop)
     }
 
-    fn buffered(&self) -> u64 {
+    fn buffered_bytes(&self) -> u64 {
         (self.buffer.len() + self.sending.as_ref().map_or(0, |_| self.part_bytes())) as u64
     }
 }
 
-impl Drop for Parts {
+impl Drop for ObjectWriter {
     fn drop(&mut self) {
         if let Some(mut upload) = self.upload.take() {
             self.store.runtime.spawn(async move { upload.abort().await });

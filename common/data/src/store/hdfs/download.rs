@@ -9,29 +9,34 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use hdfs_native::HdfsError;
 
-use super::Hdfs;
-use crate::error::changed;
-use crate::store::{Kind, Store, if_present};
+use super::HdfsStore;
+use crate::error::file_changed;
+use crate::store::{FileStore, FileType, if_present};
 
 /// Twice this covers the hundred packets of 64 KiB that the library fetches ahead, and a batch.
 pub(super) const READ_AHEAD_BYTES: u64 = 4 << 20;
 /// The most packets that are taken from the library at once.
 const BATCH_PACKETS: usize = 16;
 
-type Batches = BoxStream<'static, Vec<Result<Bytes, HdfsError>>>;
+type PacketBatches = BoxStream<'static, Vec<Result<Bytes, HdfsError>>>;
 
-pub(super) struct Download {
-    store: Hdfs,
+pub(super) struct HdfsReader {
+    store: HdfsStore,
     key: String,
     version: String,
     /// `None` after a failure.
-    batches: Option<Batches>,
+    batches: Option<PacketBatches>,
     packets: VecDeque<Bytes>,
     unread: usize,
 }
 
-impl Download {
-    pub fn open(store: &Hdfs, key: &str, version: &str, range: Range<u64>) -> io::Result<Self> {
+impl HdfsReader {
+    pub fn open(
+        store: &HdfsStore,
+        key: &str,
+        version: &str,
+        range: Range<u64>,
+    ) -> io::Result<Self> {
         let opened = store.call(key, |client, path| async move {
             let file = client.read(&path).await?;
             // The library panics at a range that ends past the file.
@@ -40,7 +45,7 @@ impl Download {
             let packets = file.read_range_stream(start, end - start);
             Ok((packets.ready_chunks(BATCH_PACKETS).boxed(), end - start))
         });
-        let (batches, unread) = if_present(opened)?.ok_or_else(changed)?;
+        let (batches, unread) = if_present(opened)?.ok_or_else(file_changed)?;
         let download = Self {
             store: store.clone(),
             key: key.to_owned(),
@@ -49,15 +54,15 @@ impl Download {
             packets: VecDeque::new(),
             unread,
         };
-        // The blocks are chosen by now, and their bytes never change.
+        // The open reader has its list of blocks, and blocks never change, so one check is enough.
         download.check_version()?;
         Ok(download)
     }
 
     fn check_version(&self) -> io::Result<()> {
         match self.store.stat(&self.key)? {
-            Some(stat) if stat.kind == Kind::File && stat.version == self.version => Ok(()),
-            _ => Err(changed()),
+            Some(stat) if stat.kind == FileType::File && stat.version == self.version => Ok(()),
+            _ => Err(file_changed()),
         }
     }
 
@@ -69,7 +74,7 @@ impl Download {
         });
         // DataNodes drop the blocks of a file that has been removed.
         let (packets, batches) = request.wait().map_err(|error| match self.check_version() {
-            Err(change) if change.kind() == changed().kind() => change,
+            Err(change) if change.kind() == file_changed().kind() => change,
             _ => error,
         })?;
         (self.packets, self.batches) = (packets, Some(batches));
@@ -77,7 +82,7 @@ impl Download {
     }
 }
 
-impl Read for Download {
+impl Read for HdfsReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.unread > 0 {
             match self.packets.front_mut() {

@@ -1,4 +1,7 @@
 //! HDFS's exceptions, as the kinds of error that a local file system gives.
+//!
+//! The library has variants for only a few exceptions. The others arrive as a Java class name and a
+//! message, which only this file matches.
 
 use std::io::{self, ErrorKind};
 
@@ -7,7 +10,7 @@ use hdfs_native::HdfsError;
 use crate::hadoop::describe;
 
 /// The end of an exception's class name, and its kind.
-const CLASSES: [(&str, ErrorKind); 8] = [
+const EXCEPTION_KINDS: [(&str, ErrorKind); 8] = [
     ("ParentNotDirectoryException", ErrorKind::NotADirectory),
     ("PathIsNotEmptyDirectoryException", ErrorKind::DirectoryNotEmpty),
     ("InvalidPathException", ErrorKind::InvalidFilename),
@@ -28,19 +31,23 @@ pub(super) fn io_error(error: HdfsError) -> io::Error {
             ErrorKind::NotADirectory
         }
         HdfsError::PermissionDenied(_) => ErrorKind::PermissionDenied,
-        HdfsError::RPCError(class, text) if class == "java.io.IOException" => kind_of_text(text),
+        HdfsError::RPCError(class, text) if class == "java.io.IOException" => {
+            kind_from_message(text)
+        }
         HdfsError::RPCError(class, _) | HdfsError::FatalRPCError(class, _) => {
-            let known = CLASSES.iter().find(|(name, _)| class.ends_with(name));
+            let known = EXCEPTION_KINDS.iter().find(|(name, _)| class.ends_with(name));
             known.map_or(ErrorKind::Other, |&(_, kind)| kind)
         }
-        // Not the kind of a network error, which would pass for a fact about the file.
+        // A network error's own kind is dropped, since it could be mistaken for a fact about the
+        // file.
         _ => ErrorKind::Other,
     };
     io::Error::new(kind, message)
 }
 
-/// Refused renames have no class of their own. Only the ends of a message are free of users' names.
-fn kind_of_text(text: &str) -> ErrorKind {
+/// The NameNode refuses renames with a plain `IOException`, so only the text tells them apart. Only
+/// its start and end are matched, since the rest holds users' file names.
+fn kind_from_message(text: &str) -> ErrorKind {
     let text = text.lines().next().unwrap_or_default();
     if text.starts_with("rename destination directory is not empty") {
         ErrorKind::DirectoryNotEmpty
@@ -51,4 +58,9 @@ fn kind_of_text(text: &str) -> ErrorKind {
     } else {
         ErrorKind::Other
     }
+}
+
+/// HDFS cannot flush an erasure-coded file at all. The library says so only in an error's text.
+pub(super) fn is_hsync_unsupported(error: &HdfsError) -> bool {
+    matches!(error, HdfsError::OperationFailed(reason) if reason.contains("erasure-coded"))
 }

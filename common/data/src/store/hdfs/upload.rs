@@ -2,18 +2,19 @@
 
 use std::io::{self, ErrorKind, Write};
 
+use hdfs_native::WriteOptions;
 use hdfs_native::file::FileWriter;
-use hdfs_native::{HdfsError, WriteOptions};
 
-use super::Hdfs;
-use crate::store::{NewFile, Store};
+use super::HdfsStore;
+use super::error::is_hsync_unsupported;
+use crate::store::{AtomicFileWriter, FileStore};
 
 const BUFFER_BYTES: usize = 256 << 10;
 /// The library queues up to a hundred packets of 64 KiB for a slow DataNode.
-const MOST_QUEUED_BYTES: u64 = 100 << 16;
+const MAX_QUEUED_BYTES: u64 = 100 << 16;
 
-pub(super) struct Upload {
-    store: Hdfs,
+pub(super) struct HdfsWriter {
+    store: HdfsStore,
     key: String,
     scratch: String,
     /// `None` once it is closed, or has failed.
@@ -23,8 +24,8 @@ pub(super) struct Upload {
     is_finished: bool,
 }
 
-impl Upload {
-    pub fn create(store: &Hdfs, key: &str, scratch: &str) -> io::Result<Self> {
+impl HdfsWriter {
+    pub fn create(store: &HdfsStore, key: &str, scratch: &str) -> io::Result<Self> {
         let writer = store.call(scratch, |client, path| async move {
             client.create(&path, WriteOptions::default().overwrite(true)).await
         })?;
@@ -39,7 +40,8 @@ impl Upload {
         })
     }
 
-    /// Gives the writer, which the caller puts back if there is more to write.
+    /// Sends the buffer and returns the writer, which the caller puts back if there is more to
+    /// write.
     fn send(&mut self) -> io::Result<FileWriter> {
         let mut writer = self.writer.take().ok_or(ErrorKind::BrokenPipe)?;
         let bytes = std::mem::take(&mut self.buffer);
@@ -48,7 +50,7 @@ impl Upload {
     }
 }
 
-impl Write for Upload {
+impl Write for HdfsWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.buffer.len() == BUFFER_BYTES {
             self.writer = Some(self.send()?);
@@ -64,15 +66,14 @@ impl Write for Upload {
     }
 }
 
-impl NewFile for Upload {
+impl AtomicFileWriter for HdfsWriter {
     /// Always durable, since HDFS cannot flush a file once it is closed.
     fn finish(&mut self, _durable: bool) -> io::Result<()> {
         let mut writer = self.send()?;
         let is_empty = self.sent == 0;
         let closing = self.store.start(async move {
             match if is_empty { Ok(()) } else { writer.hsync().await } {
-                // HDFS cannot flush such a file at all.
-                Err(HdfsError::OperationFailed(reason)) if reason.contains("erasure-coded") => {}
+                Err(error) if is_hsync_unsupported(&error) => {}
                 flushed => flushed?,
             }
             writer.close().await
@@ -85,15 +86,16 @@ impl NewFile for Upload {
         Ok(())
     }
 
-    fn buffered(&self) -> u64 {
-        self.buffer.len() as u64 + self.sent.min(MOST_QUEUED_BYTES)
+    fn buffered_bytes(&self) -> u64 {
+        self.buffer.len() as u64 + self.sent.min(MAX_QUEUED_BYTES)
     }
 }
 
-impl Drop for Upload {
+impl Drop for HdfsWriter {
     fn drop(&mut self) {
         if !self.is_finished {
-            // If the sandbox is stopping and HDFS is slow, this is left to the staging area's sweep.
+            // If the sandbox is stopping and HDFS is slow, the staging area's cleanup deletes the
+            // file instead.
             let _ = self.store.delete(&[std::mem::take(&mut self.scratch)]);
         }
     }

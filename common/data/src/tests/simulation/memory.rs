@@ -5,38 +5,42 @@ use std::io::{self, Cursor, ErrorKind, Read, Write};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::error::changed;
-use crate::store::{Backend, Bucket, FileSystem, Kind, NewFile, RECORD, Stat, Store};
+use crate::error::file_changed;
+use crate::store::{
+    AtomicFileWriter, BucketOps, FileStat, FileStore, FileSystemOps, FileType, PUT_IF_ABSENT_FILE,
+    StoreBackend,
+};
 use crate::{Meter, path};
 
 #[derive(Clone)]
-pub struct MemoryStore(Arc<Mutex<Entries>>);
+pub struct MemoryStore(Arc<Mutex<MemoryEntries>>);
 
-struct Entries {
+struct MemoryEntries {
     is_bucket: bool,
     /// A folder has no content. A bucket has no folders.
     all: BTreeMap<String, (Option<Vec<u8>>, u64)>,
     changes: u64,
 }
 
-impl Entries {
+impl MemoryEntries {
     fn below(&self, folder: &str) -> impl Iterator<Item = &String> {
         let start = if folder.is_empty() { String::new() } else { format!("{folder}/") };
         let keys = self.all.range(start.clone()..).map(|(key, _)| key);
         keys.take_while(move |key| key.starts_with(&start))
     }
 
-    fn stat(&self, key: &str) -> Option<Stat> {
+    fn stat(&self, key: &str) -> Option<FileStat> {
         let Some((content, changed)) = self.all.get(key) else {
-            return (key.is_empty() || self.below(key).next().is_some()).then_some(Stat::FOLDER);
+            return (key.is_empty() || self.below(key).next().is_some())
+                .then_some(FileStat::FOLDER);
         };
         let Some(content) = content else {
-            return Some(Stat { version: changed.to_string(), ..Stat::FOLDER });
+            return Some(FileStat { version: changed.to_string(), ..FileStat::FOLDER });
         };
         // An ETag follows from the content alone.
         let version = if self.is_bucket { xxhash_rust::xxh3::xxh3_64(content) } else { *changed };
         let (size, version) = (content.len() as u64, version.to_string());
-        Some(Stat { kind: Kind::File, size, modified: None, version })
+        Some(FileStat { kind: FileType::File, size, modified: None, version })
     }
 
     /// Notes a change to `key`'s folder, which must exist.
@@ -77,52 +81,53 @@ impl Entries {
 }
 
 impl MemoryStore {
-    fn open(is_bucket: bool) -> Arc<dyn Store> {
-        Arc::new(Self(Arc::new(Mutex::new(Entries {
+    fn open(is_bucket: bool) -> Arc<dyn FileStore> {
+        Arc::new(Self(Arc::new(Mutex::new(MemoryEntries {
             is_bucket,
             all: BTreeMap::new(),
             changes: 0,
         }))))
     }
 
-    pub fn directory() -> Arc<dyn Store> {
+    pub fn directory() -> Arc<dyn FileStore> {
         Self::open(false)
     }
 
-    pub fn bucket() -> Arc<dyn Store> {
+    pub fn bucket() -> Arc<dyn FileStore> {
         Self::open(true)
     }
 
-    fn entries(&self) -> MutexGuard<'_, Entries> {
+    fn entries(&self) -> MutexGuard<'_, MemoryEntries> {
         self.0.lock().unwrap()
     }
 }
 
-impl Store for MemoryStore {
+impl FileStore for MemoryStore {
     fn address(&self) -> &str {
         "memory"
     }
 
-    fn watched(self: Arc<Self>, _: &Arc<dyn Meter>) -> Arc<dyn Store> {
+    fn with_meter(self: Arc<Self>, _: &Arc<dyn Meter>) -> Arc<dyn FileStore> {
         self
     }
 
-    fn read_ahead(&self) -> u64 {
+    fn read_ahead_bytes(&self) -> u64 {
         0
     }
 
-    fn resolve(&self, key: &str) -> io::Result<String> {
+    fn follow_links(&self, key: &str) -> io::Result<String> {
         Ok(key.to_owned())
     }
 
-    fn stat(&self, key: &str) -> io::Result<Option<Stat>> {
+    fn stat(&self, key: &str) -> io::Result<Option<FileStat>> {
         Ok(self.entries().stat(key))
     }
 
-    fn list(&self, folder: &str) -> io::Result<Vec<(String, Stat)>> {
+    fn list(&self, folder: &str) -> io::Result<Vec<(String, FileStat)>> {
         let entries = self.entries();
-        let names =
-            entries.below(folder).flat_map(|key| path::below(key, folder)?.split('/').next());
+        let names = entries
+            .below(folder)
+            .flat_map(|key| path::strip_folder(key, folder)?.split('/').next());
         let names: BTreeSet<&str> = names.collect();
         let stat = |name| entries.stat(&path::join(folder, name)).unwrap();
         Ok(names.into_iter().map(|name| (name.to_owned(), stat(name))).collect())
@@ -135,21 +140,25 @@ impl Store for MemoryStore {
         range: Range<u64>,
     ) -> io::Result<Box<dyn Read + Send>> {
         let entries = self.entries();
-        entries.stat(key).filter(|stat| stat.version == version).ok_or_else(changed)?;
-        let content = entries.all[key].0.as_ref().ok_or_else(changed)?;
+        entries.stat(key).filter(|stat| stat.version == version).ok_or_else(file_changed)?;
+        let content = entries.all[key].0.as_ref().ok_or_else(file_changed)?;
         Ok(Box::new(Cursor::new(content[range.start as usize..range.end as usize].to_vec())))
     }
 
-    fn create(&self, key: &str, _: &str) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(Buffer { store: self.clone(), key: key.to_owned(), content: Vec::new() }))
+    fn create(&self, key: &str, _: &str) -> io::Result<Box<dyn AtomicFileWriter>> {
+        Ok(Box::new(MemoryFileWriter {
+            store: self.clone(),
+            key: key.to_owned(),
+            content: Vec::new(),
+        }))
     }
 
     fn put(&self, key: &str, content: &[u8]) -> io::Result<()> {
         self.entries().put(key, content)
     }
 
-    fn put_once(&self, folder: &str, content: &[u8], _: bool) -> io::Result<()> {
-        let key = path::join(folder, RECORD);
+    fn put_if_absent(&self, folder: &str, content: &[u8], _: bool) -> io::Result<()> {
+        let key = path::join(folder, PUT_IF_ABSENT_FILE);
         if self.exists(&key)? { Ok(()) } else { self.put(&key, content) }
     }
 
@@ -162,7 +171,7 @@ impl Store for MemoryStore {
         unreachable!("a process removes a folder one entry at a time")
     }
 
-    fn prune(&self, folder: &str) {
+    fn remove_if_empty(&self, folder: &str) {
         let _ = self.entries().remove(folder);
     }
 
@@ -170,12 +179,16 @@ impl Store for MemoryStore {
         Ok(())
     }
 
-    fn backend(&self) -> Backend<'_> {
-        if self.entries().is_bucket { Backend::Bucket(self) } else { Backend::FileSystem(self) }
+    fn backend(&self) -> StoreBackend<'_> {
+        if self.entries().is_bucket {
+            StoreBackend::Bucket(self)
+        } else {
+            StoreBackend::FileSystem(self)
+        }
     }
 }
 
-impl FileSystem for MemoryStore {
+impl FileSystemOps for MemoryStore {
     fn create_folder(&self, key: &str) -> io::Result<()> {
         match self.exists(key)? {
             true => Err(ErrorKind::AlreadyExists.into()),
@@ -204,7 +217,7 @@ impl FileSystem for MemoryStore {
     }
 }
 
-impl Bucket for MemoryStore {
+impl BucketOps for MemoryStore {
     fn list_all(&self, folder: &str) -> io::Result<Vec<String>> {
         Ok(self.entries().below(folder).cloned().collect())
     }
@@ -218,13 +231,13 @@ impl Bucket for MemoryStore {
     }
 }
 
-struct Buffer {
+struct MemoryFileWriter {
     store: MemoryStore,
     key: String,
     content: Vec<u8>,
 }
 
-impl Write for Buffer {
+impl Write for MemoryFileWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.content.write(bytes)
     }
@@ -234,12 +247,12 @@ impl Write for Buffer {
     }
 }
 
-impl NewFile for Buffer {
+impl AtomicFileWriter for MemoryFileWriter {
     fn finish(&mut self, _: bool) -> io::Result<()> {
         self.store.put(&self.key, &self.content)
     }
 
-    fn buffered(&self) -> u64 {
+    fn buffered_bytes(&self) -> u64 {
         0
     }
 }

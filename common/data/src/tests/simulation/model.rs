@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::scheduler::Random;
 use super::*;
 use crate::path;
-use crate::store::Kind;
+use crate::store::FileType;
 
-/// Inside, around and beside each other.
+/// Paths that are equal to, inside, above and unrelated to each other.
 pub const PATHS: [&str; 8] = ["t", "t", "t", "t", "t/k=1", "t/k=2", "t/k=1/in", "u/v"];
 const FOLDERS: [&str; 3] = ["k=1/", "k=2/", "k=3/"];
 
@@ -45,7 +45,7 @@ impl PlannedSave {
         Self { name, save, parts }
     }
 
-    pub fn run(&self, driver: &mut Sandbox) -> Result<bool> {
+    pub fn run(&self, driver: &mut TestSandbox) -> Result<bool> {
         let parts: Vec<Vec<(&str, &[u8])>> = (self.parts.iter())
             .map(|part| part.iter().map(|(folder, text)| (*folder, text.as_bytes())).collect())
             .collect();
@@ -55,7 +55,7 @@ impl PlannedSave {
 
 impl Contents {
     /// All that is stored outside the staging area.
-    pub fn of(store: &dyn Store) -> Self {
+    pub fn from_store(store: &dyn FileStore) -> Self {
         let (mut contents, mut folders) = (Self::default(), vec![String::new()]);
         while let Some(folder) = folders.pop() {
             let mut children = store.list(&folder).unwrap();
@@ -64,7 +64,7 @@ impl Contents {
             for (name, stat) in children.into_iter().filter(|(name, _)| !name.starts_with('.')) {
                 let key = path::join(&folder, &name);
                 match stat.kind {
-                    Kind::Folder => folders.push(key),
+                    FileType::Folder => folders.push(key),
                     _ if name == "_SUCCESS" => drop(contents.markers.insert(key)),
                     _ => contents.add_file(&key, &store.read_whole(&key).unwrap().unwrap()),
                 }
@@ -79,7 +79,8 @@ impl Contents {
     }
 
     pub fn records_in(&self, folder: &str) -> BTreeMap<String, Vec<String>> {
-        let inside = self.records.iter().filter(|(key, _)| path::below(key, folder).is_some());
+        let inside =
+            self.records.iter().filter(|(key, _)| path::strip_folder(key, folder).is_some());
         inside.map(|(key, records)| (key.clone(), records.clone())).collect()
     }
 
@@ -96,7 +97,8 @@ impl Contents {
                 Vec::new()
             }
         };
-        let stays = |key: &String| replaced.iter().all(|folder| path::below(key, folder).is_none());
+        let stays =
+            |key: &String| replaced.iter().all(|folder| path::strip_folder(key, folder).is_none());
         self.records.retain(|key, _| stays(key));
         self.markers.retain(stays);
         for (folder, text) in written {

@@ -7,22 +7,22 @@ use std::time::Duration;
 use wisk_abi::FaultCode;
 
 use super::model::{Contents, PATHS, PlannedSave};
-use super::scheduler::{Process, Random, Scheduler};
-use super::store::{ProcessStore, Witness};
+use super::scheduler::{Process, ProcessScheduler, Random};
+use super::store::{ProcessStore, ProtocolHistory};
 use super::*;
-use crate::clock::Clock;
+use crate::clock::ClockAndRandom;
 use crate::error::AtPath;
-use crate::roots::STAGING;
+use crate::store::STAGING_FOLDER;
 
 const JOBS: usize = 3;
 const ATTEMPTS: usize = 2;
 const READERS: usize = 2;
 const LEASE: Duration = Duration::from_secs(3);
 
-static TEMPLATE: LazyLock<Roots> = LazyLock::new(|| Data::with(&[]).roots);
+static TEMPLATE: LazyLock<Roots> = LazyLock::new(|| TestRoot::with(&[]).roots);
 
 #[derive(Default)]
-pub struct Figures {
+pub struct ScheduleCounts {
     pub steps: u64,
     pub commits: usize,
     pub takeovers: usize,
@@ -31,9 +31,9 @@ pub struct Figures {
 
 struct SimulatedJob {
     saves: Vec<PlannedSave>,
-    /// `wisk run` has one, which nobody fences or cleans up after.
+    /// A job of `wisk run` has only one attempt, which nobody fences or cleans up after.
     attempts: Vec<Process>,
-    ledger: Arc<Job>,
+    ledger: Arc<TestLedger>,
     /// How many attempts are over for the ledger.
     ended: Arc<AtomicU64>,
     has_succeeded: AtomicBool,
@@ -43,9 +43,9 @@ struct SimulatedJob {
 struct AttemptLedger {
     process: Process,
     attempt: u64,
-    ledger: Arc<Job>,
+    ledger: Arc<TestLedger>,
     ended: Arc<AtomicU64>,
-    witness: Arc<Mutex<Witness>>,
+    protocol_history: Arc<Mutex<ProtocolHistory>>,
 }
 
 impl AttemptLedger {
@@ -60,7 +60,7 @@ impl Ledger for AttemptLedger {
     }
 
     fn record(&self, manifest: &Manifest) -> Result<()> {
-        self.witness.lock().unwrap().saves.extend(manifest.commit_id().map(str::to_owned));
+        self.protocol_history.lock().unwrap().saves.extend(manifest.commit_id().map(str::to_owned));
         self.step("records", || match self.attempt < self.ended.load(SeqCst) {
             true => Err(Fault::new(FaultCode::Cancelled, "the attempt is over")),
             false => self.ledger.record(manifest),
@@ -72,52 +72,59 @@ impl Ledger for AttemptLedger {
     }
 }
 
-struct Reading {
+struct ObservedRead {
     folder: &'static str,
     /// How many commits there were before it and after it.
     commits: std::ops::RangeInclusive<usize>,
     found: Contents,
 }
 
-pub struct World {
-    store: Arc<dyn Store>,
-    pub scheduler: Arc<Scheduler>,
-    witness: Arc<Mutex<Witness>>,
+pub struct Simulation {
+    store: Arc<dyn FileStore>,
+    pub scheduler: Arc<ProcessScheduler>,
+    protocol_history: Arc<Mutex<ProtocolHistory>>,
     jobs: Vec<SimulatedJob>,
     /// For each commit, by its place in the order, its job and which of the job's saves it is.
     saves: Mutex<BTreeMap<usize, (usize, usize)>>,
     acknowledged: Mutex<Vec<(usize, usize)>>,
-    readings: Mutex<Vec<Reading>>,
+    readings: Mutex<Vec<ObservedRead>>,
 }
 
 fn staging(job: usize, attempt: usize) -> String {
     format!("job{job}-{attempt}")
 }
 
-impl World {
-    pub fn new(store: Arc<dyn Store>, seed: u64, faults: Faults) -> Self {
-        let (saves, acknowledged, readings, witness) = Default::default();
-        let scheduler = Scheduler::new(seed, faults);
-        Self { store, scheduler, witness, jobs: Vec::new(), saves, acknowledged, readings }
+impl Simulation {
+    pub fn new(store: Arc<dyn FileStore>, seed: u64, faults: FaultPlan) -> Self {
+        let (saves, acknowledged, readings, protocol_history) = Default::default();
+        let scheduler = ProcessScheduler::new(seed, faults);
+        Self { store, scheduler, protocol_history, jobs: Vec::new(), saves, acknowledged, readings }
     }
 
     pub fn roots(&self, process: &Process) -> Roots {
-        let (inner, witness) = (Arc::clone(&self.store), Arc::clone(&self.witness));
-        let store = ProcessStore { inner, process: process.clone(), witness };
+        let (inner, protocol_history) =
+            (Arc::clone(&self.store), Arc::clone(&self.protocol_history));
+        let store = ProcessStore { inner, process: process.clone(), protocol_history };
         let mut roots = TEMPLATE.with_store(Arc::new(store));
         roots.clock = Arc::new(process.clone());
         roots
     }
 
     fn commits(&self) -> usize {
-        self.witness.lock().unwrap().commits.len()
+        self.protocol_history.lock().unwrap().commits.len()
     }
 
     fn ledger(&self, job: usize, attempt: usize, process: &Process) -> Arc<AttemptLedger> {
         let SimulatedJob { ledger, ended, .. } = &self.jobs[job];
         let (ledger, ended) = (Arc::clone(ledger), Arc::clone(ended));
-        let (process, witness) = (process.clone(), Arc::clone(&self.witness));
-        Arc::new(AttemptLedger { process, attempt: attempt as u64, ledger, ended, witness })
+        let (process, protocol_history) = (process.clone(), Arc::clone(&self.protocol_history));
+        Arc::new(AttemptLedger {
+            process,
+            attempt: attempt as u64,
+            ledger,
+            ended,
+            protocol_history,
+        })
     }
 
     /// Waits until an attempt has ended or lost its lease, and fences it.
@@ -142,14 +149,15 @@ impl World {
         }
         let ledger = self.ledger(number, attempt, process);
         let mut driver =
-            Sandbox::with_ledger(&self.roots(process), &staging(number, attempt), ledger);
+            TestSandbox::with_ledger(&self.roots(process), &staging(number, attempt), ledger);
         for (index, save) in job.saves.iter().enumerate() {
             let before = self.commits();
             let result = save.run(&mut driver);
-            let commits = self.witness.lock().unwrap().commits.clone().into_iter().enumerate();
+            let commits =
+                self.protocol_history.lock().unwrap().commits.clone().into_iter().enumerate();
             let own = commits.skip(before).filter(|(_, (_, writer))| *writer == process.id);
             self.saves.lock().unwrap().extend(own.map(|(order, _)| (order, (number, index))));
-            // What an attempt believes once it is over reaches nobody.
+            // The result of an attempt that is over reaches no user.
             if job.ended.load(SeqCst) > attempt as u64 {
                 return;
             }
@@ -166,7 +174,7 @@ impl World {
         assert!(fault.code.as_str() == "io" && self.scheduler.state().has_failures, "{fault:?}");
     }
 
-    /// As a worker does after a run.
+    /// Resolves an attempt's saves and discards its files, as a worker does when the attempt ends.
     fn clean_up(&self, job: usize, attempt: usize, process: &Process) -> Result<()> {
         let (roots, ledger) = (self.roots(process), self.ledger(job, attempt, process));
         let saves =
@@ -185,7 +193,7 @@ impl World {
 
     fn read(&self, process: &Process, folder: &'static str) -> Result<()> {
         let name = format!("reader{}", process.id);
-        let mut reader = Sandbox::new(&self.roots(process), &name, &Arc::default());
+        let mut reader = TestSandbox::new(&self.roots(process), &name, &Arc::default());
         let (before, mut found) = (self.commits(), Contents::default());
         let files = match reader.find(folder) {
             Err(fault) if fault.code == FaultCode::NotFound => Vec::new(),
@@ -196,7 +204,7 @@ impl World {
             let content = reader.frames(DataRequest::ReadBytes { file: file.clone() }, 256)?;
             found.add_file(&file.path, &content.concat());
         }
-        self.readings.lock().unwrap().push(Reading { folder, commits, found });
+        self.readings.lock().unwrap().push(ObservedRead { folder, commits, found });
         Ok(())
     }
 
@@ -243,7 +251,7 @@ impl World {
 
     /// With no more faults, a worker does all that is left.
     fn recover(&self) {
-        self.scheduler.state().faults = Faults::None;
+        self.scheduler.state().faults = FaultPlan::None;
         let worker = self.scheduler.add_process();
         let work = || {
             for (number, job) in self.jobs.iter().enumerate().filter(|it| it.1.attempts.len() > 1) {
@@ -255,8 +263,9 @@ impl World {
         self.scheduler.run(vec![(worker.clone(), Box::new(work))]);
     }
 
-    fn check(&self) -> Figures {
-        let (witness, saves) = (self.witness.lock().unwrap(), self.saves.lock().unwrap());
+    fn check(&self) -> ScheduleCounts {
+        let (protocol_history, saves) =
+            (self.protocol_history.lock().unwrap(), self.saves.lock().unwrap());
         let order: Vec<(usize, usize)> = saves.values().copied().collect();
         let mut states = vec![Contents::default()];
         for (position, &(job, index)) in order.iter().enumerate() {
@@ -273,12 +282,14 @@ impl World {
             assert_eq!(marks, vec![true; committed], "the ledger of job {number}");
         }
 
-        let (mut found, mut expected) = (Contents::of(&*self.store), states[order.len()].clone());
+        let (mut found, mut expected) =
+            (Contents::from_store(&*self.store), states[order.len()].clone());
         let state = self.scheduler.state();
-        for (marker, is_own) in &witness.deleted_late {
-            // Its publisher puts it back if it lives, and if the folder has anything to mark.
+        for (marker, is_own) in &protocol_history.deleted_late {
+            // A late publisher restores `_SUCCESS` only if it lives, and if the folder has records.
             let has_records = !expected.records_in(crate::path::split(marker).0).is_empty();
-            let is_only_own = *is_own && !witness.deleted_late.contains(&(marker.clone(), false));
+            let is_only_own =
+                *is_own && !protocol_history.deleted_late.contains(&(marker.clone(), false));
             if !(is_only_own
                 && has_records
                 && !state.has_failures
@@ -289,11 +300,11 @@ impl World {
             }
         }
         assert_eq!(found, expected);
-        let staged = self.store.list(STAGING).unwrap();
+        let staged = self.store.list(STAGING_FOLDER).unwrap();
         assert!(staged.iter().all(|(name, _)| !name.starts_with(".commit-")), "{staged:?}");
 
         let readings = self.readings.lock().unwrap();
-        for Reading { folder, commits, found } in readings.iter() {
+        for ObservedRead { folder, commits, found } in readings.iter() {
             let possible: Vec<_> =
                 states[commits.clone()].iter().map(|it| it.records_in(folder)).collect();
             assert!(
@@ -301,16 +312,17 @@ impl World {
                 "`{folder}` had {found:?}, not {possible:?}"
             );
         }
-        let is_taken_over = |(id, writer): &&(String, usize)| witness.finishers[id].0 != *writer;
-        let takeovers = witness.commits.iter().filter(is_taken_over).count();
-        Figures { steps: 0, commits: order.len(), takeovers, reads: readings.len() }
+        let is_taken_over =
+            |(id, writer): &&(String, usize)| protocol_history.finishers[id].0 != *writer;
+        let takeovers = protocol_history.commits.iter().filter(is_taken_over).count();
+        ScheduleCounts { steps: 0, commits: order.len(), takeovers, reads: readings.len() }
     }
 }
 
 /// Prints what led to a failure.
-struct Report<'a>(&'a World, u64, Faults);
+struct FailurePrinter<'a>(&'a Simulation, u64, FaultPlan);
 
-impl Drop for Report<'_> {
+impl Drop for FailurePrinter<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
             for (process, verb, key) in self.0.scheduler.state().history.iter().take(1000) {
@@ -324,21 +336,21 @@ impl Drop for Report<'_> {
     }
 }
 
-pub fn run_schedule(store: Arc<dyn Store>, seed: u64, faults: Faults) -> Figures {
-    let (mut world, mut random) = (World::new(store, seed, faults), Random::new(seed));
+pub fn run_schedule(store: Arc<dyn FileStore>, seed: u64, faults: FaultPlan) -> ScheduleCounts {
+    let (mut simulation, mut random) = (Simulation::new(store, seed, faults), Random::new(seed));
     for number in 0..JOBS {
         let count = 1 + random.below(2);
         let saves: Vec<_> = (0..count)
             .map(|it| PlannedSave::random(format!("{number}.{it}"), &mut random))
             .collect();
         let attempts =
-            (0..random.pick(&[1, ATTEMPTS, ATTEMPTS])).map(|_| world.scheduler.add_process());
+            (0..random.pick(&[1, ATTEMPTS, ATTEMPTS])).map(|_| simulation.scheduler.add_process());
         let (attempts, (ledger, ended, has_succeeded)) = (attempts.collect(), Default::default());
-        world.jobs.push(SimulatedJob { saves, attempts, ledger, ended, has_succeeded });
+        simulation.jobs.push(SimulatedJob { saves, attempts, ledger, ended, has_succeeded });
     }
-    let _report = Report(&world, seed, faults);
-    world.run_processes();
-    let steps = world.scheduler.state().steps;
-    world.recover();
-    Figures { steps, ..world.check() }
+    let _report = FailurePrinter(&simulation, seed, faults);
+    simulation.run_processes();
+    let steps = simulation.scheduler.state().steps;
+    simulation.recover();
+    ScheduleCounts { steps, ..simulation.check() }
 }

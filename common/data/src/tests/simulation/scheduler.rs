@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use crate::clock::Clock;
+use crate::clock::ClockAndRandom;
 
 /// Far more than any schedule takes, unless processes keep each other from finishing.
-const MOST_STEPS: u64 = 200_000;
+const MAX_STEPS: u64 = 200_000;
 const LONG_STALL: Duration = Duration::from_secs(600);
 
 pub struct Random {
@@ -32,8 +32,8 @@ impl Random {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fault {
-    /// Until the others have done all that they can.
+pub enum InjectedFault {
+    /// A stall that lasts until the other processes have done all that they can.
     LongStall,
     Stall(Duration),
     Death,
@@ -42,14 +42,14 @@ pub enum Fault {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Faults {
+pub enum FaultPlan {
     None,
-    At(u64, Fault),
+    At(u64, InjectedFault),
     Random,
 }
 
 #[derive(Default)]
-struct Slot {
+struct ProcessState {
     thread: Option<Thread>,
     wakes_at: Duration,
     stalled_since: Option<Duration>,
@@ -57,52 +57,58 @@ struct Slot {
     has_ended: bool,
 }
 
-pub struct State {
+pub struct SchedulerState {
     random: Random,
-    pub faults: Faults,
+    pub faults: FaultPlan,
     now: Duration,
     step_time: Duration,
     /// Another process gets a turn after about this many steps.
     run_length: u64,
     running: Option<usize>,
-    slots: Vec<Slot>,
+    process_states: Vec<ProcessState>,
     pub steps: u64,
     /// Whether any process has died or lost a reply.
     pub has_failures: bool,
     pub history: Vec<(usize, &'static str, String)>,
 }
 
-pub struct Scheduler(Mutex<State>);
+pub struct ProcessScheduler(Mutex<SchedulerState>);
 
 #[derive(Clone)]
 pub struct Process {
-    pub scheduler: Arc<Scheduler>,
+    pub scheduler: Arc<ProcessScheduler>,
     pub id: usize,
 }
 
-impl State {
+impl SchedulerState {
     /// Picks who runs next, and moves time on if all are asleep.
     fn switch(&mut self) {
-        let live = || self.slots.iter().enumerate().filter(|(_, slot)| !slot.has_ended);
+        let live = || self.process_states.iter().enumerate().filter(|(_, slot)| !slot.has_ended);
         let Some(earliest) = live().map(|(_, slot)| slot.wakes_at).min() else { return };
         let now = self.now.max(earliest);
         let ready: Vec<usize> = live().filter(|it| it.1.wakes_at <= now).map(|it| it.0).collect();
         let next = self.random.pick(&ready);
         (self.now, self.running) = (now, Some(next));
-        self.slots[next].thread.iter().for_each(Thread::unpark);
+        self.process_states[next].thread.iter().for_each(Thread::unpark);
     }
 
-    fn next_fault(&mut self, is_change: bool) -> Option<Fault> {
+    fn next_fault(&mut self, is_change: bool) -> Option<InjectedFault> {
         match self.faults {
-            Faults::At(step, fault) if step == self.steps => Some(fault),
+            FaultPlan::At(step, fault) if step == self.steps => Some(fault),
             // Rarely enough that most saves get to their commit, and soon never, so that all end.
-            Faults::Random
+            FaultPlan::Random
                 if self.steps < 3000
                     && self.random.below(if is_change { 30 } else { 150 }) == 0 =>
             {
-                let stall = Fault::Stall(Duration::from_millis(self.random.below(8000)));
-                let faults =
-                    [stall, stall, stall, Fault::LongStall, Fault::Death, Fault::LostReply];
+                let stall = InjectedFault::Stall(Duration::from_millis(self.random.below(8000)));
+                let faults = [
+                    stall,
+                    stall,
+                    stall,
+                    InjectedFault::LongStall,
+                    InjectedFault::Death,
+                    InjectedFault::LostReply,
+                ];
                 Some(self.random.pick(&faults))
             }
             _ => None,
@@ -110,33 +116,33 @@ impl State {
     }
 }
 
-impl Scheduler {
-    pub fn new(seed: u64, faults: Faults) -> Arc<Self> {
+impl ProcessScheduler {
+    pub fn new(seed: u64, faults: FaultPlan) -> Arc<Self> {
         let mut random = Random::new(!seed);
         let step_time = Duration::from_millis(random.pick(&[1, 1, 10, 40]));
         let run_length = random.pick(&[2, 8, 30, 100]);
-        Arc::new(Self(Mutex::new(State {
+        Arc::new(Self(Mutex::new(SchedulerState {
             random,
             faults,
             now: Duration::from_secs(1 << 30),
             step_time,
             run_length,
             running: None,
-            slots: Vec::new(),
+            process_states: Vec::new(),
             steps: 0,
             has_failures: false,
             history: Vec::new(),
         })))
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, SchedulerState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn add_process(self: &Arc<Self>) -> Process {
         let mut state = self.state();
-        state.slots.push(Slot::default());
-        Process { scheduler: Arc::clone(self), id: state.slots.len() - 1 }
+        state.process_states.push(ProcessState::default());
+        Process { scheduler: Arc::clone(self), id: state.process_states.len() - 1 }
     }
 
     /// Runs each process to its end, on a thread of its own.
@@ -145,11 +151,11 @@ impl Scheduler {
             for (process, work) in processes {
                 let id = process.id;
                 let handle = scope.spawn(move || {
-                    let _ending = Ending(&process);
+                    let _ending = ProcessExitGuard(&process);
                     process.await_turn();
                     work();
                 });
-                self.state().slots[id].thread = Some(handle.thread().clone());
+                self.state().process_states[id].thread = Some(handle.thread().clone());
             }
             self.state().switch();
         });
@@ -157,12 +163,12 @@ impl Scheduler {
 }
 
 /// Lets the others go on even after a panic.
-struct Ending<'a>(&'a Process);
+struct ProcessExitGuard<'a>(&'a Process);
 
-impl Drop for Ending<'_> {
+impl Drop for ProcessExitGuard<'_> {
     fn drop(&mut self) {
         let mut state = self.0.scheduler.state();
-        state.slots[self.0.id].has_ended = true;
+        state.process_states[self.0.id].has_ended = true;
         state.switch();
     }
 }
@@ -182,55 +188,60 @@ impl Process {
         request: impl FnOnce() -> io::Result<T>,
     ) -> io::Result<T> {
         let mut state = self.scheduler.state();
-        if state.slots[self.id].is_dead || thread::panicking() {
+        if state.process_states[self.id].is_dead || thread::panicking() {
             return Err(io::Error::other("the process is dead"));
         }
-        assert!(state.steps < MOST_STEPS, "the processes do not come to an end");
+        assert!(state.steps < MAX_STEPS, "the processes do not come to an end");
         let fault = state.next_fault(is_change);
         let (now, run_length) = (state.now + state.step_time, state.run_length);
         (state.steps, state.now) = (state.steps + 1, now);
-        state.has_failures |= matches!(fault, Some(Fault::Death | Fault::LostReply));
+        state.has_failures |=
+            matches!(fault, Some(InjectedFault::Death | InjectedFault::LostReply));
         let stall = match fault {
-            Some(Fault::Death) => {
-                state.slots[self.id].is_dead = true;
+            Some(InjectedFault::Death) => {
+                state.process_states[self.id].is_dead = true;
                 state.history.push((self.id, "dies", String::new()));
                 return Err(io::Error::other("the process is dead"));
             }
-            Some(Fault::LongStall) => Some(LONG_STALL),
-            Some(Fault::Stall(time)) => Some(time),
-            Some(Fault::LostReply) | None => None,
+            Some(InjectedFault::LongStall) => Some(LONG_STALL),
+            Some(InjectedFault::Stall(time)) => Some(time),
+            Some(InjectedFault::LostReply) | None => None,
         };
         if stall.is_some() || state.random.below(run_length) == 0 {
-            state.slots[self.id].stalled_since = stall.map(|_| now);
+            state.process_states[self.id].stalled_since = stall.map(|_| now);
             drop(state);
             self.sleep(stall.unwrap_or_default());
             state = self.scheduler.state();
-            state.slots[self.id].stalled_since = None;
+            state.process_states[self.id].stalled_since = None;
         }
         if is_change {
             state.history.push((self.id, verb, key.to_owned()));
         }
         drop(state);
         let result = request();
-        if fault == Some(Fault::LostReply) { Err(io::Error::other("no reply")) } else { result }
+        if fault == Some(InjectedFault::LostReply) {
+            Err(io::Error::other("no reply"))
+        } else {
+            result
+        }
     }
 
-    /// Whether a cluster would take it for gone.
+    /// Whether a cluster would consider this process dead.
     pub fn is_over(&self, lease: Duration) -> bool {
         let state = self.scheduler.state();
-        let slot = &state.slots[self.id];
+        let slot = &state.process_states[self.id];
         slot.has_ended || slot.stalled_since.is_some_and(|since| since + lease <= state.now)
     }
 }
 
-impl Clock for Process {
+impl ClockAndRandom for Process {
     fn now(&self) -> Duration {
         self.scheduler.state().now
     }
 
     fn sleep(&self, time: Duration) {
         let mut state = self.scheduler.state();
-        state.slots[self.id].wakes_at = state.now + time;
+        state.process_states[self.id].wakes_at = state.now + time;
         state.switch();
         drop(state);
         self.await_turn();

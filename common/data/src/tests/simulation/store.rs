@@ -1,4 +1,5 @@
-//! A store as one process reaches it: each request is a step, and each batch is taken apart.
+//! A store as one process sees it. Each request is a step of the simulation, and so is each item of
+//! a batch.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
@@ -6,15 +7,17 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::scheduler::Process;
-use crate::roots::STAGING;
-use crate::store::{Backend, Bucket, FileSystem, Kind, NewFile, RECORD, Stat, Store, if_present};
+use crate::store::{
+    AtomicFileWriter, BucketOps, FileStat, FileStore, FileSystemOps, FileType, PUT_IF_ABSENT_FILE,
+    STAGING_FOLDER, StoreBackend, if_present,
+};
 use crate::{Meter, path};
 
 const READ: (&str, bool) = ("reads", false);
 
 /// What the store itself has seen of the protocol.
 #[derive(Default)]
-pub struct Witness {
+pub struct ProtocolHistory {
     /// The id and the writer of each save's commit, in order.
     pub commits: Vec<(String, usize)>,
     /// The ids of saves' commits, as opposed to those that only put `_SUCCESS` back.
@@ -30,9 +33,9 @@ pub struct Witness {
 
 #[derive(Clone)]
 pub struct ProcessStore {
-    pub inner: Arc<dyn Store>,
+    pub inner: Arc<dyn FileStore>,
     pub process: Process,
-    pub witness: Arc<Mutex<Witness>>,
+    pub protocol_history: Arc<Mutex<ProtocolHistory>>,
 }
 
 fn marker_id(key: &str) -> Option<&str> {
@@ -49,59 +52,59 @@ impl ProcessStore {
         self.process.step((verb, true), key, request)
     }
 
-    fn files(&self) -> &dyn FileSystem {
-        let Backend::FileSystem(files) = self.inner.backend() else { unreachable!() };
+    fn files(&self) -> &dyn FileSystemOps {
+        let StoreBackend::FileSystem(files) = self.inner.backend() else { unreachable!() };
         files
     }
 
-    fn bucket(&self) -> &dyn Bucket {
-        let Backend::Bucket(bucket) = self.inner.backend() else { unreachable!() };
+    fn bucket(&self) -> &dyn BucketOps {
+        let StoreBackend::Bucket(bucket) = self.inner.backend() else { unreachable!() };
         bucket
     }
 
-    fn note_arrival(&self, from: &str, to: &str) {
+    fn record_arrival(&self, from: &str, to: &str) {
         if let Some(id) = marker_id(from).filter(|_| to.ends_with("_SUCCESS")) {
-            let finishers = &mut self.witness.lock().unwrap().finishers;
+            let finishers = &mut self.protocol_history.lock().unwrap().finishers;
             finishers.entry(id.to_owned()).or_insert((self.process.id, to.to_owned()));
         }
     }
 
-    fn note_deletion(&self, key: &str) {
-        let mut witness = self.witness.lock().unwrap();
-        let commit = witness.publishing.get(&self.process.id);
-        if let Some((_, marker)) = commit.and_then(|id| witness.finishers.get(id)).cloned()
+    fn record_deletion(&self, key: &str) {
+        let mut protocol_history = self.protocol_history.lock().unwrap();
+        let commit = protocol_history.publishing.get(&self.process.id);
+        if let Some((_, marker)) = commit.and_then(|id| protocol_history.finishers.get(id)).cloned()
             && key.ends_with("_SUCCESS")
         {
-            witness.deleted_late.insert((key.to_owned(), marker == key));
+            protocol_history.deleted_late.insert((key.to_owned(), marker == key));
         }
     }
 }
 
-impl Store for ProcessStore {
+impl FileStore for ProcessStore {
     fn address(&self) -> &str {
         self.inner.address()
     }
 
-    fn watched(self: Arc<Self>, _: &Arc<dyn Meter>) -> Arc<dyn Store> {
+    fn with_meter(self: Arc<Self>, _: &Arc<dyn Meter>) -> Arc<dyn FileStore> {
         self
     }
 
-    fn read_ahead(&self) -> u64 {
+    fn read_ahead_bytes(&self) -> u64 {
         0
     }
 
-    fn resolve(&self, key: &str) -> io::Result<String> {
-        self.inner.resolve(key)
+    fn follow_links(&self, key: &str) -> io::Result<String> {
+        self.inner.follow_links(key)
     }
 
-    fn stat(&self, key: &str) -> io::Result<Option<Stat>> {
+    fn stat(&self, key: &str) -> io::Result<Option<FileStat>> {
         if let Some(id) = marker_id(key) {
-            self.witness.lock().unwrap().publishing.insert(self.process.id, id.to_owned());
+            self.protocol_history.lock().unwrap().publishing.insert(self.process.id, id.to_owned());
         }
         self.process.step(READ, key, || self.inner.stat(key))
     }
 
-    fn list(&self, folder: &str) -> io::Result<Vec<(String, Stat)>> {
+    fn list(&self, folder: &str) -> io::Result<Vec<(String, FileStat)>> {
         let mut children = self.process.step(READ, folder, || self.inner.list(folder))?;
         children.sort_by(|left, right| left.0.cmp(&right.0));
         Ok(children)
@@ -116,7 +119,7 @@ impl Store for ProcessStore {
         self.process.step(READ, key, || self.inner.read(key, version, range))
     }
 
-    fn create(&self, key: &str, scratch: &str) -> io::Result<Box<dyn NewFile>> {
+    fn create(&self, key: &str, scratch: &str) -> io::Result<Box<dyn AtomicFileWriter>> {
         let (key, scratch) = (key.to_owned(), scratch.to_owned());
         Ok(Box::new(ProcessFile { store: self.clone(), key, scratch, content: Vec::new() }))
     }
@@ -125,42 +128,46 @@ impl Store for ProcessStore {
         self.change("writes", key, || self.inner.put(key, content))
     }
 
-    fn put_once(&self, folder: &str, content: &[u8], _: bool) -> io::Result<()> {
+    fn put_if_absent(&self, folder: &str, content: &[u8], _: bool) -> io::Result<()> {
         let id = path::split(folder).0.rsplit_once("commit-").unwrap().1;
         self.change(if content.is_empty() { "aborts" } else { "commits" }, folder, || {
             if !content.is_empty()
-                && self.witness.lock().unwrap().saves.contains(id)
-                && !self.inner.exists(&path::join(folder, RECORD))?
-                && self.inner.exists(&format!("{STAGING}/.commit-{id}"))?
+                && self.protocol_history.lock().unwrap().saves.contains(id)
+                && !self.inner.exists(&path::join(folder, PUT_IF_ABSENT_FILE))?
+                && self.inner.exists(&format!("{STAGING_FOLDER}/.commit-{id}"))?
             {
-                self.witness.lock().unwrap().commits.push((id.to_owned(), self.process.id));
+                self.protocol_history
+                    .lock()
+                    .unwrap()
+                    .commits
+                    .push((id.to_owned(), self.process.id));
             }
-            self.inner.put_once(folder, content, false)
+            self.inner.put_if_absent(folder, content, false)
         })
     }
 
     fn delete(&self, keys: &[String]) -> io::Result<()> {
         keys.iter().try_for_each(|key| {
             self.change("deletes", key, || {
-                self.note_deletion(key);
+                self.record_deletion(key);
                 self.inner.delete(std::slice::from_ref(key))
             })
         })
     }
 
     fn remove(&self, key: &str) -> io::Result<()> {
-        if let Backend::Bucket(bucket) = self.backend() {
+        if let StoreBackend::Bucket(bucket) = self.backend() {
             return self.delete(&bucket.list_all(key)?);
         }
-        if self.inner.stat(key)?.is_none_or(|stat| stat.kind != Kind::Folder) {
+        if self.inner.stat(key)?.is_none_or(|stat| stat.kind != FileType::Folder) {
             return self.delete(&[key.to_owned()]);
         }
         self.list(key)?.iter().try_for_each(|(name, _)| self.remove(&path::join(key, name)))?;
         if_present(self.remove_folder(key)).map(drop)
     }
 
-    fn prune(&self, folder: &str) {
-        if let Backend::FileSystem(_) = self.backend() {
+    fn remove_if_empty(&self, folder: &str) {
+        if let StoreBackend::FileSystem(_) = self.backend() {
             let _ = self.process.step(READ, folder, || self.files().remove_folder(folder));
         }
     }
@@ -169,22 +176,22 @@ impl Store for ProcessStore {
         Ok(())
     }
 
-    fn backend(&self) -> Backend<'_> {
+    fn backend(&self) -> StoreBackend<'_> {
         match self.inner.backend() {
-            Backend::FileSystem(_) => Backend::FileSystem(self),
-            Backend::Bucket(_) => Backend::Bucket(self),
+            StoreBackend::FileSystem(_) => StoreBackend::FileSystem(self),
+            StoreBackend::Bucket(_) => StoreBackend::Bucket(self),
         }
     }
 }
 
-impl FileSystem for ProcessStore {
+impl FileSystemOps for ProcessStore {
     fn create_folder(&self, key: &str) -> io::Result<()> {
         self.change("makes", key, || self.files().create_folder(key))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         self.change("renames", &format!("{from} to {to}"), || {
-            self.files().rename(from, to).inspect(|()| self.note_arrival(from, to))
+            self.files().rename(from, to).inspect(|()| self.record_arrival(from, to))
         })
     }
 
@@ -193,7 +200,7 @@ impl FileSystem for ProcessStore {
     }
 }
 
-impl Bucket for ProcessStore {
+impl BucketOps for ProcessStore {
     fn list_all(&self, folder: &str) -> io::Result<Vec<String>> {
         self.process.step(READ, folder, || self.bucket().list_all(folder))
     }
@@ -203,7 +210,7 @@ impl Bucket for ProcessStore {
             self.change("copies to", &copy.1, || {
                 let found = self.bucket().copy(std::slice::from_ref(copy))?[0];
                 if found {
-                    self.note_arrival(&copy.0, &copy.1);
+                    self.record_arrival(&copy.0, &copy.1);
                 }
                 Ok(found)
             })
@@ -229,7 +236,7 @@ impl Write for ProcessFile {
     }
 }
 
-impl NewFile for ProcessFile {
+impl AtomicFileWriter for ProcessFile {
     fn finish(&mut self, _: bool) -> io::Result<()> {
         self.store.change("writes", &self.key, || {
             let mut file = self.store.inner.create(&self.key, &self.scratch)?;
@@ -238,7 +245,7 @@ impl NewFile for ProcessFile {
         })
     }
 
-    fn buffered(&self) -> u64 {
+    fn buffered_bytes(&self) -> u64 {
         0
     }
 }

@@ -5,27 +5,31 @@ use std::collections::HashMap;
 use arrow_schema::{DataType, Fields};
 use wisk_abi::data::find_column;
 
-use super::Difference;
+use super::difference::SchemaDifference;
 use crate::error::Result;
-use crate::read::Input;
+use crate::read::MeteredInput;
 
-pub(super) fn compare(old: &Input, new: &Input, keys: &[String]) -> Result<Difference> {
+pub(super) fn compare(
+    old: &MeteredInput,
+    new: &MeteredInput,
+    keys: &[String],
+) -> Result<SchemaDifference> {
     // Some tools keep in the file the columns that its folders stand for.
     let columns = |file| -> Result<Fields> {
         let schema = crate::parquet::arrow_schema(file)?;
         let kept = schema.fields().iter().filter(|it| find_column(it.name(), keys) == Ok(None));
         Ok(kept.cloned().collect())
     };
-    let mut comparison = Comparison { difference: Difference::default() };
+    let mut comparison = SchemaComparison { difference: SchemaDifference::default() };
     comparison.add_fields("", &columns(old)?, &columns(new)?);
     Ok(comparison.difference)
 }
 
-struct Comparison {
-    difference: Difference,
+struct SchemaComparison {
+    difference: SchemaDifference,
 }
 
-impl Comparison {
+impl SchemaComparison {
     fn add_fields(&mut self, prefix: &str, old: &Fields, new: &Fields) {
         let new: HashMap<_, _> =
             new.iter().map(|field| (field.name(), field.data_type())).collect();
@@ -33,7 +37,7 @@ impl Comparison {
             let name = format!("{prefix}{}", field.name());
             match new.get(field.name()) {
                 Some(new) => self.add_types(name, field.data_type(), new),
-                None => self.difference.lacking.push(name),
+                None => self.difference.missing_columns.push(name),
             }
         }
     }

@@ -1,11 +1,25 @@
-//! Host memory that counts against a sandbox.
+//! Counts the host's memory and writes against a sandbox's limits, and says when it must stop.
 
 use std::sync::Arc;
 
-use crate::Meter;
 use crate::error::Result;
 
-/// Gives its bytes back when dropped.
+/// Counts the host's work for a sandbox against that sandbox's limits.
+pub trait Meter: Send + Sync {
+    /// Fails once the sandbox must stop. Call it between steps of long work.
+    fn check(&self) -> Result<()>;
+    /// Counts host memory against the sandbox's memory limit.
+    fn reserve(&self, bytes: u64) -> Result<()>;
+    fn release(&self, bytes: u64);
+    /// Counts bytes written to files against the job's limit.
+    fn wrote(&self, bytes: u64) -> Result<()>;
+    /// The most that the job's tenant may store in the data root.
+    fn file_ceiling_mb(&self) -> Option<u64> {
+        None
+    }
+}
+
+/// Host memory that is reserved from a [`Meter`], and released when dropped.
 pub struct Reservation {
     meter: Arc<dyn Meter>,
     bytes: u64,
@@ -38,7 +52,7 @@ impl Drop for Reservation {
     }
 }
 
-/// For work that is done for no sandbox.
+/// A meter with no limits, for work that belongs to no sandbox.
 struct Unmetered;
 
 pub(crate) fn unmetered() -> Arc<dyn Meter> {
