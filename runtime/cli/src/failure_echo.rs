@@ -3,7 +3,7 @@
 /// Where the repeat of the error's `message` starts in `log`, if the log ends with one.
 pub fn find(log: &str, message: &str) -> Option<usize> {
     /// What Rust and the SDK print around the message.
-    const MOST_EXTRA_BYTES: usize = 200;
+    const MAX_EXTRA_BYTES: usize = 200;
     let first_line = message.lines().next().filter(|line| !line.is_empty())?;
     let is_echo = |start: &usize| {
         let line = log[*start..].lines().next().unwrap_or_default();
@@ -12,7 +12,7 @@ pub fn find(log: &str, message: &str) -> Option<usize> {
     };
     let line_starts = log.rmatch_indices('\n').map(|(newline, _)| newline + 1).chain([0]);
     line_starts
-        .take_while(|start| log.len() - start <= message.len() + MOST_EXTRA_BYTES)
+        .take_while(|start| log.len() - start <= message.len() + MAX_EXTRA_BYTES)
         .find(is_echo)
 }
 

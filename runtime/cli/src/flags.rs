@@ -1,8 +1,8 @@
 //! Flags that several commands share.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::num::NonZero;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{self, Path, PathBuf};
 use std::{env, thread};
 
@@ -13,6 +13,7 @@ use wisk_engine::{EngineConfig, Limits, Member, Parallelism};
 use wisk_service::tables::parse_connection;
 
 use crate::job_inputs::InputFlags;
+use crate::private_files::make_private_dir;
 
 /// The folder of a cluster that `wisk up` runs.
 #[derive(Clone, clap::Args)]
@@ -32,7 +33,7 @@ impl StateFlags {
 /// How to find the cluster's database.
 #[derive(Clone, clap::Args)]
 pub struct DatabaseFlags {
-    /// The Postgres to use [default: the one of the `wisk up` in --state]
+    /// The Postgres to use [default: the one that `wisk up` runs in --state]
     #[arg(long, env = "WISK_DATABASE_URL", value_name = "URL", hide_env_values = true)]
     pub database_url: Option<String>,
     #[command(flatten)]
@@ -62,7 +63,7 @@ pub struct DataFlags {
     /// The data root, which jobs' paths are relative to: a folder, or an s3://, gs://, az:// or hdfs:// URL
     #[arg(long, env = "WISK_DATA", value_name = "ROOT", default_value = ".")]
     pub data: String,
-    /// A further root, under a name; may be repeated
+    /// Makes another root available to jobs as the folder NAME; may be repeated
     #[arg(long = "mount", env = "WISK_MOUNT", value_name = "NAME=ROOT")]
     pub mounts: Vec<String>,
 }
@@ -81,7 +82,8 @@ impl DataFlags {
 pub struct EngineFlags {
     #[command(flatten)]
     pub data: DataFlags,
-    /// A Postgres database that jobs may use, under a name; may be repeated, or in the variable one a line
+    /// A Postgres database that jobs may use under NAME; may be repeated, and the variable takes
+    /// one per line
     #[arg(
         long = "connection",
         env = "WISK_CONNECTION",
@@ -94,7 +96,7 @@ pub struct EngineFlags {
     #[arg(long, env = "WISK_SLOTS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
     pub slots: Option<u32>,
     /// The memory for sandboxes, snapshots and compiles [default: three quarters of the machine's]
-    #[arg(long, env = "WISK_TOTAL_MEMORY", value_name = "MB", value_parser = positive())]
+    #[arg(long, env = "WISK_TOTAL_MEMORY", value_name = "MB", value_parser = positive_parser())]
     pub total_memory: Option<u32>,
     /// Memory for shuffled and cached data, beyond which it goes to disk
     #[arg(long, env = "WISK_BLOCK_MEMORY", value_name = "MB", default_value_t = 512, value_parser = clap::value_parser!(u64).range(..=u64::from(u32::MAX)))]
@@ -148,10 +150,10 @@ impl EngineFlags {
 #[derive(clap::Args)]
 pub struct JobFlags {
     /// The memory of each sandbox [default: the limit default_memory_mb]
-    #[arg(long, env = "WISK_MEMORY", value_name = "MB", value_parser = positive())]
+    #[arg(long, env = "WISK_MEMORY", value_name = "MB", value_parser = positive_parser())]
     pub memory: Option<u32>,
     /// Fails the job after this much running time [default: the limit default_timeout_secs]
-    #[arg(long, env = "WISK_TIMEOUT", value_name = "SECS", value_parser = positive())]
+    #[arg(long, env = "WISK_TIMEOUT", value_name = "SECS", value_parser = positive_parser())]
     pub timeout: Option<u32>,
     /// The default number of partitions; auto is one for each slot [default: the limit default_parallelism]
     #[arg(long, env = "WISK_PARALLELISM", value_name = "N|auto")]
@@ -166,7 +168,7 @@ pub struct JobFlags {
     pub inputs: InputFlags,
 }
 
-fn positive() -> clap::builder::RangedI64ValueParser<u32> {
+fn positive_parser() -> clap::builder::RangedI64ValueParser<u32> {
     clap::value_parser!(u32).range(1..=i64::from(i32::MAX))
 }
 
@@ -183,7 +185,7 @@ pub fn default_cache_dir() -> PathBuf {
     }
 }
 
-/// What lies in the cache runs as native code, so nobody else may be able to write there.
+/// The cache's contents run as native code, so no other user may be able to write there.
 pub fn make_cache_dir(dir: &Path) -> anyhow::Result<()> {
     make_private_dir(dir, "--cache-dir")?;
     let metadata = fs::metadata(dir)?;
@@ -194,10 +196,4 @@ pub fn make_cache_dir(dir: &Path) -> anyhow::Result<()> {
         dir.display()
     );
     Ok(())
-}
-
-pub fn make_private_dir(dir: &Path, flag: &str) -> anyhow::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir).with_context(|| {
-        format!("cannot make the folder {}; choose another with {flag}", dir.display())
-    })
 }

@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow, bail};
 use wisk_engine::{MOST_ATTACHED_BYTES, Secrets, check_env, check_files, check_secret_name};
 
-use crate::exit::Usage;
+use crate::error::UsageError;
 
 #[derive(clap::Args)]
 pub struct InputFlags {
     /// Sets a variable that the job can read; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_key_value)]
     env: Vec<(String, String)>,
     /// Attaches a file, which the job can read by its base name; may be repeated
     #[arg(long = "file", value_name = "PATH")]
@@ -24,7 +24,7 @@ pub struct InputFlags {
     secrets: Vec<String>,
 }
 
-pub fn key_value(text: &str) -> Result<(String, String), String> {
+pub fn parse_key_value(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("it must be like KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
 }
@@ -36,17 +36,17 @@ impl InputFlags {
         Ok(env)
     }
 
-    pub fn secret_names(&self) -> Result<Vec<String>, Usage> {
+    pub fn secret_names(&self) -> Result<Vec<String>, UsageError> {
         for name in &self.secrets {
-            check_secret_name(name).map_err(|rule| Usage(format!("--secret: {rule}")))?;
+            check_secret_name(name).map_err(|rule| UsageError(format!("--secret: {rule}")))?;
             if self.env.iter().any(|(variable, _)| variable == name) {
-                return Err(Usage(format!("`{name}` names both a variable and a secret")));
+                return Err(UsageError(format!("`{name}` names both a variable and a secret")));
             }
         }
         Ok(self.secrets.clone())
     }
 
-    /// For a job with no cluster to keep its secrets.
+    /// Reads the secrets from this process's environment, for a job that runs without a cluster.
     pub fn secrets_from_environment(&self) -> anyhow::Result<Secrets> {
         let mut values = BTreeMap::new();
         for name in self.secret_names()? {

@@ -6,9 +6,9 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use wisk_service::wire::{JobChanges, NewJob};
 
-use crate::client::Client;
+use crate::client::ApiClient;
 use crate::flags::JobFlags;
-use crate::job_inputs::key_value;
+use crate::job_inputs::parse_key_value;
 use crate::{job_source, runtime, terminal};
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub struct UploadedModule {
 
 impl ModuleFlags {
     /// Builds and uploads the module if it is on this machine.
-    pub fn upload(self, client: &Client, quiet: bool) -> anyhow::Result<UploadedModule> {
+    pub fn upload(self, client: &ApiClient, quiet: bool) -> anyhow::Result<UploadedModule> {
         let (job, path) = (&self.job, Path::new(&self.job));
         let is_path = job.contains('/') || job.starts_with('.') || job.ends_with(".wasm");
         let is_local =
@@ -62,14 +62,14 @@ pub struct RequestFlags {
     /// A name for people to know the job by [default: the module's]
     #[arg(long)]
     name: Option<String>,
-    /// Higher goes first [default: 0]
+    /// The job's priority; a higher one runs first [default: 0]
     #[arg(long, env = "WISK_PRIORITY", value_name = "N", allow_negative_numbers = true)]
     priority: Option<i32>,
-    /// How often the job may start, if its worker is lost [default: 3]
+    /// How many attempts the job gets, if its worker is lost [default: 3]
     #[arg(long, env = "WISK_MAX_ATTEMPTS", value_name = "N")]
     max_attempts: Option<u32>,
     /// A label to find the job by; may be repeated
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = key_value)]
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse_key_value)]
     labels: Vec<(String, String)>,
     #[command(flatten)]
     options: JobFlags,
@@ -79,8 +79,8 @@ pub struct RequestFlags {
 }
 
 impl RequestFlags {
-    /// For `mut_args` where a flag that is left out keeps an earlier job's value. Then no default
-    /// applies, not even one from the environment.
+    /// Removes a flag's default and environment variable, for `wisk retry`, where a flag that is
+    /// left out keeps the earlier job's value.
     pub fn without_default(flag: clap::Arg) -> clap::Arg {
         const IDS: [&str; 7] =
             ["name", "priority", "max_attempts", "memory", "timeout", "parallelism", "seed"];
@@ -91,7 +91,8 @@ impl RequestFlags {
         flag.env(None).help(help.split(" [default").next().unwrap_or_default().to_owned())
     }
 
-    /// With no module yet. It reads the attached files.
+    /// Builds the request, with an empty `module` for the caller to set. This reads the attached
+    /// files.
     pub fn into_job(self) -> anyhow::Result<NewJob> {
         let inputs = &self.options.inputs;
         let encode = |(name, bytes)| (name, BASE64_STANDARD.encode::<Vec<u8>>(bytes));

@@ -7,11 +7,11 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 
-use crate::exit::Usage;
+use crate::error::UsageError;
 
 pub const TARGET: &str = "wasm32-wasip1";
 
-pub struct Module {
+pub struct LocalModule {
     /// The file's name without `.wasm`.
     pub name: String,
     pub wasm: Vec<u8>,
@@ -20,7 +20,8 @@ pub struct Module {
 /// How a crate is built.
 #[derive(Clone, Copy)]
 pub enum BuildProfile {
-    /// Its release profile, but in many pieces, of which an edit compiles only a few again.
+    /// The release profile, but incremental and in many codegen units, so that an edit compiles
+    /// quickly.
     Quick,
     Release,
 }
@@ -40,23 +41,27 @@ impl BuildProfile {
 }
 
 /// `bin` chooses among the programs of a crate, which is built with its release profile.
-pub fn load(job: &Path, bin: Option<&str>) -> anyhow::Result<Module> {
+pub fn load(job: &Path, bin: Option<&str>) -> anyhow::Result<LocalModule> {
     load_with(job, bin, BuildProfile::Release)
 }
 
-pub fn load_with(job: &Path, bin: Option<&str>, profile: BuildProfile) -> anyhow::Result<Module> {
+pub fn load_with(
+    job: &Path,
+    bin: Option<&str>,
+    profile: BuildProfile,
+) -> anyhow::Result<LocalModule> {
     let file = if job.is_dir() { build(job, bin, profile)? } else { job.to_owned() };
     let wasm = fs::read(&file).with_context(|| {
         format!("cannot read {} (a job is a .wasm file or a crate's folder)", file.display())
     })?;
-    Ok(Module { name: name_of(&file), wasm })
+    Ok(LocalModule { name: name_of(&file), wasm })
 }
 
 fn name_of(file: &Path) -> String {
     file.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// The part that matters here of a line of cargo's `--message-format json`.
+/// The one field that is needed from a line of cargo's `--message-format json`.
 #[derive(Deserialize)]
 struct CargoMessage {
     executable: Option<PathBuf>,
@@ -68,7 +73,7 @@ fn build(folder: &Path, bin: Option<&str>, profile: BuildProfile) -> anyhow::Res
         folder.join("Cargo.toml").is_file(),
         "the folder {shown} has no Cargo.toml; `wisk new DIR` makes a job crate"
     );
-    // From inside the folder, because that is where cargo looks for `.cargo/config.toml`.
+    // Cargo runs inside the folder, because that is where it looks for `.cargo/config.toml`.
     let output = Command::new("cargo")
         .current_dir(folder)
         .args(["build", "--target", TARGET])
@@ -94,7 +99,9 @@ fn build(folder: &Path, bin: Option<&str>, profile: BuildProfile) -> anyhow::Res
         _ => {
             let names: Vec<String> = programs.iter().map(|program| name_of(program)).collect();
             let names = names.join(", ");
-            bail!(Usage(format!("{shown} builds several programs; choose with --bin: {names}")))
+            bail!(UsageError(format!(
+                "{shown} builds several programs; choose with --bin: {names}"
+            )))
         }
     }
 }

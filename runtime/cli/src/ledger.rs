@@ -7,13 +7,13 @@ use anyhow::Context;
 use wisk_data::{Ledger, Manifest, Roots};
 use wisk_engine::{Fault, FaultCode, JobHost};
 
-use crate::progress::Monitor;
+use crate::progress::ProgressDisplay;
 
 /// A job's module, attached files and saves, for as long as this process lives.
 pub struct MemoryLedger {
     module: Vec<u8>,
     files: BTreeMap<String, Vec<u8>>,
-    /// Each with whether it is published. Only the driver's thread changes them, in order.
+    /// Each save, with whether it is published. Only the driver's thread changes them, in order.
     saves: Mutex<Vec<(Manifest, bool)>>,
 }
 
@@ -27,13 +27,13 @@ impl MemoryLedger {
         &self,
         roots: &Roots,
         staging: &str,
-        monitor: &mut Monitor,
+        display: &mut ProgressDisplay,
     ) -> anyhow::Result<()> {
         if let Some((manifest, false)) = self.saves().last() {
             roots.resolve(manifest).with_context(|| format!("cannot finish {}", manifest.path))?;
         }
         if let Err(fault) = roots.discard_staged(staging) {
-            monitor.note(&format!("warning: unfinished output was left behind: {fault}"));
+            display.note(&format!("warning: unfinished output was left behind: {fault}"));
         }
         Ok(())
     }

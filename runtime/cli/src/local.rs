@@ -14,11 +14,11 @@ use wisk_service::speedscope::ProfileFile;
 use crate::flags::{EngineFlags, JobFlags, StateFlags};
 use crate::job_source::BuildProfile;
 use crate::ledger::MemoryLedger;
-use crate::progress::Monitor;
+use crate::progress::ProgressDisplay;
 use crate::runtime::{self, StopSignals};
 use crate::{job_source, terminal, top_functions, units};
 
-const REFRESH: Duration = Duration::from_millis(100);
+const REFRESH_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct LocalFlags {
@@ -42,15 +42,15 @@ pub struct LocalFlags {
     args: Vec<String>,
 }
 
-/// A job that has ended, well or not.
-pub struct Ended {
+/// A job that has ended, whether or not it succeeded.
+pub struct FinishedJob {
     pub actions: Vec<ActionReport>,
     /// Empty without `--profile`.
     pub profile: ProfileFile,
     pub rows: anyhow::Result<Vec<String>>,
 }
 
-pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
+pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<FinishedJob> {
     let (env, files) = (flags.options.inputs.env()?, flags.options.inputs.read_files()?);
     let secrets = flags.options.inputs.secrets_from_environment()?;
     let build = if flags.release { BuildProfile::Release } else { BuildProfile::Quick };
@@ -81,13 +81,13 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
         timeout: flags.options.timeout.map(|secs| Duration::from_secs(secs.into())),
     };
     let ledger = Arc::new(MemoryLedger::new(module.wasm, files));
-    let mut monitor = Monitor::new(flags.quiet);
+    let mut display = ProgressDisplay::new(flags.quiet);
     let (outcome, actions, stacks) = runtime::block_on(async {
         let signals = StopSignals::listen()?;
-        watch(engine.start_job(spec, ledger.clone()), signals, &mut monitor).await
+        watch(engine.start_job(spec, ledger.clone()), signals, &mut display).await
     })?;
 
-    ledger.clean_up(&roots, &staging, &mut monitor)?;
+    ledger.clean_up(&roots, &staging, &mut display)?;
     let name = module.name;
     let profile = ProfileFile::new(name.clone(), stacks);
     if flags.options.profile {
@@ -96,7 +96,7 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
     let rows = match outcome {
         Outcome::Succeeded { rows } => {
             let time = units::duration(started.elapsed().as_millis() as u64);
-            monitor.note(&format!("{name} succeeded in {time} (seed {seed})"));
+            display.note(&format!("{name} succeeded in {time} (seed {seed})"));
             rows.pieces().try_fold(Vec::new(), |mut lines, piece| {
                 lines.extend(piece?.lines.split('\n').map(str::to_owned));
                 Ok(lines)
@@ -107,13 +107,13 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<Ended> {
         }
         Outcome::Stopped => Err(anyhow!("{name} was cancelled")),
     };
-    Ok(Ended { actions, profile, rows })
+    Ok(FinishedJob { actions, profile, rows })
 }
 
 async fn watch(
     job: JobHandle,
     mut signals: StopSignals,
-    monitor: &mut Monitor,
+    display: &mut ProgressDisplay,
 ) -> anyhow::Result<(Outcome, Vec<ActionReport>, Vec<StackTime>)> {
     let mut actions = BTreeMap::new();
     let mut counters = BTreeMap::new();
@@ -122,7 +122,7 @@ async fn watch(
     loop {
         let mut outcome = tokio::select! {
             outcome = job.finished() => Some(outcome),
-            () = tokio::time::sleep(REFRESH) => None,
+            () = tokio::time::sleep(REFRESH_INTERVAL) => None,
             () = signals.next() => {
                 if std::mem::replace(&mut stopping, true) {
                     bail!("interrupted twice, so the job's unfinished output was not cleared away");
@@ -134,16 +134,16 @@ async fn watch(
         let progress = job.take_progress();
         match &mut outcome {
             Some(Outcome::Failed(fault) | Outcome::Retry(fault)) => {
-                monitor.log_before_failure(&progress.log, &mut fault.message);
+                display.log_before_failure(&progress.log, &mut fault.message);
             }
-            _ => monitor.log(&progress.log),
+            _ => display.log(&progress.log),
         }
-        monitor.actions(&progress.actions);
+        display.actions(&progress.actions);
         actions.extend(progress.actions.into_iter().map(|action| (action.id, action)));
         stacks.extend(progress.stacks.into_iter().map(|stack| (stack.id, stack)));
         counters = progress.counters.unwrap_or(counters);
         if let Some(outcome) = outcome {
-            monitor.finish(&counters);
+            display.finish(&counters);
             return Ok((outcome, actions.into_values().collect(), stacks.into_values().collect()));
         }
     }

@@ -1,10 +1,10 @@
-//! wisk's own log, on stderr. A job's log is another thing.
+//! wisk's own log on stderr, as opposed to the log of a job.
 
 use std::io::{self, IsTerminal};
 
 use tracing_subscriber::EnvFilter;
 
-use crate::exit::Usage;
+use crate::error::UsageError;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum LogFormat {
@@ -25,11 +25,12 @@ pub struct LogFlags {
 }
 
 impl LogFlags {
-    /// Call it once, first of all.
+    /// Installs the logger. Call it once, before anything logs.
     pub fn start(&self) -> anyhow::Result<()> {
-        // These log each connection that an outage breaks, and wisk logs the outage once.
+        // These two crates would log each connection that an outage breaks. wisk logs the outage
+        // once.
         let filter = EnvFilter::try_new(format!("deadpool=error,tokio_postgres=warn,{}", self.log))
-            .map_err(|error| Usage(format!("--log {}: {error}", self.log)))?;
+            .map_err(|error| UsageError(format!("--log {}: {error}", self.log)))?;
         let logger = tracing_subscriber::fmt()
             .with_env_filter(filter)
             .with_writer(io::stderr)

@@ -2,7 +2,7 @@
 
 mod client;
 mod commands;
-mod exit;
+mod error;
 mod failure_echo;
 mod flags;
 mod job_inputs;
@@ -12,6 +12,7 @@ mod ledger;
 mod local;
 mod logging;
 mod plan;
+mod private_files;
 mod programs;
 mod progress;
 mod raw_csv;
@@ -23,27 +24,14 @@ mod terminal;
 mod top_functions;
 mod units;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use wisk_service::store::StoreError;
 
-const EXAMPLES: &str = "\
-Examples:
-  wisk new words && cd words     make a job crate
-  wisk run .                     build it and run it here, with no server
-  wisk up                        start a cluster on this machine
-  wisk submit .                  build it and run it on the cluster
-
-Exit status: 0 done; 1 the job failed or was cancelled, or the request was refused;
-2 wrong usage; 3 the service cannot be reached.";
-
-/// Spark's RDD model for Rust, with every job in a WebAssembly sandbox
-#[derive(Parser)]
-#[command(name = "wisk", version, after_help = EXAMPLES, max_term_width = 110)]
-struct Cli {
-    #[command(subcommand)]
-    command: commands::Command,
-}
+use crate::commands::Cli;
+use crate::error::{StdoutClosed, UnreachableError, UsageError};
 
 fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == wisk_engine::COMPILER_ARGUMENT) {
@@ -57,6 +45,25 @@ fn main() -> ExitCode {
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => exit::report(&error),
+        Err(error) => report_error(&error),
     }
+}
+
+/// Prints the error, and returns its exit status.
+fn report_error(error: &anyhow::Error) -> ExitCode {
+    if error.is::<StdoutClosed>() {
+        return ExitCode::SUCCESS;
+    }
+    // If stderr is closed, only the exit status reports the error.
+    let _ =
+        writeln!(io::stderr(), "error: {}", terminal::escape_text(format!("{error:#}").trim_end()));
+    ExitCode::from(if error.is::<UsageError>() {
+        2
+    } else if error.is::<UnreachableError>()
+        || error.downcast_ref().is_some_and(StoreError::is_transient)
+    {
+        3
+    } else {
+        1
+    })
 }

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 
 use wisk_engine::{ActionReport, OperatorReport, StageReport};
 
-use crate::terminal::line;
+use crate::terminal::escape_line;
 use crate::units;
 
 pub fn write_text(out: &mut dyn Write, actions: &[ActionReport]) -> io::Result<()> {
     for action in actions {
-        writeln!(out, "{}", line(&action_title(action)))?;
+        writeln!(out, "{}", escape_line(&action_title(action)))?;
         for stage in &action.stages {
             let parents: Vec<String> = stage.parents.iter().map(u32::to_string).collect();
             match parents.as_slice() {
@@ -19,7 +19,7 @@ pub fn write_text(out: &mut dyn Write, actions: &[ActionReport]) -> io::Result<(
             let width = stage.operators.iter().map(|o| operator_name(o).len()).max().unwrap_or(0);
             for operator in &stage.operators {
                 let name = operator_name(operator);
-                writeln!(out, "    {}", line(&format!("{name:width$}  {}", operator.site)))?;
+                writeln!(out, "    {}", escape_line(&format!("{name:width$}  {}", operator.site)))?;
             }
         }
     }
@@ -63,7 +63,7 @@ fn operator_name(operator: &OperatorReport) -> String {
 
 /// For the inside of a quoted label, where Graphviz reads backslashes and HTML entities.
 fn dot_text(text: &str) -> String {
-    line(text).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
+    escape_line(text).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
 }
 
 #[cfg(test)]

@@ -32,7 +32,7 @@ fn postgres_folders(version: u32) -> [PathBuf; 4] {
 
 fn on_path() -> impl Iterator<Item = PathBuf> {
     let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    // A relative one would run whatever a job left in the data root.
+    // A relative folder could run a program that a job left in the data root.
     folders.into_iter().filter(|folder| folder.is_absolute())
 }
 

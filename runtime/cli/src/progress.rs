@@ -11,26 +11,26 @@ use wisk_engine::{ActionReport, RunState, StageReport};
 use crate::{failure_echo, terminal, units};
 
 /// How often a long stage is mentioned where there are no bars.
-const REMINDER: Duration = Duration::from_secs(10);
+const REMINDER_INTERVAL: Duration = Duration::from_secs(10);
 /// The most of an unfinished line of the log that is held back from a terminal.
-const LONGEST_HELD_LINE: usize = 4096;
-/// More than an error's message may have.
-const REMEMBERED_LOG_BYTES: usize = 32 << 10;
+const MAX_PARTIAL_LINE_BYTES: usize = 4096;
+/// How much of the log's end is kept. It is more than the longest error message.
+const MAX_RECENT_LOG_BYTES: usize = 32 << 10;
 
-pub struct Monitor {
+pub struct ProgressDisplay {
     quiet: bool,
     screen: MultiProgress,
     bars: HashMap<u32, ProgressBar>,
     ended_stages: HashSet<u32>,
-    /// When the first action was seen, and then the last reminder given.
-    reminded: Option<Instant>,
-    /// Bars are drawn over an unfinished line, so the log's last one waits here.
-    held: String,
+    /// When the last reminder was shown, or else when the first action was seen.
+    last_reminder: Option<Instant>,
+    /// The log's unfinished last line, which is held back because the bars would draw over it.
+    partial_line: String,
     /// The end of the log so far.
     recent_log: String,
 }
 
-impl Monitor {
+impl ProgressDisplay {
     /// A quiet monitor shows only the job's log.
     pub fn new(quiet: bool) -> Self {
         Self {
@@ -38,8 +38,8 @@ impl Monitor {
             screen: MultiProgress::new(),
             bars: HashMap::new(),
             ended_stages: HashSet::new(),
-            reminded: None,
-            held: String::new(),
+            last_reminder: None,
+            partial_line: String::new(),
             recent_log: String::new(),
         }
     }
@@ -47,21 +47,22 @@ impl Monitor {
     /// Shows the next piece of the job's log.
     pub fn log(&mut self, piece: &str) {
         self.recent_log.push_str(piece);
-        let excess = self.recent_log.len().saturating_sub(REMEMBERED_LOG_BYTES);
+        let excess = self.recent_log.len().saturating_sub(MAX_RECENT_LOG_BYTES);
         self.recent_log.drain(..self.recent_log.floor_char_boundary(excess));
-        self.held.push_str(piece);
-        let ready = match self.held.rfind('\n') {
-            _ if self.held.len() > LONGEST_HELD_LINE => self.held.len(),
+        self.partial_line.push_str(piece);
+        let ready = match self.partial_line.rfind('\n') {
+            _ if self.partial_line.len() > MAX_PARTIAL_LINE_BYTES => self.partial_line.len(),
             Some(newline) => newline + 1,
             None => return,
         };
-        let rest = self.held.split_off(ready);
-        self.write(&self.held);
-        self.held = rest;
+        let rest = self.partial_line.split_off(ready);
+        self.write(&self.partial_line);
+        self.partial_line = rest;
     }
 
-    /// Shows the last piece of a failed job's log, so that the user sees `message` only once. If the
-    /// log repeats it, the repeat is left out or, where it has been shown already, `message` gives way.
+    /// Shows the last piece of a failed job's log, so that the user sees `message` only once. If
+    /// the log repeats the message, the repeat is left out. If the repeat has been shown already,
+    /// `message` is replaced.
     pub fn log_before_failure(&mut self, mut piece: &str, message: &mut String) {
         let echo = failure_echo::find(&format!("{}{piece}", self.recent_log), message);
         match echo.map(|start| start.checked_sub(self.recent_log.len())) {
@@ -79,22 +80,22 @@ impl Monitor {
         }
     }
 
-    /// Shows the actions that changed. Those that did not may be among them.
+    /// Shows the stages' progress. `actions` may include actions that have not changed.
     pub fn actions(&mut self, actions: &[ActionReport]) {
         if self.quiet || actions.is_empty() {
             return;
         }
-        let reminded = *self.reminded.get_or_insert_with(Instant::now);
-        let remind = self.screen.is_hidden() && reminded.elapsed() >= REMINDER;
+        let last_reminder = *self.last_reminder.get_or_insert_with(Instant::now);
+        let remind = self.screen.is_hidden() && last_reminder.elapsed() >= REMINDER_INTERVAL;
         for stage in actions.iter().flat_map(|action| &action.stages) {
             match stage.state {
                 RunState::Pending | RunState::Skipped => {}
                 RunState::Running if remind => {
-                    self.reminded = Some(Instant::now());
+                    self.last_reminder = Some(Instant::now());
                     self.note(&summary(stage));
                 }
-                RunState::Running => self.advance(stage),
-                _ => self.end(stage),
+                RunState::Running => self.update_bar(stage),
+                _ => self.finish_stage(stage),
             }
         }
     }
@@ -108,15 +109,15 @@ impl Monitor {
     /// Clears the bars and shows what is left of the log, and the job's counters.
     pub fn finish(&mut self, counters: &BTreeMap<String, i64>) {
         self.bars.clear();
-        if !self.held.is_empty() {
+        if !self.partial_line.is_empty() {
             self.log("\n");
         }
         for (name, value) in counters {
-            self.note(&format!("counter {}: {value}", terminal::line(name)));
+            self.note(&format!("counter {}: {value}", terminal::escape_line(name)));
         }
     }
 
-    fn advance(&mut self, stage: &StageReport) {
+    fn update_bar(&mut self, stage: &StageReport) {
         if self.screen.is_hidden() {
             return;
         }
@@ -131,7 +132,7 @@ impl Monitor {
         bar.set_position(stage.tasks_done.into());
     }
 
-    fn end(&mut self, stage: &StageReport) {
+    fn finish_stage(&mut self, stage: &StageReport) {
         self.bars.remove(&stage.id);
         if self.ended_stages.insert(stage.id) {
             self.note(&summary(stage));
@@ -140,17 +141,18 @@ impl Monitor {
 
     fn write(&self, text: &str) {
         // Progress that nobody can read is no reason to stop a job.
-        let _ = self.screen.suspend(|| io::stderr().write_all(terminal::text(text).as_bytes()));
+        let _ =
+            self.screen.suspend(|| io::stderr().write_all(terminal::escape_text(text).as_bytes()));
     }
 }
 
-/// For a file on its way up or down. It shows only on a terminal.
+/// The progress bar of an upload or a download. It shows only on a terminal.
 pub fn transfer_bar(path: &str, size: Option<u64>) -> ProgressBar {
     let template = match size {
         Some(_) => "{bar:24.cyan/black.bright} {bytes}/{total_bytes} {bytes_per_sec} {wide_msg}",
         None => "{bytes} {bytes_per_sec} {wide_msg}",
     };
-    bar(template, size.unwrap_or(0)).with_message(terminal::line(path).into_owned())
+    bar(template, size.unwrap_or(0)).with_message(terminal::escape_line(path).into_owned())
 }
 
 fn bar(template: &str, length: u64) -> ProgressBar {
@@ -180,5 +182,5 @@ fn pipeline(stage: &StageReport) -> String {
     if names.len() > 6 {
         names.splice(2..names.len() - 3, ["..."]);
     }
-    terminal::line(&names.join(" > ")).into_owned()
+    terminal::escape_line(&names.join(" > ")).into_owned()
 }

@@ -5,7 +5,7 @@
 use anyhow::{Context, ensure};
 use serde_json::value::RawValue;
 
-/// A JSON value as one field. Null is nothing, and text always has quotes.
+/// Writes a JSON value as one field. Null is an empty field, and text always has quotes.
 pub fn field(value: &RawValue) -> anyhow::Result<String> {
     let json = value.get();
     match json.as_bytes().first() {

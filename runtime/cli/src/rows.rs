@@ -9,19 +9,19 @@ use serde_json::value::RawValue;
 
 use crate::{raw_csv, table, terminal};
 
-/// As many as a spreadsheet has.
-const MOST_COLUMNS: usize = 16_384;
-/// A table is laid out in memory.
-const MOST_TABLE_CELLS: usize = 2_000_000;
+/// As many columns as a spreadsheet has.
+const MAX_COLUMNS: usize = 16_384;
+/// A limit is needed because a table is laid out in memory.
+const MAX_TABLE_CELLS: usize = 2_000_000;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum ResultFormat {
     /// One JSON value a line
     #[value(alias = "json")]
     Jsonl,
     /// For a spreadsheet: text that looks like a formula gets a leading apostrophe
     Csv,
-    /// For Postgres's \copy: every value unchanged, and null apart from empty text
+    /// For Postgres's \copy: every value is unchanged, and null differs from empty text
     #[value(alias = "raw-csv")]
     CsvRaw,
     /// Aligned columns
@@ -32,7 +32,7 @@ enum Format {
 pub struct RowFlags {
     /// How to print the result's rows
     #[arg(long, default_value = "jsonl")]
-    format: Format,
+    format: ResultFormat,
     /// The same as --format jsonl
     #[arg(long, conflicts_with = "format")]
     json: bool,
@@ -41,33 +41,38 @@ pub struct RowFlags {
 impl RowFlags {
     pub fn print(&self, rows: &[impl AsRef<str>]) -> anyhow::Result<()> {
         match self.format {
-            Format::Jsonl => terminal::stdout(|out| {
-                rows.iter().try_for_each(|row| writeln!(out, "{}", terminal::json(row.as_ref())))
+            ResultFormat::Jsonl => terminal::write_stdout(|out| {
+                rows.iter()
+                    .try_for_each(|row| writeln!(out, "{}", terminal::escape_json(row.as_ref())))
             }),
-            Format::Csv => {
+            ResultFormat::Csv => {
                 let sheet = Sheet::new(rows)?;
-                terminal::stdout(|out| sheet.write_csv(out, io::stdout().is_terminal()))
+                terminal::write_stdout(|out| sheet.write_csv(out, io::stdout().is_terminal()))
             }
-            Format::CsvRaw => {
+            ResultFormat::CsvRaw => {
                 let sheet = Sheet::new(rows)?;
                 // Checked first, so that a value that is refused leaves no part of the rows to load.
                 sheet.raw_csv_lines().try_for_each(|line| line.map(drop))?;
                 let to_terminal = io::stdout().is_terminal();
-                terminal::stdout(|out| {
+                terminal::write_stdout(|out| {
                     sheet.raw_csv_lines().flatten().try_for_each(|line| {
                         writeln!(
                             out,
                             "{}",
-                            if to_terminal { terminal::text(&line) } else { Cow::from(&line) }
+                            if to_terminal {
+                                terminal::escape_text(&line)
+                            } else {
+                                Cow::from(&line)
+                            }
                         )
                     })
                 })
             }
-            Format::Table => {
+            ResultFormat::Table => {
                 let sheet = Sheet::new(rows)?;
                 ensure!(
-                    sheet.rows.len() * sheet.width <= MOST_TABLE_CELLS,
-                    "a table holds at most {MOST_TABLE_CELLS} cells; use --format csv or jsonl"
+                    sheet.rows.len() * sheet.width <= MAX_TABLE_CELLS,
+                    "a table holds at most {MAX_TABLE_CELLS} cells; use --format csv or jsonl"
                 );
                 let lines = sheet.lines().map(|line| line.map(Cow::into_owned).collect());
                 table::print(&sheet.header, lines)
@@ -104,8 +109,8 @@ impl<'a> Sheet<'a> {
         let rows = rows.context("a row cannot be put in columns; use --format jsonl")?;
         let width = rows.iter().flatten().map(|(column, _)| column + 1).max().unwrap_or(1);
         ensure!(
-            width <= MOST_COLUMNS,
-            "the rows make {width} columns, and at most {MOST_COLUMNS} fit; use --format jsonl"
+            width <= MAX_COLUMNS,
+            "the rows make {width} columns, and at most {MAX_COLUMNS} fit; use --format jsonl"
         );
         Ok(Self { header: keys.into_iter().collect(), width, rows })
     }
@@ -142,13 +147,14 @@ impl<'a> Sheet<'a> {
     fn write_csv(&self, out: &mut dyn io::Write, to_terminal: bool) -> io::Result<()> {
         let mut csv = csv::Writer::from_writer(out);
         let field = |cell: Cow<str>| {
-            let cell = if to_terminal { terminal::text(&cell) } else { Cow::Borrowed(&*cell) };
+            let cell =
+                if to_terminal { terminal::escape_text(&cell) } else { Cow::Borrowed(&*cell) };
             format!("{}{cell}", if is_formula(&cell) { "'" } else { "" })
         };
         let header = self.header.iter().map(|name| field(name.into())).collect::<Vec<_>>();
         let lines = self.lines().map(|line| line.map(field).collect());
         for line in [header].into_iter().filter(|header| !header.is_empty()).chain(lines) {
-            // Unwrapped, so that a closed pipe is still known for one.
+            // The I/O error is unwrapped, so that the caller can recognise a closed pipe.
             csv.write_record(line).map_err(|error| match error.into_kind() {
                 csv::ErrorKind::Io(error) => error,
                 other => io::Error::other(format!("{other:?}")),
@@ -199,7 +205,7 @@ mod tests {
 
     #[test]
     fn too_many_columns_are_refused() {
-        let rows: Vec<String> = (0..=MOST_COLUMNS).map(|key| format!(r#"{{"{key}":0}}"#)).collect();
+        let rows: Vec<String> = (0..=MAX_COLUMNS).map(|key| format!(r#"{{"{key}":0}}"#)).collect();
         assert!(Sheet::new(&rows).err().unwrap().to_string().contains("16385 columns"));
     }
 }

@@ -6,15 +6,15 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// Runs `work` on this thread alone, which costs almost nothing to start.
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    finish(Builder::new_current_thread(), work)
+    run_to_completion(Builder::new_current_thread(), work)
 }
 
 /// Runs a server, with a thread for each core.
 pub fn serve<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    finish(Builder::new_multi_thread(), work)
+    run_to_completion(Builder::new_multi_thread(), work)
 }
 
-fn finish<T>(
+fn run_to_completion<T>(
     mut builder: Builder,
     work: impl Future<Output = anyhow::Result<T>>,
 ) -> anyhow::Result<T> {
@@ -25,7 +25,7 @@ fn finish<T>(
     result
 }
 
-/// SIGINT and SIGTERM. From its making on, they no longer end the process.
+/// Catches SIGINT and SIGTERM. Once this exists, they no longer end the process.
 pub struct StopSignals {
     interrupt: Signal,
     terminate: Signal,

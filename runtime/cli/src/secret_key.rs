@@ -6,7 +6,7 @@ use std::{fs, io};
 use anyhow::Context;
 use wisk_service::SecretKeys;
 
-use crate::exit::Usage;
+use crate::error::UsageError;
 use crate::flags::StateFlags;
 
 pub const VARIABLE: &str = "WISK_SECRET_KEY";
@@ -25,12 +25,11 @@ pub fn file(state: &StateFlags) -> PathBuf {
 }
 
 impl SecretKeyFlags {
-    /// A worker may have none, and then cannot store or read secrets.
+    /// Loads the keys. A worker may have none, and then cannot store or read secrets.
     pub fn load(&self, state: &StateFlags) -> anyhow::Result<SecretKeys> {
         if let Some(keys) = self.secret_key.as_ref().filter(|keys| !keys.is_empty()) {
-            return Ok(
-                SecretKeys::parse(keys).map_err(|error| Usage(format!("{VARIABLE}: {error}")))?
-            );
+            return Ok(SecretKeys::parse(keys)
+                .map_err(|error| UsageError(format!("{VARIABLE}: {error}")))?);
         }
         let file = file(state);
         match fs::read_to_string(&file) {

@@ -12,7 +12,7 @@ pub fn print(
     let mut table = comfy_table::Table::new();
     table.load_preset(presets::NOTHING);
     if !header.is_empty() {
-        table.set_header(header.iter().map(|name| terminal::line(name.as_ref())));
+        table.set_header(header.iter().map(|name| terminal::escape_line(name.as_ref())));
     }
     let mut has_words = Vec::new();
     for row in rows {
@@ -20,7 +20,7 @@ pub fn print(
         for (has_words, cell) in has_words.iter_mut().zip(&row) {
             *has_words |= !cell.is_empty() && cell.parse::<f64>().is_err();
         }
-        table.add_row(row.iter().map(|cell| terminal::line(cell)));
+        table.add_row(row.iter().map(|cell| terminal::escape_line(cell)));
     }
     for (column, has_words) in table.column_iter_mut().zip(has_words) {
         column.set_padding((0, 2));
@@ -28,5 +28,7 @@ pub fn print(
             column.set_cell_alignment(CellAlignment::Right);
         }
     }
-    terminal::stdout(|out| table.lines().try_for_each(|line| writeln!(out, "{}", line.trim_end())))
+    terminal::write_stdout(|out| {
+        table.lines().try_for_each(|line| writeln!(out, "{}", line.trim_end()))
+    })
 }

@@ -6,20 +6,20 @@ use wisk_service::speedscope::{FrameOrigin, ProfileFile};
 
 use crate::{terminal, units};
 
-const MOST_FUNCTIONS: usize = 12;
+const MAX_FUNCTIONS: usize = 12;
 
 /// In microseconds.
 #[derive(Clone, Copy, Default)]
-struct Time {
-    /// In the function itself.
+struct FunctionTime {
+    /// The time in the function itself.
     own: u64,
-    /// With all that it called.
+    /// The time in the function and all that it called.
     total: u64,
 }
 
 /// A table over all stages, by the time in each function itself.
 pub fn describe(profile: &ProfileFile) -> String {
-    let mut times = BTreeMap::<usize, Time>::new();
+    let mut times = BTreeMap::<usize, FunctionTime>::new();
     let mut whole = 0;
     for stage in &profile.profiles {
         for (stack, &micros) in stage.samples.iter().zip(&stage.weights) {
@@ -43,10 +43,10 @@ pub fn describe(profile: &ProfileFile) -> String {
     let percent = |micros: u64| 100.0 * micros as f64 / whole as f64;
     let mut text =
         format!("profile: {} of task time\n  self  total  function", units::duration(whole / 1000));
-    for (frame, Time { own, total }) in
-        functions.iter().take(MOST_FUNCTIONS).filter(|it| it.1.own > 0)
+    for (frame, FunctionTime { own, total }) in
+        functions.iter().take(MAX_FUNCTIONS).filter(|it| it.1.own > 0)
     {
-        let name = terminal::text(&frame.name);
+        let name = terminal::escape_text(&frame.name);
         text += &format!("\n{:>5.1}% {:>5.1}%  {name}", percent(*own), percent(*total));
     }
     if functions.iter().all(|(frame, _)| frame.origin != FrameOrigin::Job) {

@@ -26,18 +26,18 @@ pub fn bytes(count: u64) -> String {
     indicatif::HumanBytes(count).to_string()
 }
 
-/// In this machine's time zone.
-pub fn moment(time: DateTime<Utc>) -> String {
+/// Formats a time in this machine's time zone.
+pub fn timestamp(time: DateTime<Utc>) -> String {
     time.with_timezone(&Local).format("%Y-%m-%d %H:%M:%S").to_string()
 }
 
-/// For a time that people will compare with another zone's.
-pub fn moment_with_zone(time: DateTime<Utc>) -> String {
+/// Formats a time with its offset, for users who will compare it with another zone's.
+pub fn timestamp_with_zone(time: DateTime<Utc>) -> String {
     time.with_timezone(&Local).format("%Y-%m-%d %H:%M %:z").to_string()
 }
 
 /// RFC 3339, or a date and a time in this machine's time zone.
-pub fn parse_moment(text: &str) -> Result<DateTime<Utc>, String> {
+pub fn parse_timestamp(text: &str) -> Result<DateTime<Utc>, String> {
     if let Ok(time) = text.parse() {
         return Ok(time);
     }
@@ -49,13 +49,13 @@ pub fn parse_moment(text: &str) -> Result<DateTime<Utc>, String> {
     Ok(time.to_utc())
 }
 
-/// From `start` to `end`, or to now.
+/// Formats the time from `start` to `end`, or to now.
 pub fn span(start: DateTime<Utc>, end: Option<DateTime<Utc>>) -> String {
     let span = end.unwrap_or_else(Utc::now) - start;
     duration(span.num_milliseconds().try_into().unwrap_or(0))
 }
 
-/// Of the job's latest attempt.
+/// The running time of the job's latest attempt.
 pub fn running_time(job: &Job) -> Option<String> {
     Some(span(job.started_at.filter(|_| job.state != JobState::Queued)?, job.finished_at))
 }

@@ -7,18 +7,18 @@ use anyhow::bail;
 use wisk_service::speedscope::ProfileFile;
 use wisk_service::wire::{Actions, Job, JobState};
 
-use super::Client;
-use crate::progress::Monitor;
+use super::ApiClient;
+use crate::progress::ProgressDisplay;
 use crate::rows::RowFlags;
 use crate::{terminal, top_functions, units};
 
-const REFRESH: Duration = Duration::from_millis(250);
-/// Short enough for any proxy on the way.
-const WAIT_SECS: u64 = 20;
+const REFRESH_INTERVAL: Duration = Duration::from_millis(250);
+/// How long one long-polling request waits. It must be below the timeout of any proxy on the way.
+const LONG_POLL_SECS: u64 = 20;
 
-/// How a job that is awaited is shown.
+/// How to show a job while waiting for it.
 #[derive(clap::Args)]
-pub struct ShowFlags {
+pub struct DisplayFlags {
     /// Shows no progress, only what the job prints
     #[arg(long, short)]
     pub quiet: bool,
@@ -26,7 +26,7 @@ pub struct ShowFlags {
     pub rows: RowFlags,
 }
 
-impl Client {
+impl ApiClient {
     pub async fn job(&self, id: i64) -> anyhow::Result<Job> {
         self.json(self.get(&format!("jobs/{id}"))).await
     }
@@ -39,14 +39,14 @@ impl Client {
         self.json(self.get(&format!("jobs/{id}/profile"))).await
     }
 
-    /// Answers the job once it has stopped.
+    /// Cancels the job, and returns it once it has stopped.
     pub async fn cancel(&self, id: i64) -> anyhow::Result<Job> {
         let job: Job = self.json(self.post(&format!("jobs/{id}/cancel"))).await?;
-        if job.state.has_ended() { Ok(job) } else { self.end_of(id).await }
+        if job.state.has_ended() { Ok(job) } else { self.wait_for_end(id).await }
     }
 
-    /// What the job's log has beyond `offset`, which moves past it.
-    pub async fn new_log(&self, job: &Job, offset: &mut i64) -> anyhow::Result<String> {
+    /// Fetches the job's log from `offset` on, and advances `offset`.
+    pub async fn read_log_from(&self, job: &Job, offset: &mut i64) -> anyhow::Result<String> {
         if job.log_bytes <= *offset {
             return Ok(String::new());
         }
@@ -63,10 +63,10 @@ impl Client {
         mut show: impl AsyncFnMut(&Job) -> anyhow::Result<()>,
     ) -> anyhow::Result<Job> {
         let id = job.id;
-        let mut end = pin!(self.end_of(id));
+        let mut end = pin!(self.wait_for_end(id));
         while !job.state.has_ended() {
             let refreshed = async {
-                tokio::time::sleep(REFRESH).await;
+                tokio::time::sleep(REFRESH_INTERVAL).await;
                 self.job(id).await
             };
             job = tokio::select! {
@@ -81,9 +81,9 @@ impl Client {
         Ok(job)
     }
 
-    async fn end_of(&self, id: i64) -> anyhow::Result<Job> {
+    async fn wait_for_end(&self, id: i64) -> anyhow::Result<Job> {
         loop {
-            let request = self.get(&format!("jobs/{id}")).query(&[("wait", WAIT_SECS)]);
+            let request = self.get(&format!("jobs/{id}")).query(&[("wait", LONG_POLL_SECS)]);
             let job: Job = self.json(request).await?;
             if job.state.has_ended() {
                 return Ok(job);
@@ -91,41 +91,41 @@ impl Client {
         }
     }
 
-    /// Shows the job's progress and log, and answers it when it has ended.
+    /// Shows the job's progress and log, and returns the job when it has ended.
     pub async fn follow(&self, job: Job, quiet: bool) -> anyhow::Result<Job> {
-        let mut monitor = Monitor::new(quiet);
+        let mut display = ProgressDisplay::new(quiet);
         let mut offset = 0;
         let (mut attempt, mut waiting, mut progress) = (job.attempt.max(1), None, None);
         let mut error = None;
         let job = self
             .watch(job, async |job| {
                 if let Some(reason) = job.waiting.as_ref().filter(|_| job.waiting != waiting) {
-                    monitor.note(&format!("job {} is queued: {reason}", job.id));
+                    display.note(&format!("job {} is queued: {reason}", job.id));
                 }
                 if job.attempt > attempt {
                     attempt = job.attempt;
-                    monitor.restart();
-                    monitor.note(&format!("job {} starts again: attempt {}", job.id, job.attempt));
+                    display.restart();
+                    display.note(&format!("job {} starts again: attempt {}", job.id, job.attempt));
                 }
-                let log = self.new_log(job, &mut offset).await?;
+                let log = self.read_log_from(job, &mut offset).await?;
                 error = job.error.clone();
                 match &mut error {
-                    Some(error) => monitor.log_before_failure(&log, &mut error.message),
-                    None => monitor.log(&log),
+                    Some(error) => display.log_before_failure(&log, &mut error.message),
+                    None => display.log(&log),
                 }
                 if !quiet && progress != Some((job.state, job.progress)) {
-                    monitor.actions(&self.actions(job.id).await?.actions);
+                    display.actions(&self.actions(job.id).await?.actions);
                 }
                 (waiting, progress) = (job.waiting.clone(), Some((job.state, job.progress)));
                 Ok(())
             })
             .await?;
-        monitor.finish(&job.counters);
+        display.finish(&job.counters);
         if job.profile {
             terminal::note(&top_functions::describe(&self.profile(job.id).await?));
         }
         if let (JobState::Succeeded, Some(time)) = (job.state, units::running_time(&job)) {
-            monitor.note(&format!("job {} succeeded in {time} (seed {})", job.id, job.seed));
+            display.note(&format!("job {} succeeded in {time} (seed {})", job.id, job.seed));
         }
         Ok(Job { error, ..job })
     }

@@ -1,4 +1,4 @@
-//! A client of the HTTP API that rides out dropped connections.
+//! A client of the HTTP API that retries when its connection drops.
 
 mod follow;
 
@@ -13,17 +13,17 @@ use serde::de::DeserializeOwned;
 use url::{Host, Url};
 use wisk_service::wire::{ErrorBody, Module, TENANT_HEADER};
 
-pub use self::follow::ShowFlags;
-use crate::exit::{Unreachable, Usage};
+pub use self::follow::DisplayFlags;
+use crate::error::{UnreachableError, UsageError};
 use crate::{job_source, terminal};
 
 /// A connection that says nothing for this long counts as dropped.
-const SILENCE: Duration = Duration::from_secs(60);
-/// What `Retry-After` says.
-const RATE_PAUSE: Duration = Duration::from_secs(1);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The pause that the API's `Retry-After` header asks for.
+const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// How long to keep trying an address that has not yet served a request.
-const FIRST_PATIENCE: Duration = Duration::from_secs(1);
+const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -31,7 +31,8 @@ pub struct ClientFlags {
     /// The cluster's address
     #[arg(long, global = true, env = "WISK_URL", default_value = "http://127.0.0.1:8080", value_parser = address)]
     url: Url,
-    /// Your token. Prefer the variable: other users of a machine can read a command's arguments
+    /// Your token. Prefer the environment variable, since other users of a machine can read a
+    /// command's arguments
     #[arg(long, global = true, env = "WISK_TOKEN", hide_env_values = true)]
     token: Option<String>,
     /// With an operator's token, the tenant to act as
@@ -52,7 +53,7 @@ fn address(text: &str) -> Result<Url, String> {
         .ok_or_else(|| "it must be like http://HOST:PORT or https://HOST".to_owned())
 }
 
-pub struct Client {
+pub struct ApiClient {
     http: reqwest::Client,
     base: Url,
     reconnect: Duration,
@@ -61,7 +62,7 @@ pub struct Client {
 }
 
 impl ClientFlags {
-    pub fn connect(&self) -> anyhow::Result<Client> {
+    pub fn connect(&self) -> anyhow::Result<ApiClient> {
         let mut headers = HeaderMap::new();
         if let Some(token) = self.token.as_ref().filter(|token| !token.trim().is_empty()) {
             let mut value = header("--token", &format!("Bearer {}", token.trim()))?;
@@ -86,7 +87,7 @@ impl ClientFlags {
         if is_loopback(&self.url) {
             http = http.no_proxy();
         }
-        Ok(Client {
+        Ok(ApiClient {
             http: http.build()?,
             base: self.url.clone(),
             reconnect: Duration::from_secs(self.reconnect),
@@ -96,8 +97,8 @@ impl ClientFlags {
     }
 }
 
-fn header(flag: &str, text: &str) -> Result<HeaderValue, Usage> {
-    text.parse().map_err(|_| Usage(format!("{flag} has a control character in it")))
+fn header(flag: &str, text: &str) -> Result<HeaderValue, UsageError> {
+    text.parse().map_err(|_| UsageError(format!("{flag} has a control character in it")))
 }
 
 fn is_loopback(url: &Url) -> bool {
@@ -108,13 +109,13 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
-impl Client {
-    /// The cluster's address, without any password that it was given with.
+impl ApiClient {
+    /// The cluster's address, without any password in its URL.
     pub fn address(&self) -> String {
         self.base.origin().ascii_serialization() + self.base.path().trim_end_matches('/')
     }
 
-    /// A request for `/v1/PATH`. Whatever a segment contains, it stays within its place.
+    /// A request for `/v1/PATH`. Each segment is escaped, so it cannot add a query or a fragment.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let mut url = self.base.clone();
         let segments = path.split('/');
@@ -136,7 +137,7 @@ impl Client {
 
     pub async fn upload(
         &self,
-        module: job_source::Module,
+        module: job_source::LocalModule,
         name: Option<&str>,
     ) -> anyhow::Result<Module> {
         let file_name = format!("{:.250}.wasm", module.name);
@@ -150,24 +151,25 @@ impl Client {
             .with_context(|| format!("{} does not answer as this wisk expects", self.address()))
     }
 
-    /// Sends the request until its whole answer has come.
+    /// Sends the request and reads the whole response, retrying both if the connection drops.
     pub async fn bytes(&self, request: RequestBuilder) -> anyhow::Result<Vec<u8>> {
-        self.persist(async || {
+        self.retry_while_unreachable(async || {
             let request = request.try_clone().expect("only streams cannot be sent again");
             self.read(self.send(request).await?).await
         })
         .await
     }
 
-    /// Repeats `attempt` for as long as it fails with [`Unreachable`] and patience lasts.
-    pub async fn persist<T>(
+    /// Repeats `attempt` while it fails with [`UnreachableError`], until the time for reconnecting
+    /// runs out.
+    pub async fn retry_while_unreachable<T>(
         &self,
         mut attempt: impl AsyncFnMut() -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let mut failing_since = None;
         loop {
             let error = match attempt().await {
-                Err(error) if error.is::<Unreachable>() => error,
+                Err(error) if error.is::<UnreachableError>() => error,
                 done => return done,
             };
             if !self.is_reconnecting.replace(true) || failing_since.is_none() {
@@ -176,9 +178,10 @@ impl Client {
                     terminal::note(&format!("{error:#}; trying again"));
                 }
             }
-            let patience = if self.has_been_served.get() { self.reconnect } else { FIRST_PATIENCE };
-            if failing_since.is_some_and(|since| since.elapsed() >= patience) {
-                bail!(Unreachable(format!(
+            let timeout =
+                if self.has_been_served.get() { self.reconnect } else { FIRST_CONNECT_TIMEOUT };
+            if failing_since.is_some_and(|since| since.elapsed() >= timeout) {
+                bail!(UnreachableError(format!(
                     "{error:#}\nStart a cluster with `wisk up`, or name one with --url or WISK_URL."
                 )));
             }
@@ -186,15 +189,17 @@ impl Client {
         }
     }
 
-    /// Sends the request until it is not past the tenant's rate. An answer that is not a success is an error.
+    /// Sends the request, and again after a pause if it exceeds the tenant's request rate. Any
+    /// other status but success is an error.
     pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let request = request.build()?;
-        // An upload is rightly unanswered for as long as it lasts; TCP's keepalive watches over it.
+        // A large upload gets no response until it ends, so it has no timeout. TCP's keepalive
+        // detects a dead peer.
         let is_upload =
             request.body().is_some_and(|b| b.as_bytes().is_none_or(|b| b.len() > 1 << 16));
-        let patience = if is_upload { Duration::MAX } else { SILENCE };
+        let timeout = if is_upload { Duration::MAX } else { IDLE_TIMEOUT };
         let again = request.try_clone();
-        let response = self.within(patience, self.http.execute(request)).await?;
+        let response = self.with_timeout(timeout, self.http.execute(request)).await?;
         let status = response.status();
         if status.is_success() {
             self.has_been_served.set(true);
@@ -202,11 +207,12 @@ impl Client {
             return Ok(response);
         }
         let problem = serde_json::from_slice::<ErrorBody>(&self.read(response).await?);
-        // Unlike a full queue, a tenant's rate lets the same request through in a moment.
+        // A full queue has the same status, but only the rate limit lets the request through a
+        // moment later.
         if let Some(again) = again
             && problem.as_ref().is_ok_and(|body| body.error.code == "too_many_requests")
         {
-            tokio::time::sleep(RATE_PAUSE).await;
+            tokio::time::sleep(RATE_LIMIT_PAUSE).await;
             return Box::pin(self.send(RequestBuilder::from_parts(self.http.clone(), again))).await;
         }
         let is_outage = matches!(
@@ -226,7 +232,7 @@ impl Client {
         &self,
         response: &mut Response,
     ) -> anyhow::Result<Option<impl AsRef<[u8]> + use<>>> {
-        self.within(SILENCE, response.chunk()).await
+        self.with_timeout(IDLE_TIMEOUT, response.chunk()).await
     }
 
     pub async fn read(&self, mut response: Response) -> anyhow::Result<Vec<u8>> {
@@ -237,12 +243,12 @@ impl Client {
         Ok(body)
     }
 
-    async fn within<T>(
+    async fn with_timeout<T>(
         &self,
-        patience: Duration,
+        timeout: Duration,
         step: impl Future<Output = reqwest::Result<T>>,
     ) -> anyhow::Result<T> {
-        match tokio::time::timeout(patience, step).await {
+        match tokio::time::timeout(timeout, step).await {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(error)) => Err(self.unreachable(&anyhow!(error).root_cause().to_string())),
             Err(_) => Err(self.unreachable("it has fallen silent")),
@@ -250,6 +256,6 @@ impl Client {
     }
 
     fn unreachable(&self, cause: &str) -> anyhow::Error {
-        Unreachable(format!("cannot reach {}: {cause}", self.address())).into()
+        UnreachableError(format!("cannot reach {}: {cause}", self.address())).into()
     }
 }

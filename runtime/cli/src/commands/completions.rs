@@ -1,9 +1,8 @@
 //! `wisk completions`.
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::{Cli, terminal};
+use crate::terminal;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,9 +17,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    // The generator panics if a write fails, so it gets memory to write to.
+pub fn run(args: Args, mut wisk: clap::Command) -> anyhow::Result<()> {
+    // The generator panics if a write fails, so it writes to memory first.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "wisk", &mut script);
-    terminal::stdout(|out| out.write_all(&script))
+    clap_complete::generate(args.shell, &mut wisk, "wisk", &mut script);
+    terminal::write_stdout(|out| out.write_all(&script))
 }

@@ -20,7 +20,7 @@ Examples:
   wisk run --report report.json . && wisk explain report.json";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum PlanFormat {
     Text,
     /// For Graphviz
     Dot,
@@ -41,7 +41,7 @@ pub struct Args {
         default_value_ifs = [("dot", "true", "dot"), ("json", "true", "json")],
         conflicts_with_all = ["dot", "json"]
     )]
-    format: Format,
+    format: PlanFormat,
     /// The same as --format dot
     #[arg(long, conflicts_with = "json")]
     dot: bool,
@@ -67,9 +67,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         terminal::note("The job has started no action.");
     }
     match args.format {
-        Format::Text => terminal::stdout(|out| plan::write_text(out, &report.actions))?,
-        Format::Dot => terminal::stdout(|out| plan::write_dot(out, &report.actions))?,
-        Format::Json => terminal::print_json(&report)?,
+        PlanFormat::Text => terminal::write_stdout(|out| plan::write_text(out, &report.actions))?,
+        PlanFormat::Dot => terminal::write_stdout(|out| plan::write_dot(out, &report.actions))?,
+        PlanFormat::Json => terminal::print_json(&report)?,
     }
     outcome
 }

@@ -17,28 +17,28 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     database: DatabaseFlags,
-    /// Stands for each of the four below that is not given
+    /// The time for each --keep-* flag that is not given
     #[arg(long, value_name = "TIME")]
     older_than: Option<String>,
     /// How long a job and its result are kept after it ends
     #[arg(long, value_name = "TIME")]
     keep_jobs: Option<String>,
-    /// How long its tasks are
+    /// How long a job's tasks are kept after it ends
     #[arg(long, value_name = "TIME")]
     keep_tasks: Option<String>,
-    /// How long its log is
+    /// How long a job's log is kept after it ends
     #[arg(long, value_name = "TIME")]
     keep_logs: Option<String>,
     /// How long a module with no name and no job is kept after its upload
     #[arg(long, value_name = "TIME")]
     keep_modules: Option<String>,
-    /// Make these times the cluster's own
+    /// Save these times as the cluster's settings
     #[arg(long)]
     save: bool,
     /// The workers' data root, to clear abandoned output too; running workers do that themselves
     #[arg(long, env = "WISK_DATA", value_name = "ROOT")]
     data: Option<String>,
-    /// The workers' further roots
+    /// The workers' mounts, to clear abandoned output there too
     #[arg(long = "mount", env = "WISK_MOUNT", value_name = "NAME=ROOT", requires = "data")]
     mounts: Vec<String>,
     /// Print JSON
@@ -69,7 +69,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let collected = collect_garbage(&store, &keep, roots.as_ref()).await?;
         Ok((keep, collected))
     })?;
-    terminal::stdout(|out| {
+    terminal::write_stdout(|out| {
         if args.json {
             return writeln!(out, "{}", serde_json::json!({"keep": keep, "removed": collected}));
         }

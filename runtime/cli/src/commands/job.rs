@@ -2,13 +2,13 @@
 
 use wisk_service::wire::{AttemptOutcome, EarlierAttempt, Job, JobState};
 
-use crate::client::{ClientFlags, ShowFlags};
+use crate::client::{ClientFlags, DisplayFlags};
 use crate::rows::RowFlags;
 use crate::runtime::block_on;
 use crate::{table, terminal, units};
 
 #[derive(clap::Args)]
-struct Target {
+struct JobIdArgs {
     /// The job's id
     id: i64,
     #[command(flatten)]
@@ -22,7 +22,7 @@ pub struct StatusArgs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    job: Target,
+    job: JobIdArgs,
 }
 
 pub fn status(args: StatusArgs) -> anyhow::Result<()> {
@@ -30,21 +30,22 @@ pub fn status(args: StatusArgs) -> anyhow::Result<()> {
     if args.json {
         return terminal::print_json(&job);
     }
-    let facts = facts(&job).into_iter().filter_map(|(name, value)| Some(vec![name, value?]));
-    table::print(&[""; 0], facts)?;
+    let status_fields =
+        status_fields(&job).into_iter().filter_map(|(name, value)| Some(vec![name, value?]));
+    table::print(&[""; 0], status_fields)?;
     match job.error.filter(|_| job.state != JobState::Cancelled) {
-        Some(error) => terminal::stdout(|out| {
+        Some(error) => terminal::write_stdout(|out| {
             writeln!(
                 out,
                 "\n{}",
-                terminal::text(&format!("error ({}): {}", error.code, error.message))
+                terminal::escape_text(&format!("error ({}): {}", error.code, error.message))
             )
         }),
         None => Ok(()),
     }
 }
 
-fn facts(job: &Job) -> Vec<(String, Option<String>)> {
+fn status_fields(job: &Job) -> Vec<(String, Option<String>)> {
     let stopping = if job.cancel_requested && !job.state.has_ended() { ", cancelling" } else { "" };
     let is_resumed = job.worker.is_some() && !job.earlier_attempts.is_empty();
     let fixed = [
@@ -63,10 +64,10 @@ fn facts(job: &Job) -> Vec<(String, Option<String>)> {
         ),
         ("resumed", is_resumed.then(|| format!("began at action {}", job.replayed_actions))),
         ("worker", job.worker.clone()),
-        ("submitted", Some(units::moment(job.created_at))),
-        ("start at", job.start_at.map(units::moment)),
+        ("submitted", Some(units::timestamp(job.created_at))),
+        ("start at", job.start_at.map(units::timestamp)),
         ("schedule", job.schedule.clone()),
-        ("tick", job.scheduled_for.map(units::moment)),
+        ("tick", job.scheduled_for.map(units::timestamp)),
         ("ran for", units::running_time(job)),
         ("result", job.result_rows.map(|rows| units::count(rows.unsigned_abs(), "row"))),
         ("module", Some(job.module.clone())),
@@ -98,9 +99,9 @@ fn facts(job: &Job) -> Vec<(String, Option<String>)> {
 #[command(after_help = "Ctrl-C stops the waiting and leaves the job running.")]
 pub struct WaitArgs {
     #[command(flatten)]
-    show: ShowFlags,
+    show: DisplayFlags,
     #[command(flatten)]
-    job: Target,
+    job: JobIdArgs,
 }
 
 pub fn wait(WaitArgs { show, job }: WaitArgs) -> anyhow::Result<()> {
@@ -121,16 +122,18 @@ pub struct LogsArgs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    job: Target,
+    job: JobIdArgs,
 }
 
 pub fn logs(args: LogsArgs) -> anyhow::Result<()> {
     let client = args.job.client.connect()?;
     let mut offset = 0;
-    let mut print = async |job: &Job| match client.new_log(job, &mut offset).await? {
+    let mut print = async |job: &Job| match client.read_log_from(job, &mut offset).await? {
         text if text.is_empty() => Ok(()),
         text if args.json => terminal::print_json(&serde_json::json!({ "text": text })),
-        text => terminal::stdout(|out| out.write_all(terminal::text(&text).as_bytes())),
+        text => {
+            terminal::write_stdout(|out| out.write_all(terminal::escape_text(&text).as_bytes()))
+        }
     };
     block_on(async {
         let job = client.job(args.job.id).await?;
@@ -149,7 +152,7 @@ pub struct ResultArgs {
     #[command(flatten)]
     rows: RowFlags,
     #[command(flatten)]
-    job: Target,
+    job: JobIdArgs,
 }
 
 pub fn result(ResultArgs { rows, job }: ResultArgs) -> anyhow::Result<()> {
@@ -164,7 +167,7 @@ pub struct CancelArgs {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    job: Target,
+    job: JobIdArgs,
 }
 
 pub fn cancel(args: CancelArgs) -> anyhow::Result<()> {
@@ -172,7 +175,7 @@ pub fn cancel(args: CancelArgs) -> anyhow::Result<()> {
     if args.json {
         return terminal::print_json(&job);
     }
-    terminal::stdout(|out| match job.state {
+    terminal::write_stdout(|out| match job.state {
         JobState::Cancelled => writeln!(out, "job {} is cancelled", job.id),
         state => writeln!(out, "job {} had already {state}", job.id),
     })

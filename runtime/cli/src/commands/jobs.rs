@@ -5,7 +5,7 @@ use wisk_service::wire::{Job, JobFilter, JobState, Jobs};
 use crate::client::ClientFlags;
 use crate::{runtime, table, terminal, units};
 
-const LARGEST_PAGE: u32 = 1000;
+const MAX_PAGE_SIZE: u32 = 1000;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,7 +25,7 @@ pub struct Args {
     /// Only jobs with this label
     #[arg(long, value_name = "KEY[=VALUE]")]
     label: Option<String>,
-    /// Only jobs of this module, or of any that had this name
+    /// Only jobs of this module; a name matches every module that has had it
     #[arg(long, value_name = "NAME|DIGEST")]
     module: Option<String>,
     /// Only jobs of this schedule
@@ -55,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let all = runtime::block_on(async {
         let mut jobs = Vec::new();
         loop {
-            filter.limit = Some(LARGEST_PAGE.min(args.limit - jobs.len() as u32));
+            filter.limit = Some(MAX_PAGE_SIZE.min(args.limit - jobs.len() as u32));
             let page: Jobs = client.json(client.get("jobs").query(&filter)).await?;
             jobs.extend(page.jobs);
             filter.before = page.next;
@@ -83,7 +83,7 @@ fn row(job: Job) -> Vec<String> {
         job.name.unwrap_or_else(|| units::short_digest(&job.module)),
         job.state.to_string(),
         format!("{}/{}", job.progress.tasks_done, job.progress.tasks_total),
-        units::moment(job.created_at),
+        units::timestamp(job.created_at),
         time,
         job.waiting.or(error.map(|error| error.code)).unwrap_or_default(),
     ]

@@ -16,7 +16,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let store = Store::new(&args.database.url()?)?;
     let found = block_on(store.migrate())?;
-    terminal::stdout(|out| match found {
+    terminal::write_stdout(|out| match found {
         SCHEMA_VERSION => writeln!(out, "the schema is up to date, at version {found}"),
         _ => writeln!(out, "migrated the schema from version {found} to {SCHEMA_VERSION}"),
     })

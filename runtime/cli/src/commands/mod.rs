@@ -23,6 +23,26 @@ mod up;
 mod worker;
 mod workers;
 
+use clap::{CommandFactory, Parser};
+
+const EXAMPLES: &str = "\
+Examples:
+  wisk new words && cd words     make a job crate
+  wisk run .                     build it and run it here, with no server
+  wisk up                        start a cluster on this machine
+  wisk submit .                  build it and run it on the cluster
+
+Exit status: 0 done; 1 the job failed or was cancelled, or the request was refused;
+2 wrong usage; 3 the service cannot be reached.";
+
+/// Spark's RDD model for Rust, with every job in a WebAssembly sandbox
+#[derive(Parser)]
+#[command(name = "wisk", version, after_help = EXAMPLES, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
 /// In the order that `wisk --help` shows.
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -93,7 +113,7 @@ impl Command {
             Self::Tenant(args) => tenant::run(args),
             Self::Gc(args) => gc::run(args),
             Self::Doctor(args) => doctor::run(args),
-            Self::Completions(args) => completions::run(args),
+            Self::Completions(args) => completions::run(args, Cli::command()),
         }
     }
 }

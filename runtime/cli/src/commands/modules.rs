@@ -19,7 +19,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<ModulesCommand>,
     /// Prints modules as the API gives them
     #[arg(long, global = true)]
     json: bool,
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum ModulesCommand {
     /// List the modules (the default)
     #[command(alias = "list")]
     Ls,
@@ -37,7 +37,8 @@ enum Action {
     Put {
         /// A .wasm file, or a crate's folder to build
         job: PathBuf,
-        /// The name, which leaves any module that had it [default: the program's]
+        /// The module's name, which is taken from any other module that has it [default: the
+        /// program's name]
         #[arg(long)]
         name: Option<String>,
         /// Which of a crate's programs to build
@@ -53,8 +54,8 @@ enum Action {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let client = args.client.connect()?;
-    match args.action.unwrap_or(Action::Ls) {
-        Action::Ls => {
+    match args.action.unwrap_or(ModulesCommand::Ls) {
+        ModulesCommand::Ls => {
             let all: Modules = block_on(client.json(client.get("modules")))?;
             if args.json {
                 return terminal::print_json(&all);
@@ -64,7 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 all.modules.into_iter().map(row),
             )
         }
-        Action::Put { job, name, bin } => {
+        ModulesCommand::Put { job, name, bin } => {
             let built = job_source::load(&job, bin.as_deref())?;
             let name = name.unwrap_or_else(|| built.name.clone());
             let module = block_on(client.upload(built, Some(&name)))?;
@@ -72,9 +73,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 return terminal::print_json(&module);
             }
             terminal::note(&format!("Uploaded. Run it with: wisk submit {name}"));
-            terminal::stdout(|out| writeln!(out, "{}", terminal::line(&module.digest)))
+            terminal::write_stdout(|out| writeln!(out, "{}", terminal::escape_line(&module.digest)))
         }
-        Action::Rm { module } => {
+        ModulesCommand::Rm { module } => {
             let request = client.request(Method::DELETE, &format!("modules/{module}"));
             block_on(client.bytes(request)).map(drop)
         }
@@ -84,5 +85,5 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 fn row(module: Module) -> Vec<String> {
     let size = units::bytes(module.bytes.unsigned_abs());
     let (names, file) = (module.names.join(", "), module.file_name.unwrap_or_default());
-    vec![module.digest, size, units::moment(module.uploaded_at), names, file]
+    vec![module.digest, size, units::timestamp(module.uploaded_at), names, file]
 }

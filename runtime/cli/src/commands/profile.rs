@@ -22,5 +22,5 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if args.json {
         return terminal::print_json(&profile);
     }
-    terminal::stdout(|out| writeln!(out, "{}", top_functions::describe(&profile)))
+    terminal::write_stdout(|out| writeln!(out, "{}", top_functions::describe(&profile)))
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use wisk_service::store::ConnectionSettings;
 
-use crate::exit::Usage;
+use crate::error::UsageError;
 use crate::flags::DatabaseFlags;
 use crate::programs;
 
@@ -22,14 +22,14 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     database: DatabaseFlags,
-    /// For psql
+    /// Arguments for psql
     #[arg(last = true)]
     args: Vec<OsString>,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let settings = ConnectionSettings::parse(&args.database.url()?);
-    let mut settings = settings.map_err(|error| Usage(error.to_string()))?;
+    let mut settings = settings.map_err(|error| UsageError(error.to_string()))?;
     let mut psql = Command::new(programs::postgres("psql", None)?);
     // Every user of the machine can read a process's arguments.
     psql.envs(settings.take("password").map(|password| ("PGPASSWORD", password)));

@@ -3,15 +3,15 @@
 use anyhow::Result;
 use wisk_service::store::Store;
 
-use super::launcher::worker_count;
+use super::launcher::worker_count_parser;
 use crate::flags::DatabaseFlags;
 use crate::{runtime, terminal};
 
-/// Set how many workers the launcher keeps; under autoscaling, the least
+/// Set how many workers the launcher keeps; with autoscaling, this is the minimum
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  wisk scale 4")]
 pub struct Args {
-    #[arg(value_name = "N", value_parser = worker_count())]
+    #[arg(value_name = "N", value_parser = worker_count_parser())]
     workers: u32,
     #[command(flatten)]
     database: DatabaseFlags,

@@ -6,7 +6,7 @@ use wisk_service::wire::{
     Backfill, Backfilled, CatchUp, NewJob, NewSchedule, Overlap, Schedule, Schedules, TickJob,
 };
 
-use crate::client::{Client, ClientFlags};
+use crate::client::{ApiClient, ClientFlags};
 use crate::job_request::{ModuleFlags, RequestFlags};
 use crate::runtime::block_on;
 use crate::{table, terminal, units};
@@ -29,7 +29,7 @@ An argument may hold the tick's date or time, in the schedule's zone:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<SchedulesCommand>,
     /// Prints what the API answers
     #[arg(long, global = true)]
     json: bool,
@@ -38,7 +38,7 @@ pub struct Args {
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum SchedulesCommand {
     /// List the schedules (the default)
     #[command(alias = "list")]
     Ls,
@@ -47,9 +47,9 @@ enum Action {
     Put(Box<PutArgs>),
     /// Submit no job for a schedule's ticks until it is resumed
     Pause { name: String },
-    /// Go on from a schedule's next tick
+    /// Resume a paused schedule, starting with its next tick
     Resume { name: String },
-    /// Submit a job for each past tick in a range that has none
+    /// Submit a job for each past tick in a range, unless the tick has one
     Backfill(BackfillArgs),
     /// Delete a schedule, and cancel its jobs that wait for an earlier one
     Rm { name: String },
@@ -66,11 +66,11 @@ struct PutArgs {
     /// A name such as Europe/Berlin
     #[arg(long, value_name = "ZONE", default_value = "UTC")]
     time_zone: String,
-    /// What a job does while an earlier one has not ended
-    #[arg(long, value_name = "wait|skip|allow", default_value = "wait", value_parser = keyword::<Overlap>)]
+    /// What to do with a tick while an earlier tick's job has not ended
+    #[arg(long, value_name = "wait|skip|allow", default_value = "wait", value_parser = parse_keyword::<Overlap>)]
     overlap: Overlap,
-    /// Which ticks get a job after a time with no worker
-    #[arg(long, value_name = "all|latest", default_value = "all", value_parser = keyword::<CatchUp>)]
+    /// Which of the ticks that were missed while no worker ran get a job
+    #[arg(long, value_name = "all|latest", default_value = "all", value_parser = parse_keyword::<CatchUp>)]
     catch_up: CatchUp,
     #[command(flatten)]
     module: ModuleFlags,
@@ -92,7 +92,7 @@ struct BackfillArgs {
     rerun: bool,
 }
 
-fn keyword<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+fn parse_keyword<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     serde_json::from_value(text.into())
 }
 
@@ -101,13 +101,13 @@ pub fn run(Args { action, json, client }: Args) -> anyhow::Result<()> {
     let change = |name: &str, how: &str| -> anyhow::Result<Schedule> {
         block_on(client.json(client.post(&format!("schedules/{name}/{how}"))))
     };
-    let changed = match action.unwrap_or(Action::Ls) {
-        Action::Ls => return list(&client, json),
-        Action::Put(args) => put(&client, *args)?,
-        Action::Pause { name } => change(&name, "pause")?,
-        Action::Resume { name } => change(&name, "resume")?,
-        Action::Backfill(args) => return backfill(&client, args, json),
-        Action::Rm { name } => {
+    let changed = match action.unwrap_or(SchedulesCommand::Ls) {
+        SchedulesCommand::Ls => return list(&client, json),
+        SchedulesCommand::Put(args) => put(&client, *args)?,
+        SchedulesCommand::Pause { name } => change(&name, "pause")?,
+        SchedulesCommand::Resume { name } => change(&name, "resume")?,
+        SchedulesCommand::Backfill(args) => return backfill(&client, args, json),
+        SchedulesCommand::Rm { name } => {
             let request = client.request(Method::DELETE, &format!("schedules/{name}"));
             return block_on(client.bytes(request)).map(drop);
         }
@@ -118,13 +118,15 @@ pub fn run(Args { action, json, client }: Args) -> anyhow::Result<()> {
     let name = &changed.name;
     terminal::note(&match changed.next_tick_at {
         _ if changed.paused => format!("`{name}` is paused, until: wisk schedules resume {name}"),
-        Some(next) => format!("The next tick of `{name}` is at {}.", units::moment_with_zone(next)),
+        Some(next) => {
+            format!("The next tick of `{name}` is at {}.", units::timestamp_with_zone(next))
+        }
         None => format!("`{name}` is stored; `wisk schedules` shows its next tick."),
     });
     Ok(())
 }
 
-fn put(client: &Client, args: PutArgs) -> anyhow::Result<Schedule> {
+fn put(client: &ApiClient, args: PutArgs) -> anyhow::Result<Schedule> {
     let PutArgs { schedule: name, cron, time_zone, overlap, catch_up, module, request } = args;
     let job = request.into_job()?;
     let job = NewJob { module: module.upload(client, false)?.reference, ..job };
@@ -132,13 +134,13 @@ fn put(client: &Client, args: PutArgs) -> anyhow::Result<Schedule> {
     block_on(client.json(client.request(Method::PUT, &format!("schedules/{name}")).json(&schedule)))
 }
 
-fn list(client: &Client, json: bool) -> anyhow::Result<()> {
+fn list(client: &ApiClient, json: bool) -> anyhow::Result<()> {
     let all: Schedules = block_on(client.json(client.get("schedules")))?;
     if json {
         return terminal::print_json(&all);
     }
     let row = |schedule: Schedule| {
-        let next = schedule.next_tick_at.map(units::moment_with_zone).unwrap_or_default();
+        let next = schedule.next_tick_at.map(units::timestamp_with_zone).unwrap_or_default();
         vec![
             schedule.name,
             schedule.cron,
@@ -152,7 +154,7 @@ fn list(client: &Client, json: bool) -> anyhow::Result<()> {
     table::print(&header, all.schedules.into_iter().map(row))
 }
 
-fn backfill(client: &Client, args: BackfillArgs, json: bool) -> anyhow::Result<()> {
+fn backfill(client: &ApiClient, args: BackfillArgs, json: bool) -> anyhow::Result<()> {
     let BackfillArgs { name, from, to, rerun } = args;
     // With a key, a rerun takes effect once, however often the request is sent.
     let request = client
@@ -167,7 +169,11 @@ fn backfill(client: &Client, args: BackfillArgs, json: bool) -> anyhow::Result<(
     }
     let row = |tick: TickJob| {
         let note = if tick.is_new { "" } else { "submitted earlier; --rerun submits it again" };
-        vec![units::moment_with_zone(tick.scheduled_for), tick.job_id.to_string(), note.to_owned()]
+        vec![
+            units::timestamp_with_zone(tick.scheduled_for),
+            tick.job_id.to_string(),
+            note.to_owned(),
+        ]
     };
     table::print(&["TICK", "JOB", "NOTE"], done.ticks.into_iter().map(row))
 }

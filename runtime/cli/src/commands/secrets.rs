@@ -9,7 +9,7 @@ use wisk_engine::{MOST_SECRET_BYTES, check_secret_name, check_secret_value};
 use wisk_service::wire::{Secret, Secrets};
 
 use crate::client::ClientFlags;
-use crate::exit::Usage;
+use crate::error::UsageError;
 use crate::runtime::{StopSignals, block_on};
 use crate::{table, terminal, units};
 
@@ -24,7 +24,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<SecretsCommand>,
     /// Prints secrets as the API gives them, which is without their values
     #[arg(long, global = true)]
     json: bool,
@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum SecretsCommand {
     /// List the secrets' names (the default)
     #[command(alias = "list")]
     Ls,
@@ -45,18 +45,19 @@ enum Action {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let client = args.client.connect()?;
-    match args.action.unwrap_or(Action::Ls) {
-        Action::Ls => {
+    match args.action.unwrap_or(SecretsCommand::Ls) {
+        SecretsCommand::Ls => {
             let all: Secrets = block_on(client.json(client.get("secrets")))?;
             if args.json {
                 return terminal::print_json(&all);
             }
-            let row = |secret: Secret| vec![secret.name, units::moment(secret.updated_at)];
+            let row = |secret: Secret| vec![secret.name, units::timestamp(secret.updated_at)];
             table::print(&["NAME", "UPDATED"], all.secrets.into_iter().map(row))
         }
-        Action::Put { name } => {
-            check_secret_name(&name).map_err(Usage)?;
-            let input = if io::stdin().is_terminal() { ask(&name) } else { read_piped() };
+        SecretsCommand::Put { name } => {
+            check_secret_name(&name).map_err(UsageError)?;
+            let input =
+                if io::stdin().is_terminal() { prompt_without_echo(&name) } else { read_piped() };
             let input = input.context("cannot read the secret from stdin")?;
             let line = input.strip_suffix(b"\n").map(|it| it.strip_suffix(b"\r").unwrap_or(it));
             let value = check_secret_value(line.unwrap_or(&input)).map_err(anyhow::Error::msg)?;
@@ -68,8 +69,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             terminal::note(&format!("Stored. Give it to a job with: --secret {name}"));
             Ok(())
         }
-        Action::Rm { name } => {
-            check_secret_name(&name).map_err(Usage)?;
+        SecretsCommand::Rm { name } => {
+            check_secret_name(&name).map_err(UsageError)?;
             let request = client.request(Method::DELETE, &format!("secrets/{name}"));
             block_on(client.bytes(request)).map(drop)
         }
@@ -77,14 +78,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn read_piped() -> anyhow::Result<Vec<u8>> {
-    // Enough for a line's end and one byte too many.
-    let (mut input, most) = (Vec::new(), MOST_SECRET_BYTES as u64 + 3);
-    io::stdin().take(most).read_to_end(&mut input)?;
+    // Enough for CRLF and one more byte, so that a value that is too long is noticed.
+    let (mut input, max_bytes) = (Vec::new(), MOST_SECRET_BYTES as u64 + 3);
+    io::stdin().take(max_bytes).read_to_end(&mut input)?;
     Ok(input)
 }
 
 /// Reads one line with the terminal's echo off. Ctrl-C turns the echo on again too.
-fn ask(name: &str) -> anyhow::Result<Vec<u8>> {
+fn prompt_without_echo(name: &str) -> anyhow::Result<Vec<u8>> {
     block_on(async {
         let mut signals = StopSignals::listen()?;
         let settings = tcgetattr(io::stdin())?;

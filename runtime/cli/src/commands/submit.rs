@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use reqwest::RequestBuilder;
 use wisk_service::wire::{Job, JobChanges, NewJob};
 
-use crate::client::{Client, ClientFlags, ShowFlags};
+use crate::client::{ApiClient, ClientFlags, DisplayFlags};
 use crate::job_request::{ModuleFlags, RequestFlags, UploadedModule};
 use crate::runtime::{self, StopSignals};
 use crate::{terminal, units};
@@ -50,7 +50,7 @@ pub struct RetryArgs {
 #[derive(clap::Args)]
 struct StartFlags {
     /// Keeps the job queued until then: '2026-03-01 02:30' on this machine's clock, or RFC 3339
-    #[arg(long, value_name = "TIME", value_parser = units::parse_moment)]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_timestamp)]
     start_at: Option<DateTime<Utc>>,
     /// Prints the job's id and returns at once
     #[arg(long, short)]
@@ -59,7 +59,7 @@ struct StartFlags {
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
     #[command(flatten)]
-    show: ShowFlags,
+    show: DisplayFlags,
     #[command(flatten)]
     client: ClientFlags,
 }
@@ -80,19 +80,20 @@ pub fn retry(RetryArgs { id, module, request, start }: RetryArgs) -> anyhow::Res
 }
 
 impl StartFlags {
-    async fn start(&self, client: &Client, request: RequestBuilder) -> anyhow::Result<()> {
+    async fn start(&self, client: &ApiClient, request: RequestBuilder) -> anyhow::Result<()> {
         // With a key, the request takes effect once, however often it is sent.
         let random_key = || format!("{:032x}", rand::random::<u128>());
         let key = self.idempotency_key.clone().unwrap_or_else(random_key);
         let submit = client.json::<Job>(request.header("idempotency-key", key));
         if self.detach {
             let id = submit.await?.id;
-            return terminal::stdout(|out| writeln!(out, "{id}"));
+            return terminal::write_stdout(|out| writeln!(out, "{id}"));
         }
 
         let mut signals = StopSignals::listen()?;
         let interrupted = tokio::sync::Notify::new();
-        // A first interrupt waits for the job's id, or the job would run on with nobody knowing.
+        // The first interrupt waits for the job's id. Otherwise the job could run on without being
+        // cancelled.
         let run = async {
             let job = submit.await?;
             let id = job.id;

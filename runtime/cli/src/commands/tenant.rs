@@ -17,15 +17,15 @@ Examples:
   wisk tenant revoke acme --keep-newest to retire the first")]
 pub struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: TenantCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum TenantCommand {
     /// Make a tenant, and print its token
-    Create(Settings),
+    Create(TenantArgs),
     /// Change a tenant's ceilings
-    Set(Settings),
+    Set(TenantArgs),
     /// List the tenants
     List {
         /// Print JSON
@@ -35,43 +35,43 @@ enum Action {
         database: DatabaseFlags,
     },
     /// Print another token for a tenant, or one for an operator
-    Token(Whose),
+    Token(TokenHolderArgs),
     /// Revoke a tenant's tokens, or the operators'; jobs and files stay
     Revoke {
         #[command(flatten)]
-        whose: Whose,
-        /// Spare the token that was made last
+        whose: TokenHolderArgs,
+        /// Keep the token that was made last
         #[arg(long)]
         keep_newest: bool,
     },
 }
 
 #[derive(clap::Args)]
-struct Settings {
+struct TenantArgs {
     name: String,
-    /// The jobs that it may run at once, or `none` [at first: none]
-    #[arg(long, value_name = "N", value_parser = |text: &str| ceiling(text, 0))]
+    /// How many jobs the tenant may run at once, or `none` [at first: none]
+    #[arg(long, value_name = "N", value_parser = |text: &str| parse_ceiling(text, 0))]
     max_running: Option<Ceiling>,
-    /// The task slots that it may hold on each worker, or `none` [at first: none]
-    #[arg(long, value_name = "N", value_parser = |text: &str| ceiling(text, 1))]
+    /// How many task slots the tenant may hold on each worker, or `none` [at first: none]
+    #[arg(long, value_name = "N", value_parser = |text: &str| parse_ceiling(text, 1))]
     max_slots: Option<Ceiling>,
-    /// The jobs that it may have queued [at first: 100000]
+    /// How many jobs the tenant may have queued [at first: 100000]
     #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
     max_queued: Option<i32>,
     /// The highest priority that counts against other tenants' jobs [at first: 0]
     #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(0..))]
     max_priority: Option<i32>,
-    /// The size of its modules and attached files together, or `none` [at first: none]
-    #[arg(long, value_name = "MB", value_parser = |text: &str| ceiling(text, 0))]
+    /// The total size of the tenant's modules and attached files, or `none` [at first: none]
+    #[arg(long, value_name = "MB", value_parser = |text: &str| parse_ceiling(text, 0))]
     max_module_mb: Option<Ceiling>,
-    /// The size of its files in the data root, or `none` [at first: none]
-    #[arg(long, value_name = "MB", value_parser = |text: &str| ceiling(text, 0))]
+    /// The total size of the tenant's files in the data root, or `none` [at first: none]
+    #[arg(long, value_name = "MB", value_parser = |text: &str| parse_ceiling(text, 0))]
     max_file_mb: Option<Ceiling>,
-    /// The scratch space that its jobs may have on each worker, or `none` [at first: none]
-    #[arg(long, value_name = "MB", value_parser = |text: &str| ceiling(text, 0))]
+    /// The scratch space that the tenant's jobs may use on each worker, or `none` [at first: none]
+    #[arg(long, value_name = "MB", value_parser = |text: &str| parse_ceiling(text, 0))]
     max_scratch_mb: Option<Ceiling>,
-    /// The requests a second that it may make to each worker, or `none` [at first: none]
-    #[arg(long, value_name = "N", value_parser = |text: &str| ceiling(text, 1))]
+    /// How many requests a second the tenant may make to each worker, or `none` [at first: none]
+    #[arg(long, value_name = "N", value_parser = |text: &str| parse_ceiling(text, 1))]
     max_request_rate: Option<Ceiling>,
     #[command(flatten)]
     database: DatabaseFlags,
@@ -79,15 +79,15 @@ struct Settings {
 
 type Ceiling = Option<i32>;
 
-fn ceiling(text: &str, least: i32) -> Result<Ceiling, String> {
+fn parse_ceiling(text: &str, min: i32) -> Result<Ceiling, String> {
     match text.parse() {
-        Ok(count) if count >= least => Ok(Some(count)),
+        Ok(count) if count >= min => Ok(Some(count)),
         _ if text == "none" => Ok(None),
-        _ => Err(format!("give a whole number from {least} up, or `none`")),
+        _ => Err(format!("give a whole number from {min} up, or `none`")),
     }
 }
 
-impl Settings {
+impl TenantArgs {
     fn ceilings(&self) -> Ceilings {
         Ceilings {
             max_running: self.max_running,
@@ -103,17 +103,17 @@ impl Settings {
 }
 
 #[derive(clap::Args)]
-struct Whose {
+struct TokenHolderArgs {
     #[arg(required_unless_present = "operator")]
     name: Option<String>,
-    /// An operator's, not a tenant's
+    /// Act on the operators' tokens instead of a tenant's
     #[arg(long, conflicts_with = "name")]
     operator: bool,
     #[command(flatten)]
     database: DatabaseFlags,
 }
 
-impl Whose {
+impl TokenHolderArgs {
     fn holder(&self) -> Holder<'_> {
         self.name.as_deref().map_or(Holder::Operator, Holder::Tenant)
     }
@@ -123,19 +123,21 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let connect = async |database: &DatabaseFlags| Store::connect(&database.url()?).await;
     block_on(async {
         match args.action {
-            Action::Create(tenant) => {
+            TenantCommand::Create(tenant) => {
                 let store = connect(&tenant.database).await?;
                 store.create_tenant(&tenant.name).await?;
                 store.set_ceilings(&tenant.name, tenant.ceilings()).await?;
-                issue(&store, Holder::Tenant(&tenant.name)).await
+                issue_token(&store, Holder::Tenant(&tenant.name)).await
             }
-            Action::Set(tenant) => Ok(connect(&tenant.database)
+            TenantCommand::Set(tenant) => Ok(connect(&tenant.database)
                 .await?
                 .set_ceilings(&tenant.name, tenant.ceilings())
                 .await?),
-            Action::List { json, database } => list(&connect(&database).await?, json).await,
-            Action::Token(whose) => issue(&connect(&whose.database).await?, whose.holder()).await,
-            Action::Revoke { whose, keep_newest } => {
+            TenantCommand::List { json, database } => list(&connect(&database).await?, json).await,
+            TenantCommand::Token(whose) => {
+                issue_token(&connect(&whose.database).await?, whose.holder()).await
+            }
+            TenantCommand::Revoke { whose, keep_newest } => {
                 let count = connect(&whose.database)
                     .await?
                     .revoke_tokens(whose.holder(), keep_newest)
@@ -147,7 +149,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })
 }
 
-async fn issue(store: &Store, holder: Holder<'_>) -> anyhow::Result<()> {
+async fn issue_token(store: &Store, holder: Holder<'_>) -> anyhow::Result<()> {
     let was_open = !store.has_tokens().await?;
     let token = store.issue_token(holder).await?;
     if was_open {
@@ -155,13 +157,13 @@ async fn issue(store: &Store, holder: Holder<'_>) -> anyhow::Result<()> {
             "From now on every request needs a token. For the jobs and files so far: wisk tenant token default",
         );
     }
-    terminal::stdout(|out| writeln!(out, "{token}"))
+    terminal::write_stdout(|out| writeln!(out, "{token}"))
 }
 
 async fn list(store: &Store, json: bool) -> anyhow::Result<()> {
     let tenants = store.tenants().await?;
     if json {
-        return terminal::stdout(|out| {
+        return terminal::write_stdout(|out| {
             writeln!(out, "{}", serde_json::json!({"tenants": tenants}))
         });
     }

@@ -8,7 +8,7 @@ use wisk_service::proxy::Proxy;
 use wisk_service::store::Store;
 use wisk_service::{Server, WorkerConfig, WorkerTls};
 
-use crate::exit::Usage;
+use crate::error::UsageError;
 use crate::flags::{DatabaseFlags, EngineFlags};
 use crate::logging::LogFlags;
 use crate::runtime::{StopSignals, serve};
@@ -30,13 +30,14 @@ pub struct Args {
     /// The address of the public API, as HOST:PORT; port 0 takes a free one
     #[arg(long, env = "WISK_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = address)]
     listen: SocketAddr,
-    /// The address for other workers' tasks and blocks
+    /// The address on which other workers send tasks and fetch blocks
     #[arg(long, env = "WISK_INTERNAL_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:0", value_parser = address)]
     internal_listen: SocketAddr,
     /// Where other machines reach this one [default: the address it listens on; for 0.0.0.0, its host name]
     #[arg(long, env = "WISK_ADVERTISE_HOST", value_name = "HOST")]
     advertise_host: Option<String>,
-    /// What workers show each other [default: a random secret kept in Postgres]
+    /// The secret with which workers authenticate to each other [default: a random secret kept in
+    /// Postgres]
     #[arg(long, env = "WISK_INTERNAL_SECRET", value_name = "SECRET", hide_env_values = true)]
     internal_secret: Option<String>,
     /// The HAProxy to register with: unix:///PATH, tcp://HOST:PORT, or a Data Plane API's URL
@@ -112,7 +113,7 @@ pub struct WorkerFlags {
     /// How long a client may stall in the middle of a request, or idle between two
     #[arg(long, env = "WISK_CLIENT_TIMEOUT_SECS", value_name = "SECS", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
     client_timeout_secs: u32,
-    /// The size of the pool; two more connections are used besides
+    /// The size of the pool of Postgres connections; the worker opens two more besides
     #[arg(long, env = "WISK_DATABASE_CONNECTIONS", value_name = "N", default_value_t = 8, value_parser = value_parser!(u16).range(1..))]
     database_connections: u16,
     /// Use no LISTEN and no prepared statements, which a pooler in transaction mode cannot serve
@@ -131,7 +132,7 @@ fn address(host_and_port: &str) -> io::Result<SocketAddr> {
 pub fn run(args: Args) -> anyhow::Result<()> {
     args.log.start()?;
     let seconds = |count: u32| Duration::from_secs(count.into());
-    let usage = |error: anyhow::Error| Usage(format!("{error:#}"));
+    let usage = |error: anyhow::Error| UsageError(format!("{error:#}"));
     let proxy = args.proxy.as_deref().map(Proxy::from_url).transpose().map_err(usage)?;
     let config = WorkerConfig {
         listen: args.listen,
@@ -156,7 +157,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             server = Server::start(&store, config, engine) => server?,
             () = signals.next() => return Ok(()),
         };
-        terminal::stdout(|out| writeln!(out, "ready {}", server.url()))?;
+        terminal::write_stdout(|out| writeln!(out, "ready {}", server.url()))?;
         tokio::select! {
             error = server.broken() => return Err(error),
             () = signals.next() => {}

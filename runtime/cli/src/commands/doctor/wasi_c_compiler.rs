@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::job_source::TARGET;
 
-/// Any real C needs the library's headers, which come apart from the compiler.
+/// Includes a header, since the C library's headers are installed separately from the compiler.
 const PROBE: &str = "#include <stdlib.h>\nvoid *probe(void) { return malloc(1); }\n";
 const ADVICE: &str = "install wasi-sdk, and set WASI_SDK_PATH to its folder";
 
@@ -40,7 +40,8 @@ pub fn check() -> Result<String> {
     Ok(name)
 }
 
-/// The words of the most specific of the variables with this name.
+/// Finds the most specific environment variable for `name`, as the `cc` crate does, and splits it
+/// into words.
 fn target_variable(name: &str) -> Option<Vec<OsString>> {
     let for_target = format!("{name}_{TARGET}");
     let names = [&for_target, &for_target.replace('-', "_"), &format!("TARGET_{name}"), name];

@@ -2,7 +2,7 @@
 
 use wisk_service::launcher::WorkerCommand;
 
-use crate::exit::Usage;
+use crate::error::UsageError;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Workers' environment")]
@@ -24,7 +24,7 @@ impl EnvironmentFlags {
         !self.worker_secret.is_empty()
     }
 
-    pub fn add_to(&self, command: &mut WorkerCommand) -> Result<(), Usage> {
+    pub fn add_to(&self, command: &mut WorkerCommand) -> Result<(), UsageError> {
         for setting in &self.worker_env {
             let (name, value) = match setting.split_once('=') {
                 Some((name, value)) => (name, Some(value)),
@@ -36,7 +36,7 @@ impl EnvironmentFlags {
             if name.contains('=') {
                 let reason = "--worker-secret takes only a name, since other users can read a \
                               command line; put the value in the launcher's environment";
-                return Err(Usage(reason.to_owned()));
+                return Err(UsageError(reason.to_owned()));
             }
             command.secrets.push(variable("--worker-secret", name, None)?);
         }
@@ -49,15 +49,16 @@ impl EnvironmentFlags {
     }
 }
 
-/// With no value, it has the launcher's.
-fn variable(flag: &str, name: &str, value: Option<&str>) -> Result<(String, String), Usage> {
+/// Checks a variable's name. Without a `value`, the variable takes the launcher's own.
+fn variable(flag: &str, name: &str, value: Option<&str>) -> Result<(String, String), UsageError> {
     let is_name = name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_')
         && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
     if !is_name {
-        return Err(Usage(format!("{flag}: `{name}` cannot name an environment variable")));
+        return Err(UsageError(format!("{flag}: `{name}` cannot name an environment variable")));
     }
     let value = value.map_or_else(|| std::env::var(name), |value| Ok(value.to_owned()));
-    let unset =
-        |_| Usage(format!("{flag} {name}: the launcher has no such variable, or it is not UTF-8"));
+    let unset = |_| {
+        UsageError(format!("{flag} {name}: the launcher has no such variable, or it is not UTF-8"))
+    };
     Ok((name.to_owned(), value.map_err(unset)?))
 }

@@ -18,9 +18,10 @@ use wisk_service::store::Store;
 use self::environment::EnvironmentFlags;
 use self::nomad::NomadFlags;
 use self::yarn::YarnFlags;
-use crate::exit::Usage;
-use crate::flags::{DatabaseFlags, StateFlags, make_private_dir};
+use crate::error::UsageError;
+use crate::flags::{DatabaseFlags, StateFlags};
 use crate::logging::LogFlags;
+use crate::private_files::make_private_dir;
 use crate::runtime::{self, StopSignals};
 
 const EXAMPLES: &str = "\
@@ -50,7 +51,7 @@ pub struct Args {
     database: DatabaseFlags,
     #[command(flatten)]
     count: CountFlags,
-    /// For `wisk worker`, which is told the database and the proxy already
+    /// Flags for `wisk worker`; the launcher passes on the database and the proxy itself
     #[arg(last = true, value_name = "WORKER_FLAGS")]
     worker_flags: Vec<String>,
     #[command(flatten)]
@@ -71,19 +72,19 @@ enum ManagerKind {
     Nomad,
     /// A YARN service
     Yarn,
-    /// Kubernetes, systemd or the like; the launcher only prunes
+    /// Kubernetes, systemd or the like; the launcher only removes dead workers from HAProxy
     External,
 }
 
 #[derive(clap::Args)]
 pub struct CountFlags {
     /// How many workers to keep, until `wisk scale` says otherwise [default: 2; for a launcher, as last set]
-    #[arg(long, visible_alias = "min-workers", env = "WISK_WORKERS", value_name = "N", value_parser = worker_count())]
+    #[arg(long, visible_alias = "min-workers", env = "WISK_WORKERS", value_name = "N", value_parser = worker_count_parser())]
     pub workers: Option<u32>,
-    /// Follows the queue, from --workers up to this many
-    #[arg(long, env = "WISK_MAX_WORKERS", value_name = "N", value_parser = worker_count())]
+    /// Scales the number of workers with the queue, from --workers up to this many
+    #[arg(long, env = "WISK_MAX_WORKERS", value_name = "N", value_parser = worker_count_parser())]
     max_workers: Option<u32>,
-    /// With --max-workers: the queued and running jobs that one worker is enough for
+    /// With --max-workers: how many queued and running jobs call for one worker
     #[arg(long, env = "WISK_JOBS_PER_WORKER", value_name = "N", default_value = "4")]
     jobs_per_worker: NonZero<u32>,
     /// With --max-workers: how long the queue must be short before workers are drained
@@ -91,15 +92,15 @@ pub struct CountFlags {
     cooldown_secs: u64,
 }
 
-pub fn worker_count() -> clap::builder::RangedI64ValueParser<u32> {
+pub fn worker_count_parser() -> clap::builder::RangedI64ValueParser<u32> {
     clap::value_parser!(u32).range(0..=10_000)
 }
 
 impl CountFlags {
     pub fn autoscale(&self) -> Result<Option<Autoscale>> {
         let Some(max_workers) = self.max_workers else { return Ok(None) };
-        if self.workers.is_some_and(|least| least > max_workers) {
-            bail!(Usage("--workers is more than --max-workers".to_owned()));
+        if self.workers.is_some_and(|min| min > max_workers) {
+            bail!(UsageError("--workers is more than --max-workers".to_owned()));
         }
         let cooldown = Duration::from_secs(self.cooldown_secs);
         Ok(Some(Autoscale { max_workers, jobs_per_worker: self.jobs_per_worker, cooldown }))
@@ -108,7 +109,7 @@ impl CountFlags {
 
 pub fn run(args: Args) -> Result<()> {
     args.log.start()?;
-    let proxy = Proxy::from_url(&args.proxy).map_err(|error| Usage(format!("{error:#}")))?;
+    let proxy = Proxy::from_url(&args.proxy).map_err(|error| UsageError(format!("{error:#}")))?;
     runtime::serve(async {
         let mut signals = StopSignals::listen()?;
         let mut launcher = Launcher::new(proxy, scaling(args).await?)?;
@@ -131,7 +132,7 @@ async fn scaling(args: Args) -> Result<Option<Scaling>> {
     let manager: Box<dyn Manager> = match args.manager {
         ManagerKind::Processes => {
             let state = &args.database.state;
-            Box::new(processes(state, &run_folder(state)?, command()?)?)
+            Box::new(process_manager(state, &run_folder(state)?, command()?)?)
         }
         ManagerKind::Nomad => {
             Box::new(Nomad::new(args.nomad.job(args.environment.has_secrets())?, &command()?)?)
@@ -141,13 +142,15 @@ async fn scaling(args: Args) -> Result<Option<Scaling>> {
             Box::new(Yarn::new(args.yarn.service(&command)?, &command)?)
         }
         ManagerKind::External if !args.environment.is_empty() => {
-            bail!(Usage(
+            bail!(UsageError(
                 "with --manager external the workers' environment is not the launcher's to set"
                     .into()
             ))
         }
         ManagerKind::External if args.count.workers.or(args.count.max_workers).is_some() => {
-            bail!(Usage("with --manager external the count is not the launcher's to set".into()))
+            bail!(UsageError(
+                "with --manager external the count is not the launcher's to set".into()
+            ))
         }
         ManagerKind::External => return Ok(None),
     };
@@ -172,8 +175,8 @@ pub fn run_folder(state: &StateFlags) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// The workers are told of the state, so that they keep jobs out of it.
-pub fn processes(
+/// Passes the state folder to the workers, so that they keep jobs out of it.
+pub fn process_manager(
     state: &StateFlags,
     folder: &Path,
     mut command: WorkerCommand,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use url::Url;
 use wisk_service::launcher::{NomadJob, NomadTls};
 
-use crate::exit::Usage;
+use crate::error::UsageError;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Nomad (its token is read from NOMAD_TOKEN)")]
@@ -13,13 +13,13 @@ pub struct NomadFlags {
     /// Nomad's HTTP API
     #[arg(long, env = "NOMAD_ADDR", value_name = "URL", default_value = "http://127.0.0.1:4646")]
     nomad_url: Url,
-    /// The certificate of the authority that signed Nomad's
+    /// The certificate authority that signed Nomad's certificate
     #[arg(long, env = "NOMAD_CACERT", value_name = "FILE")]
     nomad_ca: Option<PathBuf>,
     /// The launcher's own certificate, where Nomad asks for one
     #[arg(long, env = "NOMAD_CLIENT_CERT", value_name = "FILE")]
     nomad_client_cert: Option<PathBuf>,
-    /// That certificate's key
+    /// The private key of --nomad-client-cert
     #[arg(long, env = "NOMAD_CLIENT_KEY", value_name = "FILE")]
     nomad_client_key: Option<PathBuf>,
     /// The name in Nomad's certificate, such as server.global.nomad [default: the URL's host]
@@ -40,9 +40,9 @@ pub struct NomadFlags {
 }
 
 impl NomadFlags {
-    pub fn job(self, uses_variable: bool) -> Result<NomadJob, Usage> {
+    pub fn job(self, uses_variable: bool) -> Result<NomadJob, UsageError> {
         if self.nomad_client_cert.is_some() != self.nomad_client_key.is_some() {
-            return Err(Usage("give both NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY".to_owned()));
+            return Err(UsageError("give both NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY".to_owned()));
         }
         Ok(NomadJob {
             address: self.nomad_url,

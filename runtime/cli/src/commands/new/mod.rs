@@ -8,14 +8,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use toml_edit::{InlineTable, Item};
+use toml_edit::Item;
 
-use crate::exit::Usage;
+use crate::error::UsageError;
 use crate::terminal;
-use workspace::{SDK_CRATE, Workspace};
+use workspace::{SDK_CRATE, Workspace, inline_table};
 
 /// Names that cargo refuses for a program, or that the crate's dependencies have taken.
-const TAKEN: &[&str] =
+const RESERVED_CRATE_NAMES: &[&str] =
     &["build", "deps", "examples", "incremental", "serde", "wisk-abi", "wisk-data", "wisk-sdk"];
 
 const EXAMPLES: &str = "\
@@ -59,12 +59,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if args.update_sdk {
         return sdk_copy::update(&find_sdk_copy(&dir)?);
     }
-    let name = args.name.clone().unwrap_or_else(|| name_for(&dir));
+    let name = args.name.clone().unwrap_or_else(|| default_crate_name(&dir));
     ensure!(
         args.workspace || is_crate_name(&name),
-        Usage(format!("`{name}` cannot be a job crate's name; choose another with --name"))
+        UsageError(format!("`{name}` cannot be a job crate's name; choose another with --name"))
     );
-    // A fresh repository is as good as empty.
+    // A folder with only `.git` counts as empty.
     let mut entries = fs::read_dir(&dir).into_iter().flatten().flatten();
     ensure!(
         entries.all(|it| it.file_name() == ".git"),
@@ -72,10 +72,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     );
     let git = args.sdk_git.as_deref().map(|url| git_dependency(url, args.sdk_rev.as_deref()));
 
-    let around = if args.workspace || args.standalone { None } else { Workspace::around(&dir)? };
-    let advice = match around {
+    let enclosing =
+        if args.workspace || args.standalone { None } else { Workspace::enclosing(&dir)? };
+    let advice = match enclosing {
         Some(workspace) => add_member(workspace, &dir, &name, args.lib, git)?,
-        None if args.lib => bail!(Usage(format!(
+        None if args.lib => bail!(UsageError(format!(
             "--lib needs a Cargo workspace around {shown}; `wisk new --workspace DIR` makes one"
         ))),
         None if args.workspace => {
@@ -114,14 +115,14 @@ fn add_member(
     let member = workspace.add_member(dir)?;
     let advice = if is_library {
         templates::extract(&templates::LIBRARY, dir, name, |_| true)?;
-        workspace.offer_library(name, &member)?;
+        workspace.add_workspace_dependency(name, &member)?;
         format!("A job uses it with this under [dependencies]: {name}.workspace = true")
     } else {
         let is_crates_own = |path: &Path| path.starts_with("src") || path.starts_with("data");
         templates::extract(&templates::JOB, dir, name, is_crates_own)?;
         let mut manifest = templates::job_manifest(name)?;
         manifest.retain(|table, _| !["workspace", "profile"].contains(&table));
-        manifest["dependencies"][SDK_CRATE] = inline([("workspace", true)]);
+        manifest["dependencies"][SDK_CRATE] = inline_table([("workspace", true)]);
         fs::write(dir.join("Cargo.toml"), manifest.to_string())?;
         format!("Run it from there: wisk run {member}")
     };
@@ -129,30 +130,26 @@ fn add_member(
     Ok(format!("Made `{name}` in the workspace {}. {advice}", workspace.root.display()))
 }
 
-fn inline<V: Into<toml_edit::Value>>(pairs: impl IntoIterator<Item = (&'static str, V)>) -> Item {
-    toml_edit::value(InlineTable::from_iter(pairs))
-}
-
 fn git_dependency(url: &str, rev: Option<&str>) -> Item {
-    inline([("git", url)].into_iter().chain(rev.map(|rev| ("rev", rev))))
+    inline_table([("git", url)].into_iter().chain(rev.map(|rev| ("rev", rev))))
 }
 
-/// The copy that the crate or workspace in `dir` uses.
+/// Finds the copy of the SDK that the crate or workspace in `dir` uses.
 fn find_sdk_copy(dir: &Path) -> anyhow::Result<PathBuf> {
     let mut copy = dir.join("sdk");
-    if !sdk_copy::is_one(&copy) {
-        let workspace = Workspace::around(&copy)?;
+    if !sdk_copy::is_sdk_copy(&copy) {
+        let workspace = Workspace::enclosing(&copy)?;
         copy = workspace.and_then(|workspace| workspace.sdk_copy()).unwrap_or(copy);
     }
     ensure!(
-        sdk_copy::is_one(&copy),
+        sdk_copy::is_sdk_copy(&copy),
         "{} has no copy of wisk's SDK; for a git dependency, change its `rev` or run `cargo update wisk-sdk`",
         dir.display()
     );
     Ok(copy)
 }
 
-/// With links and `..` resolved, as cargo will see it, though its last folders may not exist yet.
+/// Resolves links and `..` as cargo will, even if the path's last folders do not exist yet.
 fn resolve(dir: &Path) -> std::io::Result<PathBuf> {
     let dir = std::path::absolute(dir)?;
     match (dir.canonicalize(), dir.parent(), dir.file_name()) {
@@ -161,7 +158,7 @@ fn resolve(dir: &Path) -> std::io::Result<PathBuf> {
     }
 }
 
-fn name_for(dir: &Path) -> String {
+fn default_crate_name(dir: &Path) -> String {
     let folder = dir.file_name().unwrap_or_default().to_string_lossy();
     let words = folder.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").to_lowercase()
@@ -170,5 +167,5 @@ fn name_for(dir: &Path) -> String {
 fn is_crate_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
-        && !TAKEN.contains(&name)
+        && !RESERVED_CRATE_NAMES.contains(&name)
 }

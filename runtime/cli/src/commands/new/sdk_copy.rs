@@ -20,7 +20,7 @@ const CHECKSUMS: &str = "SHA256SUMS";
 /// What cargo leaves when it is run inside the copy.
 const BUILD_OUTPUTS: [&str; 2] = ["target", "Cargo.lock"];
 
-pub fn is_one(folder: &Path) -> bool {
+pub fn is_sdk_copy(folder: &Path) -> bool {
     folder.join("guest-sdk/src").is_dir()
 }
 
@@ -46,7 +46,7 @@ pub fn write(to: &Path) -> anyhow::Result<()> {
     templates::write(&to.join(CHECKSUMS), &checksums)
 }
 
-/// Deletes the old copy only if it is known to be as wisk wrote it.
+/// Replaces the copy. The old one is deleted only if its checksums show that nobody edited it.
 pub fn update(copy: &Path) -> anyhow::Result<()> {
     let shown = copy.display();
     let edited = edited_files(copy).with_context(|| format!("cannot read {shown}"))?;
@@ -71,7 +71,8 @@ pub fn update(copy: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Those that were changed, added or removed. `None` for a copy from a wisk that kept no checksums.
+/// The files that were changed, added or removed. `None` for a copy from a wisk that kept no
+/// checksums.
 fn edited_files(copy: &Path) -> io::Result<Option<BTreeSet<String>>> {
     let Ok(recorded) = fs::read_to_string(copy.join(CHECKSUMS)) else { return Ok(None) };
     let recorded: BTreeSet<String> = recorded.lines().map(str::to_owned).collect();

@@ -37,7 +37,7 @@ pub fn extract(
     wanted.try_for_each(|(path, text)| write(&to.join(path), &text.replace("{{name}}", name)))
 }
 
-/// Makes the folders above it too.
+/// Writes a file, and creates the folders above it.
 pub fn write(path: &Path, text: &str) -> anyhow::Result<()> {
     path.parent()
         .map_or(Ok(()), fs::create_dir_all)
@@ -53,7 +53,7 @@ pub fn job_manifest(name: &str) -> anyhow::Result<DocumentMut> {
     Ok(job_file("Cargo.toml.in").replace("{{name}}", name).parse()?)
 }
 
-/// The last paragraph is about the copy.
+/// The job's README without its last paragraph, which describes the copy of the SDK.
 pub fn job_readme_without_copy(name: &str) -> String {
     let readme = job_file("README.md");
     readme.split_once("\n`sdk/`").map_or(readme, |(start, _)| start).replace("{{name}}", name)

@@ -6,10 +6,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike};
 
-use super::{inline, sdk_copy, templates};
-use crate::exit::Usage;
+use super::{sdk_copy, templates};
+use crate::error::UsageError;
 use crate::terminal;
 
 pub const SDK_CRATE: &str = "wisk-sdk";
@@ -21,7 +21,7 @@ pub struct Workspace {
     new_sdk_copy: Option<PathBuf>,
 }
 
-/// An absent file is an empty one.
+/// A missing file is read as an empty one.
 fn read_toml(path: &Path) -> anyhow::Result<DocumentMut> {
     let text = match fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
@@ -31,6 +31,12 @@ fn read_toml(path: &Path) -> anyhow::Result<DocumentMut> {
     document.with_context(|| format!("cannot read {}", path.display()))
 }
 
+pub fn inline_table<V: Into<toml_edit::Value>>(
+    pairs: impl IntoIterator<Item = (&'static str, V)>,
+) -> Item {
+    toml_edit::value(InlineTable::from_iter(pairs))
+}
+
 impl Workspace {
     pub fn at(root: &Path) -> anyhow::Result<Self> {
         let manifest = read_toml(&root.join("Cargo.toml"))?;
@@ -38,7 +44,7 @@ impl Workspace {
     }
 
     /// The workspace that cargo would find for a crate in `dir`, unless that is wisk's own checkout.
-    pub fn around(dir: &Path) -> anyhow::Result<Option<Self>> {
+    pub fn enclosing(dir: &Path) -> anyhow::Result<Option<Self>> {
         for root in dir.ancestors().skip(1) {
             let workspace = Self::at(root)?;
             let is_excluded =
@@ -79,7 +85,8 @@ impl Workspace {
         dependencies.context("`workspace.dependencies` in Cargo.toml is not a table")
     }
 
-    /// In a job crate that other crates are added to, it is at first that crate's own.
+    /// The workspace's dependency on the SDK, or else its root package's, as in a job crate that
+    /// gains members.
     fn sdk(&self) -> Option<&Item> {
         self.get(&["workspace", "dependencies", SDK_CRATE])
             .or_else(|| self.get(&["dependencies", SDK_CRATE]))
@@ -94,7 +101,7 @@ impl Workspace {
         let source =
             |sdk: &Item| ["git", "rev"].map(|key| Some(sdk.get(key)?.as_str()?.to_owned()));
         let sdk = match (self.sdk(), git) {
-            (Some(sdk), Some(git)) if source(sdk) != source(&git) => bail!(Usage(format!(
+            (Some(sdk), Some(git)) if source(sdk) != source(&git) => bail!(UsageError(format!(
                 "the workspace {} has another SDK; change `{SDK_CRATE}` in its Cargo.toml",
                 self.root.display()
             ))),
@@ -106,17 +113,17 @@ impl Workspace {
                 let folder = folder.context("sdk/ and wisk-sdk/ are both taken; use --sdk-git")?;
                 self.append("exclude", folder)?;
                 self.new_sdk_copy = Some(self.root.join(folder));
-                inline([("path", format!("{folder}/guest-sdk"))])
+                inline_table([("path", format!("{folder}/guest-sdk"))])
             }
         };
         self.dependencies()?.entry(SDK_CRATE).or_insert(sdk);
         Ok(self)
     }
 
-    /// Returns its path from the root.
+    /// Lists `dir` as a member, and returns its path from the workspace's root.
     pub fn add_member(&mut self, dir: &Path) -> anyhow::Result<String> {
         if self.new_sdk_copy.as_ref().is_some_and(|copy| dir.starts_with(copy)) {
-            bail!(Usage("the copy of the SDK goes in that folder; choose another".to_owned()));
+            bail!(UsageError("the copy of the SDK goes in that folder; choose another".to_owned()));
         }
         let member = dir.strip_prefix(&self.root)?;
         let by_glob = member.with_file_name("*");
@@ -129,12 +136,13 @@ impl Workspace {
     }
 
     /// Lets members depend on it with `NAME.workspace = true`.
-    pub fn offer_library(&mut self, name: &str, member: &str) -> anyhow::Result<()> {
-        self.dependencies()?.entry(name).or_insert(inline([("path", member)]));
+    pub fn add_workspace_dependency(&mut self, name: &str, member: &str) -> anyhow::Result<()> {
+        self.dependencies()?.entry(name).or_insert(inline_table([("path", member)]));
         Ok(())
     }
 
-    /// Adds the settings that a standalone job has, since cargo reads them only from the root.
+    /// Writes the workspace's files. It adds a standalone job's build settings, since cargo reads
+    /// those only from the root.
     pub fn save(&mut self) -> anyhow::Result<()> {
         let has_other_crates = self.manifest.contains_key("package")
             || self.list("members").count() > 1

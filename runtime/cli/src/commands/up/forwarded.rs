@@ -3,16 +3,16 @@
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, Error, FromArgMatches};
 
-/// The flags of `T`, and the words that pass on those that were typed. The others come from the
-/// environment or are defaults, and so reach a child by themselves.
+/// The flags of `T`, and the arguments that pass the typed ones on to a child process. The other
+/// flags are defaults or come from the environment, which the child inherits.
 pub struct Forwarded<T> {
     pub parsed: T,
-    pub words: Vec<String>,
+    pub arguments: Vec<String>,
 }
 
 impl<T: Args> FromArgMatches for Forwarded<T> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, Error> {
-        let mut words = Vec::new();
+        let mut arguments = Vec::new();
         for flag in T::augment_args(Command::default()).get_arguments() {
             let id = flag.get_id().as_str();
             let (Some(name), Some(ValueSource::CommandLine)) =
@@ -22,12 +22,12 @@ impl<T: Args> FromArgMatches for Forwarded<T> {
             };
             if flag.get_action().takes_values() {
                 let values = matches.get_raw(id).into_iter().flatten();
-                words.extend(values.map(|value| format!("--{name}={}", value.display())));
+                arguments.extend(values.map(|value| format!("--{name}={}", value.display())));
             } else {
-                words.push(format!("--{name}"));
+                arguments.push(format!("--{name}"));
             }
         }
-        Ok(Self { parsed: T::from_arg_matches(matches)?, words })
+        Ok(Self { parsed: T::from_arg_matches(matches)?, arguments })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), Error> {

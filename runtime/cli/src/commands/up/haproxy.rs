@@ -10,70 +10,74 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use tempfile::TempDir;
 use wisk_service::launcher::Daemon;
 
-use super::{STARTUP_POLL, revive};
+use super::supervision::{STARTUP_POLL_INTERVAL, restart_if_exited};
 use crate::programs;
 
 pub const NAME: &str = "haproxy";
-/// What the shortest `sun_path` leaves once HAProxy has added its temporary suffix.
-const LONGEST_SOCKET_PATH: usize = 90;
+/// The shortest `sun_path` of any platform, less the temporary suffix that HAProxy adds.
+const MAX_SOCKET_PATH_BYTES: usize = 90;
 
-pub struct Haproxy {
+pub struct HaproxyServer {
     daemon: Daemon,
-    setup: Setup,
+    config: HaproxyConfig,
 }
 
-struct Setup {
+struct HaproxyConfig {
     folder: PathBuf,
-    /// Ours, not HAProxy's: clients then wait out a restart, and a second HAProxy cannot share the
-    /// port unnoticed, as by default it would.
+    /// This process binds the port, and HAProxy inherits it. So clients wait while HAProxy
+    /// restarts, and a second HAProxy cannot silently share the port, as it would by default.
     listener: TcpListener,
     socket: PathBuf,
     _socket_folder: Option<TempDir>,
 }
 
-impl Haproxy {
+impl HaproxyServer {
     pub fn start(folder: &Path, listener: TcpListener) -> Result<Self> {
         fs::write(folder.join("haproxy.cfg"), include_str!("haproxy.cfg"))?;
         let mut socket = folder.join("haproxy.sock");
         let mut socket_folder = None;
         // In HAProxy's configuration a comma separates addresses.
         let path = socket.as_os_str().as_bytes();
-        if path.len() > LONGEST_SOCKET_PATH || path.contains(&b',') {
+        if path.len() > MAX_SOCKET_PATH_BYTES || path.contains(&b',') {
             let private = fs::Permissions::from_mode(0o700);
             let short =
                 tempfile::Builder::new().prefix("wisk-").permissions(private).tempdir_in("/tmp")?;
             socket = socket_folder.insert(short).path().join("haproxy.sock");
         }
-        let setup =
-            Setup { folder: folder.to_owned(), listener, socket, _socket_folder: socket_folder };
-        Ok(Self { daemon: setup.start()?, setup })
+        let config = HaproxyConfig {
+            folder: folder.to_owned(),
+            listener,
+            socket,
+            _socket_folder: socket_folder,
+        };
+        Ok(Self { daemon: config.start()?, config })
     }
 
     pub fn admin_url(&self) -> String {
-        let path = percent_encode(self.setup.socket.as_os_str().as_bytes(), NON_ALPHANUMERIC);
-        format!("unix://{}", path.to_string().replace("%2F", "/"))
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/');
+        format!("unix://{}", percent_encode(self.config.socket.as_os_str().as_bytes(), ESCAPED))
     }
 
     pub async fn wait_until_ready(&mut self) -> Result<()> {
-        while UnixStream::connect(&self.setup.socket).is_err() {
+        while UnixStream::connect(&self.config.socket).is_err() {
             ensure!(self.daemon.is_running(), "HAProxy {}", self.daemon.obituary());
-            tokio::time::sleep(STARTUP_POLL).await;
+            tokio::time::sleep(STARTUP_POLL_INTERVAL).await;
         }
         Ok(())
     }
 
-    pub fn revive(&mut self) -> Result<()> {
-        revive(&mut self.daemon, "HAProxy", || self.setup.start())
+    pub fn restart_if_exited(&mut self) -> Result<()> {
+        restart_if_exited(&mut self.daemon, "HAProxy", || self.config.start())
     }
 }
 
-impl Setup {
+impl HaproxyConfig {
     fn start(&self) -> Result<Daemon> {
-        // Unlike the original, the copy survives `exec`.
+        // The duplicate has no close-on-exec flag, so HAProxy inherits it.
         let listener = rustix::io::dup(&self.listener)?;
         let mut command = Command::new(programs::haproxy()?);
         command

@@ -3,9 +3,9 @@
 mod forwarded;
 mod haproxy;
 mod postgres;
+mod supervision;
 
 use std::fs::{self, File, TryLockError};
-use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::time::Duration;
@@ -19,15 +19,17 @@ use wisk_service::launcher::{DEFAULT_WORKERS, Daemon, Launcher, PAUSE, Processes
 use wisk_service::proxy::Proxy;
 use wisk_service::store::Store;
 
-use super::launcher::{CountFlags, processes, run_folder, worker_command};
+use super::launcher::{CountFlags, process_manager, run_folder, worker_command};
 use super::worker::WorkerFlags;
 use crate::flags::StateFlags;
 use crate::logging::LogFlags;
+use crate::private_files::write_private_file;
 use crate::runtime::{self, StopSignals};
 use crate::{secret_key, terminal};
 use forwarded::Forwarded;
-use haproxy::Haproxy;
-use postgres::Postgres;
+use haproxy::HaproxyServer;
+use postgres::PostgresServer;
+use supervision::STARTUP_POLL_INTERVAL;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,11 +39,11 @@ Examples:
 It prints `ready URL` once every worker serves. Ctrl-C stops everything; jobs and results stay in
 --state for the next time, and each process's log is in its folder `run`.";
 
-/// For running jobs at a stop. Shorter than a worker's own, since someone waits at the terminal.
-const GRACE: Duration = Duration::from_secs(2);
-const STARTUP_POLL: Duration = Duration::from_millis(20);
-/// For a process to stop in good order.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long running jobs get at a stop. It is shorter than a worker's default, since a user is
+/// waiting.
+const DRAIN_GRACE: Duration = Duration::from_secs(2);
+/// How long a process may take to stop before it is killed.
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Start a cluster on this machine: Postgres, HAProxy and workers, on loopback only
 #[derive(clap::Args)]
@@ -68,14 +70,14 @@ pub fn run(args: Args) -> Result<()> {
     let is_new = !args.state.state.exists();
     let folder = run_folder(&args.state)?;
     if is_new {
-        // It usually lies in a checkout, and holds a password.
+        // The state folder usually lies in a git checkout, and holds a password.
         fs::write(args.state.state.join(".gitignore"), "*\n")?;
     }
     let _lock = lock(&args.state.state)?;
     let key_file = secret_key::file(&args.state);
     if std::env::var_os(secret_key::VARIABLE).is_none_or(|key| key.is_empty()) && !key_file.exists()
     {
-        write_secret(&key_file, &format!("{}\n", SecretKeys::generate()))?;
+        write_private_file(&key_file, &format!("{}\n", SecretKeys::generate()))?;
     }
     // One thread, so that a descriptor meant for one child cannot leak into another.
     runtime::block_on(async {
@@ -88,10 +90,10 @@ pub fn run(args: Args) -> Result<()> {
             _ = hangup.recv() => Ok(()),
         };
         tracing::info!("stopping");
-        // It is missing if the start failed.
+        // The file is missing if the start failed.
         let _ = fs::remove_file(args.state.database_url_file());
         // The first SIGTERM drains a worker, and the second has it hand its jobs back.
-        let _ = tokio::time::timeout(GRACE, stop_workers(&folder, Signal::TERM)).await;
+        let _ = tokio::time::timeout(DRAIN_GRACE, stop_workers(&folder, Signal::TERM)).await;
         tokio::select! {
             () = stop_workers(&folder, Signal::TERM) => {}
             () = signals.next() => stop_workers(&folder, Signal::KILL).await,
@@ -104,8 +106,8 @@ pub fn run(args: Args) -> Result<()> {
 /// Kept outside `serve`, so that what they own lasts until they have stopped.
 #[derive(Default)]
 struct Servers {
-    postgres: Option<Postgres>,
-    haproxy: Option<Haproxy>,
+    postgres: Option<PostgresServer>,
+    haproxy: Option<HaproxyServer>,
 }
 
 async fn serve(args: &Args, folder: &Path, servers: &mut Servers) -> Result<()> {
@@ -118,23 +120,25 @@ async fn serve(args: &Args, folder: &Path, servers: &mut Servers) -> Result<()> 
         format!("cannot listen on port {}; choose another with --port", args.port)
     })?;
     let address = listener.local_addr()?;
-    let haproxy = servers.haproxy.insert(Haproxy::start(folder, listener)?);
+    let haproxy = servers.haproxy.insert(HaproxyServer::start(folder, listener)?);
     let database_url = match &args.database_url {
         Some(url) => url.clone(),
-        None => servers.postgres.insert(Postgres::start(&args.state.state, folder).await?).url(),
+        None => {
+            servers.postgres.insert(PostgresServer::start(&args.state.state, folder).await?).url()
+        }
     };
     let store = Store::connect(&database_url).await?;
-    write_secret(&args.state.database_url_file(), &format!("{database_url}\n"))?;
-    let most = autoscale.map_or(u32::MAX, |rule| rule.max_workers);
-    let workers = args.count.workers.unwrap_or(DEFAULT_WORKERS).min(most);
+    write_private_file(&args.state.database_url_file(), &format!("{database_url}\n"))?;
+    let max_workers = autoscale.map_or(u32::MAX, |rule| rule.max_workers);
+    let workers = args.count.workers.unwrap_or(DEFAULT_WORKERS).min(max_workers);
     store.set_wanted_workers(workers).await?;
 
-    let flags = [args.worker.words.clone(), args.log.words.clone()].concat();
+    let flags = [args.worker.arguments.clone(), args.log.arguments.clone()].concat();
     let mut command = worker_command(&database_url, &haproxy.admin_url(), flags)?;
     command
         .args
         .extend(["--listen=127.0.0.1:0", "--internal-listen=127.0.0.1:0"].map(String::from));
-    let manager = Box::new(processes(&args.state, folder, command)?);
+    let manager = Box::new(process_manager(&args.state, folder, command)?);
     // The lock on the state already makes this the only launcher of these processes.
     let scaling = Scaling { store, manager, autoscale, elect: false };
     let mut launcher = Launcher::new(Proxy::from_url(&haproxy.admin_url())?, Some(scaling))?;
@@ -148,9 +152,9 @@ async fn serve(args: &Args, folder: &Path, servers: &mut Servers) -> Result<()> 
         if turn.serving >= workers {
             break;
         }
-        tokio::time::sleep(STARTUP_POLL).await;
+        tokio::time::sleep(STARTUP_POLL_INTERVAL).await;
     }
-    terminal::stdout(|out| writeln!(out, "ready http://{address}"))?;
+    terminal::write_stdout(|out| writeln!(out, "ready http://{address}"))?;
     tokio::join!(launcher.run(), servers.keep_running());
     Ok(())
 }
@@ -158,8 +162,8 @@ async fn serve(args: &Args, folder: &Path, servers: &mut Servers) -> Result<()> 
 impl Servers {
     async fn keep_running(&mut self) {
         loop {
-            let postgres = self.postgres.as_mut().map(Postgres::revive);
-            let haproxy = self.haproxy.as_mut().map(Haproxy::revive);
+            let postgres = self.postgres.as_mut().map(PostgresServer::restart_if_exited);
+            let haproxy = self.haproxy.as_mut().map(HaproxyServer::restart_if_exited);
             let mut pause = PAUSE;
             for error in [postgres, haproxy].into_iter().flatten().filter_map(Result::err) {
                 tracing::error!("{error:#}");
@@ -170,26 +174,16 @@ impl Servers {
     }
 }
 
-/// Starts a server again if it has ended. Either way that is an error, for the log.
-fn revive(daemon: &mut Daemon, name: &str, start: impl FnOnce() -> Result<Daemon>) -> Result<()> {
-    if daemon.is_running() {
-        return Ok(());
-    }
-    let obituary = daemon.obituary();
-    *daemon = start()?;
-    bail!("{name} has been started again, because it {obituary}")
-}
-
 async fn stop_workers(folder: &Path, signal: Signal) {
     let mut workers = Processes::running_in(folder).unwrap_or_default();
-    join_all(workers.values_mut().map(|worker| worker.stop(signal, PATIENCE))).await;
+    join_all(workers.values_mut().map(|worker| worker.stop(signal, STOP_TIMEOUT))).await;
 }
 
 async fn stop_servers(folder: &Path) {
-    // To Postgres, SIGTERM would mean to wait for every psql.
+    // Postgres gets SIGINT, since on SIGTERM it would wait for every client to disconnect.
     for (name, signal) in [(haproxy::NAME, Signal::TERM), (postgres::NAME, Signal::INT)] {
         if let Some(mut daemon) = Daemon::adopt(folder, name) {
-            daemon.stop(signal, PATIENCE).await;
+            daemon.stop(signal, STOP_TIMEOUT).await;
         }
     }
 }
@@ -204,15 +198,4 @@ fn lock(state: &Path) -> Result<File> {
         other => other?,
     }
     Ok(lock)
-}
-
-/// Only its owner can read it, and it appears whole or not at all.
-fn write_secret(path: &Path, text: &str) -> Result<()> {
-    let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path).map_err(|error| error.error)
-    };
-    write().map(drop).with_context(|| format!("cannot write {}", path.display()))
 }

@@ -14,19 +14,19 @@ use rand::distr::{Alphanumeric, SampleString};
 use rustix::process::geteuid;
 use wisk_service::launcher::Daemon;
 
-use super::{STARTUP_POLL, revive, write_secret};
-use crate::flags::make_private_dir;
+use super::supervision::{STARTUP_POLL_INTERVAL, restart_if_exited};
+use crate::private_files::{make_private_dir, write_private_file};
 use crate::programs;
 
 pub const NAME: &str = "postgres";
-const PORT_TRIES: u32 = 5;
+const MAX_PORT_TRIES: u32 = 5;
 
-pub struct Postgres {
+pub struct PostgresServer {
     daemon: Daemon,
-    setup: Setup,
+    config: PostgresConfig,
 }
 
-struct Setup {
+struct PostgresConfig {
     /// Holds `data` and `password`.
     home: PathBuf,
     run_folder: PathBuf,
@@ -34,7 +34,7 @@ struct Setup {
     port: u16,
 }
 
-impl Postgres {
+impl PostgresServer {
     /// Makes the database the first time, and returns once it accepts connections.
     pub async fn start(state: &Path, run_folder: &Path) -> Result<Self> {
         let home = std::path::absolute(state)?.join("postgres");
@@ -43,49 +43,71 @@ impl Postgres {
         }
         let password = fs::read_to_string(home.join("password"))
             .with_context(|| format!("cannot read the password in {}", home.display()))?;
-        let mut setup = Setup { home, run_folder: run_folder.to_owned(), password, port: 0 };
+        let mut config =
+            PostgresConfig { home, run_folder: run_folder.to_owned(), password, port: 0 };
         // Postgres cannot pick its own port, and a free one may be taken before it binds.
-        for _ in 0..PORT_TRIES {
-            setup.port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-            let mut daemon = setup.start()?;
+        for _ in 0..MAX_PORT_TRIES {
+            config.port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+            let mut daemon = config.start()?;
             while daemon.is_running() {
-                if fs::read_to_string(daemon.log_file())?.contains("ready to accept connections") {
-                    return Ok(Self { daemon, setup });
+                if config.is_ready() {
+                    return Ok(Self { daemon, config });
                 }
-                tokio::time::sleep(STARTUP_POLL).await;
+                tokio::time::sleep(STARTUP_POLL_INTERVAL).await;
             }
             let obituary = daemon.obituary();
-            ensure!(obituary.contains("could not bind"), "Postgres {obituary}");
+            ensure!(is_port_in_use(&obituary), "Postgres {obituary}");
         }
         bail!("Postgres found no free port")
     }
 
     pub fn url(&self) -> String {
-        let Setup { password, port, .. } = &self.setup;
+        let PostgresConfig { password, port, .. } = &self.config;
         format!("postgres://wisk:{password}@127.0.0.1:{port}/postgres?sslmode=disable")
     }
 
-    pub fn revive(&mut self) -> Result<()> {
-        revive(&mut self.daemon, "Postgres", || self.setup.start())
+    pub fn restart_if_exited(&mut self) -> Result<()> {
+        restart_if_exited(&mut self.daemon, "Postgres", || self.config.start())
     }
 }
 
-impl Setup {
+/// Postgres exits with status 1 whatever stopped it from starting, so only its log tells the cause.
+fn is_port_in_use(log: &str) -> bool {
+    log.contains("could not bind")
+}
+
+impl PostgresConfig {
+    fn lock_file(&self) -> PathBuf {
+        self.home.join("data/postmaster.pid")
+    }
+
+    /// Reads the lock file's lines if the latest run wrote it. The first line is that run's pid.
+    fn read_own_lock_file(&self) -> Option<Vec<String>> {
+        let pid = Daemon::last_pid(&self.run_folder, NAME)?.as_raw_pid();
+        let text = fs::read_to_string(self.lock_file()).ok()?;
+        text.starts_with(&format!("{pid}\n")).then(|| text.lines().map(str::to_owned).collect())
+    }
+
+    /// Postgres reports its status in the eighth line of its lock file, which `pg_ctl` waits on
+    /// too.
+    fn is_ready(&self) -> bool {
+        let lines = self.read_own_lock_file().unwrap_or_default();
+        lines.get(7).is_some_and(|status| status.trim() == "ready")
+    }
+
     fn start(&self) -> Result<Daemon> {
         const BUSY: &str = "the last Postgres has not ended yet";
         ensure!(Daemon::adopt(&self.run_folder, NAME).is_none(), BUSY);
-        // Postgres takes its lock file to be live if anything has that pid, even a zombie or, after
-        // a reboot, a stranger. If it names our last run, we know better.
-        let lock = self.home.join("data/postmaster.pid");
-        let last_pid = Daemon::last_pid(&self.run_folder, NAME);
-        let text = fs::read_to_string(&lock).unwrap_or_default();
-        if last_pid.is_some_and(|pid| text.starts_with(&format!("{}\n", pid.as_raw_pid()))) {
-            fs::remove_file(lock)?;
+        // Postgres considers its lock file live if any process has that pid, even a zombie or an
+        // unrelated process after a reboot. If the pid is that of the last run, which has ended,
+        // the file is stale.
+        if self.read_own_lock_file().is_some() {
+            fs::remove_file(self.lock_file())?;
         }
 
         let version = fs::read_to_string(self.home.join("data/PG_VERSION"))?.trim().parse().ok();
-        let access = Access::to(&self.home)?;
-        let mut command = access.command(programs::postgres("postgres", version)?);
+        let run_as = RunAs::for_home(&self.home)?;
+        let mut command = run_as.command(programs::postgres("postgres", version)?);
         command.args(["-h", "127.0.0.1", "-k", "", "-p", &self.port.to_string()]);
         // Room for each worker's pool, with a few dozen workers.
         command.args(["-c", "max_connections=500"]);
@@ -93,7 +115,8 @@ impl Setup {
     }
 }
 
-/// Under another name until it is whole, so that an interrupted run is not taken for a database.
+/// Creates the database under a temporary name, so that an interrupted `initdb` is not mistaken for
+/// a database.
 fn create(home: &Path) -> Result<()> {
     let initdb = programs::postgres("initdb", None)?;
     let partial = home.with_extension("partial");
@@ -102,15 +125,15 @@ fn create(home: &Path) -> Result<()> {
     }
     make_private_dir(&partial, "--state")?;
     let password = partial.join("password");
-    write_secret(&password, &Alphanumeric.sample_string(&mut rand::rng(), 32))?;
+    write_private_file(&password, &Alphanumeric.sample_string(&mut rand::rng(), 32))?;
     if geteuid().is_root() {
-        let (user, group) = stand_in_for_root()?;
+        let (user, group) = unprivileged_user()?;
         for path in [&password, &partial] {
             chown(path, Some(user), Some(group))?;
         }
     }
-    let access = Access::to(&partial)?;
-    let output = access
+    let run_as = RunAs::for_home(&partial)?;
+    let output = run_as
         .command(initdb)
         .args([
             "--username=wisk",
@@ -119,15 +142,15 @@ fn create(home: &Path) -> Result<()> {
             "--locale=C",
             "--pwfile",
         ])
-        .arg(access.home.join("password"))
+        .arg(run_as.home.join("password"))
         .output()
         .context("cannot run initdb")?;
     ensure!(output.status.success(), "initdb failed: {}", String::from_utf8_lossy(&output.stderr));
     Ok(fs::rename(partial, home)?)
 }
 
-/// Postgres refuses to run as root.
-fn stand_in_for_root() -> Result<(u32, u32)> {
+/// The uid and gid to run Postgres with when this process is root, which Postgres refuses to be.
+fn unprivileged_user() -> Result<(u32, u32)> {
     let id = |which, user| {
         let output = Command::new("id").args([which, user]).output().ok()?;
         String::from_utf8_lossy(&output.stdout).trim().parse().ok()
@@ -137,34 +160,37 @@ fn stand_in_for_root() -> Result<(u32, u32)> {
     found.context("Postgres cannot run as root, and there is no user `postgres` or `nobody`")
 }
 
-/// How Postgres's programs get at their folder.
-struct Access {
+/// The folder and the user with which Postgres's programs run.
+struct RunAs {
     home: PathBuf,
-    /// Under root: the folder's owner, and the open folder.
-    stand_in: Option<(fs::Metadata, OwnedFd)>,
+    /// When this process is root: the folder's metadata, which names its owner, and the open
+    /// folder.
+    unprivileged: Option<(fs::Metadata, OwnedFd)>,
 }
 
-impl Access {
-    /// Root's stand-in may not pass through the folders above, such as `/root` or the state itself.
-    /// So it inherits its own folder open, and goes through that.
-    fn to(home: &Path) -> Result<Self> {
+impl RunAs {
+    /// The unprivileged user may not be allowed through the folders above, such as `/root` or the
+    /// state folder. So it inherits its own folder as a descriptor, and reaches it through
+    /// `/proc/self/fd`.
+    fn for_home(home: &Path) -> Result<Self> {
         if !geteuid().is_root() {
-            return Ok(Self { home: home.to_owned(), stand_in: None });
+            return Ok(Self { home: home.to_owned(), unprivileged: None });
         }
         let folder = File::open(home)?;
         let inherited = rustix::io::dup(&folder)?;
         let home = format!("/proc/self/fd/{}", inherited.as_raw_fd()).into();
-        Ok(Self { home, stand_in: Some((folder.metadata()?, inherited)) })
+        Ok(Self { home, unprivileged: Some((folder.metadata()?, inherited)) })
     }
 
     fn command(&self, program: PathBuf) -> Command {
         let mut command = Command::new(program);
-        // None of the caller's `PG*` settings or secrets, and messages that can be recognised.
+        // Drop the caller's `PG*` settings and secrets. `LC_ALL=C` keeps the messages in English
+        // for `is_port_in_use`.
         command.env_clear().env("LC_ALL", "C").envs(
             ["PATH", "TZ"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))),
         );
         command.current_dir("/").arg("-D").arg(self.home.join("data"));
-        if let Some((owner, _)) = &self.stand_in {
+        if let Some((owner, _)) = &self.unprivileged {
             command.uid(owner.uid()).gid(owner.gid());
         }
         command
