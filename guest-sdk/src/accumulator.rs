@@ -7,21 +7,21 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use wisk_abi::{CacheKey, FaultCode, Request};
 
-use crate::codec::{self, Encoder};
-use crate::host::{self, Stream};
+use crate::codec::{self, FrameEncoder};
+use crate::host::{self, HostStream};
 use crate::{Context, Data, Error, Result, lineage, task};
 
 /// What a task, or the computing of one cached partition, has added.
 #[derive(Default)]
-struct Added {
+struct PendingUpdates {
     counters: Vec<(Arc<str>, i64)>,
-    values: Vec<(u32, Box<dyn Update>)>,
+    values: Vec<(u32, Box<dyn AccumulatorUpdate>)>,
 }
 
 thread_local! {
-    static ADDED: RefCell<Added> = const { RefCell::new(Added { counters: Vec::new(), values: Vec::new() }) };
+    static PENDING_UPDATES: RefCell<PendingUpdates> = const { RefCell::new(PendingUpdates { counters: Vec::new(), values: Vec::new() }) };
     /// The driver's accumulators, by id.
-    static LIVE: RefCell<BTreeMap<u32, Weak<dyn Absorb>>> = const { RefCell::new(BTreeMap::new()) };
+    static ACCUMULATORS: RefCell<BTreeMap<u32, Weak<dyn MergeUpdates>>> = const { RefCell::new(BTreeMap::new()) };
     static COUNTERS: RefCell<BTreeMap<String, i64>> = const { RefCell::new(BTreeMap::new()) };
 }
 
@@ -57,11 +57,14 @@ impl Context {
         merge: impl Fn(A, A) -> A + Send + Sync + 'static,
     ) -> Accumulator<A> {
         let id = lineage::next_id();
-        let shared =
-            Arc::new(Shared { id, total: Mutex::new(Some(start)), merge: Box::new(merge) });
-        LIVE.with_borrow_mut(|live| {
-            live.retain(|_, accumulator| accumulator.strong_count() > 0);
-            live.insert(id, Arc::downgrade(&shared) as Weak<dyn Absorb>);
+        let shared = Arc::new(AccumulatorState {
+            id,
+            total: Mutex::new(Some(start)),
+            merge: Box::new(merge),
+        });
+        ACCUMULATORS.with_borrow_mut(|accumulators| {
+            accumulators.retain(|_, accumulator| accumulator.strong_count() > 0);
+            accumulators.insert(id, Arc::downgrade(&shared) as Weak<dyn MergeUpdates>);
         });
         Accumulator(shared)
     }
@@ -76,16 +79,19 @@ impl Counter {
     /// Adds `amount`, stopping at the ends of `i64`.
     pub fn add(&self, amount: i64) {
         if task::is_running() {
-            return ADDED.with_borrow_mut(|Added { counters, .. }| {
-                match counters.iter_mut().find(|(name, _)| *name == self.0) {
+            return PENDING_UPDATES.with_borrow_mut(
+                |PendingUpdates { counters, .. }| match counters
+                    .iter_mut()
+                    .find(|(name, _)| *name == self.0)
+                {
                     Some((_, sum)) => *sum = sum.saturating_add(amount),
                     None => counters.push((self.0.clone(), amount)),
-                }
-            });
+                },
+            );
         }
         let total = self.value().saturating_add(amount);
         COUNTERS.with_borrow_mut(|totals| totals.insert(self.0.to_string(), total));
-        let added = Added { counters: vec![(self.0.clone(), amount)], values: Vec::new() };
+        let added = PendingUpdates { counters: vec![(self.0.clone(), amount)], values: Vec::new() };
         added.send(None).expect("a limit ends the sandbox, and nothing else can fail");
     }
 
@@ -97,7 +103,7 @@ impl Counter {
 
 /// A value that tasks add to. What a task adds counts once, however often the task is tried. Made
 /// by [`Context::accumulator`].
-pub struct Accumulator<A>(Arc<Shared<A>>);
+pub struct Accumulator<A>(Arc<AccumulatorState<A>>);
 
 impl<A> Clone for Accumulator<A> {
     fn clone(&self) -> Self {
@@ -105,14 +111,14 @@ impl<A> Clone for Accumulator<A> {
     }
 }
 
-struct Shared<A> {
+struct AccumulatorState<A> {
     id: u32,
     /// Absent only during a merge.
     total: Mutex<Option<A>>,
     merge: Box<dyn Fn(A, A) -> A + Send + Sync>,
 }
 
-impl<A> Shared<A> {
+impl<A> AccumulatorState<A> {
     fn total(&self) -> MutexGuard<'_, Option<A>> {
         self.total.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -131,7 +137,7 @@ impl<A: Data + Send> Accumulator<A> {
         if !task::is_running() {
             return self.0.merge_into(&mut self.0.total(), value);
         }
-        ADDED.with_borrow_mut(|Added { values, .. }| {
+        PENDING_UPDATES.with_borrow_mut(|PendingUpdates { values, .. }| {
             let known = values.iter_mut().find(|(id, _)| *id == self.0.id);
             match known.and_then(|(_, sum)| (&mut **sum as &mut dyn Any).downcast_mut()) {
                 Some(sum) => self.0.merge_into(sum, value),
@@ -149,22 +155,22 @@ impl<A: Data + Send> Accumulator<A> {
     }
 }
 
-trait Update: Any {
-    fn encode(&self, frame: &mut Encoder) -> Result<()>;
+trait AccumulatorUpdate: Any {
+    fn encode(&self, frame: &mut FrameEncoder) -> Result<()>;
 }
 
-impl<A: Data> Update for Option<A> {
-    fn encode(&self, frame: &mut Encoder) -> Result<()> {
+impl<A: Data> AccumulatorUpdate for Option<A> {
+    fn encode(&self, frame: &mut FrameEncoder) -> Result<()> {
         self.iter().try_for_each(|value| frame.push(value))
     }
 }
 
-trait Absorb {
-    fn absorb(&self, frame: &[u8]) -> Result<()>;
+trait MergeUpdates {
+    fn merge_updates(&self, frame: &[u8]) -> Result<()>;
 }
 
-impl<A: Data> Absorb for Shared<A> {
-    fn absorb(&self, frame: &[u8]) -> Result<()> {
+impl<A: Data> MergeUpdates for AccumulatorState<A> {
+    fn merge_updates(&self, frame: &[u8]) -> Result<()> {
         let mut values = Vec::new();
         codec::decode(frame, &mut values)?;
         values.into_iter().for_each(|value| self.merge_into(&mut self.total(), value));
@@ -172,7 +178,7 @@ impl<A: Data> Absorb for Shared<A> {
     }
 }
 
-impl Added {
+impl PendingUpdates {
     /// The body holds, for each accumulator, its id, a length and that many bytes.
     fn send(self, within: Option<CacheKey>) -> Result<()> {
         if self.counters.is_empty() && self.values.is_empty() {
@@ -180,7 +186,7 @@ impl Added {
         }
         let mut body = Vec::new();
         for (id, value) in self.values {
-            let mut frame = Encoder::default();
+            let mut frame = FrameEncoder::default();
             value.encode(&mut frame)?;
             body.extend([id, frame.bytes().len() as u32].map(u32::to_le_bytes).as_flattened());
             body.extend(frame.bytes());
@@ -191,14 +197,20 @@ impl Added {
 }
 
 /// Runs `work`, and sends what it added as belonging to a cached partition, or else to the task.
-pub(crate) fn counting_once(within: Option<CacheKey>, work: &dyn Fn() -> Result<()>) -> Result<()> {
-    let outer = ADDED.take();
+pub(crate) fn with_accumulator_scope(
+    within: Option<CacheKey>,
+    work: &dyn Fn() -> Result<()>,
+) -> Result<()> {
+    let outer = PENDING_UPDATES.take();
     work()?;
-    ADDED.replace(outer).send(within)
+    PENDING_UPDATES.replace(outer).send(within)
 }
 
 /// Takes in what an action's tasks added.
-pub(crate) fn absorb(updates: Option<Stream>, counters: BTreeMap<String, i64>) -> Result<()> {
+pub(crate) fn merge_updates(
+    updates: Option<HostStream>,
+    counters: BTreeMap<String, i64>,
+) -> Result<()> {
     COUNTERS.set(counters);
     let Some(updates) = updates else { return Ok(()) };
     let mut body = Vec::new();
@@ -208,8 +220,10 @@ pub(crate) fn absorb(updates: Option<Stream>, counters: BTreeMap<String, i64>) -
             let (id, frame) = split_update(&mut rest).ok_or_else(|| {
                 Error::new(FaultCode::Internal, "an accumulator's update is cut short")
             })?;
-            if let Some(accumulator) = LIVE.with_borrow(|live| live.get(&id)?.upgrade()) {
-                accumulator.absorb(frame)?;
+            if let Some(accumulator) =
+                ACCUMULATORS.with_borrow(|accumulators| accumulators.get(&id)?.upgrade())
+            {
+                accumulator.merge_updates(frame)?;
             }
         }
     }

@@ -4,12 +4,12 @@ use std::sync::atomic::Ordering;
 
 use wisk_abi::{CacheKey, FaultCode, Request};
 
-use crate::action::Scope;
-use crate::frames::{self, Writer};
-use crate::host::{self, Stream};
+use crate::action_runner::PartitionSelection;
+use crate::frames::{self, RecordFrameWriter};
+use crate::host::{self, HostStream};
 use crate::lineage::Lineage;
-use crate::rdd::{Node, UntypedRecords, typed, untyped};
-use crate::task::Label;
+use crate::rdd::{RddNode, UntypedRecords, typed, untyped};
+use crate::task::OperatorLabel;
 use crate::{Data, Error, Rdd, Result, accumulator};
 
 impl<T: Data> Rdd<T> {
@@ -44,16 +44,17 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn checkpoint(&self) -> Result<Self> {
-        let label = Label::here("checkpoint");
+        let label = OperatorLabel::here("checkpoint");
         let filling = self.derive(self.child(label.operator), |_, records| records).cache();
-        filling.visit(label, Scope::Checkpoint, drop)?;
+        filling.for_each_partition_as(label, PartitionSelection::Checkpoint, drop)?;
         // The new RDD takes over the id, and with it the duty to free the partitions.
         filling.lineage().cached.store(false, Ordering::Relaxed);
-        let mut lineage = Lineage::new(label, self.width(), Vec::new());
+        let mut lineage = Lineage::new(label, self.partition_count(), Vec::new());
         lineage.id = filling.lineage().id;
         lineage.is_checkpoint = true;
         let lost = |_| Err(Error::new(FaultCode::Internal, "the host has lost a checkpoint"));
-        Ok(Self::new(lineage.with_layout(self.lineage().layout.clone()), lost).cache())
+        Ok(Self::new(lineage.with_partitioner(self.lineage().erased_partitioner.clone()), lost)
+            .cache())
     }
 }
 
@@ -80,20 +81,20 @@ impl<T: 'static> Rdd<T> {
 }
 
 /// Only whole partitions are cached, so a missing one is written in full and then read.
-fn read_through<T: Data>(node: &Node, partition: u32) -> Result<UntypedRecords> {
+fn read_through<T: Data>(node: &RddNode, partition: u32) -> Result<UntypedRecords> {
     let key = CacheKey { rdd: node.lineage.id, partition };
     let request = Request::ReadCache(key);
     if let Some(stream) = host::call(&request, &[])? {
-        return Ok(untyped(frames::read_input::<T>(Stream::adopt(stream))));
+        return Ok(untyped(frames::read_input::<T>(HostStream::from_id(stream))));
     }
-    let stream = Stream::open(&Request::WriteCache(key))?;
-    accumulator::counting_once(Some(key), &|| {
-        let mut writer = Writer::new(stream.id());
+    let stream = HostStream::open(&Request::WriteCache(key))?;
+    accumulator::with_accumulator_scope(Some(key), &|| {
+        let mut writer = RecordFrameWriter::new(stream.id());
         for batch in typed::<T>(node.compute(partition)?).batches() {
             batch.into_iter().try_for_each(|record| writer.push(&record))?;
         }
         writer.flush().map(drop)
     })?;
     stream.finish::<()>()?;
-    Stream::open(&request).map(frames::read_input::<T>).map(untyped)
+    HostStream::open(&request).map(frames::read_input::<T>).map(untyped)
 }

@@ -1,34 +1,26 @@
 //! Where a job starts.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::ops::{Deref, Range};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::Serialize;
-use wisk_abi::{JOB_ROWS, JobInfo, Request};
+use wisk_abi::JOB_ROWS;
 
+use crate::failure::or_fail_task;
 use crate::lineage::Lineage;
-use crate::task::{self, Label};
-use crate::{Error, Partition, Rdd, Records, Result, host};
+use crate::task::{self, OperatorLabel};
+use crate::{Error, Partition, Rdd, Records, Result, host, job};
 
-type Hook = Rc<dyn Fn(&Partition)>;
+type TaskStartHook = Rc<dyn Fn(&Partition)>;
 
 thread_local! {
-    static JOB: OnceCell<JobInfo> = const { OnceCell::new() };
-    static HOOKS: RefCell<Vec<Hook>> = const { RefCell::new(Vec::new()) };
+    static TASK_START_HOOKS: RefCell<Vec<TaskStartHook>> = const { RefCell::new(Vec::new()) };
 }
 
-pub(crate) fn job() -> JobInfo {
-    let ask = || {
-        host::report_panics();
-        host::call(&Request::JobInfo, &[]).expect("every host answers this")
-    };
-    JOB.with(|job| job.get_or_init(ask).clone())
-}
-
-pub(crate) fn task_start_hooks() -> Vec<Hook> {
-    HOOKS.with_borrow(Vec::clone)
+pub(crate) fn task_start_hooks() -> Vec<TaskStartHook> {
+    TASK_START_HOOKS.with_borrow(Vec::clone)
 }
 
 /// Makes RDDs and shared variables, and takes the job's result. All of a job's contexts are alike.
@@ -44,18 +36,18 @@ impl Default for Context {
 impl Context {
     /// Connects to the host, or natively to a stand-in that runs tasks on this thread.
     pub fn new() -> Self {
-        job();
+        job::info();
         Self(())
     }
 
     /// The job's seed, which is the same in every attempt.
     pub fn seed(&self) -> u64 {
-        job().seed
+        job::info().seed
     }
 
     /// The partition count of a source that is given none.
     pub fn default_parallelism(&self) -> usize {
-        job().default_parallelism as usize
+        job::info().default_parallelism as usize
     }
 
     /// Adds one row, as JSON, to the job's result.
@@ -70,10 +62,13 @@ impl Context {
     pub fn emit<R: Serialize + ?Sized>(&self, row: &R) -> Result<()> {
         if task::is_running() {
             let message = "a task cannot emit rows: collect them, and emit them in `main`";
-            return task::or_fail(Err(Error::invalid(message)));
+            return or_fail_task(Err(Error::invalid(message)));
         }
         let row = serde_json::to_vec(&crate::io::for_json(row)).map_err(|error| {
-            Error::invalid(format!("{}: the row cannot be JSON: {error}", Label::here("emit")))
+            Error::invalid(format!(
+                "{}: the row cannot be JSON: {error}",
+                OperatorLabel::here("emit")
+            ))
         })?;
         host::write(JOB_ROWS, 0, &row)
     }
@@ -93,8 +88,12 @@ impl Context {
         partitions: usize,
     ) -> Rdd<T> {
         let records = Arc::new(Vec::from_iter(records));
-        let lineage = Lineage::regrouped(Label::here("parallelize"), partitions, Vec::new());
-        slices(lineage, records.len() as u64, move |part| {
+        let lineage = Lineage::with_requested_partitions(
+            OperatorLabel::here("parallelize"),
+            partitions,
+            Vec::new(),
+        );
+        sliced_rdd(lineage, records.len() as u64, move |part| {
             records[part.start as usize..part.end as usize].to_vec()
         })
     }
@@ -108,11 +107,15 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn range(&self, start: i64, end: i64, step: i64, partitions: usize) -> Rdd<i64> {
-        let lineage = Lineage::regrouped(Label::here("range"), partitions, Vec::new())
-            .require(step != 0, "the step is 0");
+        let lineage = Lineage::with_requested_partitions(
+            OperatorLabel::here("range"),
+            partitions,
+            Vec::new(),
+        )
+        .require(step != 0, "the step is 0");
         let heads_for_end = end.cmp(&start) == step.cmp(&0) && step != 0;
         let len = if heads_for_end { end.abs_diff(start).div_ceil(step.unsigned_abs()) } else { 0 };
-        slices(lineage, len, move |part| {
+        sliced_rdd(lineage, len, move |part| {
             part.map(|index| start.wrapping_add(step.wrapping_mul(index as i64))).collect()
         })
     }
@@ -158,12 +161,12 @@ impl Context {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn on_task_start(&self, hook: impl Fn(&Partition) + Send + Sync + 'static) {
-        HOOKS.with_borrow_mut(|hooks| hooks.push(Rc::new(hook)));
+        TASK_START_HOOKS.with_borrow_mut(|hooks| hooks.push(Rc::new(hook)));
     }
 }
 
 /// Shares out the positions below `len` evenly. `read` gives the records at some of them.
-fn slices<T: 'static>(
+fn sliced_rdd<T: 'static>(
     lineage: Lineage,
     len: u64,
     read: impl Fn(Range<u64>) -> Vec<T> + Send + Sync + 'static,
@@ -171,8 +174,8 @@ fn slices<T: 'static>(
     let partitions = u128::from(lineage.partitions);
     let read = Arc::new(read);
     Rdd::new(lineage, move |partition| {
-        let edge = |index: u32| (u128::from(index) * u128::from(len) / partitions) as u64;
-        let (mut next, end) = (edge(partition), edge(partition + 1));
+        let boundary = |index: u32| (u128::from(index) * u128::from(len) / partitions) as u64;
+        let (mut next, end) = (boundary(partition), boundary(partition + 1));
         if next == end {
             return Ok(Records::default());
         }
@@ -180,7 +183,7 @@ fn slices<T: 'static>(
         Ok(Records::new(move |want| {
             let start = next;
             next += (end - start).min(want as u64);
-            task::note_stored_input((next - start) as usize);
+            task::add_non_file_input((next - start) as usize);
             Ok(read(start..next))
         }))
     })

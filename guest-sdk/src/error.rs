@@ -31,10 +31,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// assert_eq!((error.code(), error.message()), ("job_error", "invalid digit found in string"));
 /// ```
 #[derive(Clone)]
-pub struct Error(Box<Details>);
+pub struct Error(Box<ErrorDetails>);
 
 #[derive(Clone)]
-struct Details {
+struct ErrorDetails {
     fault: Fault,
     /// Where the job's own code raised it.
     origin: Option<&'static Location<'static>>,
@@ -43,7 +43,7 @@ struct Details {
 }
 
 /// A task starts from the driver's memory, where some may have been used.
-pub(crate) fn renew_backtraces() {
+pub(crate) fn reset_backtrace_budget() {
     BACKTRACES_LEFT.set(BACKTRACES_PER_SANDBOX);
 }
 
@@ -67,7 +67,11 @@ impl Error {
     #[track_caller]
     pub fn msg(message: impl fmt::Display) -> Self {
         let fault = Fault::new(FaultCode::JobError, message.to_string());
-        Self(Box::new(Details { fault, origin: Some(Location::caller()), backtrace: backtrace() }))
+        Self(Box::new(ErrorDetails {
+            fault,
+            origin: Some(Location::caller()),
+            backtrace: backtrace(),
+        }))
     }
 
     /// A stable name for the kind of failure, such as `panic` or `out_of_memory`.
@@ -87,7 +91,7 @@ impl Error {
     #[cold]
     pub(crate) fn new(code: FaultCode, message: impl Into<String>) -> Self {
         let fault = Fault::new(code, message);
-        Self(Box::new(Details { fault, origin: None, backtrace: String::new() }))
+        Self(Box::new(ErrorDetails { fault, origin: None, backtrace: String::new() }))
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -95,8 +99,8 @@ impl Error {
     }
 
     /// With the line that raised it, if that is the job's own, then `context`, then the backtrace.
-    pub(crate) fn report(&self, context: &str) -> Fault {
-        let Details { fault, origin, backtrace } = &*self.0;
+    pub(crate) fn to_fault(&self, context: &str) -> Fault {
+        let ErrorDetails { fault, origin, backtrace } = &*self.0;
         let origin = origin.map(|origin| format!("\n  raised at {origin}")).unwrap_or_default();
         Fault::new(fault.code.clone(), format!("{fault}{origin}{context}{backtrace}"))
     }
@@ -156,7 +160,7 @@ impl fmt::Debug for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.fault_code() {
             FaultCode::JobError if self.0.backtrace.is_empty() => write!(formatter, "{self}"),
-            FaultCode::JobError => write!(formatter, "{}", self.report("")),
+            FaultCode::JobError => write!(formatter, "{}", self.to_fault("")),
             code => write!(formatter, "{self}{CODE_MARK}{code}"),
         }
     }

@@ -4,29 +4,29 @@ use std::marker::PhantomData;
 
 use wisk_abi::{Request, StreamId};
 
-use crate::codec::{self, Encoder};
-use crate::host::{self, Stream};
+use crate::codec::{self, FrameEncoder};
+use crate::host::{self, HostStream};
 use crate::{Data, Records, Result, task};
 
 /// Large enough to make a call to the host negligible, and small enough for the CPU's cache.
 pub(crate) const FRAME_BYTES: usize = 32 << 10;
 
 /// Gathers records into frames for one channel of a stream.
-pub(crate) struct Writer {
+pub(crate) struct RecordFrameWriter {
     stream: StreamId,
     channel: u32,
     frame_bytes: usize,
-    frame: Encoder,
+    frame: FrameEncoder,
     records: usize,
 }
 
-impl Writer {
+impl RecordFrameWriter {
     pub fn new(stream: StreamId) -> Self {
         Self::for_channel(stream, 0, FRAME_BYTES)
     }
 
     pub fn for_channel(stream: StreamId, channel: u32, frame_bytes: usize) -> Self {
-        Self { stream, channel, frame_bytes, frame: Encoder::default(), records: 0 }
+        Self { stream, channel, frame_bytes, frame: FrameEncoder::default(), records: 0 }
     }
 
     #[inline]
@@ -50,7 +50,7 @@ impl Writer {
     }
 }
 
-pub(crate) fn read_all<T: Data>(stream: &Stream) -> Result<Vec<T>> {
+pub(crate) fn read_all<T: Data>(stream: &HostStream) -> Result<Vec<T>> {
     let (mut frame, mut records) = (Vec::new(), Vec::new());
     while stream.read(&mut frame)? {
         codec::decode(&frame, &mut records)?;
@@ -59,7 +59,7 @@ pub(crate) fn read_all<T: Data>(stream: &Stream) -> Result<Vec<T>> {
 }
 
 /// A frame to a batch. `on_batch` is told the size of each.
-fn read<T: Data>(stream: Stream, on_batch: impl Fn(usize) + 'static) -> Records<T> {
+fn read<T: Data>(stream: HostStream, on_batch: impl Fn(usize) + 'static) -> Records<T> {
     let mut frame = Vec::new();
     let mut expected = 0;
     Records::new(move |_| {
@@ -75,14 +75,14 @@ fn read<T: Data>(stream: Stream, on_batch: impl Fn(usize) + 'static) -> Records<
 }
 
 /// Reads a shuffle or a cached partition, which count as the task's input.
-pub(crate) fn read_input<T: Data>(stream: Stream) -> Records<T> {
-    read(stream, task::note_stored_input)
+pub(crate) fn read_input<T: Data>(stream: HostStream) -> Records<T> {
+    read(stream, task::add_non_file_input)
 }
 
 /// Records that are parked with the host because memory is short. Dropping it frees them.
 pub(crate) struct Spill<T> {
     /// Opened with the first record.
-    file: Option<(Stream, Writer)>,
+    file: Option<(HostStream, RecordFrameWriter)>,
     finished: bool,
     records: PhantomData<T>,
 }
@@ -94,7 +94,7 @@ impl<T> Default for Spill<T> {
 }
 
 impl<T: Data> Spill<T> {
-    pub fn of(mut records: impl Iterator<Item = T>) -> Result<Self> {
+    pub fn from_records(mut records: impl Iterator<Item = T>) -> Result<Self> {
         let mut spill = Self::default();
         records.try_for_each(|record| spill.push(&record))?;
         spill.finish().map(|()| spill)
@@ -104,8 +104,8 @@ impl<T: Data> Spill<T> {
         let (_, writer) = match &mut self.file {
             Some(file) => file,
             none => {
-                let stream = Stream::open(&Request::CreateSpill)?;
-                let writer = Writer::new(stream.id());
+                let stream = HostStream::open(&Request::CreateSpill)?;
+                let writer = RecordFrameWriter::new(stream.id());
                 none.insert((stream, writer))
             }
         };
@@ -120,7 +120,7 @@ impl<T: Data> Spill<T> {
     pub fn finish(&mut self) -> Result<()> {
         if let Some((stream, writer)) = self.file.as_mut().filter(|_| !self.finished) {
             writer.flush()?;
-            writer.frame = Encoder::default();
+            writer.frame = FrameEncoder::default();
             host::call::<()>(&Request::Finish(stream.id()), &[])?;
         }
         self.finished = true;
@@ -131,11 +131,11 @@ impl<T: Data> Spill<T> {
     pub fn replay(&mut self) -> Result<Records<T>> {
         self.finish()?;
         let Some((stream, _)) = &self.file else { return Ok(Records::default()) };
-        Ok(read(Stream::open(&Request::ReadSpill(stream.id()))?, drop))
+        Ok(read(HostStream::open(&Request::ReadSpill(stream.id()))?, drop))
     }
 
     /// Reads it once, and frees it at the end.
     pub fn into_records(mut self) -> Result<Records<T>> {
-        Ok(self.replay()?.keeping(self))
+        Ok(self.replay()?.keep_alive(self))
     }
 }

@@ -4,14 +4,14 @@ use std::any::Any;
 use std::hash::{Hash, Hasher};
 
 use crate::Text;
-use crate::scan::{load_padded, load_short};
+use crate::simd::{load_padded, load_short};
 
 /// 2⁶⁴ divided by the golden ratio.
-pub(crate) const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(crate) const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[inline]
 pub(crate) fn hash<K: Hash + ?Sized>(key: &K) -> u64 {
-    let mut hasher = FixedHasher::<false>(GOLDEN);
+    let mut hasher = StableHasher::<false>(GOLDEN_RATIO);
     key.hash(&mut hasher);
     hasher.finish()
 }
@@ -19,7 +19,7 @@ pub(crate) fn hash<K: Hash + ?Sized>(key: &K) -> u64 {
 /// As [`hash`], but quicker for a [`Text`], whose `Hash` has to agree with `str`'s.
 #[inline(always)]
 pub(crate) fn key_hash<K: Hash + 'static>(key: &K) -> u64 {
-    (key as &dyn Any).downcast_ref().map_or_else(|| hash(key), Text::quick_hash)
+    (key as &dyn Any).downcast_ref().map_or_else(|| hash(key), Text::fast_hash)
 }
 
 /// For hash tables, where it need not be the hash that places a key in a partition. It takes a
@@ -27,9 +27,9 @@ pub(crate) fn key_hash<K: Hash + 'static>(key: &K) -> u64 {
 #[inline(always)]
 pub(crate) fn table_hash<K: Hash + 'static>(key: &K) -> u64 {
     if let Some(text) = (key as &dyn Any).downcast_ref() {
-        return Text::quick_hash(text);
+        return Text::fast_hash(text);
     }
-    let mut hasher = FixedHasher::<true>(GOLDEN);
+    let mut hasher = StableHasher::<true>(GOLDEN_RATIO);
     key.hash(&mut hasher);
     hasher.finish()
 }
@@ -43,7 +43,7 @@ pub(crate) fn mix(mut bits: u64) -> u64 {
     bits ^ bits >> 32
 }
 
-struct FixedHasher<const FOR_TABLES: bool>(u64);
+struct StableHasher<const FOR_TABLES: bool>(u64);
 
 macro_rules! widened {
     ($($method:ident($type:ty)),*) => {$(
@@ -54,13 +54,13 @@ macro_rules! widened {
     )*};
 }
 
-impl<const FOR_TABLES: bool> Hasher for FixedHasher<FOR_TABLES> {
+impl<const FOR_TABLES: bool> Hasher for StableHasher<FOR_TABLES> {
     // `usize` and `isize` are widened too, so that their size does not matter.
     widened!(write_u8(u8), write_u16(u16), write_u32(u32), write_usize(usize), write_isize(isize));
 
     #[inline]
     fn write_u64(&mut self, value: u64) {
-        let product = (self.0 ^ value).wrapping_mul(GOLDEN);
+        let product = (self.0 ^ value).wrapping_mul(GOLDEN_RATIO);
         self.0 = product ^ product >> 29;
     }
 

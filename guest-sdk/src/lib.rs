@@ -25,7 +25,7 @@
 // the jobs that call it, and not in every build of this crate.
 
 mod accumulator;
-mod action;
+mod action_runner;
 mod actions;
 #[cfg(all(feature = "allocator", target_family = "wasm"))]
 mod allocator;
@@ -34,10 +34,12 @@ mod cache;
 mod codec;
 mod context;
 mod error;
+mod failure;
 mod frames;
 mod hash;
 mod host;
 pub mod io;
+mod job;
 mod lineage;
 mod ops;
 mod order;
@@ -45,8 +47,8 @@ mod partitioner;
 mod random;
 mod rdd;
 mod records;
-mod scan;
 mod shuffle;
+mod simd;
 mod task;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;

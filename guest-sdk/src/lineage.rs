@@ -8,32 +8,38 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use wisk_abi::{Dependency, FaultCode, Narrow, Node, RddId, Request, ShuffleId};
 
-use crate::partitioner::Layout;
-use crate::task::Label;
-use crate::{Error, Result, context, host};
+use crate::task::OperatorLabel;
+use crate::{Error, Result, host, job};
 
 pub(crate) struct Lineage {
     pub id: RddId,
     /// Counts the job's RDDs, to seed their generators. Natively, ids are shared by several jobs.
     pub ordinal: u64,
-    pub label: Label,
+    pub label: OperatorLabel,
     pub partitions: u32,
-    pub layout: Option<Layout>,
-    pub links: Vec<Link>,
+    pub erased_partitioner: Option<ErasedPartitioner>,
+    pub dependencies: Vec<LineageDependency>,
     pub cached: AtomicBool,
     pub is_checkpoint: bool,
     /// Transformations return no `Result`, so their errors wait here for an action.
     pub failure: Option<Error>,
 }
 
-pub(crate) enum Link {
-    Narrow(Arc<Lineage>, Narrow),
-    Shuffle(Arc<Shuffle>),
+/// An [`AnyPartitioner`](crate::AnyPartitioner) whose key type is forgotten too, since most operators know of no keys.
+pub(crate) type ErasedPartitioner = Arc<dyn PartitionerEq>;
+
+pub(crate) trait PartitionerEq: Any + Send + Sync {
+    fn same_as(&self, other: &ErasedPartitioner) -> bool;
 }
 
-pub(crate) struct Shuffle {
+pub(crate) enum LineageDependency {
+    Narrow(Arc<Lineage>, Narrow),
+    Shuffle(Arc<ShuffleDependency>),
+}
+
+pub(crate) struct ShuffleDependency {
     pub id: ShuffleId,
-    pub label: Label,
+    pub label: OperatorLabel,
     pub parent: Arc<Lineage>,
     /// Absent if the shuffle serves one action, whose own closure does the work.
     pub write: Option<MapTask>,
@@ -47,7 +53,7 @@ pub(crate) fn next_id() -> u32 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-impl Link {
+impl LineageDependency {
     fn parent(&self) -> &Arc<Lineage> {
         match self {
             Self::Narrow(parent, _) => parent,
@@ -57,22 +63,31 @@ impl Link {
 }
 
 impl Lineage {
-    pub fn new(label: Label, partitions: usize, links: Vec<Link>) -> Self {
-        thread_local!(static MADE: Cell<u64> = const { Cell::new(0) });
-        let most = context::job().max_partitions;
-        let failure = links.iter().find_map(|link| link.parent().failure.clone()).or_else(|| {
-            (partitions > most as usize).then(|| {
-                let message = format!("{label} has {partitions} partitions; the limit is {most}");
-                Error::new(FaultCode::PartitionLimit, message)
-            })
-        });
+    pub fn new(
+        label: OperatorLabel,
+        partitions: usize,
+        dependencies: Vec<LineageDependency>,
+    ) -> Self {
+        thread_local!(static RDDS_CREATED: Cell<u64> = const { Cell::new(0) });
+        let max_partitions = job::info().max_partitions;
+        let failure = dependencies
+            .iter()
+            .find_map(|dependency| dependency.parent().failure.clone())
+            .or_else(|| {
+                (partitions > max_partitions as usize).then(|| {
+                    let message = format!(
+                        "{label} has {partitions} partitions; the limit is {max_partitions}"
+                    );
+                    Error::new(FaultCode::PartitionLimit, message)
+                })
+            });
         Self {
             id: RddId(next_id()),
-            ordinal: MADE.replace(MADE.get() + 1),
+            ordinal: RDDS_CREATED.replace(RDDS_CREATED.get() + 1),
             label,
             partitions: if failure.is_some() { 0 } else { partitions as u32 },
-            layout: None,
-            links,
+            erased_partitioner: None,
+            dependencies,
             cached: AtomicBool::new(false),
             is_checkpoint: false,
             failure,
@@ -80,21 +95,26 @@ impl Lineage {
     }
 
     /// For an RDD whose partition count the job chose.
-    pub fn regrouped(label: Label, partitions: usize, links: Vec<Link>) -> Self {
-        let no_input = !links.is_empty() && links.iter().all(|link| link.parent().partitions == 0);
-        Self::new(label, partitions, links)
+    pub fn with_requested_partitions(
+        label: OperatorLabel,
+        partitions: usize,
+        dependencies: Vec<LineageDependency>,
+    ) -> Self {
+        let no_input = !dependencies.is_empty()
+            && dependencies.iter().all(|dependency| dependency.parent().partitions == 0);
+        Self::new(label, partitions, dependencies)
             .require(partitions > 0 || no_input, "it needs a partition")
     }
 
-    pub fn with_layout(mut self, layout: Option<Layout>) -> Self {
-        self.layout = layout;
+    pub fn with_partitioner(mut self, erased_partitioner: Option<ErasedPartitioner>) -> Self {
+        self.erased_partitioner = erased_partitioner;
         self
     }
 
     /// Makes every action on this RDD fail with `complaint`, unless `holds`.
-    pub fn require(mut self, holds: bool, complaint: impl std::fmt::Display) -> Self {
-        if !holds && self.failure.is_none() {
-            self.failure = Some(Error::invalid(format!("{}: {complaint}", self.label)));
+    pub fn require(mut self, condition: bool, message: impl std::fmt::Display) -> Self {
+        if !condition && self.failure.is_none() {
+            self.failure = Some(Error::invalid(format!("{}: {message}", self.label)));
         }
         self
     }
@@ -114,13 +134,13 @@ impl Lineage {
     }
 
     /// This RDD and its ancestors, each once, parents first.
-    pub fn ancestry(&self) -> Vec<&Self> {
+    pub fn with_ancestors(&self) -> Vec<&Self> {
         let mut seen = BTreeSet::from([self.id]);
         let mut found = vec![self];
         let mut visited = 0;
         while let Some(&lineage) = found.get(visited) {
             visited += 1;
-            let parents = lineage.links.iter().map(|link| &**link.parent());
+            let parents = lineage.dependencies.iter().map(|dependency| &**dependency.parent());
             found.extend(parents.filter(|parent| seen.insert(parent.id)));
         }
         // An RDD is made after its parents, so it has a greater id.
@@ -128,12 +148,16 @@ impl Lineage {
         found
     }
 
-    pub fn node(&self) -> Node {
-        let dependencies = self.links.iter().map(|link| {
-            let parent = link.parent().id;
-            match link {
-                Link::Narrow(_, mapping) => Dependency::Narrow { parent, mapping: *mapping },
-                Link::Shuffle(shuffle) => Dependency::Shuffle { parent, shuffle: shuffle.id },
+    pub fn to_plan_node(&self) -> Node {
+        let dependencies = self.dependencies.iter().map(|dependency| {
+            let parent = dependency.parent().id;
+            match dependency {
+                LineageDependency::Narrow(_, mapping) => {
+                    Dependency::Narrow { parent, mapping: *mapping }
+                }
+                LineageDependency::Shuffle(shuffle) => {
+                    Dependency::Shuffle { parent, shuffle: shuffle.id }
+                }
             }
         });
         Node {
@@ -155,11 +179,11 @@ fn release(rdds: Vec<RddId>, shuffles: Vec<ShuffleId>) {
 impl Drop for Lineage {
     fn drop(&mut self) {
         self.uncache();
-        drop_without_recursion(Box::new(std::mem::take(&mut self.links)));
+        drop_without_recursion(Box::new(std::mem::take(&mut self.dependencies)));
     }
 }
 
-impl Drop for Shuffle {
+impl Drop for ShuffleDependency {
     fn drop(&mut self) {
         release(Vec::new(), vec![self.id]);
     }
@@ -168,17 +192,17 @@ impl Drop for Shuffle {
 /// Drops `value`, but later if this is inside another such drop: a lineage may be far deeper than
 /// the stack.
 pub(crate) fn drop_without_recursion(value: Box<dyn Any>) {
-    thread_local!(static WAITING: RefCell<Option<Vec<Box<dyn Any>>>> = const { RefCell::new(None) });
-    let outermost = WAITING.try_with(|waiting| {
+    thread_local!(static DEFERRED_DROPS: RefCell<Option<Vec<Box<dyn Any>>>> = const { RefCell::new(None) });
+    let outermost = DEFERRED_DROPS.try_with(|waiting| {
         let mut waiting = waiting.borrow_mut();
         let outermost = waiting.is_none();
         waiting.get_or_insert_default().push(value);
         outermost
     });
     if outermost == Ok(true) {
-        while let Some(next) = WAITING.with_borrow_mut(|waiting| waiting.as_mut()?.pop()) {
+        while let Some(next) = DEFERRED_DROPS.with_borrow_mut(|waiting| waiting.as_mut()?.pop()) {
             drop(next);
         }
-        WAITING.set(None);
+        DEFERRED_DROPS.set(None);
     }
 }

@@ -7,8 +7,8 @@ use std::ops::ControlFlow;
 use serde::{Deserialize, Serialize};
 
 use crate::Data;
-use crate::scan::load_short;
-use crate::walk::{Part, float_rank, walk};
+use crate::simd::load_short;
+use crate::walk::{ValuePart, float_sort_bits, walk};
 
 /// What records can be sorted by: any `PartialOrd` serde type, so also floats and tuples with
 /// floats in them. As in [`Float`], -0.0 equals 0.0, and all NaNs are equal and sort last.
@@ -31,7 +31,7 @@ pub struct Float(pub f64);
 
 impl Ord for Float {
     fn cmp(&self, other: &Self) -> Ordering {
-        float_rank(self.0).cmp(&float_rank(other.0))
+        float_sort_bits(self.0).cmp(&float_sort_bits(other.0))
     }
 }
 
@@ -51,7 +51,7 @@ impl Eq for Float {}
 
 impl Hash for Float {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        float_rank(self.0).hash(state);
+        float_sort_bits(self.0).hash(state);
     }
 }
 
@@ -72,27 +72,27 @@ impl Direction {
 /// Eight of the key's bytes, from `skip` on. Keys order as their bytes do unless they have an order
 /// of their own, so a sort may start from them but must not trust them.
 #[inline(always)]
-pub(crate) fn digit<K: SortKey>(key: &K, mut skip: usize) -> u64 {
-    let (mut digit, mut filled) = (0, 0);
+pub(crate) fn key_prefix<K: SortKey>(key: &K, mut skip: usize) -> u64 {
+    let (mut key_prefix, mut filled) = (0, 0);
     walk(key, |part| {
         let (bits, width) = match part {
-            Part::Number { rank, width } if skip < width as usize => {
-                (rank << (64 - 8 * (width as usize - skip)), width as usize)
+            ValuePart::Number { sort_bits, width } if skip < width as usize => {
+                (sort_bits << (64 - 8 * (width as usize - skip)), width as usize)
             }
-            Part::Number { width, .. } => (0, width as usize),
+            ValuePart::Number { width, .. } => (0, width as usize),
             // A zero ends it, so that it comes before whatever it is the start of.
-            Part::Bytes(bytes) => {
+            ValuePart::Bytes(bytes) => {
                 let rest = bytes.get(skip..).unwrap_or_default();
                 (load_short(&rest[..rest.len().min(8)]).swap_bytes(), bytes.len() + 1)
             }
-            Part::Allocation => (0, 0),
+            ValuePart::Allocation => (0, 0),
         };
-        digit |= bits >> (8 * filled);
+        key_prefix |= bits >> (8 * filled);
         filled += width.saturating_sub(skip);
         skip = skip.saturating_sub(width);
         if filled < 8 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
-    digit
+    key_prefix
 }
 
 /// Decides between keys that a NaN makes incomparable.
@@ -101,9 +101,9 @@ fn parts<K: SortKey>(key: &K) -> Vec<(u64, Vec<u8>)> {
     let mut parts = Vec::new();
     walk(key, |part| {
         match part {
-            Part::Number { rank, .. } => parts.push((rank, Vec::new())),
-            Part::Bytes(bytes) => parts.push((0, bytes.to_vec())),
-            Part::Allocation => {}
+            ValuePart::Number { sort_bits, .. } => parts.push((sort_bits, Vec::new())),
+            ValuePart::Bytes(bytes) => parts.push((0, bytes.to_vec())),
+            ValuePart::Allocation => {}
         }
         ControlFlow::Continue(())
     });
@@ -113,10 +113,10 @@ fn parts<K: SortKey>(key: &K) -> Vec<(u64, Vec<u8>)> {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn digits_run_on_from_one_part_of_a_key_to_the_next() {
+    fn prefixes_run_on_from_one_part_of_a_key_to_the_next() {
         let key = (0x0102u16, String::from("abcdefg"), -1i8, 0x0304_0506_0708_090au64);
-        let digits = [0, 8, 16, 24].map(|skip| super::digit(&key, skip).to_be_bytes());
+        let prefixes = [0, 8, 16, 24].map(|skip| super::key_prefix(&key, skip).to_be_bytes());
         let expected = b"\x01\x02abcdefg\0\x7f\x03\x04\x05\x06\x07\x08\x09\x0a";
-        assert_eq!(digits.as_flattened(), [&expected[..], &[0; 13]].concat());
+        assert_eq!(prefixes.as_flattened(), [&expected[..], &[0; 13]].concat());
     }
 }

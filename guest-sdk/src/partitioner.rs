@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::Rdd;
 use crate::hash::key_hash;
-use crate::lineage::Lineage;
+use crate::lineage::{ErasedPartitioner, Lineage, PartitionerEq};
 
 /// Assigns keys to partitions. RDDs whose partitioners are equal join without a shuffle.
 ///
@@ -73,33 +73,33 @@ impl<K: Hash + 'static> Partitioner<K> for usize {
 }
 
 /// A partitioner of any type, as [`Rdd::partitioner`] returns it.
-pub struct AnyPartitioner<K>(Arc<dyn Route<K>>);
+pub struct AnyPartitioner<K>(Arc<dyn DynPartitioner<K>>);
 
 /// [`Partitioner`] as a trait object.
-trait Route<K>: Any + Send + Sync {
-    fn width(&self) -> usize;
-    fn route(&self, key: &K) -> usize;
+trait DynPartitioner<K>: Any + Send + Sync {
+    fn partition_count(&self) -> usize;
+    fn partition_for_key(&self, key: &K) -> usize;
     fn equals(&self, other: &dyn Any) -> bool;
 }
 
-impl<K, P: Partitioner<K>> Route<K> for P {
-    fn width(&self) -> usize {
+impl<K, P: Partitioner<K>> DynPartitioner<K> for P {
+    fn partition_count(&self) -> usize {
         self.num_partitions()
     }
 
-    fn route(&self, key: &K) -> usize {
+    fn partition_for_key(&self, key: &K) -> usize {
         self.partition(key)
     }
 
     fn equals(&self, other: &dyn Any) -> bool {
-        match (hash_width(self), hash_width(other)) {
+        match (hash_partition_count(self), hash_partition_count(other)) {
             (Some(ours), Some(theirs)) => ours == theirs,
             _ => other.downcast_ref() == Some(self),
         }
     }
 }
 
-fn hash_width(partitioner: &dyn Any) -> Option<usize> {
+fn hash_partition_count(partitioner: &dyn Any) -> Option<usize> {
     let named = partitioner.downcast_ref().map(|HashPartitioner(width)| width);
     named.or(partitioner.downcast_ref()).copied()
 }
@@ -112,8 +112,8 @@ impl<K: 'static> AnyPartitioner<K> {
         }
     }
 
-    fn of(lineage: &Lineage) -> Option<Self> {
-        (&**lineage.layout.as_ref()? as &dyn Any).downcast_ref().cloned()
+    fn from_lineage(lineage: &Lineage) -> Option<Self> {
+        (&**lineage.erased_partitioner.as_ref()? as &dyn Any).downcast_ref().cloned()
     }
 
     /// Spark's rule: the widest existing partitioner, unless an input has ten times its partitions.
@@ -121,16 +121,16 @@ impl<K: 'static> AnyPartitioner<K> {
     where
         K: Hash,
     {
-        let widest = inputs.iter().map(|input| input.partitions as usize).max().unwrap_or(0);
+        let largest = inputs.iter().map(|input| input.partitions as usize).max().unwrap_or(0);
         // Reversed, so that the first of the widest wins.
-        let existing = inputs.iter().rev().filter_map(|input| Self::of(input));
+        let existing = inputs.iter().rev().filter_map(|input| Self::from_lineage(input));
         existing
             .max_by_key(Self::num_partitions)
-            .filter(|partitioner| widest / 10 < partitioner.num_partitions())
-            .unwrap_or_else(|| Self::new(widest))
+            .filter(|partitioner| largest / 10 < partitioner.num_partitions())
+            .unwrap_or_else(|| Self::new(largest))
     }
 
-    pub(crate) fn layout(&self) -> Option<Layout> {
+    pub(crate) fn erased_partitioner(&self) -> Option<ErasedPartitioner> {
         Some(Arc::new(self.clone()))
     }
 }
@@ -149,24 +149,17 @@ impl<K: 'static> PartialEq for AnyPartitioner<K> {
 
 impl<K: 'static> Partitioner<K> for AnyPartitioner<K> {
     fn num_partitions(&self) -> usize {
-        (*self.0).width()
+        (*self.0).partition_count()
     }
 
     #[inline]
     fn partition(&self, key: &K) -> usize {
-        (*self.0).route(key)
+        (*self.0).partition_for_key(key)
     }
 }
 
-/// An [`AnyPartitioner`] whose key type is forgotten too, since most operators know of no keys.
-pub(crate) type Layout = Arc<dyn Placement>;
-
-pub(crate) trait Placement: Any + Send + Sync {
-    fn same_as(&self, other: &Layout) -> bool;
-}
-
-impl<K: 'static> Placement for AnyPartitioner<K> {
-    fn same_as(&self, other: &Layout) -> bool {
+impl<K: 'static> PartitionerEq for AnyPartitioner<K> {
+    fn same_as(&self, other: &ErasedPartitioner) -> bool {
         (&**other as &dyn Any).downcast_ref() == Some(self)
     }
 }
@@ -181,6 +174,6 @@ impl<K: 'static, V: 'static> Rdd<(K, V)> {
     /// assert!(placed.map(|pair| pair).partitioner().is_none());
     /// ```
     pub fn partitioner(&self) -> Option<AnyPartitioner<K>> {
-        AnyPartitioner::of(self.lineage())
+        AnyPartitioner::from_lineage(self.lineage())
     }
 }

@@ -1,7 +1,7 @@
 //! Random numbers that a retry repeats.
 
-use crate::context;
-use crate::hash::{GOLDEN, hash, mix};
+use crate::hash::{GOLDEN_RATIO, hash, mix};
+use crate::job;
 use crate::lineage::Lineage;
 
 /// A small, fast generator. Not for secrets.
@@ -28,7 +28,7 @@ impl Rng {
     /// 64 random bits, which can also seed another library's generator.
     #[inline]
     pub fn next_u64(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(GOLDEN);
+        self.0 = self.0.wrapping_add(GOLDEN_RATIO);
         mix(self.0)
     }
 
@@ -55,11 +55,11 @@ pub struct Partition {
 impl Partition {
     /// Partition `index` of the job's RDD number `ordinal`.
     pub(crate) fn new(ordinal: u64, index: u32) -> Self {
-        Self { index, seed: hash(&(context::job().seed, ordinal)) }
+        Self { index, seed: hash(&(job::info().seed, ordinal)) }
     }
 
     /// For a task that ends in `last`, with other numbers than `last` itself draws.
-    pub(crate) fn at_start(last: &Lineage, index: u32) -> Self {
+    pub(crate) fn for_task_start(last: &Lineage, index: u32) -> Self {
         Self::new(!last.ordinal, index)
     }
 

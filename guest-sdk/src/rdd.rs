@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use wisk_abi::Narrow;
 
-use crate::lineage::{Lineage, Link, drop_without_recursion};
-use crate::task::{self, Label};
+use crate::failure::or_fail_task;
+use crate::lineage::{Lineage, LineageDependency, drop_without_recursion};
+use crate::task::OperatorLabel;
 use crate::{Error, Records, Result};
 
 /// A lazy collection of records in partitions.
@@ -16,18 +17,18 @@ use crate::{Error, Records, Result};
 /// file, is returned by the first action on it. A clone is another handle to the same RDD. When the
 /// last handle and the last descendant are dropped, its cached and shuffled data are freed.
 #[must_use = "operators return a new RDD, which computes nothing until an action runs on it"]
-pub struct Rdd<T>(pub(crate) Arc<Node>, PhantomData<fn(T) -> T>);
+pub struct Rdd<T>(pub(crate) Arc<RddNode>, PhantomData<fn(T) -> T>);
 
-/// A [`Records`] of any type. A [`Node`] knows no record type, so that its code is compiled once,
+/// A [`Records`] of any type. A [`RddNode`] knows no record type, so that its code is compiled once,
 /// and not again for each operator of a job.
 pub(crate) type UntypedRecords = Box<dyn AnyRecords>;
 
 pub(crate) trait AnyRecords: Any {
-    fn label(&mut self, label: Label);
+    fn label(&mut self, label: OperatorLabel);
 }
 
 impl<T: 'static> AnyRecords for Records<T> {
-    fn label(&mut self, label: Label) {
+    fn label(&mut self, label: OperatorLabel) {
         self.set_label(label);
     }
 }
@@ -47,17 +48,17 @@ type Compute = Box<dyn Fn(u32) -> Result<UntypedRecords> + Send + Sync>;
 
 type Transform = Box<dyn Fn(u32, UntypedRecords) -> UntypedRecords + Send + Sync>;
 
-type Open = fn(&Node, u32) -> Result<UntypedRecords>;
+type OpenPartition = fn(&RddNode, u32) -> Result<UntypedRecords>;
 
-type QuickCount = Box<dyn Fn(u32) -> Result<Option<u64>> + Send + Sync>;
+type FastCount = Box<dyn Fn(u32) -> Result<Option<u64>> + Send + Sync>;
 
-pub(crate) struct Node {
+pub(crate) struct RddNode {
     pub lineage: Arc<Lineage>,
     compute: Computation,
     /// Set by `cache`, which alone knows that the records can be encoded.
-    pub read_through_cache: OnceLock<Open>,
+    pub read_through_cache: OnceLock<OpenPartition>,
     /// Counts a partition without making its records, or says that it cannot.
-    quick_count: OnceLock<QuickCount>,
+    fast_count: OnceLock<FastCount>,
 }
 
 /// Holds the parents' handles, so dropping it must not recurse.
@@ -69,13 +70,13 @@ impl Drop for Computation {
     }
 }
 
-impl Node {
+impl RddNode {
     fn new(lineage: Lineage, compute: Compute) -> Arc<Self> {
         Arc::new(Self {
             lineage: Arc::new(lineage),
             compute: Computation(Some(compute)),
             read_through_cache: OnceLock::new(),
-            quick_count: OnceLock::new(),
+            fast_count: OnceLock::new(),
         })
     }
 
@@ -87,8 +88,12 @@ impl Node {
 
     #[track_caller]
     fn child(&self, operator: &'static str) -> Lineage {
-        let link = Link::Narrow(self.lineage.clone(), Narrow::OneToOne);
-        Lineage::new(Label::here(operator), self.lineage.partitions as usize, vec![link])
+        let dependency = LineageDependency::Narrow(self.lineage.clone(), Narrow::OneToOne);
+        Lineage::new(
+            OperatorLabel::here(operator),
+            self.lineage.partitions as usize,
+            vec![dependency],
+        )
     }
 
     /// Computes a partition, whether or not it is cached.
@@ -103,14 +108,14 @@ impl Node {
         let cached = self.read_through_cache.get().filter(|_| self.lineage.is_cached());
         let open = cached.copied().unwrap_or(Self::compute);
         let label = &self.lineage.label;
-        label.during(|| labelled(open(self, partition), label))
+        label.in_scope(|| label_or_fail(open(self, partition), label))
     }
 }
 
 /// Never inlined, to keep its locals out of the frames that a deep lineage stacks up.
 #[inline(never)]
-fn labelled(opened: Result<UntypedRecords>, label: &Label) -> UntypedRecords {
-    let mut records = task::or_fail(opened);
+fn label_or_fail(opened: Result<UntypedRecords>, label: &OperatorLabel) -> UntypedRecords {
+    let mut records = or_fail_task(opened);
     records.label(*label);
     records
 }
@@ -137,7 +142,7 @@ impl<T: 'static> Rdd<T> {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn num_partitions(&self) -> Result<usize> {
-        self.lineage().check().map(|()| self.width())
+        self.lineage().check().map(|()| self.partition_count())
     }
 
     /// `compute` opens one partition, in a task.
@@ -146,7 +151,7 @@ impl<T: 'static> Rdd<T> {
         compute: impl Fn(u32) -> Result<Records<T>> + Send + Sync + 'static,
     ) -> Self {
         let compute = move |partition| compute(partition).map(untyped);
-        Self(Node::new(lineage, Box::new(compute)), PhantomData)
+        Self(RddNode::new(lineage, Box::new(compute)), PhantomData)
     }
 
     /// An RDD with no parents.
@@ -156,13 +161,13 @@ impl<T: 'static> Rdd<T> {
         partitions: usize,
         compute: impl Fn(u32) -> Result<Records<T>> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(Lineage::new(Label::here(operator), partitions, Vec::new()), compute)
+        Self::new(Lineage::new(OperatorLabel::here(operator), partitions, Vec::new()), compute)
     }
 
     /// An RDD on which every action returns `error`.
     #[track_caller]
     pub(crate) fn failed(operator: &'static str, error: Error) -> Self {
-        let mut lineage = Lineage::new(Label::here(operator), 0, Vec::new());
+        let mut lineage = Lineage::new(OperatorLabel::here(operator), 0, Vec::new());
         lineage.failure = Some(error.clone());
         Self::new(lineage, move |_| Err(error.clone()))
     }
@@ -175,8 +180,8 @@ impl<T: 'static> Rdd<T> {
 
     /// Likewise, for one in which every key stays in its partition.
     #[track_caller]
-    pub(crate) fn keyed_child(&self, operator: &'static str) -> Lineage {
-        self.child(operator).with_layout(self.lineage().layout.clone())
+    pub(crate) fn child_keeping_partitioner(&self, operator: &'static str) -> Lineage {
+        self.child(operator).with_partitioner(self.lineage().erased_partitioner.clone())
     }
 
     /// Makes the RDD that `lineage`, a child of this one, describes.
@@ -189,29 +194,29 @@ impl<T: 'static> Rdd<T> {
         Rdd(self.0.derive(lineage, Box::new(transform)), PhantomData)
     }
 
-    pub(crate) fn set_quick_count(
+    pub(crate) fn set_fast_count(
         &self,
         count: impl Fn(u32) -> Result<Option<u64>> + Send + Sync + 'static,
     ) {
-        self.0.quick_count.get_or_init(|| Box::new(count));
+        self.0.fast_count.get_or_init(|| Box::new(count));
     }
 
     /// Never for an RDD that is cached, since `count` is the usual way to fill a cache.
-    pub(crate) fn quick_count(&self, partition: u32) -> Option<u64> {
-        let count = self.0.quick_count.get().filter(|_| !self.lineage().is_cached());
-        self.lineage().label.during(|| task::or_fail(count?(partition)))
+    pub(crate) fn fast_count(&self, partition: u32) -> Option<u64> {
+        let count = self.0.fast_count.get().filter(|_| !self.lineage().is_cached());
+        self.lineage().label.in_scope(|| or_fail_task(count?(partition)))
     }
 
     pub(crate) fn lineage(&self) -> &Arc<Lineage> {
         &self.0.lineage
     }
 
-    pub(crate) fn link(&self, mapping: Narrow) -> Link {
-        Link::Narrow(self.lineage().clone(), mapping)
+    pub(crate) fn dependency(&self, mapping: Narrow) -> LineageDependency {
+        LineageDependency::Narrow(self.lineage().clone(), mapping)
     }
 
     /// The partition count; meaningless if the RDD has failed.
-    pub(crate) fn width(&self) -> usize {
+    pub(crate) fn partition_count(&self) -> usize {
         self.lineage().partitions as usize
     }
 

@@ -1,23 +1,24 @@
 //! One partition's records, as they flow through a task.
 
 use crate::Result;
-use crate::task::{self, Label};
+use crate::failure::or_fail_task;
+use crate::task::{self, OperatorLabel};
 
 /// Enough records to make a dynamic call negligible, and few enough to stay in the CPU's cache.
-pub(crate) const BATCH: usize = 1024;
+pub(crate) const BATCH_SIZE: usize = 1024;
 
-type Reader<T> = Box<dyn FnMut(usize) -> Result<Vec<T>>>;
+type BatchSource<T> = Box<dyn FnMut(usize) -> Result<Vec<T>>>;
 
 /// The records of one partition, computed as they are asked for.
 ///
 /// [`Rdd::map_partitions`](crate::Rdd::map_partitions) and its kin hand one to their closure.
 pub struct Records<T> {
-    reader: Option<Reader<T>>,
-    label: Option<Label>,
+    reader: Option<BatchSource<T>>,
+    label: Option<OperatorLabel>,
     /// What is left of the last batch.
-    held: std::vec::IntoIter<T>,
+    buffer: std::vec::IntoIter<T>,
     /// How many to ask for when iterated. It starts small, as the caller may want only a few.
-    stride: usize,
+    next_batch_size: usize,
 }
 
 impl<T> Default for Records<T> {
@@ -28,7 +29,7 @@ impl<T> Default for Records<T> {
 
 impl<T> From<Vec<T>> for Records<T> {
     fn from(records: Vec<T>) -> Self {
-        Self { reader: None, label: None, held: records.into_iter(), stride: 1 }
+        Self { reader: None, label: None, buffer: records.into_iter(), next_batch_size: 1 }
     }
 }
 
@@ -39,19 +40,22 @@ impl<T> Records<T> {
         Self { reader: Some(Box::new(reader)), ..Self::default() }
     }
 
-    pub(crate) fn streaming(mut records: impl Iterator<Item = T> + 'static) -> Self {
-        let mut pace = Pace::new::<T>();
+    pub(crate) fn from_iterator(mut records: impl Iterator<Item = T> + 'static) -> Self {
+        let mut sizer = BatchSizer::new::<T>();
         Self::new(move |want| {
-            let want = pace.limit(want);
-            let mut batch =
-                Vec::with_capacity(records.size_hint().1.map_or(0, |most| most.min(want)));
-            pace.watch(|| batch.extend(records.by_ref().take(want)));
+            let want = sizer.limit(want);
+            let mut batch = Vec::with_capacity(
+                records.size_hint().1.map_or(0, |max_records| max_records.min(want)),
+            );
+            sizer.measure(|| batch.extend(records.by_ref().take(want)));
             Ok(batch)
         })
     }
 
     /// The records of each part that `next_part` gives. A part is dropped before the next is made.
-    pub(crate) fn rounds(mut next_part: impl FnMut() -> Result<Option<Self>> + 'static) -> Self
+    pub(crate) fn concat_lazily(
+        mut next_part: impl FnMut() -> Result<Option<Self>> + 'static,
+    ) -> Self
     where
         T: 'static,
     {
@@ -69,7 +73,7 @@ impl<T> Records<T> {
     }
 
     /// Keeps `resource` until the last record has been read.
-    pub(crate) fn keeping<R: 'static>(mut self, resource: R) -> Self
+    pub(crate) fn keep_alive<R: 'static>(mut self, resource: R) -> Self
     where
         T: 'static,
     {
@@ -80,32 +84,32 @@ impl<T> Records<T> {
     }
 
     /// Names the operator to blame for a failure, unless an earlier one does the work.
-    pub(crate) fn set_label(&mut self, label: Label) {
+    pub(crate) fn set_label(&mut self, label: OperatorLabel) {
         self.label.get_or_insert(label);
     }
 
     /// About `want` records; none only at the end.
     pub(crate) fn batch(&mut self, want: usize) -> Vec<T> {
-        if self.held.len() > 0 {
-            return self.held.by_ref().take(want).collect();
+        if self.buffer.len() > 0 {
+            return self.buffer.by_ref().take(want).collect();
         }
         self.pull(want)
     }
 
     /// The rest of the records, in full batches.
     pub(crate) fn batches(mut self) -> impl Iterator<Item = Vec<T>> {
-        std::iter::from_fn(move || Some(self.batch(BATCH)).filter(|batch| !batch.is_empty()))
+        std::iter::from_fn(move || Some(self.batch(BATCH_SIZE)).filter(|batch| !batch.is_empty()))
     }
 
     /// The records at hand, pulling about `want` if there are none. Empty only at the end.
     #[inline]
-    pub(crate) fn at_hand(&mut self, want: usize) -> &mut std::vec::IntoIter<T> {
-        if self.held.len() == 0 {
+    pub(crate) fn fill_buffer(&mut self, want: usize) -> &mut std::vec::IntoIter<T> {
+        if self.buffer.len() == 0 {
             // The old batch is freed first, so that the new one reuses its memory.
-            self.held = Default::default();
-            self.held = self.pull(want).into_iter();
+            self.buffer = Default::default();
+            self.buffer = self.pull(want).into_iter();
         }
-        &mut self.held
+        &mut self.buffer
     }
 
     /// Lets `work` take from the records at hand, as a local that can stay in registers.
@@ -114,27 +118,27 @@ impl<T> Records<T> {
         &mut self,
         work: impl FnOnce(&mut std::vec::IntoIter<T>) -> R,
     ) -> R {
-        let mut batch = std::mem::take(&mut self.held);
+        let mut batch = std::mem::take(&mut self.buffer);
         let result = work(&mut batch);
-        self.held = batch;
+        self.buffer = batch;
         result
     }
 
     /// Whether a read has found the end.
-    pub(crate) fn is_spent(&self) -> bool {
-        self.reader.is_none() && self.held.len() == 0
+    pub(crate) fn is_exhausted(&self) -> bool {
+        self.reader.is_none() && self.buffer.len() == 0
     }
 
     pub(crate) fn peek(&mut self) -> Option<&T> {
-        self.at_hand(BATCH).as_slice().first()
+        self.fill_buffer(BATCH_SIZE).as_slice().first()
     }
 
     #[inline]
     fn pull(&mut self, want: usize) -> Vec<T> {
         let Some(reader) = &mut self.reader else { return Vec::new() };
-        let outer = task::enter(self.label);
-        let batch = task::or_fail(reader(want));
-        task::leave(outer);
+        let outer = task::enter_operator(self.label);
+        let batch = or_fail_task(reader(want));
+        task::leave_operator(outer);
         if batch.is_empty() {
             self.reader = None;
         }
@@ -143,9 +147,9 @@ impl<T> Records<T> {
 
     #[inline(never)]
     fn next_from_new_batch(&mut self) -> Option<T> {
-        let want = self.stride;
-        self.stride = BATCH.min(want * 2);
-        self.at_hand(want).next()
+        let want = self.next_batch_size;
+        self.next_batch_size = BATCH_SIZE.min(want * 2);
+        self.fill_buffer(want).next()
     }
 }
 
@@ -154,7 +158,7 @@ impl<T> Iterator for Records<T> {
 
     #[inline]
     fn next(&mut self) -> Option<T> {
-        self.held.next().or_else(|| self.next_from_new_batch())
+        self.buffer.next().or_else(|| self.next_from_new_batch())
     }
 
     fn fold<A, F: FnMut(A, T) -> A>(self, start: A, mut step: F) -> A {
@@ -165,34 +169,34 @@ impl<T> Iterator for Records<T> {
 impl<T> std::iter::FusedIterator for Records<T> {}
 
 /// Keeps batches short where a closure makes large records, so that a batch fits in memory.
-pub(crate) struct Pace {
-    most: usize,
+pub(crate) struct BatchSizer {
+    max_records: usize,
     growing: bool,
 }
 
-impl Pace {
+impl BatchSizer {
     /// How much one batch may add to the sandbox's memory.
-    const HEAVY: u64 = 4 << 20;
+    const MAX_GROWTH_BYTES: u64 = 4 << 20;
 
     pub fn new<T>() -> Self {
         let owns_memory = std::mem::needs_drop::<T>();
-        Self { most: if owns_memory { 1 } else { BATCH }, growing: owns_memory }
+        Self { max_records: if owns_memory { 1 } else { BATCH_SIZE }, growing: owns_memory }
     }
 
     pub fn limit(&self, want: usize) -> usize {
-        want.min(self.most)
+        want.min(self.max_records)
     }
 
     /// Never inlined, to keep a closure's locals out of the frames that a deep lineage stacks up.
     #[inline(never)]
-    pub fn watch<R>(&mut self, make_batch: impl FnOnce() -> R) -> R {
+    pub fn measure<R>(&mut self, make_batch: impl FnOnce() -> R) -> R {
         let before = crate::host::memory_size();
         let batch = make_batch();
         // The first call may also build state that is kept, so it says nothing about records.
-        if crate::host::memory_size() - before > Self::HEAVY && self.most > 1 {
-            *self = Self { most: self.most / 2, growing: false };
+        if crate::host::memory_size() - before > Self::MAX_GROWTH_BYTES && self.max_records > 1 {
+            *self = Self { max_records: self.max_records / 2, growing: false };
         } else if self.growing {
-            self.most = BATCH.min(self.most * 2);
+            self.max_records = BATCH_SIZE.min(self.max_records * 2);
         }
         batch
     }

@@ -4,22 +4,22 @@ use std::sync::Arc;
 
 use wisk_abi::{Narrow, Request, ShuffleId, TASK_OUTPUT};
 
-use crate::frames::{self, FRAME_BYTES, Writer};
-use crate::host::Stream;
-use crate::lineage::{self, Lineage, Link, Shuffle};
-use crate::task::{self, Label};
-use crate::{AnyPartitioner, Data, Error, Partitioner, Rdd, Records, Result, context};
+use crate::frames::{self, FRAME_BYTES, RecordFrameWriter};
+use crate::host::HostStream;
+use crate::lineage::{self, Lineage, LineageDependency, ShuffleDependency};
+use crate::task::{self, OperatorLabel};
+use crate::{AnyPartitioner, Data, Error, Partitioner, Rdd, Records, Result, job};
 
 /// An operator's input, in the partitions that the operator needs.
-pub(crate) enum Feed<T> {
+pub(crate) enum OperatorInput<T> {
     InPlace(Rdd<T>),
-    Shuffled(Arc<Shuffle>),
+    Shuffled(Arc<ShuffleDependency>),
 }
 
-impl<T: Data> Feed<T> {
+impl<T: Data> OperatorInput<T> {
     /// `router` is given an input partition's index, and makes what picks each record's reducer.
     pub fn shuffled<R: FnMut(&T) -> usize>(
-        label: Label,
+        label: OperatorLabel,
         input: &Rdd<T>,
         reducers: usize,
         router: impl Fn(u32) -> R + Send + Sync + 'static,
@@ -27,15 +27,15 @@ impl<T: Data> Feed<T> {
         let parent = input.lineage().clone();
         let input = input.clone();
         let write = Box::new(move |partition| {
-            let (mut route, mut outputs) = (router(partition), Outputs::new(reducers));
+            let (mut route, mut writers) = (router(partition), ShuffleWriters::new(reducers));
             for batch in input.open(partition).batches() {
                 batch
                     .into_iter()
-                    .try_for_each(|record| outputs.get(route(&record))?.push(&record))?;
+                    .try_for_each(|record| writers.get(route(&record))?.push(&record))?;
             }
-            outputs.finish()
+            writers.finish()
         });
-        Self::Shuffled(Arc::new(Shuffle {
+        Self::Shuffled(Arc::new(ShuffleDependency {
             id: ShuffleId(lineage::next_id()),
             label,
             parent,
@@ -43,10 +43,10 @@ impl<T: Data> Feed<T> {
         }))
     }
 
-    pub fn link(&self) -> Link {
+    pub fn dependency(&self) -> LineageDependency {
         match self {
-            Self::InPlace(rdd) => rdd.link(Narrow::OneToOne),
-            Self::Shuffled(shuffle) => Link::Shuffle(shuffle.clone()),
+            Self::InPlace(rdd) => rdd.dependency(Narrow::OneToOne),
+            Self::Shuffled(shuffle) => LineageDependency::Shuffle(shuffle.clone()),
         }
     }
 
@@ -55,22 +55,30 @@ impl<T: Data> Feed<T> {
             Self::InPlace(rdd) => Ok(rdd.open(partition)),
             Self::Shuffled(shuffle) => {
                 let request = Request::ReadShuffle { shuffle: shuffle.id, reducer: partition };
-                Stream::open(&request).map(frames::read_input)
+                HostStream::open(&request).map(frames::read_input)
             }
         }
     }
 }
 
-impl<K: Data, V: Data> Feed<(K, V)> {
+impl<K: Data, V: Data> OperatorInput<(K, V)> {
     /// Shuffles `input`, unless an equal partitioner has placed it already.
-    pub fn placed(label: Label, input: &Rdd<(K, V)>, partitioner: &AnyPartitioner<K>) -> Self {
+    pub fn partitioned_by(
+        label: OperatorLabel,
+        input: &Rdd<(K, V)>,
+        partitioner: &AnyPartitioner<K>,
+    ) -> Self {
         if input.partitioner().as_ref() == Some(partitioner) {
             return Self::InPlace(input.clone());
         }
         Self::by_key(label, input, partitioner)
     }
 
-    pub fn by_key(label: Label, input: &Rdd<(K, V)>, partitioner: &AnyPartitioner<K>) -> Self {
+    pub fn by_key(
+        label: OperatorLabel,
+        input: &Rdd<(K, V)>,
+        partitioner: &AnyPartitioner<K>,
+    ) -> Self {
         let partitioner = partitioner.clone();
         Self::shuffled(label, input, partitioner.num_partitions(), move |_| {
             let partitioner = partitioner.clone();
@@ -81,43 +89,44 @@ impl<K: Data, V: Data> Feed<(K, V)> {
     /// The RDD that `transform` makes of each of the partitions that `partitioner` gave this feed.
     pub fn into_rdd<U: 'static>(
         self,
-        label: Label,
+        label: OperatorLabel,
         partitioner: &AnyPartitioner<K>,
         transform: impl Fn(Records<(K, V)>) -> Result<Records<U>> + Send + Sync + 'static,
     ) -> Rdd<U> {
-        let lineage = placed_by(label, partitioner, vec![self.link()]);
+        let lineage = partitioned_lineage(label, partitioner, vec![self.dependency()]);
         Rdd::new(lineage, move |partition| transform(self.open(partition)?))
     }
 }
 
 /// The lineage of an RDD whose keys `partitioner` has placed.
-pub(crate) fn placed_by<K: 'static>(
-    label: Label,
+pub(crate) fn partitioned_lineage<K: 'static>(
+    label: OperatorLabel,
     partitioner: &AnyPartitioner<K>,
-    links: Vec<Link>,
+    dependencies: Vec<LineageDependency>,
 ) -> Lineage {
-    Lineage::regrouped(label, partitioner.num_partitions(), links).with_layout(partitioner.layout())
+    Lineage::with_requested_partitions(label, partitioner.num_partitions(), dependencies)
+        .with_partitioner(partitioner.erased_partitioner())
 }
 
 /// A map task's writers. A reducer that gets no record costs no buffer and no frame.
-struct Outputs {
+struct ShuffleWriters {
     reducers: usize,
     frame_bytes: usize,
     /// For each reducer up to the greatest so far: 0, or its writer's number + 1.
     numbers: Vec<u32>,
-    writers: Vec<Writer>,
+    writers: Vec<RecordFrameWriter>,
 }
 
-impl Outputs {
+impl ShuffleWriters {
     fn new(reducers: usize) -> Self {
         // With very many reducers, frames shrink so that all the buffers fit.
-        let share = context::job().memory_bytes / 16 / reducers.max(1) as u64;
+        let share = job::info().memory_bytes / 16 / reducers.max(1) as u64;
         let frame_bytes = share.min(FRAME_BYTES as u64) as usize;
         Self { reducers, frame_bytes, numbers: Vec::new(), writers: Vec::new() }
     }
 
     #[inline(always)]
-    fn get(&mut self, reducer: usize) -> Result<&mut Writer> {
+    fn get(&mut self, reducer: usize) -> Result<&mut RecordFrameWriter> {
         let number = match self.numbers.get(reducer) {
             Some(&number) if number > 0 => number,
             _ => self.add(reducer)?,
@@ -133,13 +142,17 @@ impl Outputs {
                 format!("the partitioner chose partition {reducer}, but has only {reducers}");
             return Err(Error::invalid(message));
         }
-        self.writers.push(Writer::for_channel(TASK_OUTPUT, reducer as u32, self.frame_bytes));
+        self.writers.push(RecordFrameWriter::for_channel(
+            TASK_OUTPUT,
+            reducer as u32,
+            self.frame_bytes,
+        ));
         self.numbers.resize(self.numbers.len().max(reducer + 1), 0);
         self.numbers[reducer] = self.writers.len() as u32;
         Ok(self.numbers[reducer])
     }
 
     fn finish(mut self) -> Result<()> {
-        self.writers.iter_mut().try_for_each(|writer| writer.flush().map(task::count_out))
+        self.writers.iter_mut().try_for_each(|writer| writer.flush().map(task::add_records_out))
     }
 }

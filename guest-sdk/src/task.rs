@@ -8,18 +8,16 @@ use std::ops::Range;
 use std::panic::Location;
 use std::sync::Arc;
 
-use wisk_abi::{Failure, Fault, Request, TaskMetrics};
-
-use crate::{Error, Result, accumulator, error, host};
+use wisk_abi::{Fault, TaskMetrics};
 
 /// An operator and the line of the job that called it.
 #[derive(Clone, Copy)]
-pub(crate) struct Label {
+pub(crate) struct OperatorLabel {
     pub operator: &'static str,
     pub site: &'static Location<'static>,
 }
 
-impl Label {
+impl OperatorLabel {
     #[track_caller]
     pub fn here(operator: &'static str) -> Self {
         Self { operator, site: Location::caller() }
@@ -31,39 +29,39 @@ impl Label {
 
     /// Blames this operator for any failure until `work` returns.
     #[inline]
-    pub fn during<R>(self, work: impl FnOnce() -> R) -> R {
-        let outer = enter(Some(self));
+    pub fn in_scope<R>(self, work: impl FnOnce() -> R) -> R {
+        let outer = enter_operator(Some(self));
         let result = work();
-        leave(outer);
+        leave_operator(outer);
         result
     }
 }
 
 /// Blames the operator, if one is given, until [`leave`] is called with what this returns.
 #[inline]
-pub(crate) fn enter(label: Option<Label>) -> Option<Label> {
+pub(crate) fn enter_operator(label: Option<OperatorLabel>) -> Option<OperatorLabel> {
     OPERATOR.replace(label.or(OPERATOR.get()))
 }
 
 #[inline]
-pub(crate) fn leave(outer: Option<Label>) {
+pub(crate) fn leave_operator(outer: Option<OperatorLabel>) {
     OPERATOR.set(outer);
 }
 
-impl fmt::Display for Label {
+impl fmt::Display for OperatorLabel {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} at {}", self.operator, self.site())
     }
 }
 
 /// Where the batch that is passing through the task came from.
-pub(crate) struct Input {
+pub(crate) struct InputLocation {
     pub path: Arc<str>,
-    pub place: Place,
+    pub range: FileRange,
 }
 
 /// A part of a file. Ranges leave out their end.
-pub(crate) enum Place {
+pub(crate) enum FileRange {
     Whole,
     /// From 0.
     Bytes(Range<u64>),
@@ -71,13 +69,13 @@ pub(crate) enum Place {
     Rows(Range<u64>),
 }
 
-impl fmt::Display for Input {
+impl fmt::Display for InputLocation {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = &self.path;
-        let (unit, range) = match &self.place {
-            Place::Whole => return formatter.write_str(path),
-            Place::Bytes(range) => ("byte", range),
-            Place::Rows(range) => ("row", range),
+        let (unit, range) = match &self.range {
+            FileRange::Whole => return formatter.write_str(path),
+            FileRange::Bytes(range) => ("byte", range),
+            FileRange::Rows(range) => ("row", range),
         };
         match (range.start, range.end.saturating_sub(1)) {
             (first, last) if first < last => write!(formatter, "{path}, {unit}s {first} to {last}"),
@@ -88,8 +86,8 @@ impl fmt::Display for Input {
 
 thread_local! {
     static IN_TASK: Cell<bool> = const { Cell::new(false) };
-    static OPERATOR: Cell<Option<Label>> = const { Cell::new(None) };
-    static INPUT: RefCell<Option<Input>> = const { RefCell::new(None) };
+    static OPERATOR: Cell<Option<OperatorLabel>> = const { Cell::new(None) };
+    static INPUT: RefCell<Option<InputLocation>> = const { RefCell::new(None) };
     static RECORDS_IN: Cell<u64> = const { Cell::new(0) };
     static RECORDS_OUT: Cell<u64> = const { Cell::new(0) };
 }
@@ -100,40 +98,37 @@ pub(crate) fn is_running() -> bool {
 }
 
 /// Says where the batch that a source is about to return came from.
-pub(crate) fn note_input(input: Input) {
+pub(crate) fn set_input(input: InputLocation) {
     INPUT.set(Some(input));
 }
 
 /// For a source whose next batch comes from no file.
-pub(crate) fn note_stored_input(records: usize) {
+pub(crate) fn add_non_file_input(records: usize) {
     INPUT.set(None);
-    count_in(records);
+    add_records_in(records);
 }
 
-pub(crate) fn count_in(records: usize) {
+pub(crate) fn add_records_in(records: usize) {
     RECORDS_IN.set(RECORDS_IN.get() + records as u64);
 }
 
-pub(crate) fn count_out(records: usize) {
+pub(crate) fn add_records_out(records: usize) {
     RECORDS_OUT.set(RECORDS_OUT.get() + records as u64);
 }
 
-/// Runs the whole of a task.
-pub(crate) fn run(label: Label, work: &dyn Fn() -> Result<()>) {
+/// Marks this thread as running a task of the operator `label`.
+pub(crate) fn start(label: OperatorLabel) {
     IN_TASK.set(true);
-    error::renew_backtraces();
     OPERATOR.set(Some(label));
-    or_fail(accumulator::counting_once(None, work));
-    let metrics = TaskMetrics { records_in: RECORDS_IN.get(), records_out: RECORDS_OUT.get() };
-    if metrics != TaskMetrics::default() {
-        or_fail(host::call::<()>(&Request::Measure(metrics), &[]));
-    }
-    flush_prints();
+}
+
+pub(crate) fn metrics() -> TaskMetrics {
+    TaskMetrics { records_in: RECORDS_IN.get(), records_out: RECORDS_OUT.get() }
 }
 
 /// A sandbox is thrown away after its task, but a native thread goes on as the driver.
 #[cfg(not(target_family = "wasm"))]
-pub(crate) fn forget() {
+pub(crate) fn reset() {
     IN_TASK.set(false);
     OPERATOR.set(None);
     INPUT.set(None);
@@ -143,31 +138,18 @@ pub(crate) fn forget() {
 
 /// Without this, half a line in the driver's buffer would repeat in every task, and a task's
 /// would be lost.
-pub(crate) fn flush_prints() {
+pub(crate) fn flush_stdout() {
     // A log that cannot be written is no reason to fail.
     std::io::stdout().flush().ok();
 }
 
-/// Ends the task on an error, while the operator and input to blame are still known.
-#[inline]
-pub(crate) fn or_fail<T>(result: Result<T>) -> T {
-    result.unwrap_or_else(|error| fail(error, ""))
-}
-
-/// Ends the task. `details` are lines to show after those that say what it was doing.
-#[cold]
-#[inline(never)]
-pub(crate) fn fail(error: Error, details: &str) -> ! {
-    host::fail(Failure { fault: error.report(&(activity() + details)), backtrace: false })
-}
-
 /// Adds what the task was doing.
-pub(crate) fn locate(mut fault: Fault) -> Fault {
-    fault.message += &activity();
+pub(crate) fn add_activity(mut fault: Fault) -> Fault {
+    fault.message += &describe_activity();
     fault
 }
 
-fn activity() -> String {
+pub(crate) fn describe_activity() -> String {
     let operator = OPERATOR.get().map(|label| format!("\n  in {label}"));
     let input = current_input().map(|input| format!("\n  reading {input}"));
     operator.into_iter().chain(input).collect()
@@ -175,7 +157,7 @@ fn activity() -> String {
 
 /// The file that the current batch came from, and its place there.
 pub(crate) fn current_input() -> Option<String> {
-    INPUT.with_borrow(|input| input.as_ref().map(Input::to_string))
+    INPUT.with_borrow(|input| input.as_ref().map(InputLocation::to_string))
 }
 
 pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> String {

@@ -11,9 +11,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Words;
 use crate::hash::hash;
-use crate::scan::{equal, load_padded};
+use crate::simd::{bytes_equal, load_padded};
 
-const INLINE: usize = 15;
+const INLINE_BYTES: usize = 15;
 
 /// An immutable string that needs no allocation up to 15 bytes, which makes it the fast choice
 /// for words and keys. It dereferences to `str`, and sorts and serializes as one.
@@ -28,7 +28,7 @@ const INLINE: usize = 15;
 pub struct Text {
     /// The first 15 bytes, padded with zeros, then the length, or 16 for any longer text. Heads
     /// therefore order as their texts do.
-    head: [u8; INLINE + 1],
+    head: [u8; INLINE_BYTES + 1],
     long: Option<Box<str>>,
 }
 
@@ -48,7 +48,7 @@ impl Text {
     pub fn as_bytes(&self) -> &[u8] {
         match &self.long {
             Some(long) => long.as_bytes(),
-            None => &self.head[..usize::from(self.head[INLINE]) & INLINE],
+            None => &self.head[..usize::from(self.head[INLINE_BYTES]) & INLINE_BYTES],
         }
     }
 
@@ -61,7 +61,7 @@ impl Text {
     /// Whether the length is 0.
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.head[INLINE] == 0
+        self.head[INLINE_BYTES] == 0
     }
 
     /// The same words as [`str::split_whitespace`], found many bytes at a time.
@@ -77,13 +77,13 @@ impl Text {
     }
 
     #[inline]
-    pub(crate) fn quick_hash(&self) -> u64 {
+    pub(crate) fn fast_hash(&self) -> u64 {
         self.long.as_ref().map_or_else(|| hash(&self.halves()), hash)
     }
 
     #[inline(never)]
     fn has_same_bytes(&self, other: &Self) -> bool {
-        equal(self.as_bytes(), other.as_bytes())
+        bytes_equal(self.as_bytes(), other.as_bytes())
     }
 
     #[inline]
@@ -93,11 +93,11 @@ impl Text {
     }
 
     #[inline(always)]
-    fn head_of(text: &[u8]) -> [u8; INLINE + 1] {
-        let len = text.len().min(INLINE + 1);
+    fn head_from_bytes(text: &[u8]) -> [u8; INLINE_BYTES + 1] {
+        let len = text.len().min(INLINE_BYTES + 1);
         let length: wide::u8x16 =
             bytemuck::cast(wide::u32x4::from_array([0, 0, 0, (len as u32) << 24]));
-        (load_padded(&text[..len.min(INLINE)]) | length).to_array()
+        (load_padded(&text[..len.min(INLINE_BYTES)]) | length).to_array()
     }
 }
 
@@ -105,8 +105,8 @@ impl From<&str> for Text {
     #[inline(always)]
     fn from(text: &str) -> Self {
         Self {
-            head: Self::head_of(text.as_bytes()),
-            long: (text.len() > INLINE).then(|| text.into()),
+            head: Self::head_from_bytes(text.as_bytes()),
+            long: (text.len() > INLINE_BYTES).then(|| text.into()),
         }
     }
 }
@@ -114,8 +114,8 @@ impl From<&str> for Text {
 impl From<String> for Text {
     fn from(text: String) -> Self {
         Self {
-            head: Self::head_of(text.as_bytes()),
-            long: (text.len() > INLINE).then(|| text.into()),
+            head: Self::head_from_bytes(text.as_bytes()),
+            long: (text.len() > INLINE_BYTES).then(|| text.into()),
         }
     }
 }
@@ -264,8 +264,8 @@ impl Visitor<'_> for TextVisitor {
 
     #[inline(always)]
     fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Text, E> {
-        let short = Text { head: Text::head_of(bytes), long: None };
-        if bytes.len() <= INLINE && wide::u8x16::from_array(short.head).to_bitmask() == 0 {
+        let short = Text { head: Text::head_from_bytes(bytes), long: None };
+        if bytes.len() <= INLINE_BYTES && wide::u8x16::from_array(short.head).to_bitmask() == 0 {
             return Ok(short);
         }
         match simdutf8::basic::from_utf8(bytes) {

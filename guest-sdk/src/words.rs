@@ -2,7 +2,7 @@
 
 use wide::i8x16;
 
-use crate::scan::Marks;
+use crate::simd::ByteMatches;
 
 /// The words of a [`Text`](crate::Text).
 #[derive(Clone, Debug)]
@@ -11,12 +11,12 @@ pub struct Words<'a> {
     text: &'a str,
     start: usize,
     /// Of what may be whitespace, from `start` on.
-    marks: Marks<4>,
+    marks: ByteMatches<4>,
 }
 
 impl<'a> Words<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
-        Self { text, start: 0, marks: Marks::starting_at(0) }
+        Self { text, start: 0, marks: ByteMatches::starting_at(0) }
     }
 
     fn rest(&self) -> &'a str {
@@ -48,7 +48,7 @@ impl<'a> Iterator for Words<'a> {
         }
         let (word, rest) = split_by_characters(self.rest());
         self.start = text.len() - rest.len();
-        self.marks = Marks::starting_at(self.start);
+        self.marks = ByteMatches::starting_at(self.start);
         Some(word).filter(|word| !word.is_empty())
     }
 }

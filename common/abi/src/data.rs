@@ -7,6 +7,7 @@ pub mod buffers;
 mod compressed;
 pub mod decimal;
 pub mod hive;
+mod input;
 mod quotes;
 mod save;
 mod schema;
@@ -17,8 +18,9 @@ mod tokens;
 use serde::{Deserialize, Serialize};
 
 pub use compressed::InputCompression;
+pub use input::{InputFile, Split};
 pub use quotes::{Quotes, Quoting};
-pub use save::{PartTrailer, Save, SaveMode, Saved, StagedFile};
+pub use save::{Compression, Format, PartTrailer, Save, SaveMode, Saved, StagedFile};
 pub use schema::{Annotation, Column, DataType, MAX_COLUMNS, MAX_NESTING, TimeUnit, find_column};
 pub use selection::{FolderFilter, Found, Selection, SplitStatistics, Statistics, StoredValue};
 pub use tokens::{Token, Tokens};
@@ -118,14 +120,6 @@ pub enum DataRequest {
     Table(table::TableRequest),
 }
 
-/// A file as it was when the driver listed it. Reading it after it has changed is an error.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct InputFile {
-    pub path: String,
-    pub size: u64,
-    pub version: String,
-}
-
 /// What a Parquet file holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ParquetHeader {
@@ -154,14 +148,6 @@ pub enum EntryKind {
     Folder,
 }
 
-/// The records of a file whose first byte lies in `start..end`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Split {
-    pub file: InputFile,
-    pub start: u64,
-    pub end: u64,
-}
-
 /// How a file's bytes become text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decoding {
@@ -186,37 +172,4 @@ pub struct Framing {
     pub origin: u64,
     /// Without the line end.
     pub max_record_bytes: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Compression {
-    None,
-    Gzip,
-    Zstd,
-    /// For Parquet only.
-    Snappy,
-}
-
-impl Compression {
-    /// What a file's extension says, of those that a save can write.
-    pub fn of(path: &str) -> Self {
-        match InputCompression::of_path(path) {
-            Some(InputCompression::Gzip) => Self::Gzip,
-            Some(InputCompression::Zstd) => Self::Zstd,
-            _ => Self::None,
-        }
-    }
-}
-
-/// A record of the first two is a line with its line end. One of the others is a MessagePack map
-/// by column name, or an array in the columns' order. A frame of Parquet may start with
-/// [`buffers::BATCH_MARK`] and a batch, whose records come before those.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Format {
-    Text,
-    JsonLines,
-    Csv { columns: Vec<String>, delimiter: u8, header: bool, for_spreadsheet: bool },
-    Parquet { columns: Vec<Column> },
 }

@@ -2,18 +2,18 @@
 
 use std::collections::HashMap;
 
-use crate::action::Scope;
-use crate::records::BATCH;
-use crate::task::Label;
+use crate::action_runner::PartitionSelection;
+use crate::records::BATCH_SIZE;
+use crate::task::OperatorLabel;
 use crate::{Data, Key, Partitioner, Rdd, Records, Result};
 
 impl<T> Records<T> {
     /// At most `wanted` records, asking the parents for no more than that.
-    fn first_few(mut self, wanted: usize) -> Vec<T> {
+    fn take_at_most(mut self, wanted: usize) -> Vec<T> {
         let mut found = Vec::new();
         while found.len() < wanted {
             let missing = wanted - found.len();
-            let batch = self.batch(missing.min(BATCH));
+            let batch = self.batch(missing.min(BATCH_SIZE));
             if batch.is_empty() {
                 break;
             }
@@ -22,7 +22,7 @@ impl<T> Records<T> {
         found
     }
 
-    pub(crate) fn total(self) -> u64 {
+    pub(crate) fn count_records(self) -> u64 {
         self.batches().map(|batch| batch.len() as u64).sum()
     }
 }
@@ -37,8 +37,8 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn count(&self) -> Result<u64> {
-        let counts = self.run("count", |partition, records| {
-            let count = self.quick_count(partition).unwrap_or_else(|| records.total());
+        let counts = self.run_action("count", |partition, records| {
+            let count = self.fast_count(partition).unwrap_or_else(|| records.count_records());
             Ok(Some(count).filter(|&n| n > 0))
         })?;
         Ok(counts.into_iter().sum())
@@ -53,7 +53,7 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn is_empty(&self) -> Result<bool> {
-        Ok(self.scan(Label::here("is_empty"), 1, drop)?.is_empty())
+        Ok(self.take_as(OperatorLabel::here("is_empty"), 1, drop)?.is_empty())
     }
 
     /// Calls `f` on each record, in the tasks. What it changes stays in its sandbox, so it is of
@@ -69,7 +69,11 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn for_each(&self, f: impl Fn(T) + Sync) -> Result<()> {
-        self.visit(Label::here("for_each"), Scope::All, |records| records.for_each(&f))
+        self.for_each_partition_as(
+            OperatorLabel::here("for_each"),
+            PartitionSelection::All,
+            |records| records.for_each(&f),
+        )
     }
 
     /// Calls `f` on each partition, empty ones too, in the tasks.
@@ -84,11 +88,20 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn for_each_partition(&self, f: impl Fn(Records<T>) + Sync) -> Result<()> {
-        self.visit(Label::here("for_each_partition"), Scope::All, f)
+        self.for_each_partition_as(
+            OperatorLabel::here("for_each_partition"),
+            PartitionSelection::All,
+            f,
+        )
     }
 
-    pub(crate) fn visit(&self, label: Label, scope: Scope, f: impl Fn(Records<T>)) -> Result<()> {
-        let nothing = self.run_on(label, scope, |_, records| {
+    pub(crate) fn for_each_partition_as(
+        &self,
+        label: OperatorLabel,
+        scope: PartitionSelection,
+        f: impl Fn(Records<T>),
+    ) -> Result<()> {
+        let nothing = self.run_action_on(label, scope, |_, records| {
             f(records);
             Ok(None::<()>)
         });
@@ -96,7 +109,12 @@ impl<T: 'static> Rdd<T> {
     }
 
     /// The first `wanted` records, from one partition and then from more and more, as in Spark.
-    fn scan<R: Data>(&self, label: Label, wanted: usize, keep: impl Fn(T) -> R) -> Result<Vec<R>> {
+    fn take_as<R: Data>(
+        &self,
+        label: OperatorLabel,
+        wanted: usize,
+        convert: impl Fn(T) -> R,
+    ) -> Result<Vec<R>> {
         let partitions = self.num_partitions()? as u32;
         let (mut found, mut scanned) = (Vec::new(), 0);
         while found.len() < wanted && scanned < partitions {
@@ -105,10 +123,11 @@ impl<T: 'static> Rdd<T> {
             let estimate = 1.5 * missing as f64 * f64::from(scanned) / found.len() as f64;
             let more = (estimate.ceil() as u32).min(scanned.saturating_mul(4)).max(1);
             let end = scanned.saturating_add(more).min(partitions);
-            let records =
-                self.run_on(label, Scope::Only((scanned..end).collect()), |_, records| {
-                    Ok(records.first_few(missing).into_iter().map(&keep))
-                })?;
+            let records = self.run_action_on(
+                label,
+                PartitionSelection::Only((scanned..end).collect()),
+                |_, records| Ok(records.take_at_most(missing).into_iter().map(&convert)),
+            )?;
             found.extend(records.into_iter().take(missing));
             scanned = end;
         }
@@ -126,7 +145,7 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn collect(&self) -> Result<Vec<T>> {
-        self.run("collect", |_, records| Ok(records))
+        self.run_action("collect", |_, records| Ok(records))
     }
 
     /// The first `count` records, or all if there are fewer. Runs as few partitions as it can.
@@ -138,7 +157,7 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn take(&self, count: usize) -> Result<Vec<T>> {
-        self.scan(Label::here("take"), count, |record| record)
+        self.take_as(OperatorLabel::here("take"), count, |record| record)
     }
 
     /// The first record. Fails with the code `empty_rdd` if there is none.
@@ -150,8 +169,8 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn first(&self) -> Result<T> {
-        let label = Label::here("first");
-        self.scan(label, 1, |record| record)?.pop().ok_or_else(|| super::empty(label))
+        let label = OperatorLabel::here("first");
+        self.take_as(label, 1, |record| record)?.pop().ok_or_else(|| super::empty_rdd_error(label))
     }
 
     /// All the records, in order, with one action for each partition, so that only one at a time
@@ -168,13 +187,14 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn to_local_iterator(&self) -> impl Iterator<Item = Result<T>> + use<T> {
-        let (label, rdd) = (Label::here("to_local_iterator"), self.clone());
+        let (label, rdd) = (OperatorLabel::here("to_local_iterator"), self.clone());
         // A failed RDD may have no partitions, yet its error must be given.
         let actions = self.num_partitions().unwrap_or(1) as u32;
         let partitions = (0..actions).scan(false, move |failed, partition| {
-            let only = Scope::Only(vec![partition]);
-            (!*failed)
-                .then(|| rdd.run_on(label, only, |_, all| Ok(all)).inspect_err(|_| *failed = true))
+            let only = PartitionSelection::Only(vec![partition]);
+            (!*failed).then(|| {
+                rdd.run_action_on(label, only, |_, all| Ok(all)).inspect_err(|_| *failed = true)
+            })
         });
         partitions.flat_map(|outcome| {
             let (records, error) =
@@ -195,7 +215,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn collect_as_map(&self) -> Result<HashMap<K, V>> {
-        Ok(self.run("collect_as_map", |_, pairs| Ok(pairs))?.into_iter().collect())
+        Ok(self.run_action("collect_as_map", |_, pairs| Ok(pairs))?.into_iter().collect())
     }
 
     /// The values of `key`. With a partitioner, only the key's partition is computed.
@@ -208,12 +228,13 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn lookup(&self, key: &K) -> Result<Vec<V>> {
-        let home = self.partitioner().map(|partitioner| partitioner.partition(key));
-        let scope = match home.filter(|&home| home < self.width()) {
-            Some(home) => Scope::Only(vec![home as u32]),
-            None => Scope::All,
-        };
-        self.run_on(Label::here("lookup"), scope, |_, pairs| {
+        let key_partition = self.partitioner().map(|partitioner| partitioner.partition(key));
+        let scope =
+            match key_partition.filter(|&key_partition| key_partition < self.partition_count()) {
+                Some(key_partition) => PartitionSelection::Only(vec![key_partition as u32]),
+                None => PartitionSelection::All,
+            };
+        self.run_action_on(OperatorLabel::here("lookup"), scope, |_, pairs| {
             Ok(pairs.filter(|(found, _)| found == key).map(|(_, value)| value))
         })
     }

@@ -10,9 +10,9 @@ pub use numeric::{Histogram, Number, Stats};
 use wisk_abi::FaultCode;
 
 use crate::Error;
-use crate::task::Label;
+use crate::task::OperatorLabel;
 
 /// For an action that has no answer without a record.
-fn empty(label: Label) -> Error {
+fn empty_rdd_error(label: OperatorLabel) -> Error {
     Error::new(FaultCode::EmptyRdd, format!("{label}: the RDD is empty"))
 }

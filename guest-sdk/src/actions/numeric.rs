@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::action::Scope;
-use crate::task::Label;
+use crate::action_runner::PartitionSelection;
+use crate::task::OperatorLabel;
 use crate::{Data, Error, Rdd, Result};
 
 /// A primitive integer or float.
@@ -51,10 +51,10 @@ pub struct Stats {
 }
 
 impl Stats {
-    const NONE: Self =
+    const EMPTY: Self =
         Self { count: 0, mean: 0.0, min: f64::INFINITY, max: f64::NEG_INFINITY, squares: 0.0 };
 
-    fn of(number: f64) -> Self {
+    fn from_number(number: f64) -> Self {
         Self { count: 1, mean: number, min: number, max: number, squares: 0.0 }
     }
 
@@ -122,8 +122,8 @@ impl<T: Number> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn sum(&self) -> Result<T> {
-        let (label, add) = (Label::here("sum"), |sum: Option<T>, number| sum?.plus(number));
-        self.aggregated(label, Some(T::default()), add, |a, b| add(a, b?))?.ok_or_else(|| {
+        let (label, add) = (OperatorLabel::here("sum"), |sum: Option<T>, number| sum?.plus(number));
+        self.aggregate_as(label, Some(T::default()), add, |a, b| add(a, b?))?.ok_or_else(|| {
             let name = std::any::type_name::<T>();
             Error::invalid(format!(
                 "{label}: the sum overflows `{name}`; map to a wider type first"
@@ -140,7 +140,7 @@ impl<T: Number> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn mean(&self) -> Result<f64> {
-        Ok(self.summary(Label::here("mean"))?.mean)
+        Ok(self.stats_as(OperatorLabel::here("mean"))?.mean)
     }
 
     /// The count, mean, extremes and variance, in one pass.
@@ -153,12 +153,12 @@ impl<T: Number> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn stats(&self) -> Result<Stats> {
-        self.summary(Label::here("stats"))
+        self.stats_as(OperatorLabel::here("stats"))
     }
 
-    fn summary(&self, label: Label) -> Result<Stats> {
-        let add = |stats: Stats, number: T| stats.merge(Stats::of(number.to_f64()));
-        self.aggregated(label, Stats::NONE, add, Stats::merge)
+    fn stats_as(&self, label: OperatorLabel) -> Result<Stats> {
+        let add = |stats: Stats, number: T| stats.merge(Stats::from_number(number.to_f64()));
+        self.aggregate_as(label, Stats::EMPTY, add, Stats::merge)
     }
 
     /// Counts the numbers in `buckets` equal buckets from the least to the greatest, or in one if
@@ -172,13 +172,13 @@ impl<T: Number> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn histogram(&self, buckets: usize) -> Result<Histogram> {
-        let label = Label::here("histogram");
+        let label = OperatorLabel::here("histogram");
         if buckets == 0 {
             return Err(Error::invalid(format!("{label}: it needs a bucket")));
         }
-        let Stats { count, min, max, .. } = self.summary(label)?;
+        let Stats { count, min, max, .. } = self.stats_as(label)?;
         if count == 0 {
-            return Err(super::empty(label));
+            return Err(super::empty_rdd_error(label));
         }
         let span = max - min;
         if !span.is_finite() {
@@ -200,16 +200,16 @@ impl<T: Number> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn histogram_with_edges(&self, edges: &[f64]) -> Result<Vec<u64>> {
-        let label = Label::here("histogram");
+        let label = OperatorLabel::here("histogram");
         if edges.len() < 2 || !edges.is_sorted() {
             return Err(Error::invalid(format!("{label}: it needs two or more ascending edges")));
         }
         self.bucket_counts(label, edges)
     }
 
-    fn bucket_counts(&self, label: Label, edges: &[f64]) -> Result<Vec<u64>> {
+    fn bucket_counts(&self, label: OperatorLabel, edges: &[f64]) -> Result<Vec<u64>> {
         let buckets = edges.len() - 1;
-        let parts = self.run_on(label, Scope::All, |_, numbers| {
+        let parts = self.run_action_on(label, PartitionSelection::All, |_, numbers| {
             let mut counts = vec![0; buckets];
             for number in
                 numbers.map(T::to_f64).filter(|it| (edges[0]..=edges[buckets]).contains(it))

@@ -2,16 +2,16 @@
 
 use std::cmp::Ordering;
 
-use crate::action::Scope;
+use crate::action_runner::PartitionSelection;
 use crate::order::Direction::{self, Ascending, Descending};
-use crate::task::Label;
+use crate::task::OperatorLabel;
 use crate::{Data, Rdd, Result, SortKey};
 
 /// If the partitions' candidates could be more than this, tasks merge them before the driver does.
-const MOST_FOR_DRIVER: usize = 16_384;
+const MAX_DRIVER_CANDIDATES: usize = 16_384;
 
 /// The first `count` in `order`, sorted, holding no more than twice as many.
-fn select<E>(
+fn select_first<E>(
     all: impl Iterator<Item = E>,
     count: usize,
     order: impl Fn(&E, &E) -> Ordering,
@@ -35,35 +35,38 @@ fn select<E>(
 }
 
 impl<T: Data> Rdd<T> {
-    fn best(
+    fn top_with(
         &self,
-        label: Label,
+        label: OperatorLabel,
         count: usize,
         pick: impl Fn(&mut dyn Iterator<Item = T>) -> Vec<T>,
     ) -> Result<Vec<T>> {
         if count == 0 {
             return self.lineage().check().map(|()| Vec::new());
         }
-        let (partitions, most_groups) = (self.width(), (MOST_FOR_DRIVER / count).max(1));
-        let finalists = if partitions <= most_groups {
-            self.run_on(label, Scope::All, |_, mut records| Ok(pick(&mut records)))?
+        let (partitions, max_groups) =
+            (self.partition_count(), (MAX_DRIVER_CANDIDATES / count).max(1));
+        let candidates = if partitions <= max_groups {
+            self.run_action_on(label, PartitionSelection::All, |_, mut records| {
+                Ok(pick(&mut records))
+            })?
         } else {
-            let groups = most_groups.min(partitions.isqrt());
-            self.run_in_two_levels(label, groups, |mut records| pick(&mut records))?
+            let groups = max_groups.min(partitions.isqrt());
+            self.run_action_in_two_levels(label, groups, |mut records| pick(&mut records))?
         };
-        Ok(pick(&mut finalists.into_iter()))
+        Ok(pick(&mut candidates.into_iter()))
     }
 
-    fn best_by<K: SortKey>(
+    fn top_by_key<K: SortKey>(
         &self,
-        label: Label,
+        label: OperatorLabel,
         count: usize,
         direction: Direction,
         key: impl Fn(&T) -> K,
     ) -> Result<Vec<T>> {
-        self.best(label, count, |records| {
+        self.top_with(label, count, |records| {
             let keyed = records.map(|record| (key(&record), record));
-            let best = select(keyed, count, |(a, _), (b, _)| direction.compare(a, b));
+            let best = select_first(keyed, count, |(a, _), (b, _)| direction.compare(a, b));
             best.into_iter().map(|(_, record)| record).collect()
         })
     }
@@ -82,7 +85,7 @@ impl<T: Data> Rdd<T> {
         count: usize,
         key: impl Fn(&T) -> K + Sync,
     ) -> Result<Vec<T>> {
-        self.best_by(Label::here("take_ordered_by"), count, Ascending, key)
+        self.top_by_key(OperatorLabel::here("take_ordered_by"), count, Ascending, key)
     }
 
     /// The `count` records with the greatest keys, greatest first.
@@ -95,7 +98,7 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn top_by<K: SortKey>(&self, count: usize, key: impl Fn(&T) -> K + Sync) -> Result<Vec<T>> {
-        self.best_by(Label::here("top_by"), count, Descending, key)
+        self.top_by_key(OperatorLabel::here("top_by"), count, Descending, key)
     }
 
     /// The record with the least key. Fails with the code `empty_rdd` if there is none.
@@ -108,7 +111,9 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn min_by<K: SortKey>(&self, key: impl Fn(&T) -> K + Sync) -> Result<T> {
-        only(Label::here("min_by"), |label| self.best_by(label, 1, Ascending, key))
+        single_record(OperatorLabel::here("min_by"), |label| {
+            self.top_by_key(label, 1, Ascending, key)
+        })
     }
 
     /// The record with the greatest key. Fails with the code `empty_rdd` if there is none.
@@ -121,17 +126,29 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn max_by<K: SortKey>(&self, key: impl Fn(&T) -> K + Sync) -> Result<T> {
-        only(Label::here("max_by"), |label| self.best_by(label, 1, Descending, key))
+        single_record(OperatorLabel::here("max_by"), |label| {
+            self.top_by_key(label, 1, Descending, key)
+        })
     }
 }
 
-fn only<T>(label: Label, find: impl FnOnce(Label) -> Result<Vec<T>>) -> Result<T> {
-    find(label)?.pop().ok_or_else(|| super::empty(label))
+fn single_record<T>(
+    label: OperatorLabel,
+    find: impl FnOnce(OperatorLabel) -> Result<Vec<T>>,
+) -> Result<T> {
+    find(label)?.pop().ok_or_else(|| super::empty_rdd_error(label))
 }
 
 impl<T: SortKey> Rdd<T> {
-    fn extremes(&self, label: Label, count: usize, direction: Direction) -> Result<Vec<T>> {
-        self.best(label, count, |records| select(records, count, |a, b| direction.compare(a, b)))
+    fn top_in_direction(
+        &self,
+        label: OperatorLabel,
+        count: usize,
+        direction: Direction,
+    ) -> Result<Vec<T>> {
+        self.top_with(label, count, |records| {
+            select_first(records, count, |a, b| direction.compare(a, b))
+        })
     }
 
     /// The `count` least records, least first.
@@ -143,7 +160,7 @@ impl<T: SortKey> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn take_ordered(&self, count: usize) -> Result<Vec<T>> {
-        self.extremes(Label::here("take_ordered"), count, Ascending)
+        self.top_in_direction(OperatorLabel::here("take_ordered"), count, Ascending)
     }
 
     /// The `count` greatest records, greatest first.
@@ -155,7 +172,7 @@ impl<T: SortKey> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn top(&self, count: usize) -> Result<Vec<T>> {
-        self.extremes(Label::here("top"), count, Descending)
+        self.top_in_direction(OperatorLabel::here("top"), count, Descending)
     }
 
     /// The least record. Fails with the code `empty_rdd` if there is none.
@@ -167,7 +184,9 @@ impl<T: SortKey> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn min(&self) -> Result<T> {
-        only(Label::here("min"), |label| self.extremes(label, 1, Ascending))
+        single_record(OperatorLabel::here("min"), |label| {
+            self.top_in_direction(label, 1, Ascending)
+        })
     }
 
     /// The greatest record. Fails with the code `empty_rdd` if there is none.
@@ -179,6 +198,8 @@ impl<T: SortKey> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn max(&self) -> Result<T> {
-        only(Label::here("max"), |label| self.extremes(label, 1, Descending))
+        single_record(OperatorLabel::here("max"), |label| {
+            self.top_in_direction(label, 1, Descending)
+        })
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::action::Scope;
-use crate::task::Label;
+use crate::action_runner::PartitionSelection;
+use crate::task::OperatorLabel;
 use crate::{AnyPartitioner, Data, Error, Key, Rdd, Result};
 
 impl<T: 'static> Rdd<T> {
@@ -23,17 +23,19 @@ impl<T: 'static> Rdd<T> {
         add: impl Fn(A, T) -> A + Sync,
         merge: impl FnMut(A, A) -> A,
     ) -> Result<A> {
-        self.aggregated(Label::here("aggregate"), zero, add, merge)
+        self.aggregate_as(OperatorLabel::here("aggregate"), zero, add, merge)
     }
 
-    pub(super) fn aggregated<A: Data + Clone>(
+    pub(super) fn aggregate_as<A: Data + Clone>(
         &self,
-        label: Label,
+        label: OperatorLabel,
         zero: A,
         add: impl Fn(A, T) -> A,
         merge: impl FnMut(A, A) -> A,
     ) -> Result<A> {
-        let parts = self.run_on(label, Scope::All, |_, all| Ok([all.fold(zero.clone(), &add)]))?;
+        let parts = self.run_action_on(label, PartitionSelection::All, |_, all| {
+            Ok([all.fold(zero.clone(), &add)])
+        })?;
         Ok(parts.into_iter().fold(zero, merge))
     }
 
@@ -54,11 +56,11 @@ impl<T: 'static> Rdd<T> {
         add: impl Fn(A, T) -> A + Send + Sync + 'static,
         merge: impl Fn(A, A) -> A + Send + Sync + 'static,
     ) -> Result<A> {
-        self.in_levels("tree_aggregate", depth, zero, add, merge)
+        self.tree_aggregate_as("tree_aggregate", depth, zero, add, merge)
     }
 
     #[track_caller]
-    fn in_levels<A: Data + Clone + Send + Sync>(
+    fn tree_aggregate_as<A: Data + Clone + Send + Sync>(
         &self,
         operator: &'static str,
         depth: u32,
@@ -66,14 +68,14 @@ impl<T: 'static> Rdd<T> {
         add: impl Fn(A, T) -> A + Send + Sync + 'static,
         merge: impl Fn(A, A) -> A + Send + Sync + 'static,
     ) -> Result<A> {
-        let label = Label::here(operator);
+        let label = OperatorLabel::here(operator);
         if depth == 0 {
             return Err(Error::invalid(format!("{label}: the depth must be at least 1")));
         }
         let (start, merge) = (zero.clone(), Arc::new(merge));
         let mut level = self
             .map_partitions_as(self.child(operator), move |_, all| [all.fold(start.clone(), &add)]);
-        let mut width = self.width();
+        let mut width = self.partition_count();
         let scale = ((width as f64).powf(1.0 / f64::from(depth)).ceil() as usize).max(2);
         // Another level pays only while it leaves the driver much less to do.
         while width > scale + width.div_ceil(scale) {
@@ -87,7 +89,7 @@ impl<T: 'static> Rdd<T> {
                 .fold_by_key_with(neighbours, zero.clone(), move |a, b| merge(a, b))
                 .values();
         }
-        level.aggregated(label, zero, &*merge, &*merge)
+        level.aggregate_as(label, zero, &*merge, &*merge)
     }
 }
 
@@ -102,9 +104,10 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn reduce(&self, f: impl Fn(T, T) -> T + Sync) -> Result<T> {
-        let label = Label::here("reduce");
-        let parts = self.run_on(label, Scope::All, |_, records| Ok(records.reduce(&f)))?;
-        parts.into_iter().reduce(&f).ok_or_else(|| super::empty(label))
+        let label = OperatorLabel::here("reduce");
+        let parts = self
+            .run_action_on(label, PartitionSelection::All, |_, records| Ok(records.reduce(&f)))?;
+        parts.into_iter().reduce(&f).ok_or_else(|| super::empty_rdd_error(label))
     }
 
     /// As [`reduce`](Self::reduce), but tasks merge the results in up to `depth` levels.
@@ -124,10 +127,11 @@ impl<T: Data> Rdd<T> {
         T: Clone + Send + Sync,
     {
         let merge = Arc::new(move |a: Option<T>, b| a.into_iter().chain(b).reduce(&f));
-        let (add, label) = (merge.clone(), Label::here("tree_reduce"));
+        let (add, label) = (merge.clone(), OperatorLabel::here("tree_reduce"));
         let add = move |sum, record| add(sum, Some(record));
-        let result = self.in_levels(label.operator, depth, None, add, move |a, b| merge(a, b))?;
-        result.ok_or_else(|| super::empty(label))
+        let result =
+            self.tree_aggregate_as(label.operator, depth, None, add, move |a, b| merge(a, b))?;
+        result.ok_or_else(|| super::empty_rdd_error(label))
     }
 
     /// Folds each partition from `zero`, empty ones too, and then their results from `zero` again.
@@ -142,7 +146,7 @@ impl<T: Data> Rdd<T> {
     where
         T: Clone,
     {
-        self.aggregated(Label::here("fold"), zero, &f, &f)
+        self.aggregate_as(OperatorLabel::here("fold"), zero, &f, &f)
     }
 }
 
@@ -157,7 +161,7 @@ impl<T: Key> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn count_by_value(&self) -> Result<HashMap<T, u64>> {
-        totals(Label::here("count_by_value"), &self.map(|record| (record, 1)))
+        sum_counts(OperatorLabel::here("count_by_value"), &self.map(|record| (record, 1)))
     }
 }
 
@@ -172,12 +176,15 @@ impl<K: Key, V: 'static> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn count_by_key(&self) -> Result<HashMap<K, u64>> {
-        totals(Label::here("count_by_key"), &self.map_values(|_| 1))
+        sum_counts(OperatorLabel::here("count_by_key"), &self.map_values(|_| 1))
     }
 }
 
-fn totals<K: Key>(label: Label, ones: &Rdd<(K, u64)>) -> Result<HashMap<K, u64>> {
+fn sum_counts<K: Key>(label: OperatorLabel, ones: &Rdd<(K, u64)>) -> Result<HashMap<K, u64>> {
     let partitioner: AnyPartitioner<K> = ones.default_partitioner();
-    let sums = ones.reduced(label, partitioner, |a, b| a + b);
-    Ok(sums.run_on(label, Scope::All, |_, sums| Ok(sums))?.into_iter().collect())
+    let sums = ones.reduce_by_key_as(label, partitioner, |a, b| a + b);
+    Ok(sums
+        .run_action_on(label, PartitionSelection::All, |_, sums| Ok(sums))?
+        .into_iter()
+        .collect())
 }

@@ -5,21 +5,22 @@ use std::ptr;
 
 use dlmalloc::Dlmalloc;
 
-use super::ALIGNMENT;
+/// What C expects of `malloc`.
+pub(super) const ALIGNMENT: usize = 16;
 
 pub(super) struct LargeHeap(Dlmalloc);
 
 #[derive(Clone, Copy)]
-struct Header {
+struct BlockHeader {
     size: usize,
     /// From dlmalloc's pointer to the block. At most the alignment, since both are multiples of 8.
     offset: usize,
 }
 
 /// `block` must be a live large block.
-unsafe fn header(block: *mut u8) -> Header {
+unsafe fn header(block: *mut u8) -> BlockHeader {
     // SAFETY: `place` wrote it there.
-    unsafe { block.cast::<Header>().sub(1).read() }
+    unsafe { block.cast::<BlockHeader>().sub(1).read() }
 }
 
 /// `block` must be a live large block.
@@ -29,12 +30,12 @@ pub(super) unsafe fn size_of(block: *mut u8) -> usize {
 }
 
 /// `base` must be from dlmalloc, with `size + alignment` bytes.
-unsafe fn place(base: *mut u8, size: usize, alignment: usize) -> *mut u8 {
+unsafe fn write_header(base: *mut u8, size: usize, alignment: usize) -> *mut u8 {
     let offset = offset_in(base, alignment);
     // SAFETY: the offset leaves room for the header before it and for `size` bytes after it.
     unsafe {
         let block = base.add(offset);
-        block.cast::<Header>().sub(1).write(Header { size, offset });
+        block.cast::<BlockHeader>().sub(1).write(BlockHeader { size, offset });
         block
     }
 }
@@ -53,7 +54,7 @@ impl LargeHeap {
         // SAFETY: dlmalloc takes any size, and refuses one that has saturated.
         unsafe {
             let base = self.0.c_malloc(size.saturating_add(alignment));
-            if base.is_null() { base } else { place(base, size, alignment) }
+            if base.is_null() { base } else { write_header(base, size, alignment) }
         }
     }
 
@@ -78,7 +79,7 @@ impl LargeHeap {
             if offset != old.offset {
                 ptr::copy(base.add(old.offset), base.add(offset), size.min(old.size));
             }
-            place(base, size, ALIGNMENT)
+            write_header(base, size, ALIGNMENT)
         }
     }
 

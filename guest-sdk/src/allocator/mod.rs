@@ -12,12 +12,10 @@ use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use large::LargeHeap;
+use large::{ALIGNMENT, LargeHeap};
 use small::SmallHeap;
 
-/// What C expects of `malloc`.
-const ALIGNMENT: usize = 16;
-const HUGE: usize = 1 << 20;
+const HUGE_BLOCK_BYTES: usize = 1 << 20;
 const EINVAL: c_int = 28;
 const ENOMEM: c_int = 48;
 
@@ -44,7 +42,7 @@ unsafe fn heap<'a>() -> &'a mut Heap {
 impl Heap {
     #[inline(always)]
     fn allocate(&mut self, size: usize, alignment: usize) -> *mut u8 {
-        if size <= small::LARGEST && alignment <= ALIGNMENT {
+        if size <= small::MAX_BYTES && alignment <= ALIGNMENT {
             self.small.allocate(size, &mut self.large)
         } else {
             self.large_heap_for(size).allocate(size, alignment.max(ALIGNMENT))
@@ -54,7 +52,7 @@ impl Heap {
     /// An empty slab that is kept for reuse could lie in the middle of the room for a huge block.
     #[inline(never)]
     fn large_heap_for(&mut self, size: usize) -> &mut LargeHeap {
-        if size >= HUGE {
+        if size >= HUGE_BLOCK_BYTES {
             self.small.free_empty_slabs(&mut self.large);
         }
         &mut self.large
@@ -90,7 +88,7 @@ impl Heap {
             if is_small && size <= old_size && old_size <= 2 * size.max(ALIGNMENT) {
                 return block;
             }
-            if !is_small && size > small::LARGEST {
+            if !is_small && size > small::MAX_BYTES {
                 return self.large_heap_for(size).resize(block, size);
             }
             let moved = self.allocate(size, ALIGNMENT);

@@ -3,11 +3,10 @@
 
 use std::ptr::{self, null_mut};
 
-use super::ALIGNMENT;
-use super::large::LargeHeap;
+use super::large::{ALIGNMENT, LargeHeap};
 
-pub(super) const LARGEST: usize = 512;
-const CLASSES: usize = LARGEST / ALIGNMENT + 1;
+pub(super) const MAX_BYTES: usize = 512;
+const CLASSES: usize = MAX_BYTES / ALIGNMENT + 1;
 /// Also a slab's alignment, so that a block's address gives its slab.
 const SLAB_BYTES: usize = 32 << 10;
 /// Leaves room for dlmalloc's own header, so that slabs can lie side by side.
@@ -67,7 +66,7 @@ impl SmallHeap {
         self.is_slab[block.addr() / SLAB_BYTES]
     }
 
-    /// `size` is at most [`LARGEST`]. Null if there is no memory.
+    /// `size` is at most [`MAX_BYTES`]. Null if there is no memory.
     #[inline(always)]
     pub fn allocate(&mut self, size: usize, large: &mut LargeHeap) -> *mut u8 {
         let class = size.div_ceil(ALIGNMENT).max(1);
@@ -98,7 +97,7 @@ impl SmallHeap {
             (*slab).free = block;
             (*slab).used = (*slab).used.wrapping_sub(1);
             if (*slab).used == 0 || !(*slab).has_room {
-                self.relist(slab, large);
+                self.update_slab_lists(slab, large);
             }
         }
     }
@@ -143,7 +142,7 @@ impl SmallHeap {
     /// For a live slab that was full until now, or that has just become empty.
     #[cold]
     #[inline(never)]
-    unsafe fn relist(&mut self, slab: *mut Slab, large: &mut LargeHeap) {
+    unsafe fn update_slab_lists(&mut self, slab: *mut Slab, large: &mut LargeHeap) {
         // SAFETY: by the type's invariant. A slab has many blocks, so it is never both at once.
         unsafe {
             let class = (*slab).block_bytes / ALIGNMENT;

@@ -9,19 +9,19 @@ use std::sync::Arc;
 
 use wisk_abi::FaultCode;
 
-use super::memory::{Allowance, group_limit, weigh};
-use super::table::{AHEAD, Lead, SLOT_BYTES, Table, scatter};
+use super::hash_table::{HashTable, LookupHint, PREFETCH_BATCH, SLOT_BYTES, spill_to_buckets};
+use super::memory::{MemoryReservation, estimate_size, max_group_bytes};
 use crate::frames::Spill;
 use crate::{Data, Error, Key, Records, Result};
 
 /// How values of type `V` become one value for their key.
-pub(crate) trait Combine<V>: Send + Sync + 'static {
+pub(crate) trait Aggregator<V>: Send + Sync + 'static {
     type Combined: Data;
     fn create(&self, value: V) -> Self::Combined;
     fn merge(&self, combined: Self::Combined, value: V) -> Self::Combined;
 }
 
-impl<V, C: Data, Create, Merge> Combine<V> for (Create, Merge)
+impl<V, C: Data, Create, Merge> Aggregator<V> for (Create, Merge)
 where
     Create: Fn(V) -> C + Send + Sync + 'static,
     Merge: Fn(C, V) -> C + Send + Sync + 'static,
@@ -48,37 +48,43 @@ pub(crate) enum WhenFull {
 }
 
 /// Only keys with equal hashes are still together after this many splits.
-const DEEPEST: u32 = 8;
+const MAX_SPILL_DEPTH: u32 = 8;
 
-struct Bucket<K, V, C> {
+struct SpilledBucket<K, V, C> {
     combined: Spill<(K, C)>,
     values: Spill<(K, V)>,
     depth: u32,
 }
 
-pub(crate) fn aggregate<K: Key, V: Data, F: Combine<V>>(
+pub(crate) fn aggregate<K: Key, V: Data, F: Aggregator<V>>(
     mut input: Records<(K, V)>,
     combine: Arc<F>,
     when_full: WhenFull,
 ) -> Records<(K, F::Combined)> {
-    let mut buckets: Vec<Bucket<K, V, F::Combined>> = Vec::new();
-    Records::rounds(move || {
+    let mut buckets: Vec<SpilledBucket<K, V, F::Combined>> = Vec::new();
+    Records::concat_lazily(move || {
         let (mut combined, mut depth) = (Records::default(), 0);
         if input.peek().is_none() {
             let Some(bucket) = buckets.pop() else { return Ok(None) };
             (combined, depth) = (bucket.combined.into_records()?, bucket.depth);
             input = bucket.values.into_records()?;
         }
-        let mut round = Round::new(combined, depth < DEEPEST);
-        let full = round.fill(&mut input, &*combine)?;
-        let Round { table: Table { entries, .. }, mut allowance, weight, .. } = round;
+        let mut pass = AggregationPass::new(combined, depth < MAX_SPILL_DEPTH);
+        let full = pass.fill(&mut input, &*combine)?;
+        let AggregationPass {
+            table: HashTable { entries, .. },
+            mut reservation,
+            size_estimate,
+            ..
+        } = pass;
         let pairs = entries.into_iter();
         if !full || when_full == WhenFull::Emit {
-            allowance.hold(weight);
-            return Ok(Some(Records::streaming(pairs).keeping(allowance)));
+            reservation.set_used(size_estimate);
+            return Ok(Some(Records::from_iterator(pairs).keep_alive(reservation)));
         }
-        let halves = scatter(depth, pairs)?.into_iter().zip(scatter(depth, &mut input)?);
-        buckets.extend(halves.map(|(combined, values)| Bucket {
+        let halves =
+            spill_to_buckets(depth, pairs)?.into_iter().zip(spill_to_buckets(depth, &mut input)?);
+        buckets.extend(halves.map(|(combined, values)| SpilledBucket {
             combined,
             values,
             depth: depth + 1,
@@ -88,48 +94,49 @@ pub(crate) fn aggregate<K: Key, V: Data, F: Combine<V>>(
 }
 
 /// One filling of the table.
-struct Round<K, C> {
-    table: Table<K, C>,
-    allowance: Allowance,
-    may_overflow: bool,
+struct AggregationPass<K, C> {
+    table: HashTable<K, C>,
+    reservation: MemoryReservation,
+    may_spill: bool,
     /// An estimate, which takes every merged value to be kept.
-    weight: u64,
+    size_estimate: u64,
     /// The estimate at which to weigh the table properly.
     check_at: u64,
 }
 
-impl<K: Key, C: Data> Round<K, C> {
-    fn new(combined: Records<(K, C)>, may_overflow: bool) -> Self {
-        let allowance = Allowance::new();
-        let check_at = allowance.limit.min(group_limit());
-        let mut round = Self { table: Table::new(), allowance, may_overflow, weight: 0, check_at };
+impl<K: Key, C: Data> AggregationPass<K, C> {
+    fn new(combined: Records<(K, C)>, may_spill: bool) -> Self {
+        let reservation = MemoryReservation::new();
+        let check_at = reservation.limit.min(max_group_bytes());
+        let mut pass =
+            Self { table: HashTable::new(), reservation, may_spill, size_estimate: 0, check_at };
         for (key, combined) in combined {
-            if let Err(vacancy) = round.table.find(&key) {
-                round.weight += Self::entry_weight(&key, &combined);
-                round.table.insert(vacancy, key, combined);
+            if let Err(vacancy) = pass.table.find(&key) {
+                pass.size_estimate += Self::entry_size(&key, &combined);
+                pass.table.insert(vacancy, key, combined);
             }
         }
-        round
+        pass
     }
 
     #[inline]
-    fn entry_weight(key: &K, combined: &C) -> u64 {
-        weigh(key) + weigh(combined) + SLOT_BYTES
+    fn entry_size(key: &K, combined: &C) -> u64 {
+        estimate_size(key) + estimate_size(combined) + SLOT_BYTES
     }
 
     /// Takes pairs until the input ends or, which gives true, the table is full.
     fn fill<V: Data>(
         &mut self,
         input: &mut Records<(K, V)>,
-        combine: &impl Combine<V, Combined = C>,
+        combine: &impl Aggregator<V, Combined = C>,
     ) -> Result<bool> {
-        let mut leads = [Lead::default(); AHEAD];
+        let mut hints = [LookupHint::default(); PREFETCH_BATCH];
         while input.peek().is_some() {
             input.with_batch(|batch| {
-                self.table.look_ahead(batch.as_slice(), &mut leads, |_| false);
-                self.absorb(batch, &leads, combine);
+                self.table.prefetch(batch.as_slice(), &mut hints, |_| false);
+                self.insert_batch(batch, &hints, combine);
             });
-            if self.weight > self.check_at && self.is_full()? {
+            if self.size_estimate > self.check_at && self.is_full()? {
                 return Ok(true);
             }
         }
@@ -138,33 +145,33 @@ impl<K: Key, C: Data> Round<K, C> {
 
     /// Takes the next few pairs. On its own, so that its loop has the registers to itself.
     #[inline(never)]
-    fn absorb<V: Data>(
+    fn insert_batch<V: Data>(
         &mut self,
         batch: &mut std::vec::IntoIter<(K, V)>,
-        leads: &[Lead],
-        combine: &impl Combine<V, Combined = C>,
+        hints: &[LookupHint],
+        combine: &impl Aggregator<V, Combined = C>,
     ) {
-        for &lead in leads {
+        for &hint in hints {
             // The key is compared where it lies: reading back a fresh copy stalls the CPU.
             let Some((key, _)) = batch.as_slice().first() else { return };
-            match self.table.follow(key, lead) {
+            match self.table.find_with_hint(key, hint) {
                 Ok(entry) => {
                     let Some((_, value)) = batch.next() else { return };
-                    let added = if needs_drop::<C>() { weigh(&value).max(1) } else { 0 };
+                    let added = if needs_drop::<C>() { estimate_size(&value).max(1) } else { 0 };
                     self.table.update(entry, |combined| combine.merge(combined, value));
                     if added == 0 {
                         continue;
                     }
-                    self.weight += added;
+                    self.size_estimate += added;
                 }
                 Err(vacancy) => {
                     let Some((key, value)) = batch.next() else { return };
                     let combined = combine.create(value);
-                    self.weight += Self::entry_weight(&key, &combined);
+                    self.size_estimate += Self::entry_size(&key, &combined);
                     self.table.insert(vacancy, key, combined);
                 }
             }
-            if self.weight > self.check_at {
+            if self.size_estimate > self.check_at {
                 return;
             }
         }
@@ -172,32 +179,32 @@ impl<K: Key, C: Data> Round<K, C> {
 
     #[cold]
     fn is_full(&mut self) -> Result<bool> {
-        let mut largest = self.weight / self.table.entries.len() as u64;
+        let mut largest = self.size_estimate / self.table.entries.len() as u64;
         if needs_drop::<C>() {
-            (self.weight, largest) = (0, 0);
+            (self.size_estimate, largest) = (0, 0);
             for (key, combined) in &self.table.entries {
-                let weight = Self::entry_weight(key, combined);
-                if weight > group_limit() {
-                    return Err(too_large(serde_json::to_string(key).unwrap_or_default()));
+                let size_estimate = Self::entry_size(key, combined);
+                if size_estimate > max_group_bytes() {
+                    return Err(group_too_large(serde_json::to_string(key).unwrap_or_default()));
                 }
-                self.weight += weight;
-                largest = largest.max(weight);
+                self.size_estimate += size_estimate;
+                largest = largest.max(size_estimate);
             }
         }
         // Splitting the keys cannot make the largest one smaller, so it is left out.
-        let (limit, others) = (self.allowance.limit, self.weight - largest);
-        let room = limit.saturating_sub(others).min(group_limit().saturating_sub(largest));
-        self.check_at = self.weight + room.max(self.weight / 8);
-        Ok(self.may_overflow && others > limit / 4 * 3)
+        let (limit, others) = (self.reservation.limit, self.size_estimate - largest);
+        let room = limit.saturating_sub(others).min(max_group_bytes().saturating_sub(largest));
+        self.check_at = self.size_estimate + room.max(self.size_estimate / 8);
+        Ok(self.may_spill && others > limit / 4 * 3)
     }
 }
 
-fn too_large(key: String) -> Error {
+fn group_too_large(key: String) -> Error {
     let message = format!(
         "the values of the key {key:.200} take more than {} MB, which is too much for one group in \
          this sandbox: combine them with `reduce_by_key` or `aggregate_by_key`, stream them with \
          `map_sorted_groups`, or give the job more memory",
-        group_limit() >> 20
+        max_group_bytes() >> 20
     );
     Error::new(FaultCode::GroupTooLarge, message)
 }

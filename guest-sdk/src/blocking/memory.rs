@@ -6,13 +6,13 @@ use std::ops::ControlFlow;
 
 use serde::Serialize;
 
-use crate::walk::{Part, walk};
-use crate::{Context, context};
+use crate::walk::{ValuePart, walk};
+use crate::{Context, job};
 
 thread_local! {
-    static THRESHOLD: Cell<Option<u64>> = const { Cell::new(None) };
+    static SPILL_THRESHOLD: Cell<Option<u64>> = const { Cell::new(None) };
     /// What this task's operators are holding.
-    static HELD: Cell<u64> = const { Cell::new(0) };
+    static RESERVED_BYTES: Cell<u64> = const { Cell::new(0) };
 }
 
 impl Context {
@@ -27,55 +27,55 @@ impl Context {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn set_spill_threshold(&self, bytes: u64) {
-        THRESHOLD.set(Some(bytes));
+        SPILL_THRESHOLD.set(Some(bytes));
     }
 }
 
 /// The most that one key's value may weigh. A `Vec` needs up to four times its length to grow.
-pub(crate) fn group_limit() -> u64 {
-    context::job().memory_bytes / 5
+pub(crate) fn max_group_bytes() -> u64 {
+    job::info().memory_bytes / 5
 }
 
 /// One operator's share of the task's memory. Ask for it after the first record has arrived, when
 /// the operators before this one hold all that they will.
-pub(crate) struct Allowance {
+pub(crate) struct MemoryReservation {
     pub limit: u64,
-    held: u64,
+    used: u64,
 }
 
-impl Allowance {
+impl MemoryReservation {
     /// Half of what is left of a third of the sandbox: tables and vectors grow by doubling.
     pub fn new() -> Self {
-        let memory = context::job().memory_bytes;
-        let share = ((memory / 3).saturating_sub(HELD.get()) / 2).max(memory / 512);
-        Self { limit: THRESHOLD.get().unwrap_or(share), held: 0 }
+        let memory = job::info().memory_bytes;
+        let share = ((memory / 3).saturating_sub(RESERVED_BYTES.get()) / 2).max(memory / 512);
+        Self { limit: SPILL_THRESHOLD.get().unwrap_or(share), used: 0 }
     }
 
     /// Tells later operators what this one holds.
-    pub fn hold(&mut self, bytes: u64) {
-        HELD.set(HELD.get() - self.held + bytes);
-        self.held = bytes;
+    pub fn set_used(&mut self, bytes: u64) {
+        RESERVED_BYTES.set(RESERVED_BYTES.get() - self.used + bytes);
+        self.used = bytes;
     }
 }
 
-impl Drop for Allowance {
+impl Drop for MemoryReservation {
     fn drop(&mut self) {
-        self.hold(0);
+        self.set_used(0);
     }
 }
 
 /// Roughly the bytes that `value` takes, with all that it owns.
 #[inline]
-pub(crate) fn weigh<T: Serialize>(value: &T) -> u64 {
+pub(crate) fn estimate_size<T: Serialize>(value: &T) -> u64 {
     /// A pointer, a length, a capacity and the allocator's own share.
     const PER_ALLOCATION: u64 = 32;
     let mut bytes = size_of::<T>() as u64;
     if std::mem::needs_drop::<T>() {
         walk(value, |part| {
             bytes += match part {
-                Part::Number { width, .. } => width.into(),
-                Part::Bytes(bytes) => PER_ALLOCATION + bytes.len() as u64,
-                Part::Allocation => PER_ALLOCATION,
+                ValuePart::Number { width, .. } => width.into(),
+                ValuePart::Bytes(bytes) => PER_ALLOCATION + bytes.len() as u64,
+                ValuePart::Allocation => PER_ALLOCATION,
             };
             ControlFlow::Continue(())
         });

@@ -1,8 +1,8 @@
 //! The algorithms that must see a whole partition before they give a record, and so may spill.
 
 pub(crate) mod aggregate;
+pub(crate) mod hash_table;
 pub(crate) mod join;
 pub(crate) mod memory;
-mod ranks;
+mod prefix_sort;
 pub(crate) mod sort;
-pub(crate) mod table;

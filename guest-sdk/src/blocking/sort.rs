@@ -6,15 +6,15 @@ use std::collections::binary_heap::PeekMut;
 use std::mem::needs_drop;
 use std::ops::ControlFlow;
 
-use super::memory::{Allowance, weigh};
-use super::ranks::{self, Rank};
+use super::memory::{MemoryReservation, estimate_size};
+use super::prefix_sort::{self, SortEntry};
 use crate::frames::Spill;
-use crate::order::{Direction, digit};
-use crate::walk::{Part, walk};
+use crate::order::{Direction, key_prefix};
+use crate::walk::{ValuePart, walk};
 use crate::{Data, Records, Result, SortKey};
 
 /// Each run that is being merged holds a frame and its records.
-const MOST_RUNS: usize = 64;
+const MAX_MERGED_RUNS: usize = 64;
 
 pub(crate) fn sort<K: SortKey, V: Data>(
     mut input: Records<(K, V)>,
@@ -23,23 +23,23 @@ pub(crate) fn sort<K: SortKey, V: Data>(
     if input.peek().is_none() {
         return Ok(input);
     }
-    let mut allowance = Allowance::new();
+    let mut reservation = MemoryReservation::new();
     // Each with how often its pairs have been merged, which never rises towards the end.
     let mut runs: Vec<(Spill<(K, V)>, u32)> = Vec::new();
     loop {
-        let (run, weight) = sorted_run(&mut input, allowance.limit, direction);
+        let (run, size_estimate) = sorted_run(&mut input, reservation.limit, direction);
         if input.peek().is_none() {
-            allowance.hold(weight);
-            let last = run.keeping(allowance);
+            reservation.set_used(size_estimate);
+            let last = run.keep_alive(reservation);
             return if runs.is_empty() { Ok(last) } else { merge(runs, last, direction) };
         }
-        runs.push((Spill::of(run)?, 0));
-        while let Some(start) = runs.len().checked_sub(MOST_RUNS)
+        runs.push((Spill::from_records(run)?, 0));
+        while let Some(start) = runs.len().checked_sub(MAX_MERGED_RUNS)
             && let merges = runs[start].1
             && merges == runs[runs.len() - 1].1
         {
             let merged = merge(runs.split_off(start), Records::default(), direction)?;
-            runs.push((Spill::of(merged)?, merges + 1));
+            runs.push((Spill::from_records(merged)?, merges + 1));
         }
     }
 }
@@ -50,39 +50,40 @@ fn sorted_run<K: SortKey, V: Data>(
     limit: u64,
     direction: Direction,
 ) -> (Records<(K, V)>, u64) {
-    let (mut pairs, mut ranks, mut weight) = (Vec::new(), Vec::<Rank>::new(), 0);
+    let (mut pairs, mut entries, mut size_estimate) = (Vec::new(), Vec::<SortEntry>::new(), 0);
     for pair in input {
-        weight += weigh(&pair.0) + weigh(&pair.1) + 2 * size_of::<Rank>() as u64;
-        ranks.push((digit(&pair.0, 0), pairs.len() as u32));
+        size_estimate +=
+            estimate_size(&pair.0) + estimate_size(&pair.1) + 2 * size_of::<SortEntry>() as u64;
+        entries.push((key_prefix(&pair.0, 0), pairs.len() as u32));
         pairs.push(Some(pair));
-        if weight > limit {
+        if size_estimate > limit {
             break;
         }
     }
     let key = |position: u32| &pairs[position as usize].as_ref().expect("none is taken yet").0;
-    ranks::sort(&mut ranks, key, direction);
-    let mut ranks = ranks.into_iter();
+    prefix_sort::sort(&mut entries, key, direction);
+    let mut entries = entries.into_iter();
     let sorted = Records::new(move |want| {
-        let next = ranks.by_ref().take(want);
+        let next = entries.by_ref().take(want);
         let mut batch = Vec::with_capacity(next.len());
         batch.extend(next.filter_map(|(_, position)| pairs[position as usize].take()));
-        touch(&batch);
+        prefetch_strings(&batch);
         Ok(batch)
     });
-    (sorted, weight)
+    (sorted, size_estimate)
 }
 
 /// Sorted records lie all over memory. In this short loop, the cache misses for their texts overlap.
 #[inline(never)]
-fn touch<T: Data>(records: &[T]) {
+fn prefetch_strings<T: Data>(records: &[T]) {
     let mut sum = 0;
     for record in records.iter().filter(|_| needs_drop::<T>()) {
         walk(record, |part| match part {
-            Part::Bytes(bytes @ [first, .., last]) => {
+            ValuePart::Bytes(bytes @ [first, .., last]) => {
                 sum ^= first ^ bytes[bytes.len() / 2] ^ last;
                 ControlFlow::Continue(())
             }
-            Part::Allocation => ControlFlow::Break(()),
+            ValuePart::Allocation => ControlFlow::Break(()),
             _ => ControlFlow::Continue(()),
         });
     }
@@ -90,32 +91,32 @@ fn touch<T: Data>(records: &[T]) {
 }
 
 /// The next pair of one run.
-struct Head<K, V> {
+struct RunHead<K, V> {
     pair: (K, V),
     run: usize,
     direction: Direction,
 }
 
 /// Greatest is first out, and of equal keys that is the earlier run's.
-impl<K: SortKey, V> Ord for Head<K, V> {
+impl<K: SortKey, V> Ord for RunHead<K, V> {
     fn cmp(&self, other: &Self) -> Ordering {
         self.direction.compare(&other.pair.0, &self.pair.0).then(other.run.cmp(&self.run))
     }
 }
 
-impl<K: SortKey, V> PartialOrd for Head<K, V> {
+impl<K: SortKey, V> PartialOrd for RunHead<K, V> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl<K: SortKey, V> PartialEq for Head<K, V> {
+impl<K: SortKey, V> PartialEq for RunHead<K, V> {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl<K: SortKey, V> Eq for Head<K, V> {}
+impl<K: SortKey, V> Eq for RunHead<K, V> {}
 
 fn merge<K: SortKey, V: Data>(
     spilled: Vec<(Spill<(K, V)>, u32)>,
@@ -126,9 +127,9 @@ fn merge<K: SortKey, V: Data>(
         spilled.into_iter().map(|(run, _)| run.into_records()).collect::<Result<Vec<_>>>()?;
     runs.push(last);
     let mut heads: BinaryHeap<_> = (runs.iter_mut().enumerate())
-        .filter_map(|(run, pairs)| Some(Head { pair: pairs.next()?, run, direction }))
+        .filter_map(|(run, pairs)| Some(RunHead { pair: pairs.next()?, run, direction }))
         .collect();
-    Ok(Records::streaming(std::iter::from_fn(move || {
+    Ok(Records::from_iterator(std::iter::from_fn(move || {
         let mut head = heads.peek_mut()?;
         Some(match runs[head.run].next() {
             Some(next) => std::mem::replace(&mut head.pair, next),

@@ -1,43 +1,46 @@
 mod ambiguity;
-mod confirm;
+mod round_trip;
 mod structs;
 
 use std::any::type_name;
 
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use super::{Encoder, Problem, discriminant, numbers, tag};
+use super::{FrameEncoder, discriminant, numbers, tag};
 use crate::Data;
 use crate::text::TextVisitor;
-use structs::Structs;
+
+use super::error::CodecError;
 pub(crate) use structs::is_derived;
 
-type Outcome<T> = Result<T, Problem>;
+type CodecResult<T> = Result<T, CodecError>;
 
 /// Appends all of a frame's records.
 pub(crate) fn decode<T: Data>(frame: &[u8], records: &mut Vec<T>) -> crate::Result<()> {
-    let blame = |problem: Problem| problem.about(type_name::<T>());
+    let for_record_type = |error: CodecError| error.for_type(type_name::<T>());
     let mut decoder = Decoder::new(frame);
-    let mut again = Encoder::default();
+    let mut reencoded = FrameEncoder::default();
     while !decoder.rest.is_empty() {
         let (start, names) = (decoder.rest, decoder.names.len());
         let record = T::deserialize(&mut decoder);
-        if decoder.structs == Structs::OutOfOrder {
-            decoder.go_back(start, names);
-            decoder.structs = Structs::ByName;
+        if decoder.structs == StructMode::OutOfOrder {
+            decoder.rewind(start, names);
+            decoder.structs = StructMode::ByName;
             continue;
         }
-        let record = record.map_err(blame)?;
+        let record = record.map_err(for_record_type)?;
         if discriminant::is_written::<T>() {
             let written = decoder.tagged::<3, _>(tag::DISCRIMINANT).map_or(0, u16::from_le_bytes);
             // An enum that is written as a plain value may keep equal values in different variants.
             let is_named = matches!(start[0], tag::VARIANT | tag::NAME | tag::NEW_NAME);
-            if is_named && written != discriminant::of(&record) {
-                return Err(blame(confirm::changed()));
+            if is_named && written != discriminant::low_bits(&record) {
+                return Err(for_record_type(changed_value()));
             }
         }
-        if decoder.guessed || decoder.rest.len() == start.len() {
-            decoder.confirm(&record, start, names, &mut again).map_err(blame)?;
+        if decoder.is_type_guessed || decoder.rest.len() == start.len() {
+            decoder
+                .check_round_trip(&record, start, names, &mut reencoded)
+                .map_err(for_record_type)?;
         }
         records.push(record);
     }
@@ -49,14 +52,24 @@ struct Decoder<'de> {
     names: Vec<&'de str>,
     /// The record did not say what it expected. An untagged enum, for one, then takes the first
     /// variant that fits, which may not be the one that was written.
-    guessed: bool,
+    is_type_guessed: bool,
     /// serde kept a part of the record to look at later, as it does for an untagged enum.
-    buffered: bool,
-    structs: Structs,
+    is_buffered: bool,
+    structs: StructMode,
+}
+
+/// How structs are read.
+#[derive(Clone, Copy, PartialEq)]
+enum StructMode {
+    /// As sequences, while each name proves to be the one that is due.
+    InOrder,
+    /// That has failed, so the record must be read again.
+    OutOfOrder,
+    ByName,
 }
 
 #[derive(Clone, Copy)]
-enum Token<'de> {
+enum CodecToken<'de> {
     Str(&'de str),
     Bytes(&'de [u8]),
     /// A tag and its payload, padded with zeros.
@@ -78,8 +91,16 @@ fn payload_width(tag: u8) -> usize {
 }
 
 #[cold]
-fn malformed() -> Problem {
-    Problem::new("its `Deserialize` does not read what its `Serialize` writes")
+fn malformed() -> CodecError {
+    CodecError::new("its `Deserialize` does not read what its `Serialize` writes")
+}
+
+#[cold]
+fn changed_value() -> CodecError {
+    CodecError::new(
+        "it is read back as a different value, as when an earlier variant of an untagged enum also \
+         fits",
+    )
 }
 
 impl<'de> Decoder<'de> {
@@ -87,15 +108,15 @@ impl<'de> Decoder<'de> {
         Self {
             rest: frame,
             names: Vec::new(),
-            guessed: false,
-            buffered: false,
-            structs: Structs::InOrder,
+            is_type_guessed: false,
+            is_buffered: false,
+            structs: StructMode::InOrder,
         }
     }
 
     /// To the start of a record, where `names` were known.
-    fn go_back(&mut self, start: &'de [u8], names: usize) {
-        (self.rest, self.guessed, self.buffered) = (start, false, false);
+    fn rewind(&mut self, start: &'de [u8], names: usize) {
+        (self.rest, self.is_type_guessed, self.is_buffered) = (start, false, false);
         self.names.truncate(names);
     }
 
@@ -109,44 +130,44 @@ impl<'de> Decoder<'de> {
     }
 
     #[inline(always)]
-    fn take(&mut self, len: usize) -> Outcome<&'de [u8]> {
+    fn take(&mut self, len: usize) -> CodecResult<&'de [u8]> {
         self.rest.split_off(..len).ok_or_else(malformed)
     }
 
     #[inline]
-    fn text(&mut self, len: usize) -> Outcome<&'de str> {
+    fn text(&mut self, len: usize) -> CodecResult<&'de str> {
         simdutf8::basic::from_utf8(self.take(len)?).map_err(|_| malformed())
     }
 
-    fn name(&self, index: usize) -> Outcome<&'de str> {
+    fn name(&self, index: usize) -> CodecResult<&'de str> {
         self.names.get(index).copied().ok_or_else(malformed)
     }
 
-    fn token(&mut self) -> Outcome<Token<'de>> {
+    fn token(&mut self) -> CodecResult<CodecToken<'de>> {
         use tag::*;
         let tag = self.take(1)?[0];
         let width = payload_width(tag);
         let payload = self.take(width)?.iter().rfold(0, |high, &byte| high << 8 | u128::from(byte));
         Ok(match tag {
-            SHORT_STR | STR => Token::Str(self.text(payload as usize)?),
-            BYTES => Token::Bytes(self.take(payload as usize)?),
-            NAME => Token::Str(self.name(payload as usize)?),
+            SHORT_STR | STR => CodecToken::Str(self.text(payload as usize)?),
+            BYTES => CodecToken::Bytes(self.take(payload as usize)?),
+            NAME => CodecToken::Str(self.name(payload as usize)?),
             NEW_NAME => {
                 let name = self.text(payload as usize)?;
                 self.names.push(name);
-                Token::Str(name)
+                CodecToken::Str(name)
             }
-            _ => Token::Fixed(tag, payload),
+            _ => CodecToken::Fixed(tag, payload),
         })
     }
 
     /// Visits whatever comes next.
     #[inline(never)]
-    fn visit<V: Visitor<'de>>(&mut self, visitor: V) -> Outcome<V::Value> {
+    fn visit<V: Visitor<'de>>(&mut self, visitor: V) -> CodecResult<V::Value> {
         let (tag, bits) = match self.token()? {
-            Token::Str(text) => return visitor.visit_borrowed_str(text),
-            Token::Bytes(bytes) => return visitor.visit_borrowed_bytes(bytes),
-            Token::Fixed(tag, bits) => (tag, bits),
+            CodecToken::Str(text) => return visitor.visit_borrowed_str(text),
+            CodecToken::Bytes(bytes) => return visitor.visit_borrowed_bytes(bytes),
+            CodecToken::Fixed(tag, bits) => (tag, bits),
         };
         match tag {
             tag::UNIT => visitor.visit_unit(),
@@ -175,9 +196,9 @@ impl<'de> Decoder<'de> {
 
     /// For a value that is not of the kind that the record asked for.
     #[cold]
-    fn visit_unexpected<V: Visitor<'de>>(&mut self, visitor: V) -> Outcome<V::Value> {
-        self.guessed = true;
-        self.buffered |= type_name::<V>().ends_with("::ContentVisitor<'_>");
+    fn visit_unexpected<V: Visitor<'de>>(&mut self, visitor: V) -> CodecResult<V::Value> {
+        self.is_type_guessed = true;
+        self.is_buffered |= type_name::<V>().ends_with("::ContentVisitor<'_>");
         self.visit(visitor)
     }
 
@@ -185,9 +206,9 @@ impl<'de> Decoder<'de> {
     fn elements<R>(
         &mut self,
         left: usize,
-        visit: impl FnOnce(&mut Elements<'_, 'de>) -> Outcome<R>,
-    ) -> Outcome<R> {
-        let mut elements = Elements { decoder: self, left };
+        visit: impl FnOnce(&mut ElementAccess<'_, 'de>) -> CodecResult<R>,
+    ) -> CodecResult<R> {
+        let mut elements = ElementAccess { decoder: self, left };
         let value = visit(&mut elements)?;
         if elements.left == 0 { Ok(value) } else { Err(malformed()) }
     }
@@ -196,7 +217,7 @@ impl<'de> Decoder<'de> {
 macro_rules! numbers {
     ($($method:ident => $visit:ident($type:ty), $tag:ident;)*) => {$(
         #[inline(always)]
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
             match self.tagged::<{ size_of::<$type>() + 1 }, _>(tag::$tag) {
                 Some(bytes) => visitor.$visit(<$type>::from_le_bytes(bytes)),
                 None => self.visit_unexpected(visitor),
@@ -208,14 +229,14 @@ macro_rules! numbers {
 macro_rules! aliases {
     ($($method:ident($($ignored:ty),*) => $target:ident;)*) => {$(
         #[inline(always)]
-        fn $method<V: Visitor<'de>>(self, $(_: $ignored,)* visitor: V) -> Outcome<V::Value> {
+        fn $method<V: Visitor<'de>>(self, $(_: $ignored,)* visitor: V) -> CodecResult<V::Value> {
             self.$target(visitor)
         }
     )*};
 }
 
 impl<'de> Deserializer<'de> for &mut Decoder<'de> {
-    type Error = Problem;
+    type Error = CodecError;
 
     numbers! {
         deserialize_u8 => visit_u8(u8), U8;
@@ -243,7 +264,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     }
 
     #[inline(always)]
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
         match self.tagged::<2, _>(tag::BOOL) {
             Some([byte]) => visitor.visit_bool(byte != 0),
             None => self.visit(visitor),
@@ -251,7 +272,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     }
 
     #[inline(always)]
-    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
         match self.tagged::<1, 0>(tag::UNIT) {
             Some([]) => visitor.visit_unit(),
             None => self.visit_unexpected(visitor),
@@ -259,7 +280,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     }
 
     #[inline]
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
         match self.tagged::<2, _>(tag::SHORT_STR) {
             Some([len]) if type_name::<V>() == type_name::<TextVisitor>() => {
                 visitor.visit_bytes(self.take(len.into())?)
@@ -270,7 +291,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     }
 
     #[inline]
-    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
         match self.tagged::<3, _>(tag::NAME) {
             Some(index) => visitor.visit_borrowed_str(self.name(u16::from_le_bytes(index).into())?),
             None => self.visit(visitor),
@@ -278,22 +299,26 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     }
 
     #[inline]
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
         if self.tagged::<1, 0>(tag::NONE).is_some() {
             return visitor.visit_none();
         }
         // A field's own serializer may write `Some(x)` as `x`.
-        self.guessed |= self.tagged::<1, 0>(tag::SOME).is_none();
+        self.is_type_guessed |= self.tagged::<1, 0>(tag::SOME).is_none();
         visitor.visit_some(self)
     }
 
     #[inline(always)]
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> CodecResult<V::Value> {
         visitor.visit_newtype_struct(self)
     }
 
     #[inline]
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
         let Some(len) = self.tagged::<5, _>(tag::SEQ).map(u32::from_le_bytes) else {
             return self.visit_unexpected(visitor);
         };
@@ -304,7 +329,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     }
 
     #[inline(always)]
-    fn deserialize_tuple<V: Visitor<'de>>(self, len: usize, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_tuple<V: Visitor<'de>>(self, len: usize, visitor: V) -> CodecResult<V::Value> {
         match self.rest {
             // With the length a constant, the visitor's loop unrolls.
             [tag::TUPLE, found, rest @ ..] if usize::from(*found) == len => {
@@ -321,12 +346,12 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
         _: &'static str,
         len: usize,
         visitor: V,
-    ) -> Outcome<V::Value> {
+    ) -> CodecResult<V::Value> {
         self.deserialize_tuple(len, visitor)
     }
 
     #[inline]
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
         match self.tagged::<5, _>(tag::MAP).map(u32::from_le_bytes) {
             Some(len) => self.elements(len as usize, |map| visitor.visit_map(map)),
             None => self.visit_unexpected(visitor),
@@ -339,7 +364,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
         _: &'static str,
         names: &'static [&'static str],
         visitor: V,
-    ) -> Outcome<V::Value> {
+    ) -> CodecResult<V::Value> {
         self.read_struct(names, visitor)
     }
 
@@ -349,31 +374,34 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
         _: &'static str,
         _: &'static [&'static str],
         visitor: V,
-    ) -> Outcome<V::Value> {
+    ) -> CodecResult<V::Value> {
         let left = self.tagged::<1, 0>(tag::VARIANT).is_some().into();
         self.elements(left, |variant| visitor.visit_enum(variant))
     }
 }
 
 /// What is left of a sequence, a map or a variant's data.
-struct Elements<'a, 'de> {
+struct ElementAccess<'a, 'de> {
     decoder: &'a mut Decoder<'de>,
     left: usize,
 }
 
-impl<'de> Elements<'_, 'de> {
+impl<'de> ElementAccess<'_, 'de> {
     #[inline(always)]
-    fn next(&mut self) -> Outcome<&mut Decoder<'de>> {
+    fn next(&mut self) -> CodecResult<&mut Decoder<'de>> {
         self.left = self.left.checked_sub(1).ok_or_else(malformed)?;
         Ok(self.decoder)
     }
 }
 
-impl<'de> de::SeqAccess<'de> for Elements<'_, 'de> {
-    type Error = Problem;
+impl<'de> de::SeqAccess<'de> for ElementAccess<'_, 'de> {
+    type Error = CodecError;
 
     #[inline(always)]
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<Option<S::Value>> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> CodecResult<Option<S::Value>> {
         if self.left == 0 { Ok(None) } else { seed.deserialize(self.next()?).map(Some) }
     }
 
@@ -382,16 +410,16 @@ impl<'de> de::SeqAccess<'de> for Elements<'_, 'de> {
     }
 }
 
-impl<'de> de::MapAccess<'de> for Elements<'_, 'de> {
-    type Error = Problem;
+impl<'de> de::MapAccess<'de> for ElementAccess<'_, 'de> {
+    type Error = CodecError;
 
     #[inline]
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<Option<S::Value>> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> CodecResult<Option<S::Value>> {
         if self.left == 0 { Ok(None) } else { seed.deserialize(&mut *self.decoder).map(Some) }
     }
 
     #[inline]
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<S::Value> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> CodecResult<S::Value> {
         seed.deserialize(self.next()?)
     }
 
@@ -400,32 +428,36 @@ impl<'de> de::MapAccess<'de> for Elements<'_, 'de> {
     }
 }
 
-impl<'de> de::EnumAccess<'de> for &mut Elements<'_, 'de> {
-    type Error = Problem;
+impl<'de> de::EnumAccess<'de> for &mut ElementAccess<'_, 'de> {
+    type Error = CodecError;
     type Variant = Self;
 
     #[inline]
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Outcome<(S::Value, Self)> {
+    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> CodecResult<(S::Value, Self)> {
         Ok((seed.deserialize(&mut *self.decoder)?, self))
     }
 }
 
-impl<'de> de::VariantAccess<'de> for &mut Elements<'_, 'de> {
-    type Error = Problem;
+impl<'de> de::VariantAccess<'de> for &mut ElementAccess<'_, 'de> {
+    type Error = CodecError;
 
-    fn unit_variant(self) -> Outcome<()> {
+    fn unit_variant(self) -> CodecResult<()> {
         Ok(())
     }
 
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Outcome<S::Value> {
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> CodecResult<S::Value> {
         seed.deserialize(self.next()?)
     }
 
-    fn tuple_variant<V: Visitor<'de>>(self, len: usize, visitor: V) -> Outcome<V::Value> {
+    fn tuple_variant<V: Visitor<'de>>(self, len: usize, visitor: V) -> CodecResult<V::Value> {
         self.next()?.deserialize_tuple(len, visitor)
     }
 
-    fn struct_variant<V: Visitor<'de>>(self, _: &'static [&str], visitor: V) -> Outcome<V::Value> {
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        _: &'static [&str],
+        visitor: V,
+    ) -> CodecResult<V::Value> {
         self.next()?.deserialize_map(visitor)
     }
 }

@@ -16,7 +16,7 @@ pub(super) fn is_written<T>() -> bool {
 }
 
 #[inline(always)]
-pub(super) fn of<T>(record: &T) -> u16 {
+pub(super) fn low_bits<T>(record: &T) -> u16 {
     /// Hashing is the only way to get the number out of a `Discriminant`.
     struct LowBits(u16);
     impl Hasher for LowBits {

@@ -1,30 +1,31 @@
 use serde::ser::{self, Serialize};
 
-use super::{Problem, discriminant, tag};
-use crate::scan::load_padded;
+use super::error::CodecError;
+use super::{discriminant, tag};
+use crate::simd::load_padded;
 
-type Outcome<T = ()> = Result<T, Problem>;
+type CodecResult<T = ()> = Result<T, CodecError>;
 
 /// One frame in the making.
 #[derive(Default)]
-pub(crate) struct Encoder {
+pub(crate) struct FrameEncoder {
     bytes: Vec<u8>,
     names: Vec<&'static str>,
     /// Names mostly recur in the order of their first use, so the search starts here.
     next_name: usize,
 }
 
-impl Encoder {
+impl FrameEncoder {
     #[inline]
     pub fn push<T: Serialize>(&mut self, record: &T) -> crate::Result<()> {
-        self.write(record).map_err(|problem| problem.about(std::any::type_name::<T>()))
+        self.write(record).map_err(|error| error.for_type(std::any::type_name::<T>()))
     }
 
     #[inline(always)]
-    pub(super) fn write<T: Serialize>(&mut self, record: &T) -> Outcome {
+    pub(super) fn write<T: Serialize>(&mut self, record: &T) -> CodecResult {
         record.serialize(&mut *self)?;
-        if discriminant::is_written::<T>() && discriminant::of(record) != 0 {
-            self.token::<3>(tag::DISCRIMINANT, &discriminant::of(record).to_le_bytes());
+        if discriminant::is_written::<T>() && discriminant::low_bits(record) != 0 {
+            self.token::<3>(tag::DISCRIMINANT, &discriminant::low_bits(record).to_le_bytes());
         }
         Ok(())
     }
@@ -47,15 +48,15 @@ impl Encoder {
         self.bytes.extend_from_slice(&token);
     }
 
-    fn blob(&mut self, tag: u8, bytes: &[u8]) -> Outcome {
-        let len = u32::try_from(bytes.len()).map_err(|_| Problem::new("it is over 4 GiB"))?;
+    fn write_bytes(&mut self, tag: u8, bytes: &[u8]) -> CodecResult {
+        let len = u32::try_from(bytes.len()).map_err(|_| CodecError::new("it is over 4 GiB"))?;
         self.token::<5>(tag, &len.to_le_bytes());
         self.bytes.extend_from_slice(bytes);
         Ok(())
     }
 
     #[inline]
-    fn name(&mut self, name: &'static str) -> Outcome {
+    fn name(&mut self, name: &'static str) -> CodecResult {
         let index = match self.names.get(self.next_name) {
             Some(&expected) if std::ptr::eq(expected, name) => self.next_name,
             _ => match self.names.iter().position(|&known| std::ptr::eq(known, name)) {
@@ -69,47 +70,51 @@ impl Encoder {
     }
 
     #[cold]
-    fn new_name(&mut self, name: &'static str) -> Outcome {
+    fn new_name(&mut self, name: &'static str) -> CodecResult {
         if self.names.len() <= usize::from(u16::MAX) {
             self.names.push(name);
         }
-        self.blob(tag::NEW_NAME, name.as_bytes())
+        self.write_bytes(tag::NEW_NAME, name.as_bytes())
     }
 
     #[inline]
-    fn variant(&mut self, name: &'static str) -> Outcome {
+    fn variant(&mut self, name: &'static str) -> CodecResult {
         self.bytes.push(tag::VARIANT);
         self.name(name)
     }
 
     /// Starts a container whose count is filled in at its end.
     #[inline]
-    fn counted(&mut self, tag: u8) -> Outcome<Container<'_>> {
+    fn begin_counted(&mut self, tag: u8) -> CodecResult<CompoundEncoder<'_>> {
         self.token::<5>(tag, &[0; 4]);
-        Ok(Container { head: Head::CountBefore(self.bytes.len()), count: 0, encoder: self })
+        Ok(CompoundEncoder {
+            head: LengthPrefix::CountBefore(self.bytes.len()),
+            count: 0,
+            encoder: self,
+        })
     }
 }
 
 macro_rules! numbers {
     ($($method:ident($type:ty) => $tag:ident;)*) => {$(
         #[inline(always)]
-        fn $method(self, value: $type) -> Outcome {
+        fn $method(self, value: $type) -> CodecResult {
             self.token::<{ size_of::<$type>() + 1 }>(tag::$tag, &value.to_le_bytes());
             Ok(())
         }
     )*};
 }
 
-impl<'a> ser::Serializer for &'a mut Encoder {
+impl<'a> ser::Serializer for &'a mut FrameEncoder {
     type Ok = ();
-    type Error = Problem;
-    type SerializeSeq = Container<'a>;
-    type SerializeTuple = Container<'a>;
-    type SerializeTupleStruct = Container<'a>;
-    type SerializeTupleVariant = Container<'a>;
-    type SerializeMap = Container<'a>;
-    type SerializeStruct = Container<'a>;
-    type SerializeStructVariant = Container<'a>;
+    type Error = CodecError;
+    type SerializeSeq = CompoundEncoder<'a>;
+    type SerializeTuple = CompoundEncoder<'a>;
+    type SerializeTupleStruct = CompoundEncoder<'a>;
+    type SerializeTupleVariant = CompoundEncoder<'a>;
+    type SerializeMap = CompoundEncoder<'a>;
+    type SerializeStruct = CompoundEncoder<'a>;
+    type SerializeStructVariant = CompoundEncoder<'a>;
 
     numbers! {
         serialize_u8(u8) => U8;
@@ -127,20 +132,20 @@ impl<'a> ser::Serializer for &'a mut Encoder {
     }
 
     #[inline]
-    fn serialize_bool(self, value: bool) -> Outcome {
+    fn serialize_bool(self, value: bool) -> CodecResult {
         self.token::<2>(tag::BOOL, &[value.into()]);
         Ok(())
     }
 
-    fn serialize_char(self, value: char) -> Outcome {
+    fn serialize_char(self, value: char) -> CodecResult {
         self.token::<5>(tag::CHAR, &u32::from(value).to_le_bytes());
         Ok(())
     }
 
     #[inline]
-    fn serialize_str(self, value: &str) -> Outcome {
+    fn serialize_str(self, value: &str) -> CodecResult {
         let Ok(len) = u8::try_from(value.len()) else {
-            return self.blob(tag::STR, value.as_bytes());
+            return self.write_bytes(tag::STR, value.as_bytes());
         };
         self.token::<2>(tag::SHORT_STR, &[len]);
         if len < 16 {
@@ -154,38 +159,38 @@ impl<'a> ser::Serializer for &'a mut Encoder {
         Ok(())
     }
 
-    fn serialize_bytes(self, value: &[u8]) -> Outcome {
-        self.blob(tag::BYTES, value)
+    fn serialize_bytes(self, value: &[u8]) -> CodecResult {
+        self.write_bytes(tag::BYTES, value)
     }
 
     #[inline]
-    fn serialize_none(self) -> Outcome {
+    fn serialize_none(self) -> CodecResult {
         self.bytes.push(tag::NONE);
         Ok(())
     }
 
     #[inline]
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Outcome {
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> CodecResult {
         self.bytes.push(tag::SOME);
         value.serialize(self)
     }
 
     #[inline]
-    fn serialize_unit(self) -> Outcome {
+    fn serialize_unit(self) -> CodecResult {
         self.bytes.push(tag::UNIT);
         Ok(())
     }
 
-    fn serialize_unit_struct(self, _: &'static str) -> Outcome {
+    fn serialize_unit_struct(self, _: &'static str) -> CodecResult {
         self.serialize_unit()
     }
 
-    fn serialize_unit_variant(self, _: &'static str, _: u32, name: &'static str) -> Outcome {
+    fn serialize_unit_variant(self, _: &'static str, _: u32, name: &'static str) -> CodecResult {
         self.name(name)
     }
 
     #[inline]
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Outcome {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> CodecResult {
         value.serialize(self)
     }
 
@@ -195,25 +200,29 @@ impl<'a> ser::Serializer for &'a mut Encoder {
         _: u32,
         name: &'static str,
         value: &T,
-    ) -> Outcome {
+    ) -> CodecResult {
         self.variant(name)?;
         value.serialize(self)
     }
 
     #[inline]
-    fn serialize_seq(self, _: Option<usize>) -> Outcome<Container<'a>> {
-        self.counted(tag::SEQ)
+    fn serialize_seq(self, _: Option<usize>) -> CodecResult<CompoundEncoder<'a>> {
+        self.begin_counted(tag::SEQ)
     }
 
     #[inline(always)]
-    fn serialize_tuple(self, len: usize) -> Outcome<Container<'a>> {
-        let Ok(len) = u8::try_from(len) else { return self.counted(tag::SEQ) };
+    fn serialize_tuple(self, len: usize) -> CodecResult<CompoundEncoder<'a>> {
+        let Ok(len) = u8::try_from(len) else { return self.begin_counted(tag::SEQ) };
         self.token::<2>(tag::TUPLE, &[len]);
-        Ok(Container { head: Head::Promised(len), count: 0, encoder: self })
+        Ok(CompoundEncoder { head: LengthPrefix::Declared(len), count: 0, encoder: self })
     }
 
     #[inline]
-    fn serialize_tuple_struct(self, _: &'static str, len: usize) -> Outcome<Container<'a>> {
+    fn serialize_tuple_struct(
+        self,
+        _: &'static str,
+        len: usize,
+    ) -> CodecResult<CompoundEncoder<'a>> {
         self.serialize_tuple(len)
     }
 
@@ -223,18 +232,18 @@ impl<'a> ser::Serializer for &'a mut Encoder {
         _: u32,
         name: &'static str,
         len: usize,
-    ) -> Outcome<Container<'a>> {
+    ) -> CodecResult<CompoundEncoder<'a>> {
         self.variant(name)?;
         self.serialize_tuple(len)
     }
 
-    fn serialize_map(self, _: Option<usize>) -> Outcome<Container<'a>> {
-        self.counted(tag::MAP)
+    fn serialize_map(self, _: Option<usize>) -> CodecResult<CompoundEncoder<'a>> {
+        self.begin_counted(tag::MAP)
     }
 
     #[inline]
-    fn serialize_struct(self, _: &'static str, _: usize) -> Outcome<Container<'a>> {
-        self.counted(tag::MAP)
+    fn serialize_struct(self, _: &'static str, _: usize) -> CodecResult<CompoundEncoder<'a>> {
+        self.begin_counted(tag::MAP)
     }
 
     fn serialize_struct_variant(
@@ -243,39 +252,41 @@ impl<'a> ser::Serializer for &'a mut Encoder {
         _: u32,
         name: &'static str,
         _: usize,
-    ) -> Outcome<Container<'a>> {
+    ) -> CodecResult<CompoundEncoder<'a>> {
         self.variant(name)?;
-        self.counted(tag::MAP)
+        self.begin_counted(tag::MAP)
     }
 }
 
-pub(crate) struct Container<'a> {
-    encoder: &'a mut Encoder,
-    head: Head,
+pub(crate) struct CompoundEncoder<'a> {
+    encoder: &'a mut FrameEncoder,
+    head: LengthPrefix,
     count: u32,
 }
 
-enum Head {
+enum LengthPrefix {
     /// The count is in the four bytes before this offset.
     CountBefore(usize),
-    Promised(u8),
+    Declared(u8),
 }
 
-impl Container<'_> {
+impl CompoundEncoder<'_> {
     #[inline(always)]
-    fn element<T: Serialize + ?Sized>(&mut self, value: &T) -> Outcome {
+    fn element<T: Serialize + ?Sized>(&mut self, value: &T) -> CodecResult {
         self.count += 1;
         value.serialize(&mut *self.encoder)
     }
 
     #[inline(always)]
-    fn close(self) -> Outcome {
+    fn close(self) -> CodecResult {
         match self.head {
-            Head::CountBefore(end) => {
+            LengthPrefix::CountBefore(end) => {
                 self.encoder.bytes[end - 4..end].copy_from_slice(&self.count.to_le_bytes());
             }
-            Head::Promised(len) if u32::from(len) == self.count => {}
-            Head::Promised(_) => return Err(Problem::new("a tuple misstates its length")),
+            LengthPrefix::Declared(len) if u32::from(len) == self.count => {}
+            LengthPrefix::Declared(_) => {
+                return Err(CodecError::new("a tuple misstates its length"));
+            }
         }
         Ok(())
     }
@@ -283,18 +294,18 @@ impl Container<'_> {
 
 macro_rules! containers {
     ($($trait:ident::$method:ident($($name:ident)?);)*) => {$(
-        impl ser::$trait for Container<'_> {
+        impl ser::$trait for CompoundEncoder<'_> {
             type Ok = ();
-            type Error = Problem;
+            type Error = CodecError;
 
             #[inline(always)]
-            fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> Outcome {
+            fn $method<T: Serialize + ?Sized>(&mut self, $($name: &'static str,)? value: &T) -> CodecResult {
                 $(self.encoder.name($name)?;)?
                 self.element(value)
             }
 
             #[inline(always)]
-            fn end(self) -> Outcome {
+            fn end(self) -> CodecResult {
                 self.close()
             }
         }
@@ -310,19 +321,19 @@ containers! {
     SerializeStructVariant::serialize_field(name);
 }
 
-impl ser::SerializeMap for Container<'_> {
+impl ser::SerializeMap for CompoundEncoder<'_> {
     type Ok = ();
-    type Error = Problem;
+    type Error = CodecError;
 
-    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Outcome {
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> CodecResult {
         key.serialize(&mut *self.encoder)
     }
 
-    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Outcome {
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> CodecResult {
         self.element(value)
     }
 
-    fn end(self) -> Outcome {
+    fn end(self) -> CodecResult {
         self.close()
     }
 }

@@ -34,13 +34,13 @@ fn take<N, const TOKEN: usize>(
     read: impl Fn([u8; TOKEN]) -> N,
 ) -> Option<Vec<N>> {
     let (tokens, after) = rest.split_at_checked(count.checked_mul(TOKEN)?)?;
-    let mut strays = 0;
+    let mut wrong_tag_bits = 0;
     let checked = |token: &[u8; TOKEN]| {
-        strays |= token[0] ^ tag;
+        wrong_tag_bits |= token[0] ^ tag;
         read(*token)
     };
     let numbers = tokens.as_chunks().0.iter().map(checked).collect();
-    (strays == 0).then(|| {
+    (wrong_tag_bits == 0).then(|| {
         *rest = after;
         numbers
     })

@@ -5,22 +5,28 @@
 pub(crate) mod backend;
 
 use serde::de::DeserializeOwned;
+use wisk_abi::data::DataRequest;
 use wisk_abi::{Action, ActionDone, FaultCode, Request, StreamId};
 
-pub(crate) use backend::{backtrace, fail, memory_size, report_panics, write};
+pub(crate) use backend::{backtrace, fail, install_panic_hook, memory_size, write};
 
 use crate::{Error, Result};
 
 /// Runs one task, given the two arguments of [`wisk_abi::TASK_EXPORT`].
-pub(crate) type Tasks<'a> = &'a dyn Fn(u32, u32);
+pub(crate) type TaskRunner<'a> = &'a dyn Fn(u32, u32);
 
 /// Performs a request and gives its reply.
 pub(crate) fn call<R: DeserializeOwned>(request: &Request, body: &[u8]) -> Result<R> {
     parse(&backend::call(request, body)?)
 }
 
+/// Performs a request about files that has no body.
+pub(crate) fn call_data<R: DeserializeOwned>(request: DataRequest) -> Result<R> {
+    call(&Request::Data(request), &[])
+}
+
 /// Blocks until the host has run all the action's tasks, each by calling `tasks`.
-pub(crate) fn run_action(action: Action, tasks: Tasks) -> Result<ActionDone> {
+pub(crate) fn run_action(action: Action, tasks: TaskRunner) -> Result<ActionDone> {
     parse(&backend::run_action(action, tasks)?)
 }
 
@@ -31,15 +37,15 @@ fn parse<R: DeserializeOwned>(reply: &[u8]) -> Result<R> {
 }
 
 /// An open stream of frames. Dropping it closes it.
-pub(crate) struct Stream(StreamId);
+pub(crate) struct HostStream(StreamId);
 
-impl Stream {
+impl HostStream {
     /// Performs a request whose reply is a stream.
     pub fn open(request: &Request) -> Result<Self> {
         call(request, &[]).map(Self)
     }
 
-    pub fn adopt(id: StreamId) -> Self {
+    pub fn from_id(id: StreamId) -> Self {
         Self(id)
     }
 
@@ -60,7 +66,7 @@ impl Stream {
     }
 }
 
-impl Drop for Stream {
+impl Drop for HostStream {
     fn drop(&mut self) {
         // What a failed close leaves open, the sandbox's end frees.
         backend::call(&Request::Close(self.0), &[]).ok();

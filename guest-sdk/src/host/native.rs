@@ -13,15 +13,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use wisk_abi::{Action, Dependency, Failure, Fault, FaultCode, RESULT_STAGE, Request, StreamId};
 
-use super::Tasks;
+use super::TaskRunner;
 use crate::{Error, Result, task};
-pub(crate) use state::Host;
+pub(crate) use state::NativeHost;
 
 thread_local! {
-    static HOST: RefCell<Host> = RefCell::default();
+    static HOST: RefCell<NativeHost> = RefCell::default();
 }
 
-pub(crate) fn with_host<R>(work: impl FnOnce(&mut Host) -> R) -> R {
+pub(crate) fn with_host<R>(work: impl FnOnce(&mut NativeHost) -> R) -> R {
     HOST.with_borrow_mut(work)
 }
 
@@ -40,13 +40,13 @@ pub(crate) fn write(stream: StreamId, channel: u32, frame: &[u8]) -> Result<()> 
     Ok(with_host(|host| host.write(stream, channel, frame))?)
 }
 
-pub(super) fn run_action(action: Action, tasks: Tasks) -> Result<Vec<u8>> {
+pub(super) fn run_action(action: Action, tasks: TaskRunner) -> Result<Vec<u8>> {
     let outcome = run_stages(&action, tasks);
     let done = with_host(|host| host.end_action(outcome))?;
     Ok(serde_json::to_vec(&done)?)
 }
 
-fn run_stages(action: &Action, tasks: Tasks) -> Result<()> {
+fn run_stages(action: &Action, tasks: TaskRunner) -> Result<()> {
     let missing = with_host(|host| missing_stages(action, host));
     for (stage, (shuffle, partitions)) in missing.into_iter().enumerate() {
         for partition in partitions {
@@ -55,11 +55,11 @@ fn run_stages(action: &Action, tasks: Tasks) -> Result<()> {
             let outcome = outcome.map_err(|payload| match payload.downcast::<Failure>() {
                 Ok(failure) => failure.fault,
                 Err(panic) => {
-                    task::locate(Fault::new(FaultCode::Panic, task::panic_message(&*panic)))
+                    task::add_activity(Fault::new(FaultCode::Panic, task::panic_message(&*panic)))
                 }
             });
-            task::forget();
-            with_host(Host::end_task);
+            task::reset();
+            with_host(NativeHost::end_task);
             outcome.map_err(|Fault { code, message }| {
                 Error::new(code, format!("stage {stage}, partition {partition}: {message}"))
             })?;
@@ -69,7 +69,7 @@ fn run_stages(action: &Action, tasks: Tasks) -> Result<()> {
 }
 
 /// The stages to run, parents first, each as its shuffle and its partitions.
-fn missing_stages(action: &Action, host: &mut Host) -> Vec<(u32, Vec<u32>)> {
+fn missing_stages(action: &Action, host: &mut NativeHost) -> Vec<(u32, Vec<u32>)> {
     let Some(last) = action.nodes.last() else { return Vec::new() };
     let results = action.partitions.clone().unwrap_or_else(|| (0..last.partitions).collect());
     let mut stages = vec![(RESULT_STAGE, results)];
@@ -110,7 +110,7 @@ pub(crate) fn backtrace() -> String {
 }
 
 /// Natively a panic unwinds to `run_stages`, and the standard hook prints where it began.
-pub(crate) fn report_panics() {}
+pub(crate) fn install_panic_hook() {}
 
 /// Natively there is no sandbox to outgrow.
 pub(crate) fn memory_size() -> u64 {

@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use wisk_abi::{Action, Failure, Fault, FaultCode, Request, StreamId};
 
-use super::Tasks;
+use super::TaskRunner;
 use crate::{Error, Result, task};
 
 mod import {
@@ -19,7 +19,7 @@ mod import {
 }
 
 thread_local! {
-    /// Points at a [`Tasks`] in the frame of the `run_action` that is blocked in the host.
+    /// Points at a [`TaskRunner`] in the frame of the `run_action` that is blocked in the host.
     static RUNNING: Cell<*const ()> = const { Cell::new(std::ptr::null()) };
 }
 
@@ -27,11 +27,11 @@ thread_local! {
 extern "C" fn wisk_task(shuffle: u32, partition: u32) {
     // SAFETY: the pointer is set only while `run_action` is blocked. A task starts from the memory
     // and stack pointer of that moment, so that frame and all that it borrows are intact.
-    let tasks = unsafe { RUNNING.get().cast::<Tasks>().as_ref() };
+    let tasks = unsafe { RUNNING.get().cast::<TaskRunner>().as_ref() };
     tasks.expect("the host starts tasks only during an action")(shuffle, partition);
 }
 
-pub(super) fn run_action(action: Action, tasks: Tasks) -> Result<Vec<u8>> {
+pub(super) fn run_action(action: Action, tasks: TaskRunner) -> Result<Vec<u8>> {
     let request = serde_json::to_vec(&Request::RunAction(action))?;
     RUNNING.set((&raw const tasks).cast());
     let reply = send(&request, &[]);
@@ -88,7 +88,7 @@ pub(crate) fn write(stream: StreamId, channel: u32, frame: &[u8]) -> Result<()> 
 
 /// Ends the task with this failure.
 pub(crate) fn fail(failure: Failure) -> ! {
-    task::flush_prints();
+    task::flush_stdout();
     call(&Request::Fail(failure), &[]).ok();
     std::process::abort()
 }
@@ -99,14 +99,14 @@ pub(crate) fn backtrace() -> String {
 }
 
 /// Left alone, a panic would reach the host as a bare `unreachable`.
-pub(crate) fn report_panics() {
+pub(crate) fn install_panic_hook() {
     std::panic::set_hook(Box::new(|panic| {
         let mut message = task::panic_message(panic.payload());
         if let Some(location) = panic.location() {
             message += &format!("\n  panicked at {location}");
         }
         fail(Failure {
-            fault: task::locate(Fault::new(FaultCode::Panic, message)),
+            fault: task::add_activity(Fault::new(FaultCode::Panic, message)),
             backtrace: true,
         })
     }));

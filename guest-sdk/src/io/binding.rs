@@ -8,7 +8,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 use wisk_abi::data::{DataType, find_column};
 
-use super::bad::Problem;
+use super::record_error::RecordError;
 
 /// Each field's name, the index of its column and its type. A field that has no column is left
 /// out, for serde to judge, since it may be optional.
@@ -64,20 +64,21 @@ pub(super) trait Cells<'de>: Copy {
     }
 
     /// The problem names the column.
-    fn read<S: DeserializeSeed<'de>>(self, column: usize, seed: S) -> Result<S::Value, Problem>;
+    fn read<S: DeserializeSeed<'de>>(self, column: usize, seed: S)
+    -> Result<S::Value, RecordError>;
 }
 
 /// How a file's rows fill a struct, a tuple, a list or a map.
 pub(super) struct Binding {
     /// Each field's name with its column.
     fields: Vec<(String, usize)>,
-    order: Order,
+    order: FieldOrder,
     /// How many columns a tuple takes.
-    needed: usize,
+    tuple_length: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Order {
+enum FieldOrder {
     ByName,
     ByPosition,
     /// Every field of a struct has a column, so they can be given with no names to compare.
@@ -86,36 +87,40 @@ enum Order {
 
 impl Binding {
     /// The first `own` of the `names` are the file's, and the others are the keys of its folders.
-    pub fn new(names: &[String], own: usize, wanted: &DataType) -> Result<Self, String> {
+    pub fn new(names: &[String], file_columns: usize, wanted: &DataType) -> Result<Self, String> {
         let mut fields: Vec<_> =
             bind(names, wanted)?.into_iter().map(|(field, index, _)| (field, index)).collect();
-        let (order, needed) = match wanted {
-            DataType::Struct(columns) if fields.len() == columns.len() => (Order::AsDeclared, 0),
-            DataType::Tuple(columns) => (Order::ByPosition, columns.len()),
-            DataType::List(_) => {
-                fields.truncate(own);
-                (Order::ByPosition, 0)
+        let (order, tuple_length) = match wanted {
+            DataType::Struct(columns) if fields.len() == columns.len() => {
+                (FieldOrder::AsDeclared, 0)
             }
-            _ => (Order::ByName, 0),
+            DataType::Tuple(columns) => (FieldOrder::ByPosition, columns.len()),
+            DataType::List(_) => {
+                fields.truncate(file_columns);
+                (FieldOrder::ByPosition, 0)
+            }
+            _ => (FieldOrder::ByName, 0),
         };
-        Ok(Self { fields, order, needed })
+        Ok(Self { fields, order, tuple_length })
     }
 
     /// Each field's column, unless the fields must be told their names.
     pub fn columns_in_order(&self) -> Option<impl Iterator<Item = usize>> {
-        (self.order != Order::ByName).then(|| self.fields.iter().map(|&(_, column)| column))
+        (self.order != FieldOrder::ByName).then(|| self.fields.iter().map(|&(_, column)| column))
     }
 
     #[inline(always)]
-    pub fn read<'de, T: DeserializeOwned>(&self, cells: impl Cells<'de>) -> Result<T, Problem> {
+    pub fn read<'de, T: DeserializeOwned>(&self, cells: impl Cells<'de>) -> Result<T, RecordError> {
         let mut order = self.order;
         loop {
-            match T::deserialize(Fields { cells, rest: &self.fields, order }) {
+            match T::deserialize(RowDeserializer { cells, rest: &self.fields, order }) {
                 // A `Deserialize` that is written by hand may take only a map.
-                Err(_) if order == Order::AsDeclared => order = Order::ByName,
-                Err(_) if self.fields.len() < self.needed => {
+                Err(_) if order == FieldOrder::AsDeclared => order = FieldOrder::ByName,
+                Err(_) if self.fields.len() < self.tuple_length => {
                     let missing = self.fields.len() + 1;
-                    return Err(Problem::no_column(format!("{missing}, which the tuple needs")));
+                    return Err(RecordError::missing_column(format!(
+                        "{missing}, which the tuple needs"
+                    )));
                 }
                 record => return record,
             }
@@ -123,21 +128,21 @@ impl Binding {
     }
 }
 
-struct Fields<'a, C> {
+struct RowDeserializer<'a, C> {
     cells: C,
     rest: &'a [(String, usize)],
-    order: Order,
+    order: FieldOrder,
 }
 
-impl<'de, C: Cells<'de>> Fields<'_, C> {
+impl<'de, C: Cells<'de>> RowDeserializer<'_, C> {
     /// On its own, so that reading by position can keep the fields in registers.
     #[inline(never)]
-    fn visit_by_name<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Problem> {
+    fn visit_by_name<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, RecordError> {
         visitor.visit_map(&mut self)
     }
 
     #[inline(always)]
-    fn next<T: Deserialize<'de>>(&mut self) -> Result<Option<T>, Problem> {
+    fn next<T: Deserialize<'de>>(&mut self) -> Result<Option<T>, RecordError> {
         let Some(&(_, column)) = self.rest.split_off_first() else { return Ok(None) };
         match self.cells.read_direct(column) {
             None => self.cells.read(column, PhantomData).map(Some),
@@ -146,8 +151,8 @@ impl<'de, C: Cells<'de>> Fields<'_, C> {
     }
 }
 
-impl<'de, C: Cells<'de>> Deserializer<'de> for Fields<'_, C> {
-    type Error = Problem;
+impl<'de, C: Cells<'de>> Deserializer<'de> for RowDeserializer<'_, C> {
+    type Error = RecordError;
 
     forward_to_deserialize_any! {
         bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit
@@ -155,19 +160,19 @@ impl<'de, C: Cells<'de>> Deserializer<'de> for Fields<'_, C> {
     }
 
     #[inline(always)]
-    fn deserialize_any<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Problem> {
-        if self.order == Order::ByName {
-            return Fields { ..self }.visit_by_name(visitor);
+    fn deserialize_any<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, RecordError> {
+        if self.order == FieldOrder::ByName {
+            return RowDeserializer { ..self }.visit_by_name(visitor);
         }
-        let record = visitor.visit_seq(Elements(&mut self))?;
+        let record = visitor.visit_seq(RowSeqAccess(&mut self))?;
         // A field and its alias each have a column, so the values have gone to the wrong fields.
-        if self.order == Order::AsDeclared && !self.rest.is_empty() {
-            return Err(Problem::out_of_turn());
+        if self.order == FieldOrder::AsDeclared && !self.rest.is_empty() {
+            return Err(RecordError::value_before_key());
         }
         Ok(record)
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         visitor.visit_some(self)
     }
 
@@ -175,7 +180,7 @@ impl<'de, C: Cells<'de>> Deserializer<'de> for Fields<'_, C> {
         self,
         _: &str,
         visitor: V,
-    ) -> Result<V::Value, Problem> {
+    ) -> Result<V::Value, RecordError> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -185,28 +190,28 @@ impl<'de, C: Cells<'de>> Deserializer<'de> for Fields<'_, C> {
         _: &str,
         variants: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Problem> {
+    ) -> Result<V::Value, RecordError> {
         let mut filled = self.rest.iter().filter(|(name, column)| {
             let value = || self.cells.read(*column, PhantomData::<Option<IgnoredAny>>);
             variants.contains(&name.as_str()) && !matches!(value(), Ok(None))
         });
         let (Some(only), None) = (filled.next(), filled.next()) else {
             let reason = format!("exactly one of the columns {variants:?} must have a value");
-            return Err(Problem::new(reason));
+            return Err(RecordError::new(reason));
         };
-        let mut variant = Fields { rest: std::slice::from_ref(only), ..self };
+        let mut variant = RowDeserializer { rest: std::slice::from_ref(only), ..self };
         visitor.visit_enum(MapAccessDeserializer::new(&mut variant))
     }
 }
 
 /// serde's own forwarding of `&mut` would not be inlined.
-struct Elements<'f, 'a, C>(&'f mut Fields<'a, C>);
+struct RowSeqAccess<'f, 'a, C>(&'f mut RowDeserializer<'a, C>);
 
-impl<'de, C: Cells<'de>> de::SeqAccess<'de> for Elements<'_, '_, C> {
-    type Error = Problem;
+impl<'de, C: Cells<'de>> de::SeqAccess<'de> for RowSeqAccess<'_, '_, C> {
+    type Error = RecordError;
 
     #[inline(always)]
-    fn next_element<T: Deserialize<'de>>(&mut self) -> Result<Option<T>, Problem> {
+    fn next_element<T: Deserialize<'de>>(&mut self) -> Result<Option<T>, RecordError> {
         self.0.next()
     }
 
@@ -214,28 +219,31 @@ impl<'de, C: Cells<'de>> de::SeqAccess<'de> for Elements<'_, '_, C> {
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Problem> {
+    ) -> Result<Option<S::Value>, RecordError> {
         let Some(&(_, column)) = self.0.rest.split_off_first() else { return Ok(None) };
         self.0.cells.read(column, seed).map(Some)
     }
 }
 
-impl<'de, C: Cells<'de>> de::MapAccess<'de> for Fields<'_, C> {
-    type Error = Problem;
+impl<'de, C: Cells<'de>> de::MapAccess<'de> for RowDeserializer<'_, C> {
+    type Error = RecordError;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Problem> {
+    ) -> Result<Option<S::Value>, RecordError> {
         self.rest.first().map(|(name, _)| seed.deserialize(StrDeserializer::new(name))).transpose()
     }
 
-    fn next_value<T: Deserialize<'de>>(&mut self) -> Result<T, Problem> {
-        self.next()?.ok_or_else(Problem::out_of_turn)
+    fn next_value<T: Deserialize<'de>>(&mut self) -> Result<T, RecordError> {
+        self.next()?.ok_or_else(RecordError::value_before_key)
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
-        de::SeqAccess::next_element_seed(&mut Elements(self), seed)?
-            .ok_or_else(Problem::out_of_turn)
+    fn next_value_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<S::Value, RecordError> {
+        de::SeqAccess::next_element_seed(&mut RowSeqAccess(self), seed)?
+            .ok_or_else(RecordError::value_before_key)
     }
 }

@@ -3,7 +3,8 @@
 use wisk_abi::data::decimal::MAX_PRECISION;
 use wisk_abi::data::{Column, DataRequest, DataType, Entry, EntryKind, InputFile, TimeUnit};
 
-use super::{ask, parquet};
+use super::parquet;
+use crate::host;
 
 #[derive(Clone, Copy)]
 pub(super) enum ColumnType {
@@ -63,20 +64,22 @@ impl ColumnType {
 /// tools cannot read files that disagree. Release 0.1.0 saved them all as text. Columns that the
 /// job has `set` stay as they are, and the commit reports any conflict.
 #[inline]
-pub(super) fn follow_table(path: &str, columns: &mut [Column], set: &[&str]) {
-    if columns.iter().any(|column| has_choice(&column.data_type))
+pub(super) fn match_existing_table(path: &str, columns: &mut [Column], explicit: &[&str]) {
+    if columns.iter().any(|column| has_several_encodings(&column.data_type))
         && let Some(Ok(existing)) = first_file(path).map(|file| parquet::columns(&file))
     {
-        follow_fields("", columns, &existing, set);
+        match_existing_fields("", columns, &existing, explicit);
     }
 }
 
-fn has_choice(data_type: &DataType) -> bool {
+fn has_several_encodings(data_type: &DataType) -> bool {
     use DataType::*;
     match data_type {
-        List(item) => has_choice(item),
-        Map(key, value) => has_choice(key) || has_choice(value),
-        Struct(fields) | Tuple(fields) => fields.iter().any(|field| has_choice(&field.data_type)),
+        List(item) => has_several_encodings(item),
+        Map(key, value) => has_several_encodings(key) || has_several_encodings(value),
+        Struct(fields) | Tuple(fields) => {
+            fields.iter().any(|field| has_several_encodings(&field.data_type))
+        }
         _ => matches!(
             data_type,
             Decimal { .. } | Date | Time { .. } | Timestamp | DateTime { .. } | Uuid
@@ -87,39 +90,40 @@ fn has_choice(data_type: &DataType) -> bool {
 /// Found without listing the whole table.
 #[inline]
 fn first_file(folder: &str) -> Option<InputFile> {
-    let entries: Vec<Entry> = ask(DataRequest::List { path: folder.to_owned() }).ok()?;
+    let entries: Vec<Entry> =
+        host::call_data(DataRequest::List { path: folder.to_owned() }).ok()?;
     let mut visible = entries.into_iter().filter(|entry| !entry.name.starts_with(['.', '_']));
     visible.find_map(|entry| match entry.kind {
         EntryKind::Folder => first_file(&entry.path),
         EntryKind::File if entry.size == 0 => None,
         EntryKind::File => {
-            ask::<Vec<InputFile>>(DataRequest::Find { pattern: entry.path }).ok()?.pop()
+            host::call_data::<Vec<InputFile>>(DataRequest::Find { pattern: entry.path }).ok()?.pop()
         }
     })
 }
 
-fn follow_fields(prefix: &str, new: &mut [Column], existing: &[Column], set: &[&str]) {
+fn match_existing_fields(prefix: &str, new: &mut [Column], existing: &[Column], explicit: &[&str]) {
     for Column { name, data_type } in new {
         let path = format!("{prefix}{name}");
         if let Some(old) = existing.iter().find(|old| old.name == *name)
-            && !set.contains(&path.as_str())
+            && !explicit.contains(&path.as_str())
         {
-            follow(&path, data_type, &old.data_type, set);
+            match_existing_type(&path, data_type, &old.data_type, explicit);
         }
     }
 }
 
-fn follow(path: &str, new: &mut DataType, existing: &DataType, set: &[&str]) {
+fn match_existing_type(path: &str, new: &mut DataType, existing: &DataType, explicit: &[&str]) {
     use DataType::*;
     let existing = existing.nullable();
     let fits = match (&mut *new, existing) {
         (Struct(new) | Tuple(new), Struct(old)) => {
-            return follow_fields(&format!("{path}."), new, old, set);
+            return match_existing_fields(&format!("{path}."), new, old, explicit);
         }
-        (List(new), List(old)) => return follow(path, new, old, set),
+        (List(new), List(old)) => return match_existing_type(path, new, old, explicit),
         (Map(new_key, new), Map(old_key, old)) => {
-            follow(path, new_key, old_key, set);
-            return follow(path, new, old, set);
+            match_existing_type(path, new_key, old_key, explicit);
+            return match_existing_type(path, new, old, explicit);
         }
         (Decimal { .. } | Date | Time { .. } | Timestamp | DateTime { .. } | Uuid, Text) => true,
         (Decimal { .. }, Decimal { .. }) | (Time { .. }, Time { .. }) => true,

@@ -5,12 +5,12 @@ use serde_json::Value;
 use wisk_abi::FaultCode;
 use wisk_abi::data::{Annotation, Column, DataType, MAX_COLUMNS};
 
-use super::exact::{Exact, TYPE_KEY, Target};
-use super::{known, trace};
+use super::lossless::{Encoding, Lossless, TYPE_KEY};
+use super::{known_types, trace};
 use crate::{Data, Rdd, Result};
 
 /// How records become rows.
-pub(super) struct Table {
+pub(super) struct OutputSchema {
     pub columns: Vec<Column>,
     /// The record is no struct or tuple, so it is its row's one column, `value`.
     pub is_wrapped: bool,
@@ -19,21 +19,24 @@ pub(super) struct Table {
 /// Runs an action of its own if the type leaves the columns' names open or, `with_types`, a type.
 /// It then replaces `rdd` by a cached one where that is safe, so that it is computed once.
 #[track_caller]
-pub(super) fn table<T: Data>(rdd: &mut Rdd<T>, with_types: bool) -> Result<Table> {
+pub(super) fn output_schema<T: Data>(rdd: &mut Rdd<T>, with_types: bool) -> Result<OutputSchema> {
     let mut row = match trace::for_writing::<T>() {
         // As a row, a map's keys and a list's places are the columns.
         DataType::Map(..) => DataType::Any,
         DataType::List(_) => DataType::Tuple(Vec::new()),
         row => row,
     };
-    if row == DataType::Any || row == DataType::Tuple(Vec::new()) || (with_types && is_open(&row)) {
-        let can_cache = known::is_standard::<T>() && !rdd.is_cached();
+    if row == DataType::Any
+        || row == DataType::Tuple(Vec::new())
+        || (with_types && has_unknown_type(&row))
+    {
+        let can_cache = known_types::has_only_standard_types::<T>() && !rdd.is_cached();
         let cached =
             can_cache.then(|| rdd.derive(rdd.child("cache"), |_, records| records).cache());
-        let seen = match look(cached.as_ref().unwrap_or(rdd), &row) {
+        let seen = match infer_from_records(cached.as_ref().unwrap_or(rdd), &row) {
             Err(error) if can_cache && *error.fault_code() == FaultCode::CacheLimit => {
                 drop(cached);
-                look(rdd, &row)?
+                infer_from_records(rdd, &row)?
             }
             seen => {
                 cached.into_iter().for_each(|cached| *rdd = cached);
@@ -41,24 +44,24 @@ pub(super) fn table<T: Data>(rdd: &mut Rdd<T>, with_types: bool) -> Result<Table
             }
         };
         seen.into_iter().for_each(|seen| merge(&mut row, seen));
-        settle(&mut row);
+        resolve_undecided(&mut row);
     }
     Ok(match row {
         DataType::Struct(columns) | DataType::Tuple(columns) if !columns.is_empty() => {
-            Table { columns, is_wrapped: false }
+            OutputSchema { columns, is_wrapped: false }
         }
-        DataType::Struct(_) | DataType::Tuple(_) => wrapped(DataType::Any),
-        other => wrapped(other),
+        DataType::Struct(_) | DataType::Tuple(_) => single_column(DataType::Any),
+        other => single_column(other),
     })
 }
 
 /// What each partition's records add to the type `row`.
 #[track_caller]
-fn look<T: Data>(rdd: &Rdd<T>, row: &DataType) -> Result<Vec<DataType>> {
-    rdd.run("infer_columns", |_, records| {
+fn infer_from_records<T: Data>(rdd: &Rdd<T>, row: &DataType) -> Result<Vec<DataType>> {
+    rdd.run_action("infer_columns", |_, records| {
         let mut seen = row.clone();
         for record in records {
-            let found = type_of(&serde_json::to_value(Exact(&record, Target::Types))?, &seen);
+            let found = type_of(&serde_json::to_value(Lossless(&record, Encoding::Types))?, &seen);
             merge(&mut seen, found);
         }
         Ok([seen])
@@ -73,27 +76,27 @@ fn undecided() -> DataType {
     DataType::Annotated(Annotation::Null, Box::new(DataType::Text))
 }
 
-fn settle(data_type: &mut DataType) {
+fn resolve_undecided(data_type: &mut DataType) {
     match data_type {
         DataType::Annotated(..) => *data_type = DataType::Text,
-        DataType::List(inner) | DataType::Map(_, inner) => settle(inner),
+        DataType::List(inner) | DataType::Map(_, inner) => resolve_undecided(inner),
         DataType::Struct(columns) | DataType::Tuple(columns) => {
-            columns.iter_mut().for_each(|column| settle(&mut column.data_type))
+            columns.iter_mut().for_each(|column| resolve_undecided(&mut column.data_type))
         }
         _ => {}
     }
 }
 
-fn wrapped(data_type: DataType) -> Table {
-    Table { columns: vec![Column { name: "value".to_owned(), data_type }], is_wrapped: true }
+fn single_column(data_type: DataType) -> OutputSchema {
+    OutputSchema { columns: vec![Column { name: "value".to_owned(), data_type }], is_wrapped: true }
 }
 
-fn is_open(data_type: &DataType) -> bool {
+fn has_unknown_type(data_type: &DataType) -> bool {
     match data_type {
         DataType::Any => true,
-        DataType::List(inner) | DataType::Map(_, inner) => is_open(inner),
+        DataType::List(inner) | DataType::Map(_, inner) => has_unknown_type(inner),
         DataType::Struct(columns) | DataType::Tuple(columns) => {
-            columns.iter().any(|column| is_open(&column.data_type))
+            columns.iter().any(|column| has_unknown_type(&column.data_type))
         }
         _ => false,
     }
@@ -112,8 +115,8 @@ fn type_of(value: &Value, known: &DataType) -> DataType {
         (Value::Null, _) => DataType::Any,
         (Value::Bool(_), _) => DataType::Bool,
         (Value::String(text), _) if NON_FINITE.contains(&text.as_str()) => undecided(),
-        (Value::Object(fields), _) if let Some(stood_for) = fields.get(TYPE_KEY) => {
-            DataType::deserialize(stood_for).unwrap_or(DataType::Any)
+        (Value::Object(fields), _) if let Some(marked_type) = fields.get(TYPE_KEY) => {
+            DataType::deserialize(marked_type).unwrap_or(DataType::Any)
         }
         (Value::String(_), _) => DataType::Text,
         (Value::Number(number), _) if number.is_i64() => DataType::Int64,

@@ -21,55 +21,51 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-mod bad;
+mod bad_records;
 mod binding;
+mod column_check;
 mod column_types;
 mod convert;
 mod csv;
-mod exact;
 mod filter;
 mod infer;
+mod input_formats;
 mod json;
-mod known;
+mod known_types;
 mod lines;
+mod lossless;
 mod output_formats;
 mod parquet;
-mod plan;
 mod reader;
-mod reader_options;
-mod survey;
+mod record_error;
+mod row;
+mod scan;
+mod splits;
 mod table;
 #[cfg(test)]
 mod tests;
-mod text;
+mod text_chunks;
 mod time;
 mod trace;
-mod whole;
+mod whole_files;
 mod writer;
 
 use serde::de::DeserializeOwned;
-use wisk_abi::Request;
 use wisk_abi::data::DataRequest;
 
-pub use bad::BadRecord;
+pub use bad_records::BadRecord;
 pub use convert::EpochUnit;
-pub(crate) use exact::for_json;
 pub use filter::{Comparable, Condition, FilterColumn, column};
+pub(crate) use lossless::for_json;
 pub use parquet::{Record, Schema, Table};
 pub use reader::Reader;
+pub use row::Row;
 pub use table::{TableReader, TableWriter};
 pub use time::{Date, Timestamp};
 pub use wisk_abi::data::{Compression, Entry, EntryKind, SaveMode, Saved};
 pub use writer::Writer;
 
 use crate::{Context, Rdd, Result, Text, host};
-
-/// A record whose columns are not known in advance, in the file's order.
-pub type Row = serde_json::Map<String, serde_json::Value>;
-
-fn ask<R: DeserializeOwned>(request: DataRequest) -> Result<R> {
-    host::call(&Request::Data(request), &[])
-}
 
 impl Context {
     /// Starts reading with options. `path` is a file, a folder, a glob or a comma-separated list of
@@ -177,7 +173,7 @@ impl Context {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn read_bytes(&self, path: impl AsRef<str>) -> Result<Vec<u8>> {
-        whole::bytes(&whole::only_file(path.as_ref())?)
+        whole_files::bytes(&whole_files::single_file(path.as_ref())?)
     }
 
     /// One file's text, decompressed and without its byte-order mark.
@@ -207,7 +203,7 @@ impl Context {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn list(&self, path: impl AsRef<str>) -> Result<Vec<Entry>> {
-        ask(DataRequest::List { path: path.as_ref().to_owned() })
+        host::call_data(DataRequest::List { path: path.as_ref().to_owned() })
     }
 
     /// Whether a file or folder has this very name.
@@ -218,7 +214,8 @@ impl Context {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn exists(&self, path: impl AsRef<str>) -> Result<bool> {
-        let entry: Option<Entry> = ask(DataRequest::Stat { path: path.as_ref().to_owned() })?;
+        let entry: Option<Entry> =
+            host::call_data(DataRequest::Stat { path: path.as_ref().to_owned() })?;
         Ok(entry.is_some())
     }
 }

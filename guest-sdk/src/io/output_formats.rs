@@ -9,27 +9,13 @@ use wisk_abi::FaultCode;
 use wisk_abi::data::{Column, Compression, Format, SaveMode, Saved};
 
 use super::column_types::{self, ColumnType};
-use super::infer::{self, Table};
-use super::writer::{Frame, Writer};
-use super::{csv, exact};
+use super::infer::{self, OutputSchema};
+use super::writer::{PendingFrame, Writer};
+use super::{csv, lossless};
 use crate::{Data, Error, Result, Text};
 
 /// MessagePack's start of an array of one.
 const ONE_COLUMN: u8 = 0x91;
-
-pub(super) struct FormatOptions {
-    delimiter: char,
-    header: bool,
-    for_spreadsheet: bool,
-    /// For Parquet, by the column's path.
-    column_types: Vec<(String, ColumnType)>,
-}
-
-impl Default for FormatOptions {
-    fn default() -> Self {
-        Self { delimiter: ',', header: true, for_spreadsheet: false, column_types: Vec::new() }
-    }
-}
 
 impl<T: 'static> Writer<T> {
     /// CSV: in place of the comma.
@@ -80,14 +66,18 @@ impl<T: 'static> Writer<T> {
     where
         T: Display,
     {
-        self.run("save_as_text_file", Format::Text, |record, Frame { bytes: frame, .. }| {
-            match (record as &dyn Any).downcast_ref::<Text>() {
-                Some(text) => frame.extend_from_slice(text.as_bytes()),
-                None => write!(frame, "{record}")?,
-            }
-            frame.push(b'\n');
-            Ok(())
-        })
+        self.save_as(
+            "save_as_text_file",
+            Format::Text,
+            |record, PendingFrame { bytes: frame, .. }| {
+                match (record as &dyn Any).downcast_ref::<Text>() {
+                    Some(text) => frame.extend_from_slice(text.as_bytes()),
+                    None => write!(frame, "{record}")?,
+                }
+                frame.push(b'\n');
+                Ok(())
+            },
+        )
     }
 
     /// Saves each record as a line of JSON. NaN and infinity become `"NaN"` and `"Infinity"`.
@@ -96,11 +86,15 @@ impl<T: 'static> Writer<T> {
     where
         T: Serialize,
     {
-        self.run("save_json_lines", Format::JsonLines, |record, Frame { bytes: frame, .. }| {
-            serde_json::to_writer(&mut *frame, &exact::for_json(record))?;
-            frame.push(b'\n');
-            Ok(())
-        })
+        self.save_as(
+            "save_json_lines",
+            Format::JsonLines,
+            |record, PendingFrame { bytes: frame, .. }| {
+                serde_json::to_writer(&mut *frame, &lossless::for_json(record))?;
+                frame.push(b'\n');
+                Ok(())
+            },
+        )
     }
 
     /// Saves each record as a row, with a header in each file. A nested value becomes JSON in its
@@ -111,7 +105,7 @@ impl<T: 'static> Writer<T> {
         T: Data,
     {
         let delimiter = csv::delimiter_byte(self.format_options.delimiter)?;
-        let Table { columns, is_wrapped } = infer::table(&mut self.rdd, false)?;
+        let OutputSchema { columns, is_wrapped } = infer::output_schema(&mut self.rdd, false)?;
         let columns = columns.into_iter().map(|column| column.name).collect();
         let format = Format::Csv {
             columns,
@@ -119,7 +113,9 @@ impl<T: 'static> Writer<T> {
             header: self.format_options.header,
             for_spreadsheet: self.format_options.for_spreadsheet,
         };
-        self.run("save_csv", format, |record, frame| push_row(record, is_wrapped, &mut frame.bytes))
+        self.save_as("save_csv", format, |record, frame| {
+            push_row(record, is_wrapped, &mut frame.bytes)
+        })
     }
 
     /// Saves each record as a row. A struct's fields are the columns; a tuple's are `_1`, `_2`…
@@ -130,7 +126,7 @@ impl<T: 'static> Writer<T> {
     where
         T: Data,
     {
-        let Table { mut columns, is_wrapped } = infer::table(&mut self.rdd, true)?;
+        let OutputSchema { mut columns, is_wrapped } = infer::output_schema(&mut self.rdd, true)?;
         for (path, column_type) in &self.format_options.column_types {
             column_type.apply(&mut columns, path).map_err(|reason| {
                 Error::new(
@@ -143,7 +139,7 @@ impl<T: 'static> Writer<T> {
             && !self.allow_schema_change
         {
             let set = self.format_options.column_types.iter().map(|(path, _)| path.as_str());
-            column_types::follow_table(&self.path, &mut columns, &set.collect::<Vec<_>>());
+            column_types::match_existing_table(&self.path, &mut columns, &set.collect::<Vec<_>>());
         }
         self.save_parquet(columns.clone(), |record, frame| {
             // A frame's rows come after its batch, so a record that follows a row must be one too.
@@ -158,10 +154,10 @@ impl<T: 'static> Writer<T> {
     pub(super) fn save_parquet(
         mut self,
         columns: Vec<Column>,
-        encode: impl Fn(&T, &mut Frame) -> Result<()>,
+        encode: impl Fn(&T, &mut PendingFrame) -> Result<()>,
     ) -> Result<Saved> {
         self.compression.get_or_insert(Compression::Snappy);
-        self.run("save_parquet", Format::Parquet { columns }, encode)
+        self.save_as("save_parquet", Format::Parquet { columns }, encode)
     }
 }
 
@@ -169,5 +165,5 @@ fn push_row<T: Serialize>(record: &T, is_wrapped: bool, frame: &mut Vec<u8>) -> 
     if is_wrapped {
         frame.push(ONE_COLUMN);
     }
-    Ok(exact::push_message_pack(record, frame)?)
+    Ok(lossless::push_message_pack(record, frame)?)
 }

@@ -9,14 +9,11 @@ use chrono::{DateTime, NaiveDate, SecondsFormat, Utc};
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::bad::Problem;
-use super::convert::{Converter, Rules, Scalar};
+use super::convert::{ConversionRules, Converter, Scalar, iso_date};
+use super::known_types::{DATE_NEWTYPE, TIMESTAMP_NEWTYPE};
 use super::parquet::takes_time_as_number;
+use super::record_error::RecordError;
 use crate::{Error, Result, walk};
-
-/// The names by which the SDK's deserializers recognise these types.
-pub(super) const DATE: &str = "$wisk::Date";
-pub(super) const TIMESTAMP: &str = "$wisk::Timestamp";
 
 /// A day. It is a date in Parquet, and `2026-03-04` in text. It dereferences to chrono's type.
 ///
@@ -43,48 +40,35 @@ pub struct Date(pub NaiveDate);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(pub DateTime<Utc>);
 
-/// Reads `2026-03-04`, which is nearly every date, far sooner than a format would.
-#[inline]
-pub(super) fn iso_date(text: &str) -> Option<NaiveDate> {
-    let [year @ .., b'-', m1, m2, b'-', d1, d2] = <[u8; 10]>::try_from(text.as_bytes()).ok()?
-    else {
-        return None;
-    };
-    let number = |digits: &[u8]| {
-        digits.iter().try_fold(0, |sum, &digit| Some(10 * sum + char::from(digit).to_digit(10)?))
-    };
-    NaiveDate::from_ymd_opt(number(&year)? as i32, number(&[m1, m2])?, number(&[d1, d2])?)
-}
-
-const REMEMBERED_DAYS: usize = 4096;
+const DATE_CACHE_SIZE: usize = 4096;
 
 thread_local! {
-    static DATES: [Cell<(i32, Option<NaiveDate>)>; REMEMBERED_DAYS] =
+    static DATE_CACHE: [Cell<(i32, Option<NaiveDate>)>; DATE_CACHE_SIZE] =
         const { [const { Cell::new((0, None)) }; _] };
 }
 
 /// As `NaiveDate::from_epoch_days`, which takes longer than the rest of a row. Most tables have few days.
 #[inline(always)]
-fn date_of_epoch_days(days: i64) -> Option<NaiveDate> {
+fn date_from_epoch_days(days: i64) -> Option<NaiveDate> {
     #[cold]
-    fn remember(days: i32, place: &Cell<(i32, Option<NaiveDate>)>) -> Option<NaiveDate> {
-        place.set((days, NaiveDate::from_epoch_days(days)));
-        place.get().1
+    fn fill_slot(days: i32, slot: &Cell<(i32, Option<NaiveDate>)>) -> Option<NaiveDate> {
+        slot.set((days, NaiveDate::from_epoch_days(days)));
+        slot.get().1
     }
     let days = i32::try_from(days).ok()?;
-    DATES.with(|dates| {
-        let place = &dates[days.cast_unsigned() as usize % REMEMBERED_DAYS];
-        match place.get() {
+    DATE_CACHE.with(|dates| {
+        let slot = &dates[days.cast_unsigned() as usize % DATE_CACHE_SIZE];
+        match slot.get() {
             (known, Some(date)) if known == days => Some(date),
-            _ => remember(days, place),
+            _ => fill_slot(days, slot),
         }
     })
 }
 
 /// The number for the type of this `name`: days or microseconds since 1970.
-fn parse_number(name: &str, text: &str, rules: &Rules) -> Result<i64, Problem> {
+fn parse_number(name: &str, text: &str, rules: &ConversionRules) -> Result<i64, RecordError> {
     let text = Converter { value: Scalar::Text(text.into()), rules };
-    Ok(if name == DATE {
+    Ok(if name == DATE_NEWTYPE {
         text.date()?.to_epoch_days().into()
     } else {
         text.instant()?.timestamp_micros()
@@ -92,13 +76,13 @@ fn parse_number(name: &str, text: &str, rules: &Rules) -> Result<i64, Problem> {
 }
 
 /// Reads the type with this name as its number.
-struct Number(&'static str);
+struct EpochNumberVisitor(&'static str);
 
-impl<'de> Visitor<'de> for Number {
+impl<'de> Visitor<'de> for EpochNumberVisitor {
     type Value = i64;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(if self.0 == DATE { "a date" } else { "a timestamp" })
+        formatter.write_str(if self.0 == DATE_NEWTYPE { "a date" } else { "a timestamp" })
     }
 
     fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<i64, D::Error> {
@@ -107,8 +91,8 @@ impl<'de> Visitor<'de> for Number {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<i64, E> {
         match iso_date(text) {
-            Some(date) if self.0 == DATE => Ok(date.to_epoch_days().into()),
-            _ => parse_number(self.0, text, &Rules::default()).map_err(E::custom),
+            Some(date) if self.0 == DATE_NEWTYPE => Ok(date.to_epoch_days().into()),
+            _ => parse_number(self.0, text, &ConversionRules::default()).map_err(E::custom),
         }
     }
 
@@ -130,7 +114,7 @@ macro_rules! written_as_text {
             }
 
             fn read(text: &str, date_formats: Vec<String>) -> Result<Self> {
-                let rules = Rules { date_formats, ..Rules::default() };
+                let rules = ConversionRules { date_formats, ..ConversionRules::default() };
                 let time = $from_number(parse_number($name, text, &rules)?);
                 time.map(Self).ok_or_else(|| Error::invalid(format!("{text:?} is out of range")))
             }
@@ -164,7 +148,8 @@ macro_rules! written_as_text {
         impl<'de> Deserialize<'de> for $type {
             #[inline(always)]
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let number = deserializer.deserialize_newtype_struct($name, Number($name))?;
+                let number =
+                    deserializer.deserialize_newtype_struct($name, EpochNumberVisitor($name))?;
                 $from_number(number)
                     .map(Self)
                     .ok_or_else(|| de::Error::custom("the date is out of range"))
@@ -173,10 +158,10 @@ macro_rules! written_as_text {
     };
 }
 
-written_as_text!(Date(NaiveDate), DATE, NaiveDate::to_epoch_days, date_of_epoch_days);
+written_as_text!(Date(NaiveDate), DATE_NEWTYPE, NaiveDate::to_epoch_days, date_from_epoch_days);
 written_as_text!(
     Timestamp(DateTime<Utc>),
-    TIMESTAMP,
+    TIMESTAMP_NEWTYPE,
     DateTime::timestamp_micros,
     DateTime::from_timestamp_micros
 );
@@ -207,7 +192,7 @@ mod tests {
     #[test]
     fn every_day_is_the_one_that_chrono_finds() {
         for days in (-5000..5000).flat_map(|days| [days, days, days + 4096, i32::MAX, days]) {
-            assert_eq!(date_of_epoch_days(days.into()), NaiveDate::from_epoch_days(days));
+            assert_eq!(date_from_epoch_days(days.into()), NaiveDate::from_epoch_days(days));
         }
     }
 }

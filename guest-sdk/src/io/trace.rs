@@ -10,11 +10,10 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
 use wisk_abi::data::{Column, DataType, MAX_NESTING};
 
-use super::known::{Known, WIDE_INTEGER};
-use super::time;
+use super::known_types::{self, KnownType, WIDE_INTEGER};
 
 /// One spelling of a struct's field. Nested names are joined by dots, and lists add none.
-pub(super) struct Field {
+pub(super) struct TracedField {
     pub parent: Option<String>,
     /// With the field's true name.
     pub path: String,
@@ -22,11 +21,11 @@ pub(super) struct Field {
     pub spelling: String,
 }
 
-fn trace<T: DeserializeOwned>(keep_aliases: bool) -> (DataType, Vec<Field>) {
+fn trace<T: DeserializeOwned>(keep_aliases: bool) -> (DataType, Vec<TracedField>) {
     let mut tracer = Tracer {
-        ask: ask::<T>,
+        trace_path: trace_path::<T>,
         path: Vec::new(),
-        open: Vec::new(),
+        enclosing_structs: Vec::new(),
         keep_aliases,
         names: Some(Vec::new()),
         fields: Vec::new(),
@@ -35,7 +34,7 @@ fn trace<T: DeserializeOwned>(keep_aliases: bool) -> (DataType, Vec<Field>) {
 }
 
 /// With a column for each alias too, since a file may use any.
-pub(super) fn for_reading<T: DeserializeOwned>() -> (DataType, Vec<Field>) {
+pub(super) fn for_reading<T: DeserializeOwned>() -> (DataType, Vec<TracedField>) {
     trace::<T>(true)
 }
 
@@ -50,7 +49,7 @@ pub(super) fn tuple(types: impl Iterator<Item = DataType>) -> DataType {
 }
 
 #[derive(Clone, Copy)]
-enum Step {
+enum TraceStep {
     /// To a field, an item, a variant, or a map's key (0) or value (1).
     Into(usize),
     /// Gives a field twice, so that the complaint tells its true name.
@@ -59,7 +58,7 @@ enum Step {
 
 /// What was asked for at the path's end.
 #[derive(Debug)]
-enum Answer {
+enum TraceResult {
     Scalar(DataType),
     List,
     Map,
@@ -71,35 +70,35 @@ enum Answer {
     Unknown,
 }
 
-fn ask<T: DeserializeOwned>(path: &[Step]) -> Answer {
-    T::deserialize(Probe(Some(path))).err().unwrap_or(Answer::Unknown)
+fn trace_path<T: DeserializeOwned>(path: &[TraceStep]) -> TraceResult {
+    T::deserialize(TraceDeserializer(Some(path))).err().unwrap_or(TraceResult::Unknown)
 }
 
 struct Tracer {
-    ask: fn(&[Step]) -> Answer,
-    path: Vec<Step>,
+    trace_path: fn(&[TraceStep]) -> TraceResult,
+    path: Vec<TraceStep>,
     /// The structs around the path's end, to notice one that holds itself.
-    open: Vec<&'static [&'static str]>,
+    enclosing_structs: Vec<&'static [&'static str]>,
     keep_aliases: bool,
     /// The fields around the path's end, unless a map or a tuple lies between them.
     names: Option<Vec<&'static str>>,
-    fields: Vec<Field>,
+    fields: Vec<TracedField>,
 }
 
 impl Tracer {
-    fn after<R>(&mut self, step: Step, look: impl FnOnce(&mut Self) -> R) -> R {
+    fn with_step<R>(&mut self, step: TraceStep, look: impl FnOnce(&mut Self) -> R) -> R {
         self.path.push(step);
         let seen = look(self);
         self.path.pop();
         seen
     }
 
-    fn answer(&mut self) -> Answer {
-        (self.ask)(&self.path)
+    fn trace_here(&mut self) -> TraceResult {
+        (self.trace_path)(&self.path)
     }
 
     fn inner(&mut self, index: usize) -> DataType {
-        self.after(Step::Into(index), Self::data_type)
+        self.with_step(TraceStep::Into(index), Self::data_type)
     }
 
     /// As [`Self::inner`], for a part that has no name.
@@ -116,7 +115,7 @@ impl Tracer {
         };
         let path = |last| [&names[..], &[last]].concat().join(".");
         let parent = (!names.is_empty()).then(|| names.join("."));
-        self.fields.push(Field { parent, path: path(name), spelling: path(spelling) });
+        self.fields.push(TracedField { parent, path: path(name), spelling: path(spelling) });
         names.push(spelling);
         let data_type = self.inner(index);
         self.names.as_mut().map(Vec::pop);
@@ -124,32 +123,35 @@ impl Tracer {
     }
 
     fn data_type(&mut self) -> DataType {
-        match self.answer() {
+        match self.trace_here() {
             _ if self.path.len() > MAX_NESTING => DataType::Any,
-            Answer::Scalar(data_type) => data_type,
-            Answer::List => DataType::List(Box::new(self.inner(0))),
+            TraceResult::Scalar(data_type) => data_type,
+            TraceResult::List => DataType::List(Box::new(self.inner(0))),
             // A flattened struct asks for a map too, but for no type of key.
-            Answer::Map => match self.unnamed(0) {
+            TraceResult::Map => match self.unnamed(0) {
                 DataType::Any => DataType::Any,
                 key => DataType::Map(Box::new(key), Box::new(self.unnamed(1))),
             },
-            Answer::Tuple(length) => tuple((0..length).map(|index| self.unnamed(index))),
-            Answer::Struct(names) if !self.open.contains(&names) => {
-                self.open.push(names);
+            TraceResult::Tuple(length) => tuple((0..length).map(|index| self.unnamed(index))),
+            TraceResult::Struct(names) if !self.enclosing_structs.contains(&names) => {
+                self.enclosing_structs.push(names);
                 let mut columns = Vec::new();
                 for (index, &name) in names.iter().enumerate() {
-                    let twice = self.after(Step::Twice(index), Self::answer);
-                    let real = if let Answer::Duplicate(real) = twice { real } else { name };
+                    let twice = self.with_step(TraceStep::Twice(index), Self::trace_here);
+                    let real = if let TraceResult::Duplicate(real) = twice { real } else { name };
                     if self.keep_aliases || real == name {
                         columns.push(self.field(index, name, real));
                     }
                 }
-                self.open.pop();
+                self.enclosing_structs.pop();
                 DataType::Struct(columns)
             }
-            Answer::Enum(variants) => {
+            TraceResult::Enum(variants) => {
                 let is_unit = |index| {
-                    matches!(self.after(Step::Into(index), Self::answer), Answer::UnitVariant)
+                    matches!(
+                        self.with_step(TraceStep::Into(index), Self::trace_here),
+                        TraceResult::UnitVariant
+                    )
                 };
                 if (0..variants).all(is_unit) { DataType::Text } else { DataType::Any }
             }
@@ -160,52 +162,53 @@ impl Tracer {
 
 /// Follows a path. With none, it gives an empty value, to get past what lies before the path.
 #[derive(Clone, Copy)]
-struct Probe<'a>(Option<&'a [Step]>);
+struct TraceDeserializer<'a>(Option<&'a [TraceStep]>);
 
 /// The parts of a compound value.
-struct Parts<'a> {
+struct TraceAccess<'a> {
     /// Each part's name, if it has one, and its probe.
-    rest: std::vec::IntoIter<(&'static str, Probe<'a>)>,
-    value: Probe<'a>,
+    rest: std::vec::IntoIter<(&'static str, TraceDeserializer<'a>)>,
+    value: TraceDeserializer<'a>,
 }
 
-impl<'a> Probe<'a> {
+impl<'a> TraceDeserializer<'a> {
     /// The parts to give, of one that has `count` of them; or `here`, at the path's end.
     fn parts(
         self,
-        here: Answer,
+        here: TraceResult,
         names: &[&'static str],
         count: usize,
-    ) -> Result<Parts<'a>, Answer> {
-        let part =
-            |index: usize, path| (names.get(index).copied().unwrap_or_default(), Probe(path));
+    ) -> Result<TraceAccess<'a>, TraceResult> {
+        let part = |index: usize, path| {
+            (names.get(index).copied().unwrap_or_default(), TraceDeserializer(path))
+        };
         let parts = match self.0 {
             Some([]) => return Err(here),
-            Some([Step::Twice(index), ..]) => vec![part(*index, None); 2],
-            Some([Step::Into(index), path @ ..]) => {
+            Some([TraceStep::Twice(index), ..]) => vec![part(*index, None); 2],
+            Some([TraceStep::Into(index), path @ ..]) => {
                 let before = if names.is_empty() { 0..*index } else { 0..0 };
                 before.map(|index| part(index, None)).chain([part(*index, Some(path))]).collect()
             }
             None => (0..count).map(|index| part(index, None)).collect(),
         };
-        Ok(Parts { rest: parts.into_iter(), value: Probe(None) })
+        Ok(TraceAccess { rest: parts.into_iter(), value: TraceDeserializer(None) })
     }
 
-    fn scalar(self, data_type: DataType) -> Result<(), Answer> {
-        self.0.map_or(Ok(()), |_| Err(Answer::Scalar(data_type)))
+    fn scalar(self, data_type: DataType) -> Result<(), TraceResult> {
+        self.0.map_or(Ok(()), |_| Err(TraceResult::Scalar(data_type)))
     }
 }
 
 macro_rules! scalars {
     ($($method:ident => $data_type:ident, $visit:ident($empty:expr);)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TraceResult> {
             self.scalar(DataType::$data_type).and_then(|()| visitor.$visit($empty))
         }
     )*};
 }
 
-impl<'de> Deserializer<'de> for Probe<'_> {
-    type Error = Answer;
+impl<'de> Deserializer<'de> for TraceDeserializer<'_> {
+    type Error = TraceResult;
 
     scalars! {
         deserialize_bool => Bool, visit_bool(false);
@@ -227,27 +230,29 @@ impl<'de> Deserializer<'de> for Probe<'_> {
 
     forward_to_deserialize_any!(unit unit_struct identifier ignored_any);
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {
-        match Known::of_visitor::<V>() {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TraceResult> {
+        match KnownType::from_visitor::<V>() {
             Some(_) => self.deserialize_str(visitor),
             None => self.scalar(DataType::Any).and_then(|()| visitor.visit_unit()),
         }
     }
 
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {
-        let Some(known) = Known::of_visitor::<V>() else { return self.deserialize_string(visitor) };
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TraceResult> {
+        let Some(known) = KnownType::from_visitor::<V>() else {
+            return self.deserialize_string(visitor);
+        };
         self.scalar(known.column_type()).and_then(|()| visitor.visit_str(known.example()))
     }
 
-    fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {
+    fn deserialize_i128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TraceResult> {
         self.scalar(WIDE_INTEGER).and_then(|()| visitor.visit_i128(1))
     }
 
-    fn deserialize_u128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {
+    fn deserialize_u128<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TraceResult> {
         self.deserialize_i128(visitor)
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TraceResult> {
         if self.0.is_some() { visitor.visit_some(self) } else { visitor.visit_none() }
     }
 
@@ -255,25 +260,25 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         self,
         name: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Answer> {
+    ) -> Result<V::Value, TraceResult> {
         let data_type = match name {
-            time::DATE => DataType::Date,
-            time::TIMESTAMP => DataType::Timestamp,
+            known_types::DATE_NEWTYPE => DataType::Date,
+            known_types::TIMESTAMP_NEWTYPE => DataType::Timestamp,
             _ => return visitor.visit_newtype_struct(self),
         };
         self.scalar(data_type).and_then(|()| visitor.visit_i128(0))
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {
-        visitor.visit_seq(self.parts(Answer::List, &[], 0)?)
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TraceResult> {
+        visitor.visit_seq(self.parts(TraceResult::List, &[], 0)?)
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(
         self,
         length: usize,
         visitor: V,
-    ) -> Result<V::Value, Answer> {
-        visitor.visit_seq(self.parts(Answer::Tuple(length), &[], length)?)
+    ) -> Result<V::Value, TraceResult> {
+        visitor.visit_seq(self.parts(TraceResult::Tuple(length), &[], length)?)
     }
 
     fn deserialize_tuple_struct<V: Visitor<'de>>(
@@ -281,12 +286,12 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         _: &str,
         length: usize,
         visitor: V,
-    ) -> Result<V::Value, Answer> {
+    ) -> Result<V::Value, TraceResult> {
         self.deserialize_tuple(length, visitor)
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Answer> {
-        visitor.visit_map(self.parts(Answer::Map, &[], 0)?)
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TraceResult> {
+        visitor.visit_map(self.parts(TraceResult::Map, &[], 0)?)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -294,8 +299,8 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         _: &str,
         names: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Answer> {
-        let parts = self.parts(Answer::Struct(names), names, names.len())?;
+    ) -> Result<V::Value, TraceResult> {
+        let parts = self.parts(TraceResult::Struct(names), names, names.len())?;
         // In a sequence, aliases at the end are never asked for; in a map they would be duplicates.
         if self.0.is_some() { visitor.visit_map(parts) } else { visitor.visit_seq(parts) }
     }
@@ -305,56 +310,62 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         _: &str,
         names: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Answer> {
-        let (name, probe) =
-            self.parts(Answer::Enum(names.len()), names, 1)?.rest.next().ok_or(Answer::Unknown)?;
+    ) -> Result<V::Value, TraceResult> {
+        let (name, probe) = self
+            .parts(TraceResult::Enum(names.len()), names, 1)?
+            .rest
+            .next()
+            .ok_or(TraceResult::Unknown)?;
         // This gives only unit variants, and fails on any other.
         let value = visitor.visit_enum(StrDeserializer::new(name))?;
-        if probe.0.is_some() { Err(Answer::UnitVariant) } else { Ok(value) }
+        if probe.0.is_some() { Err(TraceResult::UnitVariant) } else { Ok(value) }
     }
 }
 
-impl<'de> de::SeqAccess<'de> for Parts<'_> {
-    type Error = Answer;
+impl<'de> de::SeqAccess<'de> for TraceAccess<'_> {
+    type Error = TraceResult;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Answer> {
+    ) -> Result<Option<S::Value>, TraceResult> {
         self.rest.next().map(|(_, probe)| seed.deserialize(probe)).transpose()
     }
 }
 
-impl<'de> de::MapAccess<'de> for Parts<'_> {
-    type Error = Answer;
+impl<'de> de::MapAccess<'de> for TraceAccess<'_> {
+    type Error = TraceResult;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Answer> {
+    ) -> Result<Option<S::Value>, TraceResult> {
         let Some((name, probe)) = self.rest.next() else { return Ok(None) };
         if name.is_empty() {
-            self.value = self.rest.next().map_or(Probe(None), |(_, value)| value);
+            self.value = self.rest.next().map_or(TraceDeserializer(None), |(_, value)| value);
             return seed.deserialize(probe).map(Some);
         }
         self.value = probe;
         seed.deserialize(StrDeserializer::new(name)).map(Some)
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Answer> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<S::Value, TraceResult> {
         seed.deserialize(self.value)
     }
 }
 
-impl fmt::Display for Answer {
+impl fmt::Display for TraceResult {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, formatter)
     }
 }
 
-impl std::error::Error for Answer {}
+impl std::error::Error for TraceResult {}
 
-impl de::Error for Answer {
+impl de::Error for TraceResult {
     fn custom<T: fmt::Display>(_: T) -> Self {
         Self::Unknown
     }

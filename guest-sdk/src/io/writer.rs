@@ -7,12 +7,12 @@ use wisk_abi::data::{
     Compression, DataRequest, Format, PartTrailer, Save, SaveMode, Saved, StagedFile, hive,
 };
 
-use super::output_formats::FormatOptions;
+use super::column_types::ColumnType;
+use super::for_json;
 use super::parquet::BatchWriter;
-use super::{ask, for_json};
-use crate::blocking::table::Table;
-use crate::host::{self, Stream};
-use crate::{Error, Rdd, Records, Result, context, task};
+use crate::blocking::hash_table::HashTable;
+use crate::host::{self, HostStream};
+use crate::{Error, Rdd, Records, Result, job, task};
 
 const FRAME_BYTES: usize = 256 << 10;
 /// A folder's frame, with its place in the table.
@@ -41,13 +41,13 @@ pub struct Writer<T> {
     pub(super) path: String,
     pub(super) mode: SaveMode,
     pub(super) compression: Option<Compression>,
-    keys: Vec<(String, Key<T>)>,
+    keys: Vec<(String, PartitionKeyFn<T>)>,
     replaced_partitions: Option<serde_json::Result<Vec<Value>>>,
     pub(super) allow_schema_change: bool,
     pub(super) format_options: FormatOptions,
 }
 
-type Key<T> = Box<dyn Fn(&T) -> serde_json::Result<Value> + Send + Sync>;
+type PartitionKeyFn<T> = Box<dyn Fn(&T) -> serde_json::Result<Value> + Send + Sync>;
 
 impl<T: 'static> Writer<T> {
     pub(super) fn new(rdd: Rdd<T>, path: &str) -> Self {
@@ -129,11 +129,11 @@ impl<T: 'static> Writer<T> {
     }
 
     #[track_caller]
-    pub(super) fn run(
+    pub(super) fn save_as(
         mut self,
         name: &'static str,
         format: Format,
-        encode: impl Fn(&T, &mut Frame) -> Result<()>,
+        encode: impl Fn(&T, &mut PendingFrame) -> Result<()>,
     ) -> Result<Saved> {
         let replaced = self.replaced_partitions.take().transpose()?;
         let replaced = replaced
@@ -149,12 +149,12 @@ impl<T: 'static> Writer<T> {
         };
         // In a task, the action says what is wrong.
         if !task::is_running()
-            && let Some(saved) = ask(DataRequest::BeginSave(save.clone()))?
+            && let Some(saved) = host::call_data(DataRequest::BeginSave(save.clone()))?
         {
             return Ok(saved);
         }
-        let parts: Vec<Vec<StagedFile>> = self.rdd.run(name, |_, records| {
-            let part = Stream::open(&Request::Data(DataRequest::WritePart(save.clone())))?;
+        let parts: Vec<Vec<StagedFile>> = self.rdd.run_action(name, |_, records| {
+            let part = HostStream::open(&Request::Data(DataRequest::WritePart(save.clone())))?;
             self.write_part(&part, records, &encode)?;
             Ok([part.finish()?])
         })?;
@@ -163,13 +163,14 @@ impl<T: 'static> Writer<T> {
 
     fn write_part(
         &self,
-        part: &Stream,
+        part: &HostStream,
         records: Records<T>,
-        encode: impl Fn(&T, &mut Frame) -> Result<()>,
+        encode: impl Fn(&T, &mut PendingFrame) -> Result<()>,
     ) -> Result<()> {
         // The host keeps few files open, so the longer each folder's records wait, the fewer files.
-        let most_waiting = (context::job().memory_bytes / 16).min(64 << 20) as usize;
-        let (mut waiting, mut waiting_bytes) = (Table::<String, (String, Frame)>::new(), 0);
+        let max_waiting_bytes = (job::info().memory_bytes / 16).min(64 << 20) as usize;
+        let (mut waiting, mut waiting_bytes) =
+            (HashTable::<String, (String, PendingFrame)>::new(), 0);
         let (mut values, mut key) = (Vec::new(), String::new());
         for record in records.batches().flatten() {
             // Escaping the folder's name for each record would take longer than encoding it.
@@ -183,7 +184,7 @@ impl<T: 'static> Writer<T> {
                 Err(vacancy) => {
                     let folder = self.folder(values.drain(..))?;
                     waiting_bytes += BYTES_PER_FOLDER + key.len() + folder.len();
-                    waiting.insert(vacancy, key.clone(), (folder, Frame::default()));
+                    waiting.insert(vacancy, key.clone(), (folder, PendingFrame::default()));
                     waiting.entries.len() - 1
                 }
             };
@@ -194,8 +195,8 @@ impl<T: 'static> Writer<T> {
             if frame.length() >= FRAME_BYTES {
                 frame.send(part, folder)?;
             }
-            if waiting_bytes > most_waiting && waiting.entries.len() > 1 {
-                send_all(part, std::mem::replace(&mut waiting, Table::new()))?;
+            if waiting_bytes > max_waiting_bytes && waiting.entries.len() > 1 {
+                send_all(part, std::mem::replace(&mut waiting, HashTable::new()))?;
                 waiting_bytes = 0;
             }
         }
@@ -259,46 +260,60 @@ fn push_folder(folder: &mut String, name: &str, value: Value) -> Result<()> {
 
 /// One folder's records that have not been sent yet.
 #[derive(Default)]
-pub(super) struct Frame {
+pub(super) struct PendingFrame {
     /// Only for Parquet. Its records come first.
     pub batch: BatchWriter,
     pub bytes: Vec<u8>,
     records: u32,
     /// What it held when it was last weighed, and up to which length that will do.
     memory: usize,
-    weighed_length: usize,
+    next_measure_length: usize,
 }
 
-impl Frame {
+impl PendingFrame {
     fn length(&self) -> usize {
         self.bytes.len() + self.batch.bytes()
     }
 
     /// About how much memory it has gained since this was last asked.
     fn growth(&mut self) -> usize {
-        if self.length() <= self.weighed_length {
+        if self.length() <= self.next_measure_length {
             return 0;
         }
-        self.weighed_length = self.length() + self.length() / 8;
+        self.next_measure_length = self.length() + self.length() / 8;
         let memory = self.bytes.capacity() + self.batch.memory();
         memory.saturating_sub(std::mem::replace(&mut self.memory, memory))
     }
 
-    fn send(&mut self, part: &Stream, folder: &str) -> Result<()> {
+    fn send(&mut self, part: &HostStream, folder: &str) -> Result<()> {
         if self.records > 0 {
             self.batch.move_before(&mut self.bytes);
             PartTrailer { folder, records: self.records }.append_to(&mut self.bytes);
             host::write(part.id(), 0, &self.bytes)?;
-            task::count_out(std::mem::take(&mut self.records) as usize);
+            task::add_records_out(std::mem::take(&mut self.records) as usize);
             self.bytes.clear();
-            self.weighed_length = 0;
+            self.next_measure_length = 0;
         }
         Ok(())
     }
 }
 
-fn send_all(part: &Stream, waiting: Table<String, (String, Frame)>) -> Result<()> {
+fn send_all(part: &HostStream, waiting: HashTable<String, (String, PendingFrame)>) -> Result<()> {
     let mut frames: Vec<_> = waiting.entries.into_iter().map(|(_, frame)| frame).collect();
     frames.sort_by(|left, right| left.0.cmp(&right.0));
     frames.into_iter().try_for_each(|(folder, mut frame)| frame.send(part, &folder))
+}
+
+pub(super) struct FormatOptions {
+    pub delimiter: char,
+    pub header: bool,
+    pub for_spreadsheet: bool,
+    /// For Parquet, by the column's path.
+    pub column_types: Vec<(String, ColumnType)>,
+}
+
+impl Default for FormatOptions {
+    fn default() -> Self {
+        Self { delimiter: ',', header: true, for_spreadsheet: false, column_types: Vec::new() }
+    }
 }

@@ -6,10 +6,10 @@
 use std::convert::identity;
 use std::sync::Arc;
 
-use crate::blocking::aggregate::{Combine, WhenFull, aggregate};
+use crate::blocking::aggregate::{Aggregator, WhenFull, aggregate};
 use crate::lineage::Lineage;
-use crate::shuffle::Feed;
-use crate::task::Label;
+use crate::shuffle::OperatorInput;
+use crate::task::OperatorLabel;
 use crate::{AnyPartitioner, Data, Key, Partitioner, Rdd};
 
 impl<K: Key, V: Data> Rdd<(K, V)> {
@@ -18,42 +18,47 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     }
 
     /// Combines within each partition first, so that less is shuffled.
-    fn combined<F: Combine<V>, G: Combine<F::Combined, Combined = F::Combined>>(
+    fn combine_by_key_as<F: Aggregator<V>, G: Aggregator<F::Combined, Combined = F::Combined>>(
         &self,
-        label: Label,
+        label: OperatorLabel,
         partitioner: AnyPartitioner<K>,
         (values, when_full): (Arc<F>, WhenFull),
         combiners: Arc<G>,
     ) -> Rdd<(K, F::Combined)> {
         if self.partitioner().as_ref() == Some(&partitioner) {
-            return self.gathered(label, &partitioner, values);
+            return self.combine_after_shuffle(label, &partitioner, values);
         }
-        let lineage =
-            Lineage::new(label, self.width(), vec![self.link(wisk_abi::Narrow::OneToOne)]);
+        let lineage = Lineage::new(
+            label,
+            self.partition_count(),
+            vec![self.dependency(wisk_abi::Narrow::OneToOne)],
+        );
         let partial = self.derive(lineage, move |_, all| aggregate(all, values.clone(), when_full));
-        partial.gathered(label, &partitioner, combiners)
+        partial.combine_after_shuffle(label, &partitioner, combiners)
     }
 
     /// Brings each key's values together and only then combines them.
-    fn gathered<F: Combine<V>>(
+    fn combine_after_shuffle<F: Aggregator<V>>(
         &self,
-        label: Label,
+        label: OperatorLabel,
         partitioner: &AnyPartitioner<K>,
         combine: Arc<F>,
     ) -> Rdd<(K, F::Combined)> {
-        Feed::placed(label, self, partitioner).into_rdd(label, partitioner, move |pairs| {
-            Ok(aggregate(pairs, combine.clone(), WhenFull::Spill))
-        })
+        OperatorInput::partitioned_by(label, self, partitioner).into_rdd(
+            label,
+            partitioner,
+            move |pairs| Ok(aggregate(pairs, combine.clone(), WhenFull::Spill)),
+        )
     }
 
-    pub(crate) fn reduced(
+    pub(crate) fn reduce_by_key_as(
         &self,
-        label: Label,
+        label: OperatorLabel,
         partitioner: AnyPartitioner<K>,
         f: impl Fn(V, V) -> V + Send + Sync + 'static,
     ) -> Self {
         let reduce = Arc::new((identity, f));
-        self.combined(label, partitioner, (reduce.clone(), WhenFull::Emit), reduce)
+        self.combine_by_key_as(label, partitioner, (reduce.clone(), WhenFull::Emit), reduce)
     }
 
     /// Merges each key's values with `f`, which must be associative. Values meet in their order.
@@ -83,7 +88,11 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         partitioner: impl Partitioner<K>,
         f: impl Fn(V, V) -> V + Send + Sync + 'static,
     ) -> Self {
-        self.reduced(Label::here("reduce_by_key"), AnyPartitioner::new(partitioner), f)
+        self.reduce_by_key_as(
+            OperatorLabel::here("reduce_by_key"),
+            AnyPartitioner::new(partitioner),
+            f,
+        )
     }
 
     /// Keeps the first pair of each key.
@@ -96,7 +105,11 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn distinct_by_key(&self) -> Self {
-        self.reduced(Label::here("distinct_by_key"), self.default_partitioner(), |first, _| first)
+        self.reduce_by_key_as(
+            OperatorLabel::here("distinct_by_key"),
+            self.default_partitioner(),
+            |first, _| first,
+        )
     }
 
     /// Folds each key's values with `f`, starting from `zero` in each input partition that has the key.
@@ -135,8 +148,14 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     {
         let f = Arc::new(f);
         let (add, merge) = (f.clone(), move |a, b| f(a, b));
-        let label = Label::here("fold_by_key");
-        self.seeded(label, AnyPartitioner::new(partitioner), zero, move |a, b| add(a, b), merge)
+        let label = OperatorLabel::here("fold_by_key");
+        self.aggregate_by_key_as(
+            label,
+            AnyPartitioner::new(partitioner),
+            zero,
+            move |a, b| add(a, b),
+            merge,
+        )
     }
 
     /// Adds each key's values to a copy of `zero` in each input partition that has the key, and
@@ -177,13 +196,13 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         add: impl Fn(A, V) -> A + Send + Sync + 'static,
         merge: impl Fn(A, A) -> A + Send + Sync + 'static,
     ) -> Rdd<(K, A)> {
-        let label = Label::here("aggregate_by_key");
-        self.seeded(label, AnyPartitioner::new(partitioner), zero, add, merge)
+        let label = OperatorLabel::here("aggregate_by_key");
+        self.aggregate_by_key_as(label, AnyPartitioner::new(partitioner), zero, add, merge)
     }
 
-    fn seeded<A: Data + Clone + Send + Sync>(
+    fn aggregate_by_key_as<A: Data + Clone + Send + Sync>(
         &self,
-        label: Label,
+        label: OperatorLabel,
         partitioner: AnyPartitioner<K>,
         zero: A,
         add: impl Fn(A, V) -> A + Send + Sync + 'static,
@@ -193,7 +212,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         let first = add.clone();
         let values = (move |value| first(zero.clone(), value), move |sum, value| add(sum, value));
         let values = (Arc::new(values), WhenFull::Spill);
-        self.combined(label, partitioner, values, Arc::new((identity, merge)))
+        self.combine_by_key_as(label, partitioner, values, Arc::new((identity, merge)))
     }
 
     /// In each input partition, `create` makes a combiner of a key's first value and `add` adds the
@@ -234,9 +253,9 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         merge: impl Fn(C, C) -> C + Send + Sync + 'static,
     ) -> Rdd<(K, C)> {
         let (label, partitioner) =
-            (Label::here("combine_by_key"), AnyPartitioner::new(partitioner));
+            (OperatorLabel::here("combine_by_key"), AnyPartitioner::new(partitioner));
         let values = (Arc::new((create, add)), WhenFull::Spill);
-        self.combined(label, partitioner, values, Arc::new((identity, merge)))
+        self.combine_by_key_as(label, partitioner, values, Arc::new((identity, merge)))
     }
 
     /// Gathers each key's values, in their order. One key's must fit in a fifth of the sandbox; for
@@ -263,15 +282,19 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn group_by_key_with(&self, partitioner: impl Partitioner<K>) -> Rdd<(K, Vec<V>)> {
-        self.grouped(Label::here("group_by_key"), &AnyPartitioner::new(partitioner))
+        self.group_by_key_as(OperatorLabel::here("group_by_key"), &AnyPartitioner::new(partitioner))
     }
 
-    fn grouped(&self, label: Label, partitioner: &AnyPartitioner<K>) -> Rdd<(K, Vec<V>)> {
+    fn group_by_key_as(
+        &self,
+        label: OperatorLabel,
+        partitioner: &AnyPartitioner<K>,
+    ) -> Rdd<(K, Vec<V>)> {
         let push = |mut group: Vec<V>, value| {
             group.push(value);
             group
         };
-        self.gathered(label, partitioner, Arc::new((|value| vec![value], push)))
+        self.combine_after_shuffle(label, partitioner, Arc::new((|value| vec![value], push)))
     }
 }
 
@@ -288,7 +311,7 @@ impl<T: Data> Rdd<T> {
         &self,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Rdd<(K, Vec<T>)> {
-        self.group_by_with(self.width(), key)
+        self.group_by_with(self.partition_count(), key)
     }
 
     /// As [`group_by`](Self::group_by), with a partitioner or a partition count.
@@ -305,6 +328,7 @@ impl<T: Data> Rdd<T> {
         partitioner: impl Partitioner<K>,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Rdd<(K, Vec<T>)> {
-        self.key_by(key).grouped(Label::here("group_by"), &AnyPartitioner::new(partitioner))
+        self.key_by(key)
+            .group_by_key_as(OperatorLabel::here("group_by"), &AnyPartitioner::new(partitioner))
     }
 }

@@ -8,14 +8,15 @@ use serde_json::Value;
 use wisk_abi::FaultCode;
 
 use crate::error::without_backtraces;
+use crate::failure::fail_task;
 use crate::io::SaveMode;
 use crate::lineage::Lineage;
-use crate::task::{self, Label};
+use crate::task::{self, OperatorLabel};
 use crate::{Context, Data, Error, Rdd, Result};
 
 /// The same counter as the readers'.
-const COUNTER: &str = "bad_records";
-const MOST_SHOWN_BYTES: usize = 1000;
+const BAD_RECORDS_COUNTER: &str = "bad_records";
+const MAX_SHOWN_BYTES: usize = 1000;
 
 /// What [`Rdd::set_aside`] saves.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +34,7 @@ pub struct FailedRecord {
 
 impl fmt::Display for FailedRecord {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}", abridged(&self.record))?;
+        write!(formatter, "{}", truncated_json(&self.record))?;
         if let Some(input) = &self.input {
             write!(formatter, " from {input}")?;
         }
@@ -46,9 +47,9 @@ fn to_json(record: &impl Serialize) -> Value {
         .unwrap_or_else(|error| format!("(it cannot be shown as JSON: {error})").into())
 }
 
-fn abridged(record: &Value) -> String {
+fn truncated_json(record: &Value) -> String {
     let json = record.to_string();
-    let end = json.floor_char_boundary(MOST_SHOWN_BYTES);
+    let end = json.floor_char_boundary(MAX_SHOWN_BYTES);
     if end < json.len() { format!("{}…", &json[..end]) } else { json }
 }
 
@@ -110,7 +111,7 @@ impl<T: Serialize + 'static> Rdd<T> {
 }
 
 /// Boxed, so that the good records of a batch stay small.
-type Outcome<U> = Result<U, Box<FailedRecord>>;
+type RecordResult<U> = Result<U, Box<FailedRecord>>;
 
 impl<T: Serialize + 'static> Fallible<T> {
     /// See [`Rdd::skip_bad`].
@@ -152,7 +153,7 @@ impl<T: Serialize + 'static> Fallible<T> {
     where
         T: Data,
     {
-        let lineage = self.rdd.keyed_child("try_filter");
+        let lineage = self.rdd.child_keeping_partitioner("try_filter");
         self.apply(lineage, keep, |record, is_kept| is_kept.then_some(record))
     }
 
@@ -179,20 +180,22 @@ impl<T: Serialize + 'static> Fallible<T> {
             good.into_iter().flatten().map(Ok).chain(bad.map(Err))
         });
         match self.check(label, &outcomes.cache()) {
-            Ok(()) => outcomes.flat_map_as(outcomes.keyed_child("skip_bad"), Result::ok),
+            Ok(()) => {
+                outcomes.flat_map_as(outcomes.child_keeping_partitioner("skip_bad"), Result::ok)
+            }
             Err(error) => Rdd::failed(label.operator, error),
         }
     }
 
     /// Counts the bad records, saves them if that was asked for, and applies the limit.
     #[track_caller]
-    fn check<U: Data>(&self, label: Label, outcomes: &Rdd<Outcome<U>>) -> Result<()> {
+    fn check<U: Data>(&self, label: OperatorLabel, outcomes: &Rdd<RecordResult<U>>) -> Result<()> {
         let bad = outcomes.flat_map_as(outcomes.child("bad_records"), Result::err);
-        let found = bad.run("check_records", |_, mut records| {
-            Ok(records.next().map(|first| (first.to_string(), 1 + records.total())))
+        let found = bad.run_action("check_records", |_, mut records| {
+            Ok(records.next().map(|first| (first.to_string(), 1 + records.count_records())))
         })?;
         let count: u64 = found.iter().map(|(_, count)| count).sum();
-        Context::new().counter(COUNTER).add(count as i64);
+        Context::new().counter(BAD_RECORDS_COUNTER).add(count as i64);
         let mut saved_in = String::new();
         if let Some((path, mode)) = &self.set_aside {
             bad.save(path).mode(*mode).json_lines()?;
@@ -213,11 +216,15 @@ impl<T: Serialize + 'static> Fallible<T> {
 
 #[cold]
 fn fail_on(record: &impl Serialize, error: Error) -> ! {
-    task::fail(error, &format!("\n  on the record {}", abridged(&to_json(record))))
+    fail_task(error, &format!("\n  on the record {}", truncated_json(&to_json(record))))
 }
 
 #[cold]
-fn describe_failure(label: Label, record: &impl Serialize, error: Error) -> Box<FailedRecord> {
+fn describe_failure(
+    label: OperatorLabel,
+    record: &impl Serialize,
+    error: Error,
+) -> Box<FailedRecord> {
     // These say nothing about the record, so leaving it out would lose good data.
     if [FaultCode::Io, FaultCode::Internal].contains(error.fault_code()) {
         fail_on(record, error);

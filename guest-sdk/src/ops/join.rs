@@ -8,10 +8,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::blocking::aggregate::{WhenFull, aggregate};
-use crate::blocking::join::{Kind, Row, join};
-use crate::blocking::table::Table;
-use crate::shuffle::{Feed, placed_by};
-use crate::task::Label;
+use crate::blocking::hash_table::HashTable;
+use crate::blocking::join::{JoinType, MakeJoinRow, join};
+use crate::shuffle::{OperatorInput, partitioned_lineage};
+use crate::task::OperatorLabel;
 use crate::{AnyPartitioner, Data, Key, Partitioner, Rdd, Records};
 
 /// A value from either input.
@@ -25,33 +25,35 @@ type Groups<V, W> = (Vec<V>, Vec<W>);
 type ThreeGroups<V, W, X> = (Vec<V>, Vec<W>, Vec<X>);
 type EitherOrBoth<V, W> = (Option<V>, Option<W>);
 
-fn present<T>(side: Option<T>) -> T {
+fn expect_side<T>(side: Option<T>) -> T {
     side.expect("this kind of join gives no row without this side")
 }
 
 impl<K: Key, V: Data> Rdd<(K, V)> {
-    fn shared_partitioner<W: 'static>(&self, other: &Rdd<(K, W)>) -> AnyPartitioner<K> {
+    fn default_partitioner_with<W: 'static>(&self, other: &Rdd<(K, W)>) -> AnyPartitioner<K> {
         AnyPartitioner::default_for(&[self.lineage(), other.lineage()])
     }
 
     /// Combines each key's values from both RDDs, the left's first.
-    pub(crate) fn co_combined<W: Data, C: Data + Default>(
+    pub(crate) fn cogroup_with_aggregator<W: Data, C: Data + Default>(
         &self,
-        label: Label,
+        label: OperatorLabel,
         other: &Rdd<(K, W)>,
         partitioner: &AnyPartitioner<K>,
         add: impl Fn(C, Side<V, W>) -> C + Copy + Send + Sync + 'static,
     ) -> Rdd<(K, C)> {
-        let left = Feed::placed(label, self, partitioner);
-        let right = Arc::new(Feed::placed(label, other, partitioner));
+        let left = OperatorInput::partitioned_by(label, self, partitioner);
+        let right = Arc::new(OperatorInput::partitioned_by(label, other, partitioner));
         let combine = Arc::new((move |value| add(C::default(), value), add));
-        let lineage = placed_by(label, partitioner, vec![left.link(), right.link()]);
+        let lineage =
+            partitioned_lineage(label, partitioner, vec![left.dependency(), right.dependency()]);
         Rdd::new(lineage, move |partition| {
-            let mut left = Some(left.open(partition)?.mapped(|(key, it)| (key, Side::Left(it))));
+            let mut left =
+                Some(left.open(partition)?.map_records(|(key, it)| (key, Side::Left(it))));
             let mut right = Some(right.clone());
-            let both = Records::rounds(move || {
+            let both = Records::concat_lazily(move || {
                 let Some(right) = right.take_if(|_| left.is_none()) else { return Ok(left.take()) };
-                Ok(Some(right.open(partition)?.mapped(|(key, it)| (key, Side::Right(it)))))
+                Ok(Some(right.open(partition)?.map_records(|(key, it)| (key, Side::Right(it)))))
             });
             Ok(aggregate(both, combine.clone(), WhenFull::Spill))
         })
@@ -68,7 +70,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn cogroup<W: Data>(&self, other: &Rdd<(K, W)>) -> Rdd<(K, Groups<V, W>)> {
-        self.cogroup_with(self.shared_partitioner(other), other)
+        self.cogroup_with(self.default_partitioner_with(other), other)
     }
 
     /// As [`cogroup`](Self::cogroup), with a partitioner or a partition count.
@@ -86,8 +88,8 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         other: &Rdd<(K, W)>,
     ) -> Rdd<(K, Groups<V, W>)> {
         let partitioner = AnyPartitioner::new(partitioner);
-        self.co_combined(
-            Label::here("cogroup"),
+        self.cogroup_with_aggregator(
+            OperatorLabel::here("cogroup"),
             other,
             &partitioner,
             |mut groups: Groups<V, W>, value| {
@@ -125,17 +127,17 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
 }
 
 impl<K: Key + Clone, V: Data + Clone> Rdd<(K, V)> {
-    pub(crate) fn joined<W: Data + Clone, R: 'static>(
+    pub(crate) fn join_as<W: Data + Clone, R: 'static>(
         &self,
-        label: Label,
+        label: OperatorLabel,
         other: &Rdd<(K, W)>,
         partitioner: AnyPartitioner<K>,
-        kind: Kind<impl Row<V, W, R>>,
+        kind: JoinType<impl MakeJoinRow<V, W, R>>,
     ) -> Rdd<(K, R)> {
-        let left = Feed::placed(label, self, &partitioner);
-        let right = Feed::placed(label, other, &partitioner);
+        let left = OperatorInput::partitioned_by(label, self, &partitioner);
+        let right = OperatorInput::partitioned_by(label, other, &partitioner);
         Rdd::new(
-            placed_by(label, &partitioner, vec![left.link(), right.link()]),
+            partitioned_lineage(label, &partitioner, vec![left.dependency(), right.dependency()]),
             move |partition| join(|| left.open(partition), right.open(partition)?, kind),
         )
     }
@@ -152,7 +154,7 @@ impl<K: Key + Clone, V: Data + Clone> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn join<W: Data + Clone>(&self, other: &Rdd<(K, W)>) -> Rdd<(K, (V, W))> {
-        self.join_with(self.shared_partitioner(other), other)
+        self.join_with(self.default_partitioner_with(other), other)
     }
 
     /// As [`join`](Self::join), with a partitioner or a partition count.
@@ -169,7 +171,12 @@ impl<K: Key + Clone, V: Data + Clone> Rdd<(K, V)> {
         partitioner: impl Partitioner<K>,
         other: &Rdd<(K, W)>,
     ) -> Rdd<(K, (V, W))> {
-        self.joined(Label::here("join"), other, AnyPartitioner::new(partitioner), inner())
+        self.join_as(
+            OperatorLabel::here("join"),
+            other,
+            AnyPartitioner::new(partitioner),
+            inner_join(),
+        )
     }
 
     /// As [`join`](Self::join), and a value of this RDD with no match is paired with `None`.
@@ -186,7 +193,7 @@ impl<K: Key + Clone, V: Data + Clone> Rdd<(K, V)> {
         &self,
         other: &Rdd<(K, W)>,
     ) -> Rdd<(K, (V, Option<W>))> {
-        self.left_outer_join_with(self.shared_partitioner(other), other)
+        self.left_outer_join_with(self.default_partitioner_with(other), other)
     }
 
     /// As [`left_outer_join`](Self::left_outer_join), with a partitioner or a partition count.
@@ -203,9 +210,19 @@ impl<K: Key + Clone, V: Data + Clone> Rdd<(K, V)> {
         partitioner: impl Partitioner<K>,
         other: &Rdd<(K, W)>,
     ) -> Rdd<(K, (V, Option<W>))> {
-        let row = |left, right| (present(left), right);
-        let kind = Kind { matches: true, lone_left: true, lone_right: false, row };
-        self.joined(Label::here("left_outer_join"), other, AnyPartitioner::new(partitioner), kind)
+        let make_row = |left, right| (expect_side(left), right);
+        let kind = JoinType {
+            matches: true,
+            keeps_unmatched_left: true,
+            keeps_unmatched_right: false,
+            make_row,
+        };
+        self.join_as(
+            OperatorLabel::here("left_outer_join"),
+            other,
+            AnyPartitioner::new(partitioner),
+            kind,
+        )
     }
 
     /// As [`join`](Self::join), and a value of `other` with no match is paired with `None`.
@@ -222,7 +239,7 @@ impl<K: Key + Clone, V: Data + Clone> Rdd<(K, V)> {
         &self,
         other: &Rdd<(K, W)>,
     ) -> Rdd<(K, (Option<V>, W))> {
-        self.right_outer_join_with(self.shared_partitioner(other), other)
+        self.right_outer_join_with(self.default_partitioner_with(other), other)
     }
 
     /// As [`right_outer_join`](Self::right_outer_join), with a partitioner or a partition count.
@@ -239,9 +256,19 @@ impl<K: Key + Clone, V: Data + Clone> Rdd<(K, V)> {
         partitioner: impl Partitioner<K>,
         other: &Rdd<(K, W)>,
     ) -> Rdd<(K, (Option<V>, W))> {
-        let row = |left, right| (left, present(right));
-        let kind = Kind { matches: true, lone_left: false, lone_right: true, row };
-        self.joined(Label::here("right_outer_join"), other, AnyPartitioner::new(partitioner), kind)
+        let make_row = |left, right| (left, expect_side(right));
+        let kind = JoinType {
+            matches: true,
+            keeps_unmatched_left: false,
+            keeps_unmatched_right: true,
+            make_row,
+        };
+        self.join_as(
+            OperatorLabel::here("right_outer_join"),
+            other,
+            AnyPartitioner::new(partitioner),
+            kind,
+        )
     }
 
     /// As [`join`](Self::join), and any value with no match is paired with `None`.
@@ -258,7 +285,7 @@ impl<K: Key + Clone, V: Data + Clone> Rdd<(K, V)> {
         &self,
         other: &Rdd<(K, W)>,
     ) -> Rdd<(K, EitherOrBoth<V, W>)> {
-        self.full_outer_join_with(self.shared_partitioner(other), other)
+        self.full_outer_join_with(self.default_partitioner_with(other), other)
     }
 
     /// As [`full_outer_join`](Self::full_outer_join), with a partitioner or a partition count.
@@ -275,9 +302,19 @@ impl<K: Key + Clone, V: Data + Clone> Rdd<(K, V)> {
         partitioner: impl Partitioner<K>,
         other: &Rdd<(K, W)>,
     ) -> Rdd<(K, EitherOrBoth<V, W>)> {
-        let row = |left, right| (left, right);
-        let kind = Kind { matches: true, lone_left: true, lone_right: true, row };
-        self.joined(Label::here("full_outer_join"), other, AnyPartitioner::new(partitioner), kind)
+        let make_row = |left, right| (left, right);
+        let kind = JoinType {
+            matches: true,
+            keeps_unmatched_left: true,
+            keeps_unmatched_right: true,
+            make_row,
+        };
+        self.join_as(
+            OperatorLabel::here("full_outer_join"),
+            other,
+            AnyPartitioner::new(partitioner),
+            kind,
+        )
     }
 
     /// The pairs whose key is not in `other`. Keeps this RDD's partitioner or partition count.
@@ -291,7 +328,7 @@ impl<K: Key + Clone, V: Data + Clone> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn subtract_by_key<W: 'static>(&self, other: &Rdd<(K, W)>) -> Self {
-        self.subtract_by_key_with(self.own_partitioner(other.width()), other)
+        self.subtract_by_key_with(self.partitioner_for_subtract(other.partition_count()), other)
     }
 
     /// As [`subtract_by_key`](Self::subtract_by_key), with a partitioner or a partition count.
@@ -308,36 +345,46 @@ impl<K: Key + Clone, V: Data + Clone> Rdd<(K, V)> {
         partitioner: impl Partitioner<K>,
         other: &Rdd<(K, W)>,
     ) -> Self {
-        self.without(
-            Label::here("subtract_by_key"),
+        self.subtract_by_key_as(
+            OperatorLabel::here("subtract_by_key"),
             &other.map_values(drop),
             AnyPartitioner::new(partitioner),
         )
     }
 
     /// With no partitions of its own, it still needs some for the other side's records.
-    pub(crate) fn own_partitioner(&self, other_width: usize) -> AnyPartitioner<K> {
-        if self.width() == 0 {
+    pub(crate) fn partitioner_for_subtract(&self, other_width: usize) -> AnyPartitioner<K> {
+        if self.partition_count() == 0 {
             AnyPartitioner::new(other_width)
         } else {
             self.default_partitioner()
         }
     }
 
-    pub(crate) fn without(&self, label: Label, keys: &Rdd<(K, ())>, by: AnyPartitioner<K>) -> Self {
-        let row = |left, _| present(left);
-        self.joined(
+    pub(crate) fn subtract_by_key_as(
+        &self,
+        label: OperatorLabel,
+        keys: &Rdd<(K, ())>,
+        by: AnyPartitioner<K>,
+    ) -> Self {
+        let make_row = |left, _| expect_side(left);
+        self.join_as(
             label,
             keys,
             by,
-            Kind { matches: false, lone_left: true, lone_right: false, row },
+            JoinType {
+                matches: false,
+                keeps_unmatched_left: true,
+                keeps_unmatched_right: false,
+                make_row,
+            },
         )
     }
 }
 
-fn inner<V: 'static, W: 'static>() -> Kind<impl Row<V, W, (V, W)>> {
-    let row = |left, right| (present(left), present(right));
-    Kind { matches: true, lone_left: false, lone_right: false, row }
+fn inner_join<V: 'static, W: 'static>() -> JoinType<impl MakeJoinRow<V, W, (V, W)>> {
+    let make_row = |left, right| (expect_side(left), expect_side(right));
+    JoinType { matches: true, keeps_unmatched_left: false, keeps_unmatched_right: false, make_row }
 }
 
 impl<K: Key + Clone + Send + Sync, V: Clone + 'static> Rdd<(K, V)> {
@@ -357,19 +404,19 @@ impl<K: Key + Clone + Send + Sync, V: Clone + 'static> Rdd<(K, V)> {
         &self,
         small: &Rdd<(K, W)>,
     ) -> Rdd<(K, (V, W))> {
-        let pairs = match small.run("broadcast_join", |_, pairs| Ok(pairs)) {
+        let pairs = match small.run_action("broadcast_join", |_, pairs| Ok(pairs)) {
             Ok(pairs) => pairs,
             Err(error) => return Rdd::failed("broadcast_join", error),
         };
-        let mut table = Table::<K, Vec<W>>::new();
+        let mut table = HashTable::<K, Vec<W>>::new();
         for (key, value) in pairs {
             match table.find(&key) {
                 Ok(entry) => table.entries[entry].1.push(value),
                 Err(vacancy) => table.insert(vacancy, key, vec![value]),
             }
         }
-        self.derive_with(self.keyed_child("broadcast_join"), table, |pairs, table| {
-            pairs.expanded(move |pair, rows| {
+        self.derive_with(self.child_keeping_partitioner("broadcast_join"), table, |pairs, table| {
+            pairs.flat_map_records_into(move |pair, rows| {
                 let others = table.find(&pair.0).map_or(&[][..], |entry| &table.entries[entry].1);
                 let copies = std::iter::repeat_n(pair, others.len()).zip(others);
                 rows.extend(copies.map(|((key, value), other)| (key, (value, other.clone()))));

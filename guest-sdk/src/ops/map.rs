@@ -2,35 +2,39 @@
 
 use std::sync::Arc;
 
+use crate::failure::or_fail_task;
 use crate::lineage::Lineage;
-use crate::records::Pace;
-use crate::{Partition, Rdd, Records, Result, task};
+use crate::records::BatchSizer;
+use crate::{Partition, Rdd, Records, Result};
 
 impl<T: 'static> Records<T> {
-    pub(crate) fn mapped<U>(mut self, mut f: impl FnMut(T) -> U + 'static) -> Records<U> {
-        let mut pace = Pace::new::<U>();
+    pub(crate) fn map_records<U>(mut self, mut f: impl FnMut(T) -> U + 'static) -> Records<U> {
+        let mut sizer = BatchSizer::new::<U>();
         Records::new(move |want| {
-            let want = pace.limit(want);
-            self.at_hand(want);
-            Ok(pace.watch(|| self.with_batch(|input| input.take(want).map(&mut f).collect())))
+            let want = sizer.limit(want);
+            self.fill_buffer(want);
+            Ok(sizer.measure(|| self.with_batch(|input| input.take(want).map(&mut f).collect())))
         })
     }
 
-    pub(crate) fn expanded<U>(mut self, mut f: impl FnMut(T, &mut Vec<U>) + 'static) -> Records<U> {
-        let mut pace = Pace::new::<U>();
+    pub(crate) fn flat_map_records_into<U>(
+        mut self,
+        mut f: impl FnMut(T, &mut Vec<U>) + 'static,
+    ) -> Records<U> {
+        let mut sizer = BatchSizer::new::<U>();
         let mut expected = 0;
         Records::new(move |want| {
             let mut batch = Vec::with_capacity(expected);
             while batch.is_empty() {
-                let enough = pace.limit(want);
-                let input = self.at_hand(want);
+                let batch_limit = sizer.limit(want);
+                let input = self.fill_buffer(want);
                 if input.len() == 0 {
                     break;
                 }
-                pace.watch(|| {
+                sizer.measure(|| {
                     for record in input {
                         f(record, &mut batch);
-                        if batch.len() >= enough {
+                        if batch.len() >= batch_limit {
                             break;
                         }
                     }
@@ -41,7 +45,7 @@ impl<T: 'static> Records<T> {
         })
     }
 
-    pub(crate) fn filtered(mut self, mut keep: impl FnMut(&T) -> bool + 'static) -> Self {
+    pub(crate) fn filter_records(mut self, mut keep: impl FnMut(&T) -> bool + 'static) -> Self {
         #[inline(never)]
         fn retain<T>(batch: &mut Vec<T>, keep: impl FnMut(&T) -> bool) {
             batch.retain(keep);
@@ -59,29 +63,29 @@ impl<T: 'static> Records<T> {
     }
 
     /// Pulls from each of `f`'s iterators only as far as needed, since one may be endless.
-    pub(crate) fn flattened<I: IntoIterator<IntoIter: 'static>>(
+    pub(crate) fn flat_map_records<I: IntoIterator<IntoIter: 'static>>(
         mut self,
         mut f: impl FnMut(T) -> I + 'static,
     ) -> Records<I::Item> {
-        let mut pace = Pace::new::<I::Item>();
+        let mut sizer = BatchSizer::new::<I::Item>();
         let mut unfinished: Option<I::IntoIter> = None;
         Records::new(move |want| {
             let mut batch = Vec::new();
             while batch.is_empty() {
-                let enough = pace.limit(want);
+                let batch_limit = sizer.limit(want);
                 // The parent waits while an iterator is open, so that errors name the right input.
                 let mut none = Default::default();
-                let input = if unfinished.is_some() { &mut none } else { self.at_hand(want) };
+                let input = if unfinished.is_some() { &mut none } else { self.fill_buffer(want) };
                 if unfinished.is_none() && input.len() == 0 {
                     break;
                 }
-                pace.watch(|| {
-                    batch.reserve(enough);
+                sizer.measure(|| {
+                    batch.reserve(batch_limit);
                     let fresh = input.map(|record| f(record).into_iter());
                     for mut items in unfinished.take().into_iter().chain(fresh) {
                         for item in items.by_ref() {
                             batch.push(item);
-                            if batch.len() >= enough {
+                            if batch.len() >= batch_limit {
                                 unfinished = Some(items);
                                 return;
                             }
@@ -100,7 +104,7 @@ impl<T: 'static> Rdd<T> {
         lineage: Lineage,
         f: impl Fn(T) -> U + Send + Sync + 'static,
     ) -> Rdd<U> {
-        self.derive_with(lineage, f, |records, f| records.mapped(move |record| f(record)))
+        self.derive_with(lineage, f, |records, f| records.map_records(move |record| f(record)))
     }
 
     pub(crate) fn flat_map_as<I: IntoIterator<Item: 'static, IntoIter: 'static>>(
@@ -108,7 +112,7 @@ impl<T: 'static> Rdd<T> {
         lineage: Lineage,
         f: impl Fn(T) -> I + Send + Sync + 'static,
     ) -> Rdd<I::Item> {
-        self.derive_with(lineage, f, |records, f| records.flattened(move |record| f(record)))
+        self.derive_with(lineage, f, |records, f| records.flat_map_records(move |record| f(record)))
     }
 
     pub(crate) fn filter_as(
@@ -117,7 +121,7 @@ impl<T: 'static> Rdd<T> {
         keep: impl Fn(&T) -> bool + Send + Sync + 'static,
     ) -> Self {
         self.derive_with(lineage, keep, |records, keep| {
-            records.filtered(move |record| keep(record))
+            records.filter_records(move |record| keep(record))
         })
     }
 
@@ -157,7 +161,7 @@ impl<T: 'static> Rdd<T> {
         &self,
         f: impl Fn(T) -> Result<U> + Send + Sync + 'static,
     ) -> Rdd<U> {
-        self.map_as(self.child("try_map"), move |record| task::or_fail(f(record)))
+        self.map_as(self.child("try_map"), move |record| or_fail_task(f(record)))
     }
 
     /// As [`map`](Self::map), with state that `start` makes once for each partition: a buffer, a
@@ -180,7 +184,7 @@ impl<T: 'static> Rdd<T> {
         let (ordinal, f) = (lineage.ordinal, Arc::new(f));
         self.derive(lineage, move |partition, records| {
             let (mut state, f) = (start(&Partition::new(ordinal, partition)), f.clone());
-            records.mapped(move |record| f(&mut state, record))
+            records.map_records(move |record| f(&mut state, record))
         })
     }
 
@@ -213,7 +217,7 @@ impl<T: 'static> Rdd<T> {
         &self,
         f: impl Fn(T) -> Result<I> + Send + Sync + 'static,
     ) -> Rdd<I::Item> {
-        self.flat_map_as(self.child("try_flat_map"), move |record| task::or_fail(f(record)))
+        self.flat_map_as(self.child("try_flat_map"), move |record| or_fail_task(f(record)))
     }
 
     /// Replaces each record with all that `f` appends to the vector. This needs no collection for
@@ -233,7 +237,7 @@ impl<T: 'static> Rdd<T> {
         f: impl Fn(T, &mut Vec<U>) + Send + Sync + 'static,
     ) -> Rdd<U> {
         self.derive_with(self.child("flat_map_into"), f, |records, f| {
-            records.expanded(move |record, batch| f(record, batch))
+            records.flat_map_records_into(move |record, batch| f(record, batch))
         })
     }
 
@@ -246,7 +250,7 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn filter(&self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        self.filter_as(self.keyed_child("filter"), keep)
+        self.filter_as(self.child_keeping_partitioner("filter"), keep)
     }
 
     /// As [`filter`](Self::filter), but `?` works in `keep`. An error fails the action.
@@ -259,7 +263,9 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn try_filter(&self, keep: impl Fn(&T) -> Result<bool> + Send + Sync + 'static) -> Self {
-        self.filter_as(self.keyed_child("try_filter"), move |record| task::or_fail(keep(record)))
+        self.filter_as(self.child_keeping_partitioner("try_filter"), move |record| {
+            or_fail_task(keep(record))
+        })
     }
 
     /// Pairs each record with the key that `key` gives for it.
@@ -314,7 +320,9 @@ impl<K: 'static, V: 'static> Rdd<(K, V)> {
         &self,
         f: impl Fn(V) -> W + Send + Sync + 'static,
     ) -> Rdd<(K, W)> {
-        self.map_as(self.keyed_child("map_values"), move |(key, value)| (key, f(value)))
+        self.map_as(self.child_keeping_partitioner("map_values"), move |(key, value)| {
+            (key, f(value))
+        })
     }
 
     /// Pairs each key with all that `f` gives for its value. Keeps the partitioner.
@@ -333,7 +341,7 @@ impl<K: 'static, V: 'static> Rdd<(K, V)> {
     where
         K: Clone,
     {
-        self.flat_map_as(self.keyed_child("flat_map_values"), move |(key, value)| {
+        self.flat_map_as(self.child_keeping_partitioner("flat_map_values"), move |(key, value)| {
             std::iter::repeat(key).zip(f(value))
         })
     }

@@ -1,7 +1,6 @@
 //! Transformations: each describes a new RDD.
 
 mod by_key;
-mod combine;
 mod fallible;
 mod join;
 mod map;
@@ -9,6 +8,7 @@ mod partitions;
 mod sample;
 mod sets;
 mod sort;
+mod union_and_zip;
 
 pub use fallible::{FailedRecord, Fallible};
 pub use sort::RangePartitioner;

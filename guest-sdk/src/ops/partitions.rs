@@ -4,15 +4,15 @@ use std::iter::once;
 
 use wisk_abi::Narrow;
 
-use crate::action::Scope;
-use crate::hash::GOLDEN;
+use crate::action_runner::PartitionSelection;
+use crate::hash::GOLDEN_RATIO;
 use crate::lineage::Lineage;
-use crate::shuffle::Feed;
-use crate::task::Label;
+use crate::shuffle::OperatorInput;
+use crate::task::OperatorLabel;
 use crate::{AnyPartitioner, Data, Partitioner, Rdd, Records, Result};
 
 /// The position at which each partition starts, and then the one after the last.
-pub(super) fn starts(sizes: &[u64]) -> Vec<u64> {
+pub(super) fn partition_offsets(sizes: &[u64]) -> Vec<u64> {
     let ends = sizes.iter().scan(0, |end, size| {
         *end += size;
         Some(*end)
@@ -27,7 +27,7 @@ impl<T: 'static> Rdd<T> {
         f: impl Fn(usize, Records<T>) -> I + Send + Sync + 'static,
     ) -> Rdd<I::Item> {
         self.derive(lineage, move |partition, records| {
-            Records::streaming(f(partition as usize, records).into_iter())
+            Records::from_iterator(f(partition as usize, records).into_iter())
         })
     }
 
@@ -87,14 +87,17 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn coalesce(&self, partitions: usize) -> Self {
-        let (parent, links) = (self.clone(), vec![self.link(Narrow::Grouped)]);
-        let lineage =
-            Lineage::regrouped(Label::here("coalesce"), partitions.min(self.width()), links);
+        let (parent, dependencies) = (self.clone(), vec![self.dependency(Narrow::Grouped)]);
+        let lineage = Lineage::with_requested_partitions(
+            OperatorLabel::here("coalesce"),
+            partitions.min(self.partition_count()),
+            dependencies,
+        );
         let (children, parents) = (lineage.partitions, self.lineage().partitions);
         Self::new(lineage, move |partition| {
             let mut group = Narrow::Grouped.parent_partitions(partition, children, parents);
             let parent = parent.clone();
-            Ok(Records::rounds(move || Ok(group.next().map(|member| parent.open(member)))))
+            Ok(Records::concat_lazily(move || Ok(group.next().map(|member| parent.open(member)))))
         })
     }
 
@@ -109,13 +112,15 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn zip_with_index(&self) -> Rdd<(T, u64)> {
-        let label = Label::here("zip_with_index");
+        let label = OperatorLabel::here("zip_with_index");
         let counts = match self.lineage().partitions {
             0 | 1 => Ok(Vec::new()),
-            partitions => self.partition_sizes(label, Scope::Only((0..partitions - 1).collect())),
+            partitions => {
+                self.partition_sizes(label, PartitionSelection::Only((0..partitions - 1).collect()))
+            }
         };
         let starts = match counts {
-            Ok(counts) => starts(&counts),
+            Ok(counts) => partition_offsets(&counts),
             Err(error) => return Rdd::failed(label.operator, error),
         };
         self.map_partitions_as(self.child(label.operator), move |index, records| {
@@ -133,14 +138,18 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn zip_with_unique_id(&self) -> Rdd<(T, u64)> {
-        let partitions = self.width();
+        let partitions = self.partition_count();
         self.map_partitions_as(self.child("zip_with_unique_id"), move |index, records| {
             records.zip((index as u64..).step_by(partitions))
         })
     }
 
-    pub(crate) fn partition_sizes(&self, label: Label, scope: Scope) -> Result<Vec<u64>> {
-        self.run_on(label, scope, |_, records| Ok([records.total()]))
+    pub(crate) fn partition_sizes(
+        &self,
+        label: OperatorLabel,
+        scope: PartitionSelection,
+    ) -> Result<Vec<u64>> {
+        self.run_action_on(label, scope, |_, records| Ok([records.count_records()]))
     }
 }
 
@@ -155,17 +164,18 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn repartition(&self, partitions: usize) -> Self {
-        let label = Label::here("repartition");
-        let feed = Feed::shuffled(label, self, partitions, move |partition| {
+        let label = OperatorLabel::here("repartition");
+        let input = OperatorInput::shuffled(label, self, partitions, move |partition| {
             // Multiples of the golden ratio spread the first turns evenly, so many small
             // partitions balance as well as a few large ones.
-            let fraction = u64::from(partition).wrapping_mul(GOLDEN) >> 32;
+            let fraction = u64::from(partition).wrapping_mul(GOLDEN_RATIO) >> 32;
             let first = (fraction * partitions as u64) >> 32;
-            let mut turns = (first as usize..partitions).chain((0..partitions).cycle());
-            move |_: &T| turns.next().unwrap_or(0)
+            let mut reducers = (first as usize..partitions).chain((0..partitions).cycle());
+            move |_: &T| reducers.next().unwrap_or(0)
         });
-        let lineage = Lineage::regrouped(label, partitions, vec![feed.link()]);
-        Self::new(lineage, move |partition| feed.open(partition))
+        let lineage =
+            Lineage::with_requested_partitions(label, partitions, vec![input.dependency()]);
+        Self::new(lineage, move |partition| input.open(partition))
     }
 }
 
@@ -188,7 +198,10 @@ impl<K: 'static, V: 'static> Rdd<(K, V)> {
         &self,
         f: impl Fn(Records<(K, V)>) -> I + Send + Sync + 'static,
     ) -> Rdd<(K, W)> {
-        self.map_partitions_as(self.keyed_child("map_partitions_preserving"), move |_, all| f(all))
+        self.map_partitions_as(
+            self.child_keeping_partitioner("map_partitions_preserving"),
+            move |_, all| f(all),
+        )
     }
 }
 
@@ -203,9 +216,10 @@ impl<K: Data, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn partition_by(&self, partitioner: impl Partitioner<K>) -> Self {
-        let (label, partitioner) = (Label::here("partition_by"), AnyPartitioner::new(partitioner));
-        match Feed::placed(label, self, &partitioner) {
-            Feed::InPlace(same) => same,
+        let (label, partitioner) =
+            (OperatorLabel::here("partition_by"), AnyPartitioner::new(partitioner));
+        match OperatorInput::partitioned_by(label, self, &partitioner) {
+            OperatorInput::InPlace(same) => same,
             shuffled => shuffled.into_rdd(label, &partitioner, Ok),
         }
     }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use crate::action::Scope;
-use crate::task::Label;
+use crate::action_runner::PartitionSelection;
+use crate::task::OperatorLabel;
 use crate::{Data, Rdd, Result, Rng};
 
 /// How often a record that is expected `fraction` times is drawn.
-fn draws(rng: &mut Rng, with_replacement: bool, fraction: f64) -> usize {
+fn draw_count(rng: &mut Rng, with_replacement: bool, fraction: f64) -> usize {
     if !with_replacement {
         return usize::from(rng.next_f64() < fraction);
     }
@@ -41,11 +41,13 @@ impl<T: Clone + 'static> Rdd<T> {
     #[track_caller]
     pub fn sample(&self, with_replacement: bool, fraction: f64, seed: u64) -> Self {
         let valid = is_fraction(with_replacement, fraction);
-        self.sampled("sample", valid, seed, move |rng, _| draws(rng, with_replacement, fraction))
+        self.sample_as("sample", valid, seed, move |rng, _| {
+            draw_count(rng, with_replacement, fraction)
+        })
     }
 
     #[track_caller]
-    fn sampled(
+    fn sample_as(
         &self,
         operator: &'static str,
         valid: bool,
@@ -54,10 +56,10 @@ impl<T: Clone + 'static> Rdd<T> {
     ) -> Self {
         let copies = Arc::new(copies);
         self.derive(
-            self.keyed_child(operator).require(valid, BAD_FRACTION),
+            self.child_keeping_partitioner(operator).require(valid, BAD_FRACTION),
             move |index, records| {
                 let (mut rng, copies) = (Rng::for_partition(seed, index), copies.clone());
-                records.flattened(move |record| {
+                records.flat_map_records(move |record| {
                     let copies = copies(&mut rng, &record);
                     std::iter::repeat_n(record, copies)
                 })
@@ -83,8 +85,8 @@ impl<K: Clone + Hash + Eq + Send + Sync + 'static, V: Clone + 'static> Rdd<(K, V
         seed: u64,
     ) -> Self {
         let valid = fractions.values().all(|&fraction| is_fraction(with_replacement, fraction));
-        self.sampled("sample_by_key", valid, seed, move |rng, (key, _)| {
-            draws(rng, with_replacement, fractions.get(key).copied().unwrap_or(0.0))
+        self.sample_as("sample_by_key", valid, seed, move |rng, (key, _)| {
+            draw_count(rng, with_replacement, fractions.get(key).copied().unwrap_or(0.0))
         })
     }
 }
@@ -107,11 +109,11 @@ impl<T: 'static> Rdd<T> {
         for weight in weights {
             let share = passed / total..(passed + weight) / total;
             passed += weight;
-            let lineage = (self.keyed_child("random_split"))
+            let lineage = (self.child_keeping_partitioner("random_split"))
                 .require(valid, "the weights must be finite, not negative and not all 0");
             parts.push(self.derive(lineage, move |partition, records| {
                 let (mut rng, share) = (Rng::for_partition(seed, partition), share.clone());
-                records.filtered(move |_| share.contains(&rng.next_f64()))
+                records.filter_records(move |_| share.contains(&rng.next_f64()))
             }));
         }
         parts
@@ -131,8 +133,10 @@ impl<T: Data + Clone> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn take_sample(&self, with_replacement: bool, count: usize, seed: u64) -> Result<Vec<T>> {
-        let label = Label::here("take_sample");
-        let starts = super::partitions::starts(&self.partition_sizes(label, Scope::All)?);
+        let label = OperatorLabel::here("take_sample");
+        let starts = super::partitions::partition_offsets(
+            &self.partition_sizes(label, PartitionSelection::All)?,
+        );
         let total = starts[starts.len() - 1];
         let mut rng = Rng::new(seed);
         // For each chosen position, how often it was chosen.
@@ -146,12 +150,13 @@ impl<T: Data + Clone> Rdd<T> {
                 chosen.insert(if chosen.contains_key(&position) { limit } else { position }, 1);
             }
         }
-        let mut sample = self.run_on(label, Scope::All, |partition, records| {
-            let numbered = records.zip(starts[partition as usize]..);
-            Ok(numbered.flat_map(|(record, position)| {
-                std::iter::repeat_n(record, chosen.get(&position).copied().unwrap_or(0))
-            }))
-        })?;
+        let mut sample =
+            self.run_action_on(label, PartitionSelection::All, |partition, records| {
+                let numbered = records.zip(starts[partition as usize]..);
+                Ok(numbered.flat_map(|(record, position)| {
+                    std::iter::repeat_n(record, chosen.get(&position).copied().unwrap_or(0))
+                }))
+            })?;
         for last in (1..sample.len()).rev() {
             sample.swap(last, rng.below(last as u64 + 1) as usize);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::join::Side;
 use crate::blocking::aggregate::{WhenFull, aggregate};
-use crate::task::Label;
+use crate::task::OperatorLabel;
 use crate::{AnyPartitioner, Key, Rdd};
 
 impl<T: Key> Rdd<T> {
@@ -23,7 +23,7 @@ impl<T: Key> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn distinct(&self) -> Self {
-        self.distinct_with(self.width())
+        self.distinct_with(self.partition_count())
     }
 
     /// As [`distinct`](Self::distinct), into this many partitions.
@@ -35,16 +35,21 @@ impl<T: Key> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn distinct_with(&self, partitions: usize) -> Self {
-        let label = Label::here("distinct");
+        let label = OperatorLabel::here("distinct");
         let nothing = |(), ()| ();
-        if self.lineage().layout.is_some() && partitions == self.width() {
-            return self.derive(self.keyed_child(label.operator), move |_, records| {
-                let keys = records.mapped(|record| (record, ()));
-                aggregate(keys, Arc::new((identity, nothing)), WhenFull::Spill)
-                    .mapped(|(it, ())| it)
-            });
+        if self.lineage().erased_partitioner.is_some() && partitions == self.partition_count() {
+            return self.derive(
+                self.child_keeping_partitioner(label.operator),
+                move |_, records| {
+                    let keys = records.map_records(|record| (record, ()));
+                    aggregate(keys, Arc::new((identity, nothing)), WhenFull::Spill)
+                        .map_records(|(it, ())| it)
+                },
+            );
         }
-        self.as_keys(label.operator).reduced(label, AnyPartitioner::new(partitions), nothing).keys()
+        self.as_keys(label.operator)
+            .reduce_by_key_as(label, AnyPartitioner::new(partitions), nothing)
+            .keys()
     }
 
     /// The records that are in both RDDs, each once.
@@ -57,7 +62,7 @@ impl<T: Key> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn intersection(&self, other: &Self) -> Self {
-        self.intersection_with(self.width().max(other.width()), other)
+        self.intersection_with(self.partition_count().max(other.partition_count()), other)
     }
 
     /// As [`intersection`](Self::intersection), into this many partitions.
@@ -70,13 +75,18 @@ impl<T: Key> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn intersection_with(&self, partitions: usize, other: &Self) -> Self {
-        let label = Label::here("intersection");
+        let label = OperatorLabel::here("intersection");
         let (ours, theirs) = (self.as_keys(label.operator), other.as_keys(label.operator));
-        let note = |(in_left, in_right), side| match side {
+        let mark_side = |(in_left, in_right), side| match side {
             Side::Left(()) => (true, in_right),
             Side::Right(()) => (in_left, true),
         };
-        let found = ours.co_combined(label, &theirs, &AnyPartitioner::new(partitions), note);
+        let found = ours.cogroup_with_aggregator(
+            label,
+            &theirs,
+            &AnyPartitioner::new(partitions),
+            mark_side,
+        );
         found.filter(|(_, sides)| *sides == (true, true)).keys()
     }
 
@@ -93,7 +103,14 @@ impl<T: Key> Rdd<T> {
     where
         T: Clone,
     {
-        self.subtract_with(if self.width() == 0 { other.width() } else { self.width() }, other)
+        self.subtract_with(
+            if self.partition_count() == 0 {
+                other.partition_count()
+            } else {
+                self.partition_count()
+            },
+            other,
+        )
     }
 
     /// As [`subtract`](Self::subtract), into this many partitions.
@@ -109,8 +126,8 @@ impl<T: Key> Rdd<T> {
     where
         T: Clone,
     {
-        let label = Label::here("subtract");
+        let label = OperatorLabel::here("subtract");
         let (ours, theirs) = (self.as_keys(label.operator), other.as_keys(label.operator));
-        ours.without(label, &theirs, AnyPartitioner::new(partitions)).keys()
+        ours.subtract_by_key_as(label, &theirs, AnyPartitioner::new(partitions)).keys()
     }
 }

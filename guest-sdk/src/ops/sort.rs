@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::action::Scope;
+use crate::action_runner::PartitionSelection;
 use crate::blocking::sort::sort;
 use crate::order::Direction::{self, Ascending, Descending};
-use crate::shuffle::Feed;
-use crate::task::Label;
+use crate::shuffle::OperatorInput;
+use crate::task::OperatorLabel;
 use crate::{AnyPartitioner, Data, Key, Partitioner, Rdd, Records, Result, Rng, SortKey};
 
 /// Gives each partition a range of keys.
@@ -30,7 +30,7 @@ impl<K: SortKey> RangePartitioner<K> {
     /// ```
     #[track_caller]
     pub fn new<V: 'static>(partitions: usize, pairs: &Rdd<(K, V)>) -> Result<Self> {
-        Self::sampled(Label::here("range_partitioner"), partitions, pairs, Ascending)
+        Self::from_sample(OperatorLabel::here("range_partitioner"), partitions, pairs, Ascending)
     }
 
     /// With these as the greatest keys of all partitions but the last.
@@ -45,8 +45,8 @@ impl<K: SortKey> RangePartitioner<K> {
         Self { bounds, direction: Ascending }
     }
 
-    fn sampled<V: 'static>(
-        label: Label,
+    fn from_sample<V: 'static>(
+        label: OperatorLabel,
         partitions: usize,
         pairs: &Rdd<(K, V)>,
         direction: Direction,
@@ -56,12 +56,13 @@ impl<K: SortKey> RangePartitioner<K> {
         }
         let mut bounds = Vec::new();
         if partitions > 1 {
-            let in_all =
+            let sample_size =
                 partitions.saturating_mul(200).min(200_000.max(partitions.saturating_mul(3)));
-            let each = in_all.div_ceil(pairs.width().max(1));
-            let samples = pairs.run_on(label, Scope::All, |partition, pairs| {
-                Ok(weighted_sample(pairs, each, Rng::for_partition(0, partition)))
-            })?;
+            let per_partition = sample_size.div_ceil(pairs.partition_count().max(1));
+            let samples =
+                pairs.run_action_on(label, PartitionSelection::All, |partition, pairs| {
+                    Ok(weighted_sample(pairs, per_partition, Rng::for_partition(0, partition)))
+                })?;
             bounds = even_bounds(samples, partitions);
         }
         Ok(Self { bounds, direction })
@@ -137,7 +138,7 @@ impl<K: SortKey + Send + Sync, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn sort_by_key(&self) -> Self {
-        self.sort_by_key_with(self.width(), true)
+        self.sort_by_key_with(self.partition_count(), true)
     }
 
     /// As [`sort_by_key`](Self::sort_by_key), with a partition count and a direction.
@@ -150,17 +151,23 @@ impl<K: SortKey + Send + Sync, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn sort_by_key_with(&self, partitions: usize, ascending: bool) -> Self {
-        self.sorted("sort_by_key", partitions, direction(ascending))
+        self.sort_by_key_as("sort_by_key", partitions, direction(ascending))
     }
 
     #[track_caller]
-    fn sorted(&self, operator: &'static str, partitions: usize, direction: Direction) -> Self {
-        let label = Label::here(operator);
-        let ranges = match RangePartitioner::sampled(label, partitions, self, direction) {
+    fn sort_by_key_as(
+        &self,
+        operator: &'static str,
+        partitions: usize,
+        direction: Direction,
+    ) -> Self {
+        let label = OperatorLabel::here(operator);
+        let ranges = match RangePartitioner::from_sample(label, partitions, self, direction) {
             Ok(ranges) => AnyPartitioner::new(ranges),
             Err(error) => return Self::failed(operator, error),
         };
-        Feed::by_key(label, self, &ranges).into_rdd(label, &ranges, move |all| sort(all, direction))
+        OperatorInput::by_key(label, self, &ranges)
+            .into_rdd(label, &ranges, move |all| sort(all, direction))
     }
 }
 
@@ -176,9 +183,10 @@ impl<K: SortKey, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn repartition_and_sort_within_partitions(&self, partitioner: impl Partitioner<K>) -> Self {
-        let label = Label::here("repartition_and_sort_within_partitions");
+        let label = OperatorLabel::here("repartition_and_sort_within_partitions");
         let by = AnyPartitioner::new(partitioner);
-        Feed::placed(label, self, &by).into_rdd(label, &by, |pairs| sort(pairs, Ascending))
+        OperatorInput::partitioned_by(label, self, &by)
+            .into_rdd(label, &by, |pairs| sort(pairs, Ascending))
     }
 }
 
@@ -202,13 +210,13 @@ impl<K: Key + Ord, V: Data> Rdd<(K, V)> {
         order: impl Fn(&V) -> S + Send + Sync + 'static,
         f: impl Fn(&K, &mut dyn Iterator<Item = V>) -> U + Send + Sync + 'static,
     ) -> Rdd<(K, U)> {
-        let (label, by) = (Label::here("map_sorted_groups"), self.default_partitioner());
+        let (label, by) = (OperatorLabel::here("map_sorted_groups"), self.default_partitioner());
         let (order, f) = (Arc::new(order), Arc::new(f));
-        Feed::placed(label, self, &by).into_rdd(label, &by, move |pairs| {
+        OperatorInput::partitioned_by(label, self, &by).into_rdd(label, &by, move |pairs| {
             let (order, f) = (order.clone(), f.clone());
-            let ranked = pairs.mapped(move |(key, value)| ((key, order(&value)), value));
+            let ranked = pairs.map_records(move |(key, value)| ((key, order(&value)), value));
             let mut sorted = sort(ranked, Ascending)?.peekable();
-            Ok(Records::streaming(std::iter::from_fn(move || {
+            Ok(Records::from_iterator(std::iter::from_fn(move || {
                 let ((key, _), first) = sorted.next()?;
                 let rest = std::iter::from_fn(|| sorted.next_if(|((next, _), _)| *next == key));
                 let mut values = std::iter::once(first).chain(rest.map(|(_, value)| value));
@@ -235,7 +243,7 @@ impl<T: Data> Rdd<T> {
         &self,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Self {
-        self.sort_by_with(self.width(), true, key)
+        self.sort_by_with(self.partition_count(), true, key)
     }
 
     /// As [`sort_by`](Self::sort_by), with a partition count and a direction.
@@ -252,6 +260,6 @@ impl<T: Data> Rdd<T> {
         ascending: bool,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Self {
-        self.key_by(key).sorted("sort_by", partitions, direction(ascending)).values()
+        self.key_by(key).sort_by_key_as("sort_by", partitions, direction(ascending)).values()
     }
 }

@@ -16,7 +16,7 @@ fn text() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(3000))]
+    #![proptest_config(crate::seeded_config(3000))]
 
     #[test]
     fn text_behaves_as_a_string(shared in text(), a in text(), b in text()) {
@@ -49,7 +49,7 @@ fn assert_sorts_stably<K: SortKey + Ord + Clone + Send + Sync>(keys: Vec<K>) {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(40))]
+    #![proptest_config(crate::seeded_config(40))]
 
     #[test]
     fn keys_that_begin_alike_are_sorted_by_the_rest(

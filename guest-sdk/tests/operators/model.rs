@@ -29,7 +29,7 @@ enum Step {
     Sort(usize, bool),
     Union(Input),
     Cartesian(Input),
-    Join { other: Input, lone_left: bool, lone_right: bool },
+    Join { other: Input, keeps_unmatched_left: bool, keeps_unmatched_right: bool },
     BroadcastJoin(Input),
     Cogroup(Input),
     SubtractByKey(Input),
@@ -38,8 +38,8 @@ enum Step {
 }
 
 /// Few keys make hot ones, and many make a table overflow.
-fn input(most: usize) -> impl Strategy<Value = Input> {
-    let pairs = |keys| prop::collection::vec((0..keys, -5..5i64), 0..most);
+fn input(max_length: usize) -> impl Strategy<Value = Input> {
+    let pairs = |keys| prop::collection::vec((0..keys, -5..5i64), 0..max_length);
     (prop_oneof![pairs(2u8), pairs(12), pairs(250)], 1..6usize)
 }
 
@@ -52,8 +52,8 @@ fn step() -> impl Strategy<Value = Step> {
         8 => prop::sample::select(plain.to_vec()),
         6 => (0..sized.len(), 1..6usize).prop_map(move |(kind, n)| sized[kind](n)),
         6 => (0..binary.len(), input(60)).prop_map(move |(kind, other)| binary[kind](other)),
-        4 => any::<(bool, bool)>().prop_flat_map(|(lone_left, lone_right)| {
-            input(60).prop_map(move |other| Join { other, lone_left, lone_right })
+        4 => any::<(bool, bool)>().prop_flat_map(|(keeps_unmatched_left, keeps_unmatched_right)| {
+            input(60).prop_map(move |other| Join { other, keeps_unmatched_left, keeps_unmatched_right })
         }),
         2 => (1..6usize, any::<bool>()).prop_map(|(n, ascending)| Sort(n, ascending)),
         1 => input(8).prop_map(Cartesian),
@@ -74,7 +74,7 @@ fn row(left: Option<i64>, right: Option<i64>) -> i64 {
     digest([left.unwrap_or(77), right.unwrap_or(99)])
 }
 
-fn on_rdd(rdd: Rdd<Pair>, step: &Step) -> Result<Rdd<Pair>> {
+fn apply_to_rdd(rdd: Rdd<Pair>, step: &Step) -> Result<Rdd<Pair>> {
     let load = |(pairs, partitions): &Input| Context::new().parallelize(pairs.clone(), *partitions);
     Ok(match step {
         Step::Map => rdd.map(|(key, value)| (key / 2, value + 1)),
@@ -98,8 +98,8 @@ fn on_rdd(rdd: Rdd<Pair>, step: &Step) -> Result<Rdd<Pair>> {
         Step::Sort(n, ascending) => rdd.sort_by_key_with(*n, *ascending),
         Step::Union(other) => rdd.union(&load(other).partition_by(other.1)),
         Step::Cartesian(other) => rdd.cartesian(&load(other)).map(|(a, b)| (a.0 ^ b.0, a.1 - b.1)),
-        Step::Join { other, lone_left, lone_right } => {
-            match (lone_left, lone_right, &load(other)) {
+        Step::Join { other, keeps_unmatched_left, keeps_unmatched_right } => {
+            match (keeps_unmatched_left, keeps_unmatched_right, &load(other)) {
                 (false, false, other) => rdd.join(other).map_values(|(a, b)| row(Some(a), Some(b))),
                 (true, false, other) => {
                     rdd.left_outer_join(other).map_values(|(a, b)| row(Some(a), b))
@@ -132,19 +132,27 @@ fn values(pairs: &[Pair], key: u8) -> Vec<i64> {
     pairs.iter().filter(|pair| pair.0 == key).map(|pair| pair.1).collect()
 }
 
-fn join(left: &[Pair], right: &[Pair], lone_left: bool, lone_right: bool) -> Vec<Pair> {
+fn join(
+    left: &[Pair],
+    right: &[Pair],
+    keeps_unmatched_left: bool,
+    keeps_unmatched_right: bool,
+) -> Vec<Pair> {
     let mut rows = Vec::new();
     for &(key, a) in left {
         let matches = values(right, key);
         rows.extend(matches.iter().map(|&b| (key, row(Some(a), Some(b)))));
-        rows.extend((lone_left && matches.is_empty()).then(|| (key, row(Some(a), None))));
+        rows.extend(
+            (keeps_unmatched_left && matches.is_empty()).then(|| (key, row(Some(a), None))),
+        );
     }
-    let lone = right.iter().filter(|(key, _)| lone_right && values(left, *key).is_empty());
+    let lone =
+        right.iter().filter(|(key, _)| keeps_unmatched_right && values(left, *key).is_empty());
     rows.extend(lone.map(|&(key, b)| (key, row(None, Some(b)))));
     rows
 }
 
-fn on_vec(pairs: &[Pair], step: &Step) -> Vec<Pair> {
+fn apply_to_vec(pairs: &[Pair], step: &Step) -> Vec<Pair> {
     let all = pairs.iter().copied();
     let per_key =
         |f: fn(Vec<i64>) -> i64| groups(pairs).into_iter().map(|(k, all)| (k, f(all))).collect();
@@ -167,8 +175,8 @@ fn on_vec(pairs: &[Pair], step: &Step) -> Vec<Pair> {
         Step::Cartesian((other, _)) => {
             all.flat_map(|a| other.iter().map(move |b| (a.0 ^ b.0, a.1 - b.1))).collect()
         }
-        Step::Join { other, lone_left, lone_right } => {
-            join(pairs, &other.0, *lone_left, *lone_right)
+        Step::Join { other, keeps_unmatched_left, keeps_unmatched_right } => {
+            join(pairs, &other.0, *keeps_unmatched_left, *keeps_unmatched_right)
         }
         Step::BroadcastJoin((other, _)) => join(pairs, other, false, false),
         Step::Cogroup((other, _)) => (groups(&[pairs, other].concat()).into_keys())
@@ -187,7 +195,7 @@ fn spill_threshold() -> impl Strategy<Value = u64> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(600))]
+    #![proptest_config(crate::seeded_config(600))]
 
     #[test]
     fn pipelines_agree_with_a_vec(
@@ -200,7 +208,7 @@ proptest! {
         let mut rdd = sc.parallelize(model.clone(), partitions);
         for step in &steps {
             if model.len() < 1500 {
-                (model, rdd) = (on_vec(&model, step), on_rdd(rdd, step).unwrap());
+                (model, rdd) = (apply_to_vec(&model, step), apply_to_rdd(rdd, step).unwrap());
             }
         }
         let found = rdd.collect().unwrap();

@@ -12,7 +12,7 @@ pub struct Decimal {
     pub scale: u32,
 }
 
-fn times_ten_to(number: i128, power: u32) -> Option<i128> {
+fn times_power_of_ten(number: i128, power: u32) -> Option<i128> {
     if number == 0 { Some(0) } else { number.checked_mul(10_i128.checked_pow(power)?) }
 }
 
@@ -34,7 +34,7 @@ impl Decimal {
         for digit in whole.chars().chain(fraction.chars()) {
             zeros += 1;
             if let digit @ 1.. = digit.to_digit(10)? {
-                unscaled = times_ten_to(unscaled, zeros)?.checked_add(digit.into())?;
+                unscaled = times_power_of_ten(unscaled, zeros)?.checked_add(digit.into())?;
                 zeros = 0;
             }
         }
@@ -42,18 +42,18 @@ impl Decimal {
             unscaled = -unscaled;
         }
         let written_scale = fraction.len() as i64 - i64::from(exponent);
-        let least_scale = if unscaled == 0 { 0 } else { written_scale - i64::from(zeros) };
+        let min_scale = if unscaled == 0 { 0 } else { written_scale - i64::from(zeros) };
         let at = |scale: i64| {
-            let unscaled = times_ten_to(unscaled, (scale - least_scale).try_into().ok()?)?;
+            let unscaled = times_power_of_ten(unscaled, (scale - min_scale).try_into().ok()?)?;
             Some(Self { unscaled, scale: scale.try_into().ok()? })
         };
-        at(written_scale.max(0)).or_else(|| at(least_scale.max(0)))
+        at(written_scale.max(0)).or_else(|| at(min_scale.max(0)))
     }
 
     /// The unscaled value at another scale, unless that would drop a digit or overflow.
     pub fn at_scale(self, scale: u32) -> Option<i128> {
         if scale >= self.scale || self.unscaled == 0 {
-            return times_ten_to(self.unscaled, scale.saturating_sub(self.scale));
+            return times_power_of_ten(self.unscaled, scale.saturating_sub(self.scale));
         }
         let divisor = 10_i128.checked_pow(self.scale - scale)?;
         (self.unscaled % divisor == 0).then(|| self.unscaled / divisor)

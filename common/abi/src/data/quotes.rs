@@ -27,11 +27,11 @@ impl Default for Quoting {
 pub struct Quotes {
     delimiter: u8,
     quoting: Quoting,
-    state: State,
+    state: QuoteState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
+enum QuoteState {
     MayOpen,
     InText,
     InQuotes,
@@ -45,20 +45,21 @@ enum State {
 impl Quotes {
     /// At the start of a record.
     pub fn new(delimiter: u8, quoting: Quoting) -> Self {
-        let state = if quoting.comment.is_some() { State::MayComment } else { State::MayOpen };
+        let state =
+            if quoting.comment.is_some() { QuoteState::MayComment } else { QuoteState::MayOpen };
         Self { delimiter, quoting, state }
     }
 
     /// Every state that an unknown place in a file can be in.
     pub fn every_state(self) -> impl Iterator<Item = Self> {
-        [State::MayOpen, State::InText, State::InQuotes]
+        [QuoteState::MayOpen, QuoteState::InText, QuoteState::InQuotes]
             .into_iter()
-            .chain(self.quoting.escape.map(|_| State::Escaped))
+            .chain(self.quoting.escape.map(|_| QuoteState::Escaped))
             .chain(
                 self.quoting
                     .comment
                     .into_iter()
-                    .flat_map(|_| [State::MayComment, State::InComment]),
+                    .flat_map(|_| [QuoteState::MayComment, QuoteState::InComment]),
             )
             .map(move |state| Self { state, ..self })
     }
@@ -72,19 +73,19 @@ impl Quotes {
     fn step(&mut self, byte: u8) -> bool {
         let Quoting { quote, escape, comment } = self.quoting;
         self.state = match self.state {
-            State::InQuotes if byte == quote => State::MayOpen,
-            State::InQuotes if Some(byte) == escape => State::Escaped,
-            State::InQuotes | State::Escaped => State::InQuotes,
+            QuoteState::InQuotes if byte == quote => QuoteState::MayOpen,
+            QuoteState::InQuotes if Some(byte) == escape => QuoteState::Escaped,
+            QuoteState::InQuotes | QuoteState::Escaped => QuoteState::InQuotes,
             _ if byte == b'\n' || byte == b'\r' => {
                 *self = Self::new(self.delimiter, self.quoting);
                 return true;
             }
-            State::MayComment if Some(byte) == comment => State::InComment,
-            State::InComment => State::InComment,
-            _ if byte == self.delimiter => State::MayOpen,
-            State::MayComment | State::MayOpen if byte == quote => State::InQuotes,
-            State::MayComment | State::MayOpen if byte == b' ' => State::MayOpen,
-            _ => State::InText,
+            QuoteState::MayComment if Some(byte) == comment => QuoteState::InComment,
+            QuoteState::InComment => QuoteState::InComment,
+            _ if byte == self.delimiter => QuoteState::MayOpen,
+            QuoteState::MayComment | QuoteState::MayOpen if byte == quote => QuoteState::InQuotes,
+            QuoteState::MayComment | QuoteState::MayOpen if byte == b' ' => QuoteState::MayOpen,
+            _ => QuoteState::InText,
         };
         false
     }
@@ -97,22 +98,22 @@ impl Quotes {
         let (quote, mut at) = (self.quoting.quote, 0);
         loop {
             let rest = &bytes[at..];
-            if self.state == State::InQuotes {
+            if self.state == QuoteState::InQuotes {
                 at += memchr(quote, rest)? + 1;
-                self.state = State::MayOpen;
+                self.state = QuoteState::MayOpen;
                 continue;
             }
             let Some(found) = memchr3(quote, b'\n', b'\r', rest) else {
-                self.pass(rest);
+                self.skip_unquoted(rest);
                 return None;
             };
             if rest[found] != quote {
-                self.state = State::MayOpen;
+                self.state = QuoteState::MayOpen;
                 return Some(at + found);
             }
-            self.pass(&rest[..found]);
-            if self.state == State::MayOpen {
-                self.state = State::InQuotes;
+            self.skip_unquoted(&rest[..found]);
+            if self.state == QuoteState::MayOpen {
+                self.state = QuoteState::InQuotes;
             }
             at += found + 1;
         }
@@ -125,25 +126,26 @@ impl Quotes {
                 if self.step(bytes[index]) { Some(index) } else { last }
             });
         }
-        let (quoted, plain) =
+        let (quoted, unquoted) =
             bytes.split_at(memrchr(self.quoting.quote, bytes).map_or(0, |quote| quote + 1));
         let (mut at, mut last) = (0, None);
         while let Some(end) = self.next_end(&quoted[at..]) {
             last = Some(at + end);
             at += end + 1;
         }
-        if self.state == State::InQuotes {
+        if self.state == QuoteState::InQuotes {
             return last;
         }
-        self.pass(plain);
-        memrchr2(b'\n', b'\r', plain).map(|end| quoted.len() + end).or(last)
+        self.skip_unquoted(unquoted);
+        memrchr2(b'\n', b'\r', unquoted).map(|end| quoted.len() + end).or(last)
     }
 
     /// Advances, outside quotes, past bytes that hold none.
-    fn pass(&mut self, plain: &[u8]) {
-        if let Some(&last) = plain.iter().rfind(|&&byte| byte != b' ' || byte == self.delimiter) {
+    fn skip_unquoted(&mut self, unquoted: &[u8]) {
+        if let Some(&last) = unquoted.iter().rfind(|&&byte| byte != b' ' || byte == self.delimiter)
+        {
             let starts_field = last == self.delimiter || last == b'\n' || last == b'\r';
-            self.state = if starts_field { State::MayOpen } else { State::InText };
+            self.state = if starts_field { QuoteState::MayOpen } else { QuoteState::InText };
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Compression, Format};
+use super::{Column, InputCompression};
 
 /// One output folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,4 +76,37 @@ pub struct StagedFile {
 pub struct Saved {
     pub records: u64,
     pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Compression {
+    None,
+    Gzip,
+    Zstd,
+    /// For Parquet only.
+    Snappy,
+}
+
+impl Compression {
+    /// What a file's extension says, of those that a save can write.
+    pub fn of(path: &str) -> Self {
+        match InputCompression::of_path(path) {
+            Some(InputCompression::Gzip) => Self::Gzip,
+            Some(InputCompression::Zstd) => Self::Zstd,
+            _ => Self::None,
+        }
+    }
+}
+
+/// A record of the first two is a line with its line end. One of the others is a MessagePack map
+/// by column name, or an array in the columns' order. A frame of Parquet may start with
+/// [`BATCH_MARK`](super::buffers::BATCH_MARK) and a batch, whose records come before those.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    Text,
+    JsonLines,
+    Csv { columns: Vec<String>, delimiter: u8, header: bool, for_spreadsheet: bool },
+    Parquet { columns: Vec<Column> },
 }

@@ -162,14 +162,14 @@ pub struct Column {
 /// Which of a file's column `names` is `wanted`: the one spelled the same, or else the one that
 /// differs only in letter case, spaces, `_` and `-`. If several fit equally, the error says so.
 pub fn find_column(wanted: &str, names: &[impl AsRef<str>]) -> Result<Option<usize>, String> {
-    fn essence(name: &str) -> impl Iterator<Item = char> {
+    fn normalized(name: &str) -> impl Iterator<Item = char> {
         let kept = name.chars().filter(|&c| !c.is_whitespace() && c != '_' && c != '-');
         kept.flat_map(char::to_lowercase)
     }
     // Once, since a long name could have little essence.
-    let letters = std::cell::LazyCell::new(|| essence(wanted).collect::<String>());
+    let wanted_normalized = std::cell::LazyCell::new(|| normalized(wanted).collect::<String>());
     let tests: [&dyn Fn(&str) -> bool; 2] =
-        [&|name| name == wanted, &|name| essence(name).eq(letters.chars())];
+        [&|name| name == wanted, &|name| normalized(name).eq(wanted_normalized.chars())];
     for fits in tests {
         let mut found = (0..names.len()).filter(|&index| fits(names[index].as_ref()));
         match (found.next(), found.next()) {

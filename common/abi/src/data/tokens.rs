@@ -46,7 +46,7 @@ impl<'a> Tokens<'a> {
     }
 
     #[inline]
-    fn counted(&mut self, width: usize) -> Result<&'a [u8]> {
+    fn length_prefixed(&mut self, width: usize) -> Result<&'a [u8]> {
         let length = self.unsigned(width)?;
         self.take(length as usize)
     }
@@ -74,10 +74,10 @@ impl<'a> Tokens<'a> {
             Marker::F64 => Token::Float64(f64::from_bits(self.unsigned(8)?)),
             Marker::FixStr(length) => text(self.take(length.into())?)?,
             Marker::Str8 | Marker::Str16 | Marker::Str32 => {
-                text(self.counted(width(Marker::Str8))?)?
+                text(self.length_prefixed(width(Marker::Str8))?)?
             }
             Marker::Bin8 | Marker::Bin16 | Marker::Bin32 => {
-                Token::Bytes(self.counted(width(Marker::Bin8))?)
+                Token::Bytes(self.length_prefixed(width(Marker::Bin8))?)
             }
             Marker::FixArray(length) => Token::Array(length.into()),
             Marker::Array16 | Marker::Array32 => {

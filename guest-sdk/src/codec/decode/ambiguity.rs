@@ -11,32 +11,33 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::{Decoder, Outcome, Problem, Structs, Token, payload_width, tag};
+use super::{CodecError, CodecResult, CodecToken, Decoder, StructMode, payload_width, tag};
 use crate::Data;
-use crate::codec::{collect_problems, discriminant};
+use crate::codec::discriminant;
+use crate::codec::error::collect_errors;
 
 /// The most tokens that a sandbox decodes to check one type. A record's shape is checked only once,
 /// but a type that holds collections has no end of shapes.
 const BUDGET_TOKENS: usize = 200_000;
 
 /// Hardly any type takes a `char`, and serde quotes it in the error.
-const MISFIT_CHAR: char = char::MAX;
-const MISFIT: Token = Token::Fixed(tag::CHAR, MISFIT_CHAR as u128);
+const MARKER_CHAR: char = char::MAX;
+const MARKER_TOKEN: CodecToken = CodecToken::Fixed(tag::CHAR, MARKER_CHAR as u128);
 
 #[derive(Default)]
-struct Checked {
+struct CheckedShapes {
     shapes: BTreeSet<u64>,
     tokens: usize,
 }
 
 thread_local! {
-    static CHECKED: RefCell<BTreeMap<TypeId, Checked>> = const { RefCell::new(BTreeMap::new()) };
+    static CHECKED: RefCell<BTreeMap<TypeId, CheckedShapes>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 /// `frame` holds one record. `shape` is the same for records that differ only in their scalars.
-pub(super) fn check<T: Data>(frame: &[u8], shape: u64) -> Outcome<()> {
+pub(super) fn check<T: Data>(frame: &[u8], shape: u64) -> CodecResult<()> {
     let decode = |frame: &[u8]| {
-        T::deserialize(&mut Decoder { structs: Structs::ByName, ..Decoder::new(frame) }).ok();
+        T::deserialize(&mut Decoder { structs: StructMode::ByName, ..Decoder::new(frame) }).ok();
     };
     check_type(TypeId::of::<T>(), decode, discriminant::is_written::<T>(), frame, shape)
 }
@@ -47,7 +48,7 @@ fn check_type(
     has_discriminant: bool,
     frame: &[u8],
     shape: u64,
-) -> Outcome<()> {
+) -> CodecResult<()> {
     let budget = CHECKED.with_borrow(|types| match types.get(&id) {
         Some(checked) if checked.shapes.contains(&shape) => 0,
         Some(checked) => BUDGET_TOKENS - checked.tokens,
@@ -56,9 +57,9 @@ fn check_type(
     if budget == 0 {
         return Ok(());
     }
-    let probe = Probe::new(frame, decode, budget)?;
+    let probe = AmbiguityProbe::new(frame, decode, budget)?;
     if probe.finds_ambiguous_enum(has_discriminant) {
-        return Err(Problem::new(
+        return Err(CodecError::new(
             "it holds an untagged enum with two variants of the same type, so one would be read \
              back as the other; remove `#[serde(untagged)]`, or merge those variants",
         ));
@@ -72,16 +73,16 @@ fn check_type(
 }
 
 /// A record, to be decoded with changes.
-struct Probe<'a> {
-    tokens: Vec<Token<'a>>,
+struct AmbiguityProbe<'a> {
+    tokens: Vec<CodecToken<'a>>,
     /// For each token, whether it starts a map's key or is a variant's name.
     is_key: Vec<bool>,
     decode: fn(&[u8]),
     budget: Cell<usize>,
 }
 
-impl<'a> Probe<'a> {
-    fn new(frame: &'a [u8], decode: fn(&[u8]), budget: usize) -> Outcome<Self> {
+impl<'a> AmbiguityProbe<'a> {
+    fn new(frame: &'a [u8], decode: fn(&[u8]), budget: usize) -> CodecResult<Self> {
         let (mut decoder, mut tokens, mut is_key) = (Decoder::new(frame), Vec::new(), Vec::new());
         // For each container that is open, the values to come, and whether they are in pairs.
         let mut open = vec![(1, false)];
@@ -90,7 +91,7 @@ impl<'a> Probe<'a> {
                 let token = decoder.token()?;
                 tokens.push(token);
                 is_key.push(has_keys && left % 2 == 0);
-                let is_map = matches!(token, Token::Fixed(tag::MAP | tag::VARIANT, _));
+                let is_map = matches!(token, CodecToken::Fixed(tag::MAP | tag::VARIANT, _));
                 open.extend([(left - 1, has_keys), (children(token), is_map)]);
             }
         }
@@ -109,7 +110,7 @@ impl<'a> Probe<'a> {
 
     /// The errors that decoding makes, fatal or not, when `tokens` stand in the place of `replaced`.
     /// There are none once the budget is spent.
-    fn errors(&self, replaced: Range<usize>, tokens: &[Token]) -> Vec<String> {
+    fn errors(&self, replaced: Range<usize>, tokens: &[CodecToken]) -> Vec<String> {
         let budget = self.budget.get().saturating_sub(self.tokens.len());
         self.budget.set(budget);
         if budget == 0 {
@@ -119,19 +120,19 @@ impl<'a> Probe<'a> {
         let mut frame = Vec::new();
         all.into_iter().flatten().for_each(|token| write(*token, &mut frame));
         // Some visitors quote it as a string, with an escape.
-        let (escaped, plain) = (MISFIT_CHAR.escape_debug().to_string(), MISFIT_CHAR.to_string());
-        let errors = collect_problems(|| (self.decode)(&frame));
+        let (escaped, plain) = (MARKER_CHAR.escape_debug().to_string(), MARKER_CHAR.to_string());
+        let errors = collect_errors(|| (self.decode)(&frame));
         errors.iter().map(|error| error.replace(&escaped, &plain)).collect()
     }
 
     fn is_read_by_several_variants(&self, start: usize) -> bool {
         let missing = match self.tokens[start] {
-            Token::Str(name) if self.is_key[start] => Some(format!("missing field `{name}`")),
+            CodecToken::Str(name) if self.is_key[start] => Some(format!("missing field `{name}`")),
             _ => None,
         };
-        let errors = self.errors(self.value(start), &[MISFIT]);
+        let errors = self.errors(self.value(start), &[MARKER_TOKEN]);
         let is_about_it =
-            |error: &&String| error.contains(MISFIT_CHAR) || Some(*error) == missing.as_ref();
+            |error: &&String| error.contains(MARKER_CHAR) || Some(*error) == missing.as_ref();
         errors.iter().filter(is_about_it).count() > 1
     }
 
@@ -165,7 +166,7 @@ impl<'a> Probe<'a> {
         // Errors are listed by variant. Those of earlier enums in the record come first in every list.
         let mut readers: Option<BTreeSet<usize>> = None;
         for &at in &scalars {
-            let errors = self.errors(at..at + 1, &[MISFIT]);
+            let errors = self.errors(at..at + 1, &[MARKER_TOKEN]);
             let expects_it = |variant: &usize| {
                 expects(&errors[*variant], self.tokens[at])
                     && readers.as_ref().is_none_or(|readers| readers.contains(variant))
@@ -180,10 +181,10 @@ impl<'a> Probe<'a> {
         let Some(first) = readers.pop_first() else { return false };
 
         for at in value.clone() {
-            let has_data =
-                scalars.contains(&at) && !matches!(self.tokens[at], Token::Fixed(tag::UNIT, _));
+            let has_data = scalars.contains(&at)
+                && !matches!(self.tokens[at], CodecToken::Fixed(tag::UNIT, _));
             // An `Option` reads a plain value too, but does not write one.
-            let none = has_data.then(|| vec![Token::Fixed(tag::NONE, 0)]);
+            let none = has_data.then(|| vec![CodecToken::Fixed(tag::NONE, 0)]);
             if let Some(tokens) =
                 none.or(self.with_extra_element(at)).filter(|_| !readers.is_empty())
             {
@@ -195,15 +196,17 @@ impl<'a> Probe<'a> {
     }
 
     /// What replaces a container to show whether a variant expects more elements than it has.
-    fn with_extra_element(&self, start: usize) -> Option<Vec<Token<'a>>> {
+    fn with_extra_element(&self, start: usize) -> Option<Vec<CodecToken<'a>>> {
         match self.tokens[start] {
             // A struct's field may be named by its index.
-            Token::Fixed(tag::MAP, len) => {
-                Some(vec![Token::Fixed(tag::MAP, 1), Token::Fixed(tag::U64, len), MISFIT])
-            }
-            Token::Fixed(tag::SEQ | tag::TUPLE, len) => {
+            CodecToken::Fixed(tag::MAP, len) => Some(vec![
+                CodecToken::Fixed(tag::MAP, 1),
+                CodecToken::Fixed(tag::U64, len),
+                MARKER_TOKEN,
+            ]),
+            CodecToken::Fixed(tag::SEQ | tag::TUPLE, len) => {
                 let elements = &self.tokens[start + 1..self.value(start).end];
-                Some([&[Token::Fixed(tag::SEQ, len + 1)], elements, &[MISFIT]].concat())
+                Some([&[CodecToken::Fixed(tag::SEQ, len + 1)], elements, &[MARKER_TOKEN]].concat())
             }
             _ => None,
         }
@@ -218,14 +221,15 @@ impl<'a> Probe<'a> {
     ) -> bool {
         let odd_text = "\0 ?".repeat(2000);
         let takes = |(text, bits): (&str, u128)| {
-            let mut tokens: Vec<Token> = self.tokens[value.clone()].to_vec();
+            let mut tokens: Vec<CodecToken> = self.tokens[value.clone()].to_vec();
             for at in scalars {
                 let token = &mut tokens[at - value.start];
                 *token = match *token {
-                    Token::Fixed(tag, _) => {
-                        Token::Fixed(tag, bits.unbounded_shr(128 - 8 * payload_width(tag) as u32))
-                    }
-                    _ => Token::Str(text),
+                    CodecToken::Fixed(tag, _) => CodecToken::Fixed(
+                        tag,
+                        bits.unbounded_shr(128 - 8 * payload_width(tag) as u32),
+                    ),
+                    _ => CodecToken::Str(text),
                 };
             }
             self.errors(value.clone(), &tokens).len() == usual_errors
@@ -236,43 +240,43 @@ impl<'a> Probe<'a> {
 }
 
 /// How many values follow the token as parts of it.
-fn children(token: Token) -> usize {
+fn children(token: CodecToken) -> usize {
     match token {
-        Token::Fixed(tag::SOME, _) => 1,
-        Token::Fixed(tag::VARIANT, _) => 2,
-        Token::Fixed(tag::TUPLE | tag::SEQ, len) => len as usize,
-        Token::Fixed(tag::MAP, len) => 2 * len as usize,
+        CodecToken::Fixed(tag::SOME, _) => 1,
+        CodecToken::Fixed(tag::VARIANT, _) => 2,
+        CodecToken::Fixed(tag::TUPLE | tag::SEQ, len) => len as usize,
+        CodecToken::Fixed(tag::MAP, len) => 2 * len as usize,
         _ => 0,
     }
 }
 
-fn is_plain(token: Token) -> bool {
+fn is_plain(token: CodecToken) -> bool {
     !plain_types(token).is_empty()
 }
 
 /// How serde's errors name the plain types that write a token.
-fn plain_types(token: Token) -> &'static [&'static str] {
+fn plain_types(token: CodecToken) -> &'static [&'static str] {
     match token {
-        Token::Str(_) => &["a string"],
-        Token::Fixed(tag::UNIT, _) => &["unit"],
-        Token::Fixed(tag::BOOL, _) => &["a boolean"],
-        Token::Fixed(tag::U8, _) => &["u8"],
-        Token::Fixed(tag::U16, _) => &["u16"],
-        Token::Fixed(tag::U32, _) => &["u32"],
-        Token::Fixed(tag::U64, _) => &["u64", "usize"],
-        Token::Fixed(tag::I8, _) => &["i8"],
-        Token::Fixed(tag::I16, _) => &["i16"],
-        Token::Fixed(tag::I32, _) => &["i32"],
-        Token::Fixed(tag::I64, _) => &["i64", "isize"],
-        Token::Fixed(tag::F32, _) => &["f32"],
-        Token::Fixed(tag::F64, _) => &["f64"],
+        CodecToken::Str(_) => &["a string"],
+        CodecToken::Fixed(tag::UNIT, _) => &["unit"],
+        CodecToken::Fixed(tag::BOOL, _) => &["a boolean"],
+        CodecToken::Fixed(tag::U8, _) => &["u8"],
+        CodecToken::Fixed(tag::U16, _) => &["u16"],
+        CodecToken::Fixed(tag::U32, _) => &["u32"],
+        CodecToken::Fixed(tag::U64, _) => &["u64", "usize"],
+        CodecToken::Fixed(tag::I8, _) => &["i8"],
+        CodecToken::Fixed(tag::I16, _) => &["i16"],
+        CodecToken::Fixed(tag::I32, _) => &["i32"],
+        CodecToken::Fixed(tag::I64, _) => &["i64", "isize"],
+        CodecToken::Fixed(tag::F32, _) => &["f32"],
+        CodecToken::Fixed(tag::F64, _) => &["f64"],
         _ => &[],
     }
 }
 
 /// Whether the error says that a plain type, one that writes `token`, met the misfit.
-fn expects(error: &str, token: Token) -> bool {
-    let expected = error.split_once(MISFIT_CHAR).and_then(|(_, rest)| rest.split_once("expected "));
+fn expects(error: &str, token: CodecToken) -> bool {
+    let expected = error.split_once(MARKER_CHAR).and_then(|(_, rest)| rest.split_once("expected "));
     expected.is_some_and(|(_, expected)| {
         // Such as "unit variant Status::Missing".
         let expected = if expected.starts_with("unit ") { "unit" } else { expected };
@@ -280,11 +284,11 @@ fn expects(error: &str, token: Token) -> bool {
     })
 }
 
-fn write(token: Token, frame: &mut Vec<u8>) {
+fn write(token: CodecToken, frame: &mut Vec<u8>) {
     let (tag, bits, bytes) = match token {
-        Token::Str(text) => (tag::STR, text.len() as u128, text.as_bytes()),
-        Token::Bytes(bytes) => (tag::BYTES, bytes.len() as u128, bytes),
-        Token::Fixed(tag, bits) => (tag, bits, &[][..]),
+        CodecToken::Str(text) => (tag::STR, text.len() as u128, text.as_bytes()),
+        CodecToken::Bytes(bytes) => (tag::BYTES, bytes.len() as u128, bytes),
+        CodecToken::Fixed(tag, bits) => (tag, bits, &[][..]),
     };
     frame.push(tag);
     frame.extend(&bits.to_le_bytes()[..payload_width(tag)]);

@@ -4,17 +4,7 @@ use std::any::type_name;
 
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use super::{Decoder, Outcome, Problem, Token, malformed, tag};
-
-/// How structs are read.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Structs {
-    /// As sequences, while each name proves to be the one that is due.
-    InOrder,
-    /// That has failed, so the record must be read again.
-    OutOfOrder,
-    ByName,
-}
+use super::{CodecError, CodecResult, CodecToken, Decoder, StructMode, malformed, tag};
 
 /// A visitor written by hand may take a sequence to mean something else than its fields.
 #[inline(always)]
@@ -28,19 +18,19 @@ impl<'de> Decoder<'de> {
         &mut self,
         names: &'static [&'static str],
         visitor: V,
-    ) -> Outcome<V::Value> {
+    ) -> CodecResult<V::Value> {
         match self.rest.split_first_chunk::<5>() {
             Some((&[tag::MAP, ref len @ ..], rest))
                 if is_derived::<V>()
-                    && self.structs == Structs::InOrder
+                    && self.structs == StructMode::InOrder
                     && *len == (names.len() as u32).to_le_bytes() =>
             {
                 self.rest = rest;
-                let mut fields = Fields { decoder: self, names };
+                let mut fields = OrderedFields { decoder: self, names };
                 let value = visitor.visit_seq(&mut fields);
                 // Noted here, since a field's own deserializer may swallow the error.
                 if value.is_err() || !fields.names.is_empty() {
-                    self.structs = Structs::OutOfOrder;
+                    self.structs = StructMode::OutOfOrder;
                 }
                 value
             }
@@ -49,20 +39,20 @@ impl<'de> Decoder<'de> {
     }
 
     #[inline(always)]
-    fn expect_name(&mut self, due: &'static str) -> Outcome<()> {
+    fn expect_name(&mut self, expected: &'static str) -> CodecResult<()> {
         let index = self.tagged::<3, _>(tag::NAME).map(|index| u16::from_le_bytes(index).into());
         match index.and_then(|index: usize| self.names.get(index)) {
-            Some(&name) if std::ptr::eq(name, due) => Ok(()),
-            _ => self.compare_name(index, due),
+            Some(&name) if std::ptr::eq(name, expected) => Ok(()),
+            _ => self.compare_name(index, expected),
         }
     }
 
     /// A name that matches is replaced with `due`, so that its address will do from then on.
     #[cold]
-    fn compare_name(&mut self, index: Option<usize>, due: &'static str) -> Outcome<()> {
+    fn compare_name(&mut self, index: Option<usize>, expected: &'static str) -> CodecResult<()> {
         match index {
-            Some(index) if self.name(index)? == due => self.names[index] = due,
-            None if matches!(self.token()?, Token::Str(name) if name == due) => {}
+            Some(index) if self.name(index)? == expected => self.names[index] = expected,
+            None if matches!(self.token()?, CodecToken::Str(name) if name == expected) => {}
             _ => return Err(malformed()),
         }
         Ok(())
@@ -70,18 +60,21 @@ impl<'de> Decoder<'de> {
 }
 
 /// What is left of a struct that is read in order.
-struct Fields<'a, 'de> {
+struct OrderedFields<'a, 'de> {
     decoder: &'a mut Decoder<'de>,
     names: &'static [&'static str],
 }
 
-impl<'de> de::SeqAccess<'de> for Fields<'_, 'de> {
-    type Error = Problem;
+impl<'de> de::SeqAccess<'de> for OrderedFields<'_, 'de> {
+    type Error = CodecError;
 
     #[inline(always)]
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Outcome<Option<S::Value>> {
-        let due = self.names.split_off_first().ok_or_else(malformed)?;
-        self.decoder.expect_name(due)?;
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> CodecResult<Option<S::Value>> {
+        let expected = self.names.split_off_first().ok_or_else(malformed)?;
+        self.decoder.expect_name(expected)?;
         seed.deserialize(&mut *self.decoder).map(Some)
     }
 }
@@ -91,7 +84,7 @@ mod tests {
     use serde::{Deserialize, Serialize};
 
     use super::*;
-    use crate::codec::Encoder;
+    use crate::codec::FrameEncoder;
 
     /// It rests on what the compiler calls serde's visitor, which may change.
     #[test]
@@ -101,7 +94,7 @@ mod tests {
             left: u8,
             right: bool,
         }
-        let (pair, mut frame) = (Pair { left: 1, right: true }, Encoder::default());
+        let (pair, mut frame) = (Pair { left: 1, right: true }, FrameEncoder::default());
         (0..2).for_each(|_| frame.push(&pair).unwrap());
         let mut decoder = Decoder::new(frame.bytes());
         (0..2).for_each(|_| assert_eq!(Pair::deserialize(&mut decoder).unwrap(), pair));

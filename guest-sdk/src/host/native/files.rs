@@ -5,22 +5,22 @@ use wisk_abi::data::DataRequest;
 use wisk_data::{Delegate, Outcome, UnsupervisedAccess};
 
 #[derive(Default)]
-pub(crate) struct Files {
+pub(crate) struct FileAccess {
     /// The current directory, if none was set before the first request.
-    root: Option<Root>,
+    root: Option<OpenRoot>,
     /// Counts the tasks so far. Absent in the driver.
     task: Option<u64>,
     tasks: u64,
 }
 
-struct Root {
+struct OpenRoot {
     location: String,
     access: UnsupervisedAccess,
     /// Started by the first request that needs it.
     delegate: Option<Delegate>,
 }
 
-impl Root {
+impl OpenRoot {
     fn open(location: &str) -> Result<Self, Fault> {
         let access = UnsupervisedAccess::open(location)?;
         // The job may have changed its current directory by the time that the delegate starts.
@@ -30,9 +30,9 @@ impl Root {
     }
 }
 
-impl Files {
+impl FileAccess {
     pub fn set_root(&mut self, root: &str) -> Result<(), Fault> {
-        self.root = Some(Root::open(root)?);
+        self.root = Some(OpenRoot::open(root)?);
         Ok(())
     }
 
@@ -48,7 +48,7 @@ impl Files {
     pub(super) fn handle(&mut self, request: DataRequest, body: &[u8]) -> Result<Outcome, Fault> {
         let root = match &mut self.root {
             Some(root) => root,
-            none => none.insert(Root::open(".")?),
+            none => none.insert(OpenRoot::open(".")?),
         };
         if !Delegate::is_needed_for(&request) {
             return root.access.handle(self.task, request, body);

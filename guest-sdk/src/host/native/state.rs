@@ -10,41 +10,41 @@ use wisk_abi::{
 };
 use wisk_data::{Outcome, Sink, Source};
 
-use super::files::Files;
+use super::files::FileAccess;
 
-type Frames = Vec<Rc<[u8]>>;
+type StoredFrames = Vec<Rc<[u8]>>;
 
-enum Open {
+enum OpenStream {
     Reading(std::vec::IntoIter<Rc<[u8]>>),
-    Caching(CacheKey, Frames),
-    Spill(Frames),
+    Caching(CacheKey, StoredFrames),
+    Spill(StoredFrames),
     Source(Box<dyn Source>),
     Sink(Box<dyn Sink>),
 }
 
 /// What the running action has made. None of it is kept if the action fails.
 #[derive(Default)]
-struct Pending {
+struct PendingAction {
     shuffles: Vec<ShuffleId>,
     cached: Vec<CacheKey>,
-    results: Frames,
-    updates: Frames,
+    results: StoredFrames,
+    updates: StoredFrames,
     counters: Vec<(String, i64)>,
 }
 
 #[derive(Default)]
-pub(crate) struct Host {
-    pub files: Files,
+pub(crate) struct NativeHost {
+    pub files: FileAccess,
     /// The emitted rows, once a test has asked to keep them.
     pub rows: Option<Vec<Value>>,
-    shuffles: HashMap<ShuffleId, HashMap<u32, Frames>>,
-    cache: HashMap<CacheKey, Frames>,
+    shuffles: HashMap<ShuffleId, HashMap<u32, StoredFrames>>,
+    cache: HashMap<CacheKey, StoredFrames>,
     counters: BTreeMap<String, i64>,
-    streams: HashMap<StreamId, Open>,
+    streams: HashMap<StreamId, OpenStream>,
     opened: u32,
     /// The shuffle that the running task writes, or [`RESULT_STAGE`].
     task: Option<u32>,
-    pending: Pending,
+    pending: PendingAction,
 }
 
 /// As in a sandbox with default settings, so that a test sees the same partitions and spills.
@@ -55,7 +55,7 @@ fn misuse(what: impl std::fmt::Debug) -> Fault {
     Fault::new(FaultCode::AbiMisuse, format!("{what:?} cannot be used here"))
 }
 
-impl Host {
+impl NativeHost {
     pub(super) fn handle(&mut self, request: &Request, body: &[u8]) -> Result<Value, Fault> {
         let opened = match request {
             Request::JobInfo => return Ok(json!(JOB)),
@@ -68,15 +68,19 @@ impl Host {
             }
             Request::ReadShuffle { shuffle, reducer } => {
                 let output = self.shuffles.get(shuffle).ok_or_else(|| misuse(shuffle))?;
-                Some(Open::Reading(output.get(reducer).cloned().unwrap_or_default().into_iter()))
+                Some(OpenStream::Reading(
+                    output.get(reducer).cloned().unwrap_or_default().into_iter(),
+                ))
             }
             Request::ReadCache(key) => {
-                self.cache.get(key).map(|frames| Open::Reading(frames.clone().into_iter()))
+                self.cache.get(key).map(|frames| OpenStream::Reading(frames.clone().into_iter()))
             }
-            Request::WriteCache(key) => Some(Open::Caching(*key, Frames::new())),
-            Request::CreateSpill => Some(Open::Spill(Frames::new())),
+            Request::WriteCache(key) => Some(OpenStream::Caching(*key, StoredFrames::new())),
+            Request::CreateSpill => Some(OpenStream::Spill(StoredFrames::new())),
             Request::ReadSpill(id) => match self.streams.get(id) {
-                Some(Open::Spill(frames)) => Some(Open::Reading(frames.clone().into_iter())),
+                Some(OpenStream::Spill(frames)) => {
+                    Some(OpenStream::Reading(frames.clone().into_iter()))
+                }
                 _ => return Err(misuse(id)),
             },
             Request::Finish(id) => return self.finish(*id),
@@ -91,15 +95,15 @@ impl Host {
             Request::Measure(_) | Request::Backtrace => None,
             Request::Data(request) => match self.files.handle(request.clone(), body)? {
                 Outcome::Reply(reply) => return Ok(reply),
-                Outcome::Source(source) => Some(Open::Source(source)),
-                Outcome::Sink(sink) => Some(Open::Sink(sink)),
+                Outcome::Source(source) => Some(OpenStream::Source(source)),
+                Outcome::Sink(sink) => Some(OpenStream::Sink(sink)),
             },
             Request::RunAction(_) | Request::Fail(_) => return Err(misuse(request)),
         };
         Ok(json!(opened.map(|open| self.open(open))))
     }
 
-    fn open(&mut self, open: Open) -> StreamId {
+    fn open(&mut self, open: OpenStream) -> StreamId {
         self.opened += 1;
         let id = StreamId(JOB_ROWS.0 + self.opened);
         self.streams.insert(id, open);
@@ -108,12 +112,12 @@ impl Host {
 
     fn finish(&mut self, id: StreamId) -> Result<Value, Fault> {
         match self.streams.remove(&id) {
-            Some(Open::Sink(sink)) => return sink.finish(),
-            Some(Open::Caching(key, frames)) => {
+            Some(OpenStream::Sink(sink)) => return sink.finish(),
+            Some(OpenStream::Caching(key, frames)) => {
                 self.cache.insert(key, frames);
                 self.pending.cached.push(key);
             }
-            Some(spill @ Open::Spill(_)) => drop(self.streams.insert(id, spill)),
+            Some(spill @ OpenStream::Spill(_)) => drop(self.streams.insert(id, spill)),
             _ => return Err(misuse(id)),
         }
         Ok(Value::Null)
@@ -133,12 +137,12 @@ impl Host {
 
     pub(super) fn read(&mut self, id: StreamId, frame: &mut Vec<u8>) -> Result<(), Fault> {
         match self.streams.get_mut(&id) {
-            Some(Open::Reading(frames)) => {
+            Some(OpenStream::Reading(frames)) => {
                 frame.clear();
                 frame.extend_from_slice(frames.next().as_deref().unwrap_or_default());
                 Ok(())
             }
-            Some(Open::Source(source)) => loop {
+            Some(OpenStream::Source(source)) => loop {
                 let room = frame.capacity();
                 frame.resize(room, 0);
                 let len = source.read(frame)?;
@@ -158,8 +162,8 @@ impl Host {
             (TASK_OUTPUT, Some(shuffle), _) => {
                 self.shuffles.entry(ShuffleId(shuffle)).or_default().entry(channel).or_default()
             }
-            (_, _, Some(Open::Caching(_, frames) | Open::Spill(frames))) => frames,
-            (_, _, Some(Open::Sink(sink))) => return sink.write(frame),
+            (_, _, Some(OpenStream::Caching(_, frames) | OpenStream::Spill(frames))) => frames,
+            (_, _, Some(OpenStream::Sink(sink))) => return sink.write(frame),
             _ => return Err(misuse(id)),
         };
         frames.push(frame.into());
@@ -200,7 +204,7 @@ impl Host {
     }
 
     pub(super) fn end_action(&mut self, outcome: crate::Result<()>) -> crate::Result<ActionDone> {
-        let Pending { shuffles, cached, results, updates, counters } =
+        let PendingAction { shuffles, cached, results, updates, counters } =
             std::mem::take(&mut self.pending);
         outcome.inspect_err(|_| {
             self.shuffles.retain(|shuffle, _| !shuffles.contains(shuffle));
@@ -208,8 +212,8 @@ impl Host {
         })?;
         self.accumulate(&counters, &[]);
         Ok(ActionDone {
-            results: self.open(Open::Reading(results.into_iter())),
-            updates: Some(self.open(Open::Reading(updates.into_iter()))),
+            results: self.open(OpenStream::Reading(results.into_iter())),
+            updates: Some(self.open(OpenStream::Reading(updates.into_iter()))),
             counters: self.counters.clone(),
         })
     }

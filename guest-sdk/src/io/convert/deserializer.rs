@@ -8,16 +8,16 @@ use serde::Deserializer;
 use serde::de::Visitor;
 use serde::de::value::{SeqDeserializer, StrDeserializer};
 
-use super::short_text::SHORT_BYTES;
-use super::{Converter, Scalar};
+use super::short_text::MAX_SHORT_TEXT_BYTES;
+use super::{Converter, Scalar, forward};
 use crate::Text;
-use crate::io::bad::Problem;
-use crate::io::known::{self, Known};
-use crate::io::{json, time};
+use crate::io::json;
+use crate::io::known_types::{self, KnownType};
+use crate::io::record_error::RecordError;
 
 impl<'de> Converter<'de, '_> {
     #[inline(always)]
-    fn visit_text<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn visit_text<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         match self.value {
             Scalar::Cell { text, .. } | Scalar::Text(Cow::Borrowed(text)) => {
                 visitor.visit_borrowed_str(text)
@@ -27,61 +27,61 @@ impl<'de> Converter<'de, '_> {
     }
 
     #[inline(never)]
-    fn visit_owned_text<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn visit_owned_text<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         visitor.visit_string(self.into_string()?)
     }
 
-    fn into_string(self) -> Result<String, Problem> {
+    fn into_string(self) -> Result<String, RecordError> {
         let text = match self.value {
             Scalar::Text(text) => return Ok(text.into_owned()),
             Scalar::Bytes(_) => self.value.as_text().map(Cow::from),
             _ => self.value.to_text(),
         };
-        text.map(Cow::into_owned).ok_or_else(|| self.not_a("text"))
+        text.map(Cow::into_owned).ok_or_else(|| self.type_error("text"))
     }
 
     /// The spelling that the type's own parser reads exactly.
-    fn known_text(self, known: Known) -> Result<String, Problem> {
+    fn canonical_text(self, known: KnownType) -> Result<String, RecordError> {
         match (known, &self.value) {
-            (Known::Decimal, _) => self.decimal_text(),
-            (Known::Uuid, &Scalar::Bytes(bytes)) if let Ok(bytes) = bytes.try_into() => {
+            (KnownType::Decimal, _) => self.decimal_text(),
+            (KnownType::Uuid, &Scalar::Bytes(bytes)) if let Ok(bytes) = bytes.try_into() => {
                 Self { value: Scalar::Uuid(bytes), ..self }.into_string()
             }
-            (Known::Uuid, Scalar::Uuid(_)) => self.into_string(),
-            (Known::Uuid, value) => {
+            (KnownType::Uuid, Scalar::Uuid(_)) => self.into_string(),
+            (KnownType::Uuid, value) => {
                 let text = value.as_text().map(str::trim).filter(|text| !text.is_empty());
-                text.map(str::to_owned).ok_or_else(|| self.not_a("a UUID"))
+                text.map(str::to_owned).ok_or_else(|| self.type_error("a UUID"))
             }
-            (Known::NaiveDate, _) => Ok(self.date()?.to_string()),
-            (Known::NaiveTime, _) => Ok(self.time_of_day()?.to_string()),
-            (Known::NaiveDateTime, _) => Ok(format!("{:?}", self.local_time()?)),
-            (Known::DateTime, _) => Ok(self.instant()?.to_rfc3339()),
+            (KnownType::NaiveDate, _) => Ok(self.date()?.to_string()),
+            (KnownType::NaiveTime, _) => Ok(self.time_of_day()?.to_string()),
+            (KnownType::NaiveDateTime, _) => Ok(format!("{:?}", self.local_time()?)),
+            (KnownType::DateTime, _) => Ok(self.instant()?.to_rfc3339()),
         }
     }
 
-    pub(in crate::io) fn bytes(&self) -> Result<Cow<'de, [u8]>, Problem> {
+    pub(in crate::io) fn bytes(&self) -> Result<Cow<'de, [u8]>, RecordError> {
         match (&self.value, self.value.as_text()) {
             (&Scalar::Bytes(bytes), _) => Ok(bytes.into()),
             (&Scalar::Uuid(bytes), _) => Ok(bytes.into()),
             (_, Some(text)) if self.rules.has_binary => Ok(text.as_bytes().to_vec().into()),
             (_, Some(text)) => {
-                BASE64_STANDARD.decode(text).map(Cow::from).map_err(|_| self.not_a("Base64"))
+                BASE64_STANDARD.decode(text).map(Cow::from).map_err(|_| self.type_error("Base64"))
             }
-            (_, None) => Err(self.not_a("binary")),
+            (_, None) => Err(self.type_error("binary")),
         }
     }
 
     /// A text for a list, a map or a struct is JSON, as the writer of CSV puts it.
-    fn visit_nested<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn visit_nested<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         let text = match self.value {
             Scalar::Cell { text, .. } | Scalar::Text(Cow::Borrowed(text)) => text,
-            _ => return Err(self.not_a("a list, a map or a struct")),
+            _ => return Err(self.type_error("a list, a map or a struct")),
         };
-        json::nested(text, self.rules, visitor).map_err(|problem| {
-            if problem.is_about_record() {
-                self.not_a(&format!("JSON of the field's type ({problem})"))
+        json::nested(text, self.rules, visitor).map_err(|error| {
+            if error.is_skippable() {
+                self.type_error(&format!("JSON of the field's type ({error})"))
             } else {
-                problem
+                error
             }
         })
     }
@@ -90,25 +90,14 @@ impl<'de> Converter<'de, '_> {
 macro_rules! numbers {
     ($($method:ident => $visit:ident($rule:ident),)*) => {$(
         #[inline(always)]
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
             visitor.$visit(self.$rule()?)
         }
     )*};
 }
 
-/// Implements methods of `Deserializer` by calling another with the visitor alone.
-macro_rules! forward {
-    ($target:ident: $($method:ident($($unused:ty),*))*) => {$(
-        #[inline(always)]
-        fn $method<V: serde::de::Visitor<'de>>(self, $(_: $unused,)* visitor: V) -> Result<V::Value, Self::Error> {
-            self.$target(visitor)
-        }
-    )*};
-}
-pub(in crate::io) use forward;
-
 impl<'de> Deserializer<'de> for Converter<'de, '_> {
-    type Error = Problem;
+    type Error = RecordError;
 
     numbers! {
         deserialize_i8 => visit_i8(integer),
@@ -133,12 +122,14 @@ impl<'de> Deserializer<'de> for Converter<'de, '_> {
     forward!(visit_nested: deserialize_map() deserialize_struct(&'static str, &'static [&'static str]));
 
     #[inline]
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        if Known::of_visitor::<V>().is_some() {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
+        if KnownType::from_visitor::<V>().is_some() {
             return self.deserialize_str(visitor);
         }
         // `serde_json::Value` would turn NaN and infinity into null.
-        let holds = |float: f64| float.is_finite() || !known::is::<V::Value, serde_json::Value>();
+        let holds = |float: f64| {
+            float.is_finite() || !known_types::is_same_type::<V::Value, serde_json::Value>()
+        };
         match self.value {
             Scalar::Null => visitor.visit_unit(),
             Scalar::Bool(value) => visitor.visit_bool(value),
@@ -155,17 +146,17 @@ impl<'de> Deserializer<'de> for Converter<'de, '_> {
     }
 
     #[inline(always)]
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        match Known::of_visitor::<V>() {
-            Some(known) => match self.short_text(known, &mut [0; SHORT_BYTES]) {
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
+        match KnownType::from_visitor::<V>() {
+            Some(known) => match self.short_text(known, &mut [0; MAX_SHORT_TEXT_BYTES]) {
                 Some(text) => visitor.visit_str(text),
-                None => visitor.visit_str(&self.known_text(known)?),
+                None => visitor.visit_str(&self.canonical_text(known)?),
             },
             None => self.visit_text(visitor),
         }
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         if let Scalar::Bool(value) = self.value {
             return visitor.visit_bool(value);
         }
@@ -173,12 +164,12 @@ impl<'de> Deserializer<'de> for Converter<'de, '_> {
         let is_any =
             |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text.trim()));
         match (is_any(["true", "yes", "1", "t", "y"]), is_any(["false", "no", "0", "f", "n"])) {
-            (false, false) => Err(self.not_a("true or false")),
+            (false, false) => Err(self.type_error("true or false")),
             (value, _) => visitor.visit_bool(value),
         }
     }
 
-    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         match self.bytes()? {
             Cow::Borrowed(bytes) => visitor.visit_borrowed_bytes(bytes),
             Cow::Owned(bytes) => visitor.visit_byte_buf(bytes),
@@ -186,13 +177,13 @@ impl<'de> Deserializer<'de> for Converter<'de, '_> {
     }
 
     #[inline(always)]
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         let is_listed = |text: &str| self.rules.null_values.iter().any(|null| null == text);
         let is_null = match &self.value {
             Scalar::Null => true,
             Scalar::Cell { text, is_quoted } if text.trim_ascii().is_empty() => {
-                let is_string = known::is::<V::Value, Option<String>>()
-                    || known::is::<V::Value, Option<Text>>();
+                let is_string = known_types::is_same_type::<V::Value, Option<String>>()
+                    || known_types::is_same_type::<V::Value, Option<Text>>();
                 !(is_string && self.rules.keeps_empty_strings && (*is_quoted || !text.is_empty()))
             }
             Scalar::Cell { text, .. } => is_listed(text.trim_ascii()),
@@ -207,10 +198,12 @@ impl<'de> Deserializer<'de> for Converter<'de, '_> {
         self,
         name: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Problem> {
+    ) -> Result<V::Value, RecordError> {
         match name {
-            time::DATE => visitor.visit_i128(self.date()?.to_epoch_days().into()),
-            time::TIMESTAMP => visitor.visit_i128(self.instant()?.timestamp_micros().into()),
+            known_types::DATE_NEWTYPE => visitor.visit_i128(self.date()?.to_epoch_days().into()),
+            known_types::TIMESTAMP_NEWTYPE => {
+                visitor.visit_i128(self.instant()?.timestamp_micros().into())
+            }
             _ => visitor.visit_newtype_struct(self),
         }
     }
@@ -220,7 +213,7 @@ impl<'de> Deserializer<'de> for Converter<'de, '_> {
         _: &str,
         names: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Problem> {
+    ) -> Result<V::Value, RecordError> {
         let text = self.into_string()?;
         let text = text.trim();
         let known = names
@@ -230,11 +223,11 @@ impl<'de> Deserializer<'de> for Converter<'de, '_> {
         visitor.visit_enum(StrDeserializer::new(known.unwrap_or(&text)))
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         let is_json =
             || self.value.as_text().is_some_and(|text| text.trim_start().starts_with('['));
         let is_binary = matches!(self.value, Scalar::Bytes(_) | Scalar::Uuid(_))
-            || (known::is::<V::Value, Vec<u8>>() && !is_json());
+            || (known_types::is_same_type::<V::Value, Vec<u8>>() && !is_json());
         if !is_binary {
             return self.visit_nested(visitor);
         }
@@ -242,7 +235,7 @@ impl<'de> Deserializer<'de> for Converter<'de, '_> {
     }
 
     #[inline]
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         visitor.visit_unit()
     }
 }

@@ -2,11 +2,11 @@
 
 use wisk_abi::FaultCode;
 
-use crate::io::bad::Problem;
+use crate::io::record_error::RecordError;
 
 /// What separates a number's fraction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(in crate::io) enum Notation {
+pub(in crate::io) enum NumberNotation {
     Point,
     Comma,
     /// Nobody has said, and commas already separate the file's cells, or it is no CSV.
@@ -16,7 +16,7 @@ pub(in crate::io) enum Notation {
     Unknown,
 }
 
-impl Notation {
+impl NumberNotation {
     #[inline]
     pub(super) fn has_point(self) -> bool {
         matches!(self, Self::Point | Self::ProbablyPoint)
@@ -38,7 +38,7 @@ fn is_grouped(whole: &str, mark: char) -> bool {
 
 /// The number as Rust parses it. What is no number comes back about as it is, and fails to parse.
 #[cold]
-pub(super) fn normalize(cell: &str, notation: Notation) -> Result<String, Problem> {
+pub(super) fn normalize(cell: &str, notation: NumberNotation) -> Result<String, RecordError> {
     let text = cell.trim();
     let (sign, digits) = match text.strip_prefix(['-', '−']) {
         Some(digits) => ("-", digits),
@@ -49,22 +49,22 @@ pub(super) fn normalize(cell: &str, notation: Notation) -> Result<String, Proble
     let is_numeric =
         digits.chars().all(|c| c.is_ascii_digit() || ".,eE+-".contains(c) || SPACES.contains(&c));
     let point = match (notation, last_mark) {
-        (Notation::Comma, _) => ',',
-        (Notation::Point, _) | (_, None) => '.',
+        (NumberNotation::Comma, _) => ',',
+        (NumberNotation::Point, _) | (_, None) => '.',
         _ if !is_numeric || !digits.contains(|c: char| c.is_ascii_digit()) => '.',
         (_, Some(mark)) => {
             let is_repeated = digits.matches(mark).count() > 1;
             let point = if is_repeated { other(mark) } else { mark };
             let is_ambiguous = !is_repeated && is_grouped(digits, mark);
             // Beside a decimal comma, a 1.234 elsewhere in the file would have been misread.
-            let is_unexpected = notation == Notation::ProbablyPoint
+            let is_unexpected = notation == NumberNotation::ProbablyPoint
                 && point == ','
                 && (!is_repeated || is_grouped(digits, mark));
             if is_ambiguous || is_unexpected {
                 let reason = format!(
                     "{text:?} is not guessed: say how numbers are written, with `decimal_comma` or `decimal_point`"
                 );
-                return Err(Problem::with_code(FaultCode::AmbiguousInput, reason));
+                return Err(RecordError::with_code(FaultCode::AmbiguousInput, reason));
             }
             point
         }
@@ -75,7 +75,7 @@ pub(super) fn normalize(cell: &str, notation: Notation) -> Result<String, Proble
     {
         Some(mark) => whole.replace(mark, ""),
         None if whole.contains(['.', ',']) && is_numeric => {
-            return Err(Problem::new(format!(
+            return Err(RecordError::new(format!(
                 "{text:?} is not a number with {point:?} before its fraction"
             )));
         }

@@ -8,23 +8,23 @@ use wisk_abi::data::decimal::Decimal;
 
 use super::notation::normalize;
 use super::{Converter, Scalar};
-use crate::io::bad::Problem;
+use crate::io::record_error::RecordError;
 
 /// What `rust_decimal` holds. Its own parser would round a longer number.
 const MAX_SCALE: u32 = 28;
 const MAX_UNSCALED: u128 = (1 << 96) - 1;
 
-pub(super) trait Float: FromStr + Copy + Into<f64> {
+pub(super) trait FloatField: FromStr + Copy + Into<f64> {
     fn nearest(number: f64) -> Self;
 }
 
-impl Float for f32 {
+impl FloatField for f32 {
     fn nearest(number: f64) -> Self {
         number as Self
     }
 }
 
-impl Float for f64 {
+impl FloatField for f64 {
     fn nearest(number: f64) -> Self {
         number
     }
@@ -60,7 +60,7 @@ pub(in crate::io) fn decimal_as_float(unscaled: i64, scale: u32) -> Option<f64> 
 
 impl Converter<'_, '_> {
     /// The value as Rust would parse it, if it is a number or a text that may be one.
-    fn digits(&self) -> Result<Option<Cow<'_, str>>, Problem> {
+    fn digits(&self) -> Result<Option<Cow<'_, str>>, RecordError> {
         Ok(match self.value.as_text() {
             Some(text) => Some(normalize(text, self.rules.notation)?.into()),
             None => self.value.to_text().filter(|_| self.value.is_number()),
@@ -68,7 +68,7 @@ impl Converter<'_, '_> {
     }
 
     /// As [`Self::digits`], for a field that has a fraction, where `1.234` is usually no thousand.
-    fn fractional_digits(&self) -> Result<Option<Cow<'_, str>>, Problem> {
+    fn fractional_digits(&self) -> Result<Option<Cow<'_, str>>, RecordError> {
         match self.value.as_text().map(str::trim_ascii) {
             Some(text) if self.rules.notation.has_point() && text.parse::<f64>().is_ok() => {
                 Ok(Some(text.into()))
@@ -77,7 +77,7 @@ impl Converter<'_, '_> {
         }
     }
 
-    pub(super) fn exact(&self) -> Result<Option<Decimal>, Problem> {
+    pub(super) fn exact_decimal(&self) -> Result<Option<Decimal>, RecordError> {
         match self.value {
             Scalar::Decimal(number) => Ok(Some(number)),
             _ => Ok(self.fractional_digits()?.and_then(|digits| Decimal::parse(&digits))),
@@ -85,14 +85,14 @@ impl Converter<'_, '_> {
     }
 
     #[inline(always)]
-    pub(super) fn integer<N: FromStr + TryFrom<i128>>(self) -> Result<N, Problem> {
-        let quick = match &self.value {
+    pub(super) fn integer<N: FromStr + TryFrom<i128>>(self) -> Result<N, RecordError> {
+        let fast = match &self.value {
             Scalar::Cell { text, .. } => short_integer(text).map(i128::from),
             Scalar::Digits(text) => short_integer(text).map(i128::from),
             Scalar::Integer(number) => Some(*number),
             _ => None,
         };
-        match quick.and_then(|number| N::try_from(number).ok()) {
+        match fast.and_then(|number| N::try_from(number).ok()) {
             Some(number) => Ok(number),
             None => self.whole_number(),
         }
@@ -100,14 +100,14 @@ impl Converter<'_, '_> {
 
     /// Tools that hold a column with gaps as floats write `12.0` and `1.2E+03`.
     #[inline(never)]
-    fn whole_number<N: FromStr + TryFrom<i128>>(self) -> Result<N, Problem> {
+    fn whole_number<N: FromStr + TryFrom<i128>>(self) -> Result<N, RecordError> {
         // A float's shortest text is not its value once it passes 2^53.
-        let of_float =
+        let from_float =
             |float: f64| (float.fract() == 0.0 && float.abs() < 1e38).then_some(float as i128);
         let fit = |whole: Option<i128>| whole?.try_into().ok();
         let number = match self.value {
-            Scalar::Float32(float) => fit(of_float(float.into())),
-            Scalar::Float64(float) => fit(of_float(float)),
+            Scalar::Float32(float) => fit(from_float(float.into())),
+            Scalar::Float64(float) => fit(from_float(float)),
             Scalar::Decimal(number) => fit(number.at_scale(0)),
             Scalar::DateTime { time, .. } if size_of::<N>() >= 8 => {
                 fit(Some(time.and_utc().timestamp_micros().into()))
@@ -117,12 +117,14 @@ impl Converter<'_, '_> {
                 digits.parse().ok().or_else(|| fit(Decimal::parse(&digits)?.at_scale(0)))
             }),
         };
-        number.ok_or_else(|| self.not_a(&format!("a whole number that fits {}", type_name::<N>())))
+        number.ok_or_else(|| {
+            self.type_error(&format!("a whole number that fits {}", type_name::<N>()))
+        })
     }
 
     #[inline(always)]
-    pub(super) fn float<N: Float>(self) -> Result<N, Problem> {
-        let quick = match &self.value {
+    pub(super) fn float<N: FloatField>(self) -> Result<N, RecordError> {
+        let fast = match &self.value {
             Scalar::Cell { text, .. } if self.rules.notation.has_point() => {
                 text.trim_ascii().parse().ok()
             }
@@ -136,34 +138,34 @@ impl Converter<'_, '_> {
             }
             _ => None,
         };
-        match quick {
+        match fast {
             Some(number) if number.into().is_finite() => Ok(number),
-            _ => self.unusual_float(),
+            _ => self.parse_float_slowly(),
         }
     }
 
     #[inline(never)]
-    fn unusual_float<N: Float>(self) -> Result<N, Problem> {
+    fn parse_float_slowly<N: FloatField>(self) -> Result<N, RecordError> {
         let digits = self.fractional_digits()?.unwrap_or_default();
         match digits.parse::<N>() {
             Ok(number)
                 if number.into().is_infinite() && digits.contains(|c: char| c.is_ascii_digit()) =>
             {
-                Err(self.not_a(&format!("a number that fits {}", type_name::<N>())))
+                Err(self.type_error(&format!("a number that fits {}", type_name::<N>())))
             }
-            parsed => parsed.map_err(|_| self.not_a("a number")),
+            parsed => parsed.map_err(|_| self.type_error("a number")),
         }
     }
 
     /// A text that `rust_decimal` reads without rounding.
-    pub(super) fn decimal_text(&self) -> Result<String, Problem> {
-        let too_long = || self.not_a("a number that fits `Decimal`, which has 28 digits");
-        let Some(mut number) = self.exact()? else {
+    pub(super) fn decimal_text(&self) -> Result<String, RecordError> {
+        let too_long = || self.type_error("a number that fits `Decimal`, which has 28 digits");
+        let Some(mut number) = self.exact_decimal()? else {
             let digits = self.fractional_digits()?.unwrap_or_default();
             return Err(if digits.parse::<f64>().is_ok() {
                 too_long()
             } else {
-                self.not_a("a number")
+                self.type_error("a number")
             });
         };
         number.scale = number.scale.min(if number.unscaled == 0 { MAX_SCALE } else { u32::MAX });

@@ -4,19 +4,19 @@ use chrono::Datelike;
 use wisk_abi::data::decimal::Decimal;
 
 use super::{Converter, Scalar};
-use crate::io::known::Known;
+use crate::io::known_types::KnownType;
 
 /// A sign, the 20 digits of a `u64` and a point.
-pub(super) const SHORT_BYTES: usize = 22;
+pub(super) const MAX_SHORT_TEXT_BYTES: usize = 22;
 const MAX_SHORT_SCALE: u32 = 19;
 
 /// Is filled from its end.
-struct Digits<'a> {
-    buffer: &'a mut [u8; SHORT_BYTES],
+struct ReverseDigitWriter<'a> {
+    buffer: &'a mut [u8; MAX_SHORT_TEXT_BYTES],
     start: usize,
 }
 
-impl Digits<'_> {
+impl ReverseDigitWriter<'_> {
     fn prepend(&mut self, byte: u8) {
         self.start -= 1;
         self.buffer[self.start] = byte;
@@ -35,13 +35,13 @@ impl Converter<'_, '_> {
     #[inline]
     pub(super) fn short_text<'a>(
         &self,
-        known: Known,
-        buffer: &'a mut [u8; SHORT_BYTES],
+        known: KnownType,
+        buffer: &'a mut [u8; MAX_SHORT_TEXT_BYTES],
     ) -> Option<&'a str> {
-        let mut text = Digits { buffer, start: SHORT_BYTES };
+        let mut text = ReverseDigitWriter { buffer, start: MAX_SHORT_TEXT_BYTES };
         match (known, &self.value) {
             (
-                Known::Decimal,
+                KnownType::Decimal,
                 &Scalar::Decimal(Decimal { unscaled, scale: scale @ ..=MAX_SHORT_SCALE }),
             ) => {
                 let whole = text.prepend_digits(unscaled.unsigned_abs().try_into().ok()?, scale);
@@ -53,7 +53,7 @@ impl Converter<'_, '_> {
                     text.prepend(b'-');
                 }
             }
-            (Known::NaiveDate, Scalar::Date(date)) if (0..=9999).contains(&date.year()) => {
+            (KnownType::NaiveDate, Scalar::Date(date)) if (0..=9999).contains(&date.year()) => {
                 for part in [date.day(), date.month()] {
                     text.prepend_digits(part.into(), 2);
                     text.prepend(b'-');

@@ -5,9 +5,8 @@ use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, NaiveTim
 
 use wisk_abi::FaultCode;
 
-use super::{Converter, Scalar};
-use crate::io::bad::Problem;
-use crate::io::time::iso_date;
+use super::{Converter, EpochUnit, Scalar};
+use crate::io::record_error::RecordError;
 
 /// The spellings that have only one meaning.
 const DATE_FORMATS: [&str; 8] =
@@ -22,19 +21,21 @@ const AMBIGUOUS_FORMATS: [&str; 11] = [
 ];
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
-/// What a number since 1970 counts. See [`Reader::epoch_unit`](crate::io::Reader::epoch_unit).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the names say it")]
-pub enum EpochUnit {
-    Days,
-    Seconds,
-    Millis,
-    Micros,
-    Nanos,
+/// Reads `2026-03-04`, which is nearly every date, far sooner than a format would.
+#[inline]
+pub(in crate::io) fn iso_date(text: &str) -> Option<NaiveDate> {
+    let [year @ .., b'-', m1, m2, b'-', d1, d2] = <[u8; 10]>::try_from(text.as_bytes()).ok()?
+    else {
+        return None;
+    };
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0, |sum, &digit| Some(10 * sum + char::from(digit).to_digit(10)?))
+    };
+    NaiveDate::from_ymd_opt(number(&year)? as i32, number(&[m1, m2])?, number(&[d1, d2])?)
 }
 
 /// What `text` says, if it is a date in `format` and then at most a time in a usual one.
-fn fields(text: &str, format: &str) -> Option<Parsed> {
+fn parse_fields(text: &str, format: &str) -> Option<Parsed> {
     // chrono would take 2026111 too, which is two dates.
     if format.starts_with("%Y%m%d") && !text.get(..8)?.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
@@ -58,7 +59,7 @@ fn fields(text: &str, format: &str) -> Option<Parsed> {
 }
 
 fn read(text: &str, format: &str) -> Option<DateTime<FixedOffset>> {
-    let fields = fields(text, format)?;
+    let fields = parse_fields(text, format)?;
     let offset = fields.offset().unwrap_or(0);
     let local = match (fields.hour_mod_12(), fields.timestamp()) {
         (None, None) => fields.to_naive_date().ok()?.and_time(NaiveTime::MIN),
@@ -75,12 +76,12 @@ fn has_unknown_zone(text: &str, format: &str) -> bool {
     };
     format.contains("%Z")
         && StrftimeItems::new(format).any(|item| item == Item::Fixed(Fixed::TimezoneName))
-        && fields(text, format).is_some_and(|fields| fields.offset().is_none())
+        && parse_fields(text, format).is_some_and(|fields| fields.offset().is_none())
         && !text.split([' ', ':', '.']).any(is_utc)
 }
 
 /// The order of a format's numbers for year, month and day, such as `dmy`.
-fn order(format: &str) -> String {
+fn date_field_order(format: &str) -> String {
     let letter = |item| match item {
         Item::Numeric(Numeric::Year | Numeric::YearMod100, _) => Some('y'),
         Item::Numeric(Numeric::Month, _) => Some('m'),
@@ -92,7 +93,7 @@ fn order(format: &str) -> String {
 
 /// Whether a usual spelling would read the numbers in another order than a format that the job named.
 fn contradicts(usual: &str, named: &str) -> bool {
-    match (&*order(usual), &*order(named)) {
+    match (&*date_field_order(usual), &*date_field_order(named)) {
         (usual, named) if usual == named || usual.len() < 3 || named.len() < 3 => false,
         // A year of four digits and a separator cannot be taken for a day or a month.
         ("ymd", "dmy" | "mdy") => usual == "%Y%m%d",
@@ -102,7 +103,7 @@ fn contradicts(usual: &str, named: &str) -> bool {
 
 impl Converter<'_, '_> {
     /// A time that is written with no offset counts as UTC.
-    pub(in crate::io) fn instant(&self) -> Result<DateTime<FixedOffset>, Problem> {
+    pub(in crate::io) fn instant(&self) -> Result<DateTime<FixedOffset>, RecordError> {
         let formats = &self.rules.date_formats;
         let text = match self.value {
             Scalar::Date(date) => return Ok(date.and_time(NaiveTime::MIN).and_utc().into()),
@@ -111,7 +112,7 @@ impl Converter<'_, '_> {
             _ => self.value.as_text().map(Into::into),
         };
         let text = text.as_deref().map(str::trim).filter(|text| !text.is_empty());
-        let text = text.ok_or_else(|| self.not_a("a date or a timestamp"))?;
+        let text = text.ok_or_else(|| self.type_error("a date or a timestamp"))?;
         // What a shuffle and most programs write, which must be quick.
         if formats.is_empty()
             && let Ok(time) = DateTime::parse_from_rfc3339(text)
@@ -123,13 +124,13 @@ impl Converter<'_, '_> {
                 let reason = format!(
                     "{text:?} names its time zone, and only UTC, GMT or an offset can be read"
                 );
-                Err(Problem::with_code(FaultCode::AmbiguousInput, reason))
+                Err(RecordError::with_code(FaultCode::AmbiguousInput, reason))
             } else {
                 Ok(time)
             };
         }
         if let Some(unit) = self.rules.epoch_unit
-            && let Ok(Some(number)) = self.exact()
+            && let Ok(Some(number)) = self.exact_decimal()
         {
             let nanos = match unit {
                 EpochUnit::Days => number.at_scale(9).and_then(|nanos| nanos.checked_mul(86_400)),
@@ -146,7 +147,7 @@ impl Converter<'_, '_> {
             let time = time.filter(|time| (0..=9999).contains(&time.year()));
             return time
                 .map(Into::into)
-                .ok_or_else(|| self.not_a("a time up to the year 9999 in the `epoch_unit`"));
+                .ok_or_else(|| self.type_error("a time up to the year 9999 in the `epoch_unit`"));
         }
         let usual =
             DATE_FORMATS.into_iter().filter(|_| !self.value.is_number()).find_map(|usual| {
@@ -156,7 +157,7 @@ impl Converter<'_, '_> {
     }
 
     #[cold]
-    fn unknown_date(&self, text: &str) -> Problem {
+    fn unknown_date(&self, text: &str) -> RecordError {
         let has_format = !self.rules.date_formats.is_empty();
         let is_count = self.value.is_number()
             || (text.len() > 8 && text.parse::<f64>().is_ok_and(f64::is_finite));
@@ -170,24 +171,24 @@ impl Converter<'_, '_> {
             ),
         };
         match advice {
-            Some(advice) => Problem::with_code(
+            Some(advice) => RecordError::with_code(
                 FaultCode::AmbiguousInput,
                 format!("{text:?} is not guessed: {advice}"),
             ),
-            None => self.not_a("a date in a known `date_format`"),
+            None => self.type_error("a date in a known `date_format`"),
         }
     }
 
     #[inline(always)]
-    pub(in crate::io) fn date(&self) -> Result<NaiveDate, Problem> {
+    pub(in crate::io) fn date(&self) -> Result<NaiveDate, RecordError> {
         match self.value {
             Scalar::Date(date) => Ok(date),
-            _ => self.written_date(),
+            _ => self.parse_date(),
         }
     }
 
     #[inline(never)]
-    fn written_date(&self) -> Result<NaiveDate, Problem> {
+    fn parse_date(&self) -> Result<NaiveDate, RecordError> {
         if self.rules.date_formats.is_empty()
             && let Some(date) = self.value.as_text().and_then(iso_date)
         {
@@ -195,22 +196,22 @@ impl Converter<'_, '_> {
         }
         match self.instant()?.naive_utc() {
             time if time.time() == NaiveTime::MIN => Ok(time.date()),
-            time => Err(Problem::new(format!(
+            time => Err(RecordError::new(format!(
                 "{time:?} has a time of day, so it is a `Timestamp` and no `Date`"
             ))),
         }
     }
 
     /// To drop an offset and to apply it would give two different times.
-    pub(in crate::io) fn local_time(&self) -> Result<NaiveDateTime, Problem> {
+    pub(in crate::io) fn local_time(&self) -> Result<NaiveDateTime, RecordError> {
         let time = self.instant()?;
         let is_utc = time.offset().local_minus_utc() == 0;
         is_utc
             .then(|| time.naive_utc())
-            .ok_or_else(|| self.not_a("a time without an offset; read it into a `DateTime`"))
+            .ok_or_else(|| self.type_error("a time without an offset; read it into a `DateTime`"))
     }
 
-    pub(in crate::io) fn time_of_day(&self) -> Result<NaiveTime, Problem> {
+    pub(in crate::io) fn time_of_day(&self) -> Result<NaiveTime, RecordError> {
         if let Scalar::Time(time) = self.value {
             return Ok(time);
         }
@@ -226,6 +227,6 @@ impl Converter<'_, '_> {
             fields.to_naive_time().ok().filter(|_| is_only_time)
         };
         let mut formats = self.rules.date_formats.iter().map(String::as_str).chain(TIME_FORMATS);
-        formats.find_map(read).ok_or_else(|| self.not_a("a time of day"))
+        formats.find_map(read).ok_or_else(|| self.type_error("a time of day"))
     }
 }

@@ -8,9 +8,9 @@ use std::borrow::Cow;
 use wide::i8x16;
 use wisk_abi::data::{Quotes, Quoting};
 
-use crate::io::bad::Problem;
-use crate::io::text::after_line_end;
-use crate::scan::Marks;
+use crate::io::record_error::RecordError;
+use crate::io::text_chunks::after_line_end;
+use crate::simd::ByteMatches;
 
 /// The characters that have a meaning in a file.
 #[derive(Clone, Copy)]
@@ -22,14 +22,14 @@ pub(super) struct Dialect {
 }
 
 /// A comment is a record with no cells.
-pub(super) struct Record<'a> {
+pub(super) struct CsvRecord<'a> {
     /// Without its line end.
     pub text: &'a str,
     pub has_quotes: bool,
     pub is_malformed: bool,
 }
 
-impl Record<'_> {
+impl CsvRecord<'_> {
     /// Takes the space after each delimiter off this record's cells that are not quoted.
     pub fn drop_spaces(&self, dialect: Dialect, cells: &mut [Cow<str>]) {
         for cell in cells.iter_mut().skip(1) {
@@ -69,7 +69,7 @@ pub(super) fn next<'a>(
     rest: &mut &'a str,
     dialect: Dialect,
     cells: &mut Vec<Cow<'a, str>>,
-) -> (Record<'a>, Option<Problem>) {
+) -> (CsvRecord<'a>, Option<RecordError>) {
     let (text, Dialect { delimiter, quoting, is_quoted }) = (*rest, dialect);
     let quote = if is_quoted { quoting.quote } else { delimiter };
     let ends_cell = |bytes: i8x16| {
@@ -77,7 +77,7 @@ pub(super) fn next<'a>(
         is(delimiter) | is(quote) | is(b'\n') | is(b'\r')
     };
     cells.clear();
-    let (mut start, mut marks) = (0, Marks::<2>::starting_at(0));
+    let (mut start, mut marks) = (0, ByteMatches::<2>::starting_at(0));
     let is_comment = quoting.comment.is_some_and(|mark| text.as_bytes().starts_with(&[mark]));
     let end = loop {
         if is_comment {
@@ -92,7 +92,7 @@ pub(super) fn next<'a>(
         }
     };
     *rest = &text[after_line_end(text.as_bytes(), end)..];
-    (Record { text: &text[..end], has_quotes: false, is_malformed: false }, None)
+    (CsvRecord { text: &text[..end], has_quotes: false, is_malformed: false }, None)
 }
 
 /// The last of `cells` begins at `start`, and is the first that has a quote.
@@ -102,7 +102,7 @@ fn next_with_quotes<'a>(
     dialect: Dialect,
     cells: &mut Vec<Cow<'a, str>>,
     start: usize,
-) -> (Record<'a>, Option<Problem>) {
+) -> (CsvRecord<'a>, Option<RecordError>) {
     // Only a record's start can begin a comment, and this record is none.
     let quoting = Quoting { comment: None, ..dialect.quoting };
     let end = Quotes::new(dialect.delimiter, quoting).next_end(&rest.as_bytes()[start..]);
@@ -110,9 +110,9 @@ fn next_with_quotes<'a>(
     let text = &rest[..end];
     *rest = &rest[after_line_end(rest.as_bytes(), end)..];
     cells.pop();
-    let problem = split(&text[start..], dialect, cells).err();
-    let record = Record { text, has_quotes: true, is_malformed: problem.is_some() };
-    (record, problem.map(|reason| Problem::new(reason).in_column(cells.len() + 1)))
+    let error = split(&text[start..], dialect, cells).err();
+    let record = CsvRecord { text, has_quotes: true, is_malformed: error.is_some() };
+    (record, error.map(|reason| RecordError::new(reason).in_column(cells.len() + 1)))
 }
 
 /// Takes a quoted cell's content and its closing quote off `inside`. An empty one is owned, which
@@ -151,7 +151,7 @@ fn split<'a>(
         let (cell, after) = match unpadded(text).strip_prefix(char::from(dialect.quoting.quote)) {
             None => {
                 let is_delimiter = |bytes: i8x16| bytes.simd_eq(i8x16::splat(delimiter as i8));
-                let end = Marks::<2>::starting_at(0).next(text.as_bytes(), is_delimiter);
+                let end = ByteMatches::<2>::starting_at(0).next(text.as_bytes(), is_delimiter);
                 let (cell, after) = text.split_at(end);
                 (cell.into(), after)
             }

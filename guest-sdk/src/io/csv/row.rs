@@ -5,43 +5,43 @@ use std::borrow::Cow;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use wisk_abi::data::DataType;
 
-use crate::io::bad::Problem;
 use crate::io::binding::{Binding, Cells};
-use crate::io::convert::{Converter, Folders, Rare, Rules, Scalar};
+use crate::io::convert::{ColdConverter, ConversionRules, Converter, FolderValues, Scalar};
 use crate::io::filter::RowFilter;
+use crate::io::record_error::RecordError;
 
 /// How one file's rows fill one Rust type.
-pub(super) struct RowLayout {
+pub(super) struct CsvRowLayout {
     /// The header, then the keys of `key=value` folders.
     names: Vec<String>,
     binding: Binding,
-    folders: Folders,
-    rules: Rules,
+    folders: FolderValues,
+    rules: ConversionRules,
 }
 
-impl RowLayout {
+impl CsvRowLayout {
     pub fn new(
         mut names: Vec<String>,
         path: &str,
         wanted: &DataType,
-        rules: Rules,
+        rules: ConversionRules,
     ) -> Result<Self, String> {
-        let (width, folders) = (names.len(), Folders::of(path, &names, &rules));
+        let (width, folders) = (names.len(), FolderValues::from_path(path, &names, &rules));
         names.extend(folders.keys.iter().cloned());
         Ok(Self { binding: Binding::new(&names, width, wanted)?, names, folders, rules })
     }
 
     #[inline]
-    pub fn read<T: DeserializeOwned>(&self, cells: &[Cow<str>]) -> Result<T, Problem> {
-        self.binding.read(RowCells { cells, layout: self })
+    pub fn read<T: DeserializeOwned>(&self, cells: &[Cow<str>]) -> Result<T, RecordError> {
+        self.binding.read(CsvCells { cells, layout: self })
     }
 
     #[inline(always)]
-    pub fn keeps(&self, cells: &[Cow<str>], filter: &RowFilter) -> Result<bool, Problem> {
+    pub fn matches_row(&self, cells: &[Cow<str>], filter: &RowFilter) -> Result<bool, RecordError> {
         if filter.is_empty() {
             Ok(true)
         } else {
-            filter.keeps(&|index| Ok(scalar(&cells[index])), &self.rules)
+            filter.matches_row(&|index| Ok(scalar(&cells[index])), &self.rules)
         }
     }
 
@@ -60,8 +60,8 @@ impl RowLayout {
 
     /// Adds the header to the complaint that it lacks a column.
     #[cold]
-    pub fn explain(&self, problem: Problem) -> Problem {
-        problem.if_column_is_missing(|| format!("the header has {:?}", self.names))
+    pub fn explain(&self, error: RecordError) -> RecordError {
+        error.if_column_is_missing(|| format!("the header has {:?}", self.names))
     }
 
     #[inline(never)]
@@ -69,7 +69,7 @@ impl RowLayout {
         &self,
         index: usize,
         seed: S,
-    ) -> Result<S::Value, Problem> {
+    ) -> Result<S::Value, RecordError> {
         let mut folder = self.folders.value(index);
         if let Scalar::Null = folder.0.value {
             // CSV's null, which a `String` can take.
@@ -86,14 +86,14 @@ fn scalar<'a>(cell: &'a Cow<str>) -> Scalar<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct RowCells<'a> {
+struct CsvCells<'a> {
     cells: &'a [Cow<'a, str>],
-    layout: &'a RowLayout,
+    layout: &'a CsvRowLayout,
 }
 
-impl<'de> Cells<'de> for RowCells<'de> {
+impl<'de> Cells<'de> for CsvCells<'de> {
     #[inline(always)]
-    fn read<S: DeserializeSeed<'de>>(self, index: usize, seed: S) -> Result<S::Value, Problem> {
+    fn read<S: DeserializeSeed<'de>>(self, index: usize, seed: S) -> Result<S::Value, RecordError> {
         let Self { cells, layout } = self;
         let value = match cells.get(index) {
             Some(cell) => {
@@ -102,23 +102,23 @@ impl<'de> Cells<'de> for RowCells<'de> {
             }
             None => layout.read_folder(index - cells.len(), seed),
         };
-        value.map_err(|problem| problem.in_column(&layout.names[index]))
+        value.map_err(|error| error.in_column(&layout.names[index]))
     }
 }
 
-/// A type of its own, for the reason that [`Rare`] is.
+/// A type of its own, for the reason that [`ColdConverter`] is.
 #[derive(Clone, Copy)]
 struct HeaderCells<'a> {
     header: &'a [String],
-    layout: &'a RowLayout,
+    layout: &'a CsvRowLayout,
 }
 
 impl<'de> Cells<'de> for HeaderCells<'de> {
-    fn read<S: DeserializeSeed<'de>>(self, index: usize, seed: S) -> Result<S::Value, Problem> {
+    fn read<S: DeserializeSeed<'de>>(self, index: usize, seed: S) -> Result<S::Value, RecordError> {
         let Some(text) = self.header.get(index) else {
             return self.layout.read_folder(index - self.header.len(), seed);
         };
         let value = Scalar::Cell { text, is_quoted: false };
-        seed.deserialize(Rare(Converter { value, rules: &self.layout.rules }))
+        seed.deserialize(ColdConverter(Converter { value, rules: &self.layout.rules }))
     }
 }

@@ -6,48 +6,55 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
-use super::Comparable;
 use crate::Text;
-use crate::io::bad::Problem;
-use crate::io::convert::{Converter, Rules, Scalar};
-use crate::io::known::{self, Known};
+use crate::io::convert::{ConversionRules, Converter, Scalar};
+use crate::io::known_types::{self, KnownType};
+use crate::io::record_error::RecordError;
 use crate::io::{Date, Timestamp};
 
-pub(super) enum Comparison<V> {
+/// A type that a column can be compared with. The column is read as a field of that type would be.
+pub trait Comparable: DeserializeOwned + PartialOrd + Send + Sync + 'static {}
+
+impl<V: DeserializeOwned + PartialOrd + Send + Sync + 'static> Comparable for V {}
+
+pub(super) enum ValueComparison<V> {
     Within(Bound<V>, Bound<V>),
-    /// Sorted, if the type has a [`Domain`].
+    /// Sorted, if the type has a [`OrderDomain`].
     In(Vec<V>),
     NotEqual(V),
 }
 
-/// A [`Comparison`] of any type.
-pub(super) trait Test: Send + Sync {
-    fn matches(&self, value: Converter) -> Result<bool, Problem>;
+/// A [`ValueComparison`] of any type.
+pub(super) trait Predicate: Send + Sync {
+    fn matches(&self, value: Converter) -> Result<bool, RecordError>;
 
     /// False only if no value between the bounds matches, nor NaN.
-    fn may_match(&self, bounds: [Scalar; 2], rules: &Rules) -> bool;
+    fn may_match(&self, bounds: [Scalar; 2], rules: &ConversionRules) -> bool;
 }
 
 /// Values keep their order when they become a type of their own domain. Texts that become numbers
 /// do not, and a job's own type may order as it likes.
 #[derive(PartialEq)]
-enum Domain {
+enum OrderDomain {
     Bool,
     Number,
     Text,
     Time,
 }
 
-impl Domain {
-    fn of_type<V>() -> Option<Self> {
+impl OrderDomain {
+    fn from_type<V>() -> Option<Self> {
         macro_rules! is_one_of {
-            ($($type:ty),*) => { $(known::is::<V, $type>())||* };
+            ($($type:ty),*) => { $(known_types::is_same_type::<V, $type>())||* };
         }
-        Some(match Known::of_name(type_name::<V>()) {
+        Some(match KnownType::from_type_name(type_name::<V>()) {
             _ if type_name::<V>().starts_with("core::option::") => return None,
-            Some(Known::Decimal) => Self::Number,
-            Some(Known::NaiveDate | Known::NaiveDateTime | Known::DateTime) => Self::Time,
+            Some(KnownType::Decimal) => Self::Number,
+            Some(KnownType::NaiveDate | KnownType::NaiveDateTime | KnownType::DateTime) => {
+                Self::Time
+            }
             _ if is_one_of!(bool) => Self::Bool,
             _ if is_one_of!(i8, i16, i32, i64, i128, u8, u16, u32, u64, u128, f32, f64) => {
                 Self::Number
@@ -58,7 +65,7 @@ impl Domain {
         })
     }
 
-    fn of_value(value: &Scalar) -> Option<Self> {
+    fn from_value(value: &Scalar) -> Option<Self> {
         match value {
             Scalar::Bool(_) => Some(Self::Bool),
             Scalar::Text(_) => Some(Self::Text),
@@ -68,22 +75,24 @@ impl Domain {
     }
 }
 
-impl<V: Comparable> Comparison<V> {
-    pub fn into_test(mut self) -> Arc<dyn Test> {
+impl<V: Comparable> ValueComparison<V> {
+    pub fn into_predicate(mut self) -> Arc<dyn Predicate> {
         // A literal with no suffix is an `i32`, and should not refuse a column's larger numbers.
-        if let Some(narrow) = (&self as &dyn Any).downcast_ref::<Comparison<i32>>() {
+        if let Some(narrow) = (&self as &dyn Any).downcast_ref::<ValueComparison<i32>>() {
             let wide = |&number: &i32| i64::from(number);
             let wide = match narrow {
-                Comparison::Within(start, end) => {
-                    Comparison::Within(start.as_ref().map(wide), end.as_ref().map(wide))
+                ValueComparison::Within(start, end) => {
+                    ValueComparison::Within(start.as_ref().map(wide), end.as_ref().map(wide))
                 }
-                Comparison::In(values) => Comparison::In(values.iter().map(wide).collect()),
-                Comparison::NotEqual(value) => Comparison::NotEqual(wide(value)),
+                ValueComparison::In(values) => {
+                    ValueComparison::In(values.iter().map(wide).collect())
+                }
+                ValueComparison::NotEqual(value) => ValueComparison::NotEqual(wide(value)),
             };
-            return wide.into_test();
+            return wide.into_predicate();
         }
         if let Self::In(values) = &mut self
-            && Domain::of_type::<V>().is_some()
+            && OrderDomain::from_type::<V>().is_some()
         {
             // NaN equals nothing.
             values.retain(|value| value.partial_cmp(value).is_some());
@@ -97,21 +106,21 @@ fn has_any_between<V: PartialOrd>(sorted: &[V], min: &V, max: &V) -> bool {
     sorted.get(sorted.partition_point(|value| value < min)).is_some_and(|value| value <= max)
 }
 
-impl<V: Comparable> Test for Comparison<V> {
-    fn matches(&self, value: Converter) -> Result<bool, Problem> {
+impl<V: Comparable> Predicate for ValueComparison<V> {
+    fn matches(&self, value: Converter) -> Result<bool, RecordError> {
         let Some(value) = Option::<V>::deserialize(value)? else { return Ok(false) };
         Ok(match self {
             Self::Within(start, end) => (start.as_ref(), end.as_ref()).contains(&value),
-            Self::In(values) if Domain::of_type::<V>().is_none() => values.contains(&value),
+            Self::In(values) if OrderDomain::from_type::<V>().is_none() => values.contains(&value),
             Self::In(sorted) => has_any_between(sorted, &value, &value),
             Self::NotEqual(other) => value != *other,
         })
     }
 
-    fn may_match(&self, bounds: [Scalar; 2], rules: &Rules) -> bool {
+    fn may_match(&self, bounds: [Scalar; 2], rules: &ConversionRules) -> bool {
         let may_hide_nan = matches!(bounds[0], Scalar::Float32(_) | Scalar::Float64(_));
         let convert = |value: Scalar| {
-            (Domain::of_value(&value)? == Domain::of_type::<V>()?).then_some(())?;
+            (OrderDomain::from_value(&value)? == OrderDomain::from_type::<V>()?).then_some(())?;
             V::deserialize(Converter { value, rules }).ok()
         };
         let [Some(min), Some(max)] = bounds.map(convert) else { return true };

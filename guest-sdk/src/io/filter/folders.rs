@@ -4,19 +4,19 @@ use wisk_abi::data::{DataRequest, FolderFilter, Found, InputFile, hive};
 use wisk_abi::{FaultCode, Request};
 
 use crate::io::Reader;
-use crate::io::bad::Problem;
-use crate::io::convert::{Folders, Rare};
+use crate::io::convert::{ColdConverter, FolderValues};
+use crate::io::record_error::RecordError;
 use crate::{Context, Error, Result, host};
 
 /// Each level of folders takes one. More than that means that new folders keep appearing.
-const MOST_LISTINGS: usize = 64;
+const MAX_LISTINGS: usize = 64;
 
 pub(in crate::io) fn find(reader: &Reader, refuses_table_logs: bool) -> Result<Vec<InputFile>> {
     let pattern = reader.path.clone();
     let request = Request::Data(DataRequest::FindWhere { pattern, refuses_table_logs });
     let keys = reader.conditions.iter().map(|condition| condition.column.clone()).collect();
     let mut filter = FolderFilter { keys, ..FolderFilter::default() };
-    for _ in 0..MOST_LISTINGS {
+    for _ in 0..MAX_LISTINGS {
         let found: Found = host::call(&request, &serde_json::to_vec(&filter)?)?;
         if found.undecided.is_empty() {
             if found.skipped_folders > 0 {
@@ -33,10 +33,10 @@ pub(in crate::io) fn find(reader: &Reader, refuses_table_logs: bool) -> Result<V
     Err(Error::new(FaultCode::InputChanged, message))
 }
 
-fn matches(reader: &Reader, key: &str, value: Option<&str>) -> Result<bool, Problem> {
-    let folder = Folders::new(vec![(key.to_owned(), value.map(str::to_owned))], &reader.rules);
-    for condition in reader.conditions.iter().filter(|condition| condition.is_about(key)) {
-        let Rare(value) = folder.value(0);
+fn matches(reader: &Reader, key: &str, value: Option<&str>) -> Result<bool, RecordError> {
+    let folder = FolderValues::new(vec![(key.to_owned(), value.map(str::to_owned))], &reader.rules);
+    for condition in reader.conditions.iter().filter(|condition| condition.is_on_column(key)) {
+        let ColdConverter(value) = folder.value(0);
         if !condition.matches(value.value, value.rules)? {
             return Ok(false);
         }
@@ -62,9 +62,9 @@ fn keep_matching(reader: &Reader, files: Vec<InputFile>) -> Result<Vec<InputFile
     let mut kept = Vec::new();
     'files: for file in files {
         for (key, value) in hive::folder_values(&file.path) {
-            let is_match = matches(reader, &key, value.as_deref()).map_err(|problem| {
+            let is_match = matches(reader, &key, value.as_deref()).map_err(|error| {
                 let message =
-                    format!("the filter does not fit a folder of `{}`: {problem}", file.path);
+                    format!("the filter does not fit a folder of `{}`: {error}", file.path);
                 Error::new(FaultCode::BadRecord, message)
             })?;
             if !is_match {

@@ -8,17 +8,13 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use wisk_abi::data::{find_column, hive};
 
-use self::comparison::{Comparison, Test};
-use super::bad::Problem;
-use super::convert::{Converter, Rules, Scalar};
-
-/// A type that a column can be compared with. The column is read as a field of that type would be.
-pub trait Comparable: DeserializeOwned + PartialOrd + Send + Sync + 'static {}
-
-impl<V: DeserializeOwned + PartialOrd + Send + Sync + 'static> Comparable for V {}
+pub use self::comparison::Comparable;
+use self::comparison::{Predicate, ValueComparison};
+use super::convert::{ConversionRules, Converter, Scalar};
+use super::record_error::RecordError;
 
 /// A top-level column or a `key=value` folder, for [`Reader::filter`](super::Reader::filter).
 pub fn column(name: &str) -> FilterColumn {
@@ -34,14 +30,14 @@ pub struct FilterColumn(String);
 #[derive(Clone)]
 pub struct Condition {
     pub(super) column: String,
-    kind: Kind,
+    kind: ConditionKind,
 }
 
 #[derive(Clone)]
-enum Kind {
+enum ConditionKind {
     Null,
     NotNull,
-    Compared(Arc<dyn Test>),
+    Compared(Arc<dyn Predicate>),
 }
 
 impl FilterColumn {
@@ -52,32 +48,35 @@ impl FilterColumn {
 
     /// `!=`
     pub fn not_equals<V: ToOwned<Owned: Comparable> + ?Sized>(self, value: &V) -> Condition {
-        self.compared(Comparison::NotEqual(value.to_owned()))
+        self.compared(ValueComparison::NotEqual(value.to_owned()))
     }
 
     /// `<`
     pub fn less_than<V: ToOwned<Owned: Comparable> + ?Sized>(self, value: &V) -> Condition {
-        self.compared(Comparison::Within(Bound::Unbounded, Bound::Excluded(value.to_owned())))
+        self.compared(ValueComparison::Within(Bound::Unbounded, Bound::Excluded(value.to_owned())))
     }
 
     /// `<=`
     pub fn at_most<V: ToOwned<Owned: Comparable> + ?Sized>(self, value: &V) -> Condition {
-        self.compared(Comparison::Within(Bound::Unbounded, Bound::Included(value.to_owned())))
+        self.compared(ValueComparison::Within(Bound::Unbounded, Bound::Included(value.to_owned())))
     }
 
     /// `>`
     pub fn greater_than<V: ToOwned<Owned: Comparable> + ?Sized>(self, value: &V) -> Condition {
-        self.compared(Comparison::Within(Bound::Excluded(value.to_owned()), Bound::Unbounded))
+        self.compared(ValueComparison::Within(Bound::Excluded(value.to_owned()), Bound::Unbounded))
     }
 
     /// `>=`
     pub fn at_least<V: ToOwned<Owned: Comparable> + ?Sized>(self, value: &V) -> Condition {
-        self.compared(Comparison::Within(Bound::Included(value.to_owned()), Bound::Unbounded))
+        self.compared(ValueComparison::Within(Bound::Included(value.to_owned()), Bound::Unbounded))
     }
 
     /// In a range, such as `first..=last`.
     pub fn within<V: Comparable + Clone>(self, range: impl RangeBounds<V>) -> Condition {
-        self.compared(Comparison::Within(range.start_bound().cloned(), range.end_bound().cloned()))
+        self.compared(ValueComparison::Within(
+            range.start_bound().cloned(),
+            range.end_bound().cloned(),
+        ))
     }
 
     /// Equal to one of these.
@@ -85,39 +84,43 @@ impl FilterColumn {
         self,
         values: impl IntoIterator<Item = &'a V>,
     ) -> Condition {
-        self.compared(Comparison::In(values.into_iter().map(V::to_owned).collect()))
+        self.compared(ValueComparison::In(values.into_iter().map(V::to_owned).collect()))
     }
 
     /// What an `Option` would read as `None`.
     pub fn is_null(self) -> Condition {
-        Condition { column: self.0, kind: Kind::Null }
+        Condition { column: self.0, kind: ConditionKind::Null }
     }
 
     /// What an `Option` would read as `Some`.
     pub fn is_not_null(self) -> Condition {
-        Condition { column: self.0, kind: Kind::NotNull }
+        Condition { column: self.0, kind: ConditionKind::NotNull }
     }
 
-    fn compared<V: Comparable>(self, comparison: Comparison<V>) -> Condition {
-        Condition { column: self.0, kind: Kind::Compared(comparison.into_test()) }
+    fn compared<V: Comparable>(self, comparison: ValueComparison<V>) -> Condition {
+        Condition { column: self.0, kind: ConditionKind::Compared(comparison.into_predicate()) }
     }
 }
 
 impl Condition {
-    pub(super) fn matches(&self, value: Scalar, rules: &Rules) -> Result<bool, Problem> {
+    pub(super) fn matches(
+        &self,
+        value: Scalar,
+        rules: &ConversionRules,
+    ) -> Result<bool, RecordError> {
         let value = Converter { value, rules };
         match &self.kind {
-            Kind::Compared(test) => test.matches(value),
+            ConditionKind::Compared(predicate) => predicate.matches(value),
             // As a text, since an empty one is null only for some types.
             kind => {
                 let is_null = match value.value {
                     Scalar::Cell { .. } => Option::<String>::deserialize(value)?.is_none(),
                     _ => Option::<IgnoredAny>::deserialize(value)?.is_none(),
                 };
-                Ok(is_null == matches!(kind, Kind::Null))
+                Ok(is_null == matches!(kind, ConditionKind::Null))
             }
         }
-        .map_err(|problem| problem.in_column(&self.column))
+        .map_err(|error| error.in_column(&self.column))
     }
 
     /// False only if none of some `rows` can match, given how many are null and the others' bounds.
@@ -126,26 +129,29 @@ impl Condition {
         rows: u64,
         nulls: Option<u64>,
         bounds: Option<[Scalar; 2]>,
-        rules: &Rules,
+        rules: &ConversionRules,
     ) -> bool {
         match &self.kind {
-            Kind::Null => nulls != Some(0) || !rules.null_values.is_empty(),
+            ConditionKind::Null => nulls != Some(0) || !rules.null_values.is_empty(),
             _ if nulls == Some(rows) => false,
-            Kind::NotNull => true,
-            Kind::Compared(test) => bounds.is_none_or(|bounds| test.may_match(bounds, rules)),
+            ConditionKind::NotNull => true,
+            ConditionKind::Compared(predicate) => {
+                bounds.is_none_or(|bounds| predicate.may_match(bounds, rules))
+            }
         }
     }
 
-    pub(super) fn is_about(&self, key: &str) -> bool {
+    pub(super) fn is_on_column(&self, key: &str) -> bool {
         find_column(&self.column, &[key]) != Ok(None)
     }
 }
 
 /// The conditions that a file's folders have not decided.
-pub(super) fn for_rows(conditions: &[Condition], path: &str) -> Vec<Condition> {
+pub(super) fn row_conditions(conditions: &[Condition], path: &str) -> Vec<Condition> {
     let folders = if conditions.is_empty() { Vec::new() } else { hive::folder_values(path) };
-    let is_open = |condition: &&Condition| !folders.iter().any(|(key, _)| condition.is_about(key));
-    conditions.iter().filter(is_open).cloned().collect()
+    let is_undecided =
+        |condition: &&Condition| !folders.iter().any(|(key, _)| condition.is_on_column(key));
+    conditions.iter().filter(is_undecided).cloned().collect()
 }
 
 /// Each condition with the index of its column, which a file may lack.
@@ -165,11 +171,11 @@ impl RowFilter {
     }
 
     /// `cell` gives the row's value in a column.
-    pub fn keeps<'a>(
+    pub fn matches_row<'a>(
         &self,
-        cell: &dyn Fn(usize) -> Result<Scalar<'a>, Problem>,
-        rules: &Rules,
-    ) -> Result<bool, Problem> {
+        cell: &dyn Fn(usize) -> Result<Scalar<'a>, RecordError>,
+        rules: &ConversionRules,
+    ) -> Result<bool, RecordError> {
         for (condition, index) in &self.0 {
             let value = index.map_or(Ok(Scalar::Null), cell);
             if !condition.matches(value.map_err(|it| it.in_column(&condition.column))?, rules)? {

@@ -9,53 +9,53 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::io::bad::Problem;
-use crate::io::convert::{Converter, Folders, Rules, Scalar, forward};
-use crate::io::known::{self, Known};
-use crate::io::time;
+use crate::io::convert::{ConversionRules, Converter, FolderValues, Scalar, forward};
+use crate::io::known_types::{self, KnownType};
+use crate::io::record_error::RecordError;
 
 /// What all the values of one line share.
-pub(super) struct Shared<'a> {
-    rules: &'a Rules,
-    folders: &'a Folders,
+pub(super) struct LineContext<'a> {
+    rules: &'a ConversionRules,
+    folders: &'a FolderValues,
     /// `serde_json`'s error holds only a text, so the rest of a failure waits here.
-    problem: RefCell<Option<Problem>>,
+    error: RefCell<Option<RecordError>>,
     /// The keys around the value that failed, innermost first.
     path: RefCell<Vec<String>>,
 }
 
-impl<'a> Shared<'a> {
+impl<'a> LineContext<'a> {
     #[inline]
-    pub fn new(rules: &'a Rules, folders: &'a Folders) -> Self {
-        Self { rules, folders, problem: RefCell::default(), path: RefCell::default() }
+    pub fn new(rules: &'a ConversionRules, folders: &'a FolderValues) -> Self {
+        Self { rules, folders, error: RefCell::default(), path: RefCell::default() }
     }
 
     #[cold]
-    fn fail<E: de::Error>(&self, problem: Problem) -> E {
-        let error = E::custom(&problem);
-        self.problem.replace(Some(problem));
-        error
+    fn fail<E: de::Error>(&self, error: RecordError) -> E {
+        let json_error = E::custom(&error);
+        self.error.replace(Some(error));
+        json_error
     }
 
     #[cold]
-    fn fail_in<E>(&self, key: &str, error: E) -> E {
+    fn fail_in<E>(&self, key: &str, json_error: E) -> E {
         self.path.borrow_mut().push(key.to_owned());
-        error
+        json_error
     }
 
     #[cold]
-    pub fn problem(&self, line: &str, error: &serde_json::Error) -> Problem {
-        let problem = self.problem.take().unwrap_or_else(|| describe(error));
+    pub fn to_record_error(&self, line: &str, json_error: &serde_json::Error) -> RecordError {
+        let error = self.error.take().unwrap_or_else(|| describe(json_error));
         let path = self.path.take();
-        if error.is_data() && !path.is_empty() {
-            return path.iter().fold(problem, Problem::within);
+        if json_error.is_data() && !path.is_empty() {
+            return path.iter().fold(error, RecordError::within);
         }
-        let column = line.char_indices().take_while(|&(index, _)| index < error.column()).count();
-        problem.in_column(column.max(1))
+        let column =
+            line.char_indices().take_while(|&(index, _)| index < json_error.column()).count();
+        error.in_column(column.max(1))
     }
 
     #[inline(always)]
-    fn converter<'de>(&self, raw: &'de str) -> Result<Converter<'de, 'a>, Problem> {
+    fn converter<'de>(&self, raw: &'de str) -> Result<Converter<'de, 'a>, RecordError> {
         let value = match raw.as_bytes() {
             [b'"', inner @ .., _] if !inner.contains(&b'\\') => {
                 Scalar::Text(raw[1..raw.len() - 1].into())
@@ -71,67 +71,65 @@ impl<'a> Shared<'a> {
     }
 }
 
-fn unescape(quoted: &str) -> Result<String, Problem> {
-    serde_json::from_str(quoted).map_err(|error| describe(&error))
+fn unescape(quoted: &str) -> Result<String, RecordError> {
+    serde_json::from_str(quoted).map_err(|json_error| describe(&json_error))
 }
 
 #[cold]
-fn describe(error: &serde_json::Error) -> Problem {
-    let text = error.to_string();
-    Problem::new(match text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason) {
-        reason if error.is_syntax() && reason.ends_with("hex escape") => {
+fn describe(json_error: &serde_json::Error) -> RecordError {
+    let text = json_error.to_string();
+    RecordError::new(match text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason) {
+        reason if json_error.is_syntax() && reason.ends_with("hex escape") => {
             "a `\\u` escape is half a character; `replace_invalid` reads it as U+FFFD".to_owned()
         }
-        reason if error.is_eof() => {
+        reason if json_error.is_eof() => {
             format!("{reason}; JSON Lines has one whole value on each line")
         }
-        reason if error.is_syntax() => format!("it is not valid JSON: {reason}"),
+        reason if json_error.is_syntax() => format!("it is not valid JSON: {reason}"),
         reason => reason.to_owned(),
     })
 }
 
 /// Puts a deserializer, a visitor, a seed or a sequence under the shared rules.
-pub(super) struct Json<'s, T> {
+pub(super) struct JsonAdapter<'s, T> {
     pub inner: T,
-    pub shared: &'s Shared<'s>,
+    pub context: &'s LineContext<'s>,
     /// For a line's outermost object: the fields that folders fill unless it has them itself.
     pub folder_fields: &'s [(String, usize)],
 }
 
-impl<'s> Shared<'s> {
+impl<'s> LineContext<'s> {
     #[inline(always)]
-    fn wrap<T>(&'s self, inner: T) -> Json<'s, T> {
-        Json { inner, shared: self, folder_fields: &[] }
+    fn wrap<T>(&'s self, inner: T) -> JsonAdapter<'s, T> {
+        JsonAdapter { inner, context: self, folder_fields: &[] }
     }
 }
 
-impl<'de, 's, D: Deserializer<'de>> Json<'s, D> {
+impl<'de, 's, D: Deserializer<'de>> JsonAdapter<'s, D> {
     #[inline(always)]
     fn convert<R>(
         self,
-        rule: impl FnOnce(Converter<'de, 's>) -> Result<R, Problem>,
+        rule: impl FnOnce(Converter<'de, 's>) -> Result<R, RecordError>,
     ) -> Result<R, D::Error> {
         let raw = <&RawValue>::deserialize(self.inner)?;
-        self.shared.converter(raw.get()).and_then(rule).map_err(|problem| self.shared.fail(problem))
+        self.context.converter(raw.get()).and_then(rule).map_err(|error| self.context.fail(error))
     }
 
     #[inline]
     pub fn visit_nested<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        let Self { inner, shared, folder_fields } = self;
-        inner.deserialize_any(Json { inner: visitor, shared, folder_fields })
+        let Self { inner, context, folder_fields } = self;
+        inner.deserialize_any(JsonAdapter { inner: visitor, context, folder_fields })
     }
 
     /// Bytes are Base64, or a list of numbers as serde writes them.
     fn visit_bytes<V: Visitor<'de>>(self, visitor: V, is_vec: bool) -> Result<V::Value, D::Error> {
         let raw = <&RawValue>::deserialize(self.inner)?.get();
-        let value = match self.shared.converter(raw) {
-            Ok(Converter { value: Scalar::Compound(_), rules }) => {
-                super::nested(raw, rules, visitor)
-            }
+        let value = match self.context.converter(raw) {
+            Ok(Converter { value: Scalar::Compound(_), rules }) => nested(raw, rules, visitor),
             Ok(text) if is_vec => text.deserialize_seq(visitor),
             text => text.and_then(|text| text.deserialize_bytes(visitor)),
         };
-        value.map_err(|problem| self.shared.fail(problem))
+        value.map_err(|error| self.context.fail(error))
     }
 }
 
@@ -144,7 +142,7 @@ macro_rules! scalars {
     )*};
 }
 
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for Json<'_, D> {
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for JsonAdapter<'_, D> {
     type Error = D::Error;
 
     scalars! {
@@ -160,7 +158,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Json<'_, D> {
 
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        match Known::of_visitor::<V>() {
+        match KnownType::from_visitor::<V>() {
             Some(_) => self.deserialize_str(visitor),
             None if self.folder_fields.is_empty() => self.inner.deserialize_any(visitor),
             None => self.visit_nested(visitor),
@@ -173,7 +171,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Json<'_, D> {
 
     #[inline]
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        if known::is::<V::Value, Vec<u8>>() {
+        if known_types::is_same_type::<V::Value, Vec<u8>>() {
             self.visit_bytes(visitor, true)
         } else {
             self.visit_nested(visitor)
@@ -182,18 +180,22 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Json<'_, D> {
 
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        let Self { inner, shared, folder_fields } = self;
-        if shared.rules.null_values.is_empty() {
-            return inner.deserialize_option(Json { inner: visitor, shared, folder_fields });
+        let Self { inner, context, folder_fields } = self;
+        if context.rules.null_values.is_empty() {
+            return inner.deserialize_option(JsonAdapter {
+                inner: visitor,
+                context,
+                folder_fields,
+            });
         }
         let raw = <&RawValue>::deserialize(inner)?;
-        let is_listed = |text: String| shared.rules.null_values.contains(&text);
+        let is_listed = |text: String| context.rules.null_values.contains(&text);
         if raw.get() == "null" || serde_json::from_str(raw.get()).is_ok_and(is_listed) {
             return visitor.visit_none();
         }
         let mut json = serde_json::Deserializer::from_str(raw.get());
         visitor
-            .visit_some(Json { inner: &mut json, shared, folder_fields })
+            .visit_some(JsonAdapter { inner: &mut json, context, folder_fields })
             .map_err(de::Error::custom)
     }
 
@@ -204,7 +206,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Json<'_, D> {
         visitor: V,
     ) -> Result<V::Value, D::Error> {
         match name {
-            time::DATE | time::TIMESTAMP => {
+            known_types::DATE_NEWTYPE | known_types::TIMESTAMP_NEWTYPE => {
                 self.convert(|value| value.deserialize_newtype_struct(name, visitor))
             }
             _ if name.starts_with("$serde_json") => {
@@ -220,7 +222,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Json<'_, D> {
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, D::Error> {
-        self.inner.deserialize_any(Variant { visitor, names, shared: self.shared })
+        self.inner.deserialize_any(EnumVisitor { visitor, names, context: self.context })
     }
 
     #[inline]
@@ -229,7 +231,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Json<'_, D> {
     }
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for Json<'_, V> {
+impl<'de, V: Visitor<'de>> Visitor<'de> for JsonAdapter<'_, V> {
     type Value = V::Value;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -243,34 +245,34 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Json<'_, V> {
 
     #[inline]
     fn visit_some<D: Deserializer<'de>>(self, inner: D) -> Result<V::Value, D::Error> {
-        self.inner.visit_some(Json {
+        self.inner.visit_some(JsonAdapter {
             inner,
-            shared: self.shared,
+            context: self.context,
             folder_fields: self.folder_fields,
         })
     }
 
     #[inline]
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<V::Value, A::Error> {
-        self.inner.visit_seq(self.shared.wrap(items))
+        self.inner.visit_seq(self.context.wrap(items))
     }
 
     #[inline]
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<V::Value, A::Error> {
-        self.inner.visit_map(Entries::new(entries, self.shared, self.folder_fields))
+        self.inner.visit_map(ObjectEntries::new(entries, self.context, self.folder_fields))
     }
 }
 
-impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Json<'_, S> {
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for JsonAdapter<'_, S> {
     type Value = S::Value;
 
     #[inline]
     fn deserialize<D: Deserializer<'de>>(self, inner: D) -> Result<S::Value, D::Error> {
-        self.inner.deserialize(self.shared.wrap(inner))
+        self.inner.deserialize(self.context.wrap(inner))
     }
 }
 
-impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Json<'_, A> {
+impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for JsonAdapter<'_, A> {
     type Error = A::Error;
 
     #[inline]
@@ -278,18 +280,18 @@ impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Json<'_, A> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        self.inner.next_element_seed(self.shared.wrap(seed))
+        self.inner.next_element_seed(self.context.wrap(seed))
     }
 }
 
 /// An enum: a variant's name, or an object of that name and its value.
-struct Variant<'s, V> {
+struct EnumVisitor<'s, V> {
     visitor: V,
     names: &'static [&'static str],
-    shared: &'s Shared<'s>,
+    context: &'s LineContext<'s>,
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for Variant<'_, V> {
+impl<'de, V: Visitor<'de>> Visitor<'de> for EnumVisitor<'_, V> {
     type Value = V::Value;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -298,41 +300,45 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Variant<'_, V> {
 
     fn visit_str<E: de::Error>(self, name: &str) -> Result<V::Value, E> {
         let name =
-            Converter { value: Scalar::Text(name.to_owned().into()), rules: self.shared.rules };
+            Converter { value: Scalar::Text(name.to_owned().into()), rules: self.context.rules };
         name.deserialize_enum("", self.names, self.visitor).map_err(E::custom)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<V::Value, A::Error> {
-        self.visitor.visit_enum(MapAccessDeserializer::new(Entries::new(entries, self.shared, &[])))
+        self.visitor.visit_enum(MapAccessDeserializer::new(ObjectEntries::new(
+            entries,
+            self.context,
+            &[],
+        )))
     }
 }
 
 #[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+struct ObjectKey<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// An object's entries, then those of folders.
-struct Entries<'de, 's, A> {
+struct ObjectEntries<'de, 's, A> {
     /// Gone after its last entry.
     own: Option<A>,
-    shared: &'s Shared<'s>,
+    context: &'s LineContext<'s>,
     /// Those that the object has not had.
     folder_fields: Vec<&'s (String, usize)>,
     key: Cow<'de, str>,
 }
 
-impl<'s, A> Entries<'_, 's, A> {
+impl<'s, A> ObjectEntries<'_, 's, A> {
     #[inline]
-    fn new(own: A, shared: &'s Shared<'s>, folder_fields: &'s [(String, usize)]) -> Self {
+    fn new(own: A, context: &'s LineContext<'s>, folder_fields: &'s [(String, usize)]) -> Self {
         Self {
             own: Some(own),
-            shared,
+            context,
             folder_fields: folder_fields.iter().rev().collect(),
             key: "".into(),
         }
     }
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Entries<'de, '_, A> {
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for ObjectEntries<'de, '_, A> {
     type Error = A::Error;
 
     #[inline]
@@ -340,7 +346,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Entries<'de, '_, A> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        let Some(Key(key)) = self.own.as_mut().map_or(Ok(None), A::next_key)? else {
+        let Some(ObjectKey(key)) = self.own.as_mut().map_or(Ok(None), A::next_key)? else {
             self.own = None;
             let field = self.folder_fields.last();
             return field.map(|(name, _)| seed.deserialize(StrDeserializer::new(name))).transpose();
@@ -350,23 +356,52 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Entries<'de, '_, A> {
         }
         self.key = key.clone();
         let key =
-            seed.deserialize(Converter { value: Scalar::Text(key), rules: self.shared.rules });
-        key.map(Some).map_err(|problem| self.shared.fail(problem))
+            seed.deserialize(Converter { value: Scalar::Text(key), rules: self.context.rules });
+        key.map(Some).map_err(|error| self.context.fail(error))
     }
 
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        let shared = self.shared;
+        let context = self.context;
         if let Some(own) = &mut self.own {
             return own
-                .next_value_seed(shared.wrap(seed))
-                .map_err(|error| shared.fail_in(&self.key, error));
+                .next_value_seed(context.wrap(seed))
+                .map_err(|json_error| context.fail_in(&self.key, json_error));
         }
         let (name, index) = self
             .folder_fields
             .pop()
-            .ok_or_else(|| shared.fail::<A::Error>(Problem::out_of_turn()))?;
-        seed.deserialize(shared.folders.value(*index))
-            .map_err(|problem| shared.fail_in(name, shared.fail(problem)))
+            .ok_or_else(|| context.fail::<A::Error>(RecordError::value_before_key()))?;
+        seed.deserialize(context.folders.value(*index))
+            .map_err(|error| context.fail_in(name, context.fail(error)))
     }
+}
+
+/// Any value that a text holds.
+pub(in crate::io) fn value<'de, S: DeserializeSeed<'de>>(
+    text: &'de str,
+    rules: &ConversionRules,
+    seed: S,
+) -> Result<S::Value, RecordError> {
+    let (folders, mut json) = (FolderValues::default(), serde_json::Deserializer::from_str(text));
+    let rules = ConversionRules { has_binary: false, ..rules.clone() };
+    let context = LineContext::new(&rules, &folders);
+    let value =
+        seed.deserialize(JsonAdapter { inner: &mut json, context: &context, folder_fields: &[] });
+    value.map_err(|json_error| context.to_record_error(text, &json_error))
+}
+
+/// The list or object that a text holds.
+pub(in crate::io) fn nested<'de, V: Visitor<'de>>(
+    text: &'de str,
+    rules: &ConversionRules,
+    visitor: V,
+) -> Result<V::Value, RecordError> {
+    let (folders, mut json) = (FolderValues::default(), serde_json::Deserializer::from_str(text));
+    let context = LineContext::new(rules, &folders);
+    let value = JsonAdapter { inner: &mut json, context: &context, folder_fields: &[] }
+        .visit_nested(visitor);
+    value
+        .and_then(|value| json.end().map(|()| value))
+        .map_err(|json_error| context.to_record_error(text, &json_error))
 }

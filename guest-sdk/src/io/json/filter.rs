@@ -7,37 +7,42 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::repair::repaired;
-use crate::io::bad::Problem;
-use crate::io::convert::{Rules, Scalar};
+use crate::io::convert::{ConversionRules, Scalar};
 use crate::io::filter::Condition;
+use crate::io::record_error::RecordError;
 
 /// Borrowed where it has no escape.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 struct Quoted<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[inline]
-pub(super) fn keeps(
+pub(super) fn matches_row(
     line: &str,
     conditions: &[Condition],
-    rules: &Rules,
+    rules: &ConversionRules,
     replace_invalid: bool,
-) -> Result<bool, Problem> {
-    keeps_valid(line, conditions, rules).or_else(|problem| {
-        let line = repaired(line, replace_invalid).ok_or(problem)?;
-        keeps_valid(&line, conditions, rules)
+) -> Result<bool, RecordError> {
+    matches_valid_json(line, conditions, rules).or_else(|error| {
+        let line = repaired(line, replace_invalid).ok_or(error)?;
+        matches_valid_json(&line, conditions, rules)
     })
 }
 
 #[inline]
-fn keeps_valid(line: &str, conditions: &[Condition], rules: &Rules) -> Result<bool, Problem> {
-    let values: BTreeMap<Quoted, &RawValue> = serde_json::from_str(line).map_err(Problem::new)?;
+fn matches_valid_json(
+    line: &str,
+    conditions: &[Condition],
+    rules: &ConversionRules,
+) -> Result<bool, RecordError> {
+    let values: BTreeMap<Quoted, &RawValue> =
+        serde_json::from_str(line).map_err(RecordError::new)?;
     for condition in conditions {
         let raw =
             values.get(&Quoted(condition.column.as_str().into())).map_or("null", |it| it.get());
         let value = match raw.as_bytes()[0] {
             b'n' => Scalar::Null,
             b't' | b'f' => Scalar::Bool(raw == "true"),
-            b'"' => Scalar::Text(serde_json::from_str::<Quoted>(raw).map_err(Problem::new)?.0),
+            b'"' => Scalar::Text(serde_json::from_str::<Quoted>(raw).map_err(RecordError::new)?.0),
             b'[' => Scalar::Compound("an array"),
             b'{' => Scalar::Compound("an object"),
             _ => Scalar::Digits(raw.into()),

@@ -6,14 +6,15 @@ mod repair;
 
 use std::cell::Cell;
 
-use serde::de::{DeserializeOwned, DeserializeSeed, Visitor};
+use serde::de::DeserializeOwned;
 use wisk_abi::data::{DataType, Split, find_column};
 
-use self::deserializer::{Json, Shared};
+use self::deserializer::{JsonAdapter, LineContext};
+pub(super) use self::deserializer::{nested, value};
 pub(super) use self::repair::repaired;
-use super::bad::Problem;
-use super::convert::{Folders, Rules};
-use super::reader::Batches;
+use super::convert::{ConversionRules, FolderValues};
+use super::record_error::RecordError;
+use super::scan::SplitReader;
 use super::{Reader, lines};
 use crate::Result;
 
@@ -21,19 +22,20 @@ pub(super) fn rows<T: DeserializeOwned>(
     split: &Split,
     reader: &Reader,
     wanted: &DataType,
-) -> Result<Batches<T>> {
+) -> Result<SplitReader<T>> {
     let rules = reader.rules.clone();
-    let folders = Folders::of(&split.file.path, &[""; 0], &rules);
+    let folders = FolderValues::from_path(&split.file.path, &[""; 0], &rules);
     let folder_fields = folder_fields(&folders.keys, wanted);
-    let is_plain =
-        Cell::new(is_plain(wanted) && folder_fields.is_empty() && rules.null_values.is_empty());
+    let is_plain = Cell::new(
+        needs_no_conversion(wanted) && folder_fields.is_empty() && rules.null_values.is_empty(),
+    );
     let parser =
         LineParser { rules, folders, folder_fields, replace_invalid: reader.replace_invalid };
-    let conditions = super::filter::for_rows(&reader.conditions, &split.file.path);
+    let conditions = super::filter::row_conditions(&reader.conditions, &split.file.path);
     lines::each_line(split, reader, move |line, batch| {
         if !conditions.is_empty()
             && !line.trim_start().is_empty()
-            && !filter::keeps(line, &conditions, &parser.rules, parser.replace_invalid)?
+            && !filter::matches_row(line, &conditions, &parser.rules, parser.replace_invalid)?
         {
             return Ok(());
         }
@@ -42,7 +44,7 @@ pub(super) fn rows<T: DeserializeOwned>(
         {
             batch.push(record);
         } else if !line.trim_start().is_empty() {
-            batch.push(parser.parse(line).or_else(|problem| parser.repair(line, problem))?);
+            batch.push(parser.parse(line).or_else(|error| parser.repair(line, error))?);
             // Other lines will need the rules too, and should not be parsed twice.
             is_plain.set(false);
         }
@@ -52,40 +54,47 @@ pub(super) fn rows<T: DeserializeOwned>(
 
 /// Reads one file's lines by the shared rules.
 struct LineParser {
-    rules: Rules,
-    folders: Folders,
+    rules: ConversionRules,
+    folders: FolderValues,
     folder_fields: Vec<(String, usize)>,
     replace_invalid: bool,
 }
 
 impl LineParser {
     #[inline(never)]
-    fn parse<T: DeserializeOwned>(&self, line: &str) -> Result<T, Problem> {
-        let shared = Shared::new(&self.rules, &self.folders);
+    fn parse<T: DeserializeOwned>(&self, line: &str) -> Result<T, RecordError> {
+        let context = LineContext::new(&self.rules, &self.folders);
         let mut json = serde_json::Deserializer::from_str(line);
         let is_object = !self.folder_fields.is_empty() && line.trim_start().starts_with('{');
         let folder_fields = if is_object { &self.folder_fields[..] } else { &[] };
-        let record = T::deserialize(Json { inner: &mut json, shared: &shared, folder_fields });
+        let record =
+            T::deserialize(JsonAdapter { inner: &mut json, context: &context, folder_fields });
         record
             .and_then(|record| json.end().map(|()| record))
-            .map_err(|error| shared.problem(line, &error))
+            .map_err(|json_error| context.to_record_error(line, &json_error))
     }
 
     #[cold]
-    fn repair<T: DeserializeOwned>(&self, line: &str, problem: Problem) -> Result<T, Problem> {
-        repaired(line, self.replace_invalid).map_or(Err(problem), |line| self.parse(&line))
+    fn repair<T: DeserializeOwned>(
+        &self,
+        line: &str,
+        error: RecordError,
+    ) -> Result<T, RecordError> {
+        repaired(line, self.replace_invalid).map_or(Err(error), |line| self.parse(&line))
     }
 }
 
 /// Whether the shared rules give just what `serde_json` alone does, wherever that succeeds. It is
 /// the quicker.
-fn is_plain(wanted: &DataType) -> bool {
+fn needs_no_conversion(wanted: &DataType) -> bool {
     use DataType::*;
     match wanted {
         Bool | Int32 | Int64 | UInt64 | Float32 | Float64 | Text => true,
-        List(item) => is_plain(item),
-        Map(key, value) => is_plain(key) && is_plain(value),
-        Struct(fields) | Tuple(fields) => fields.iter().all(|field| is_plain(&field.data_type)),
+        List(item) => needs_no_conversion(item),
+        Map(key, value) => needs_no_conversion(key) && needs_no_conversion(value),
+        Struct(fields) | Tuple(fields) => {
+            fields.iter().all(|field| needs_no_conversion(&field.data_type))
+        }
         _ => false,
     }
 }
@@ -108,30 +117,4 @@ fn folder_fields(keys: &[String], wanted: &DataType) -> Vec<(String, usize)> {
         }
         _ => keys.iter().cloned().zip(0..).collect(),
     }
-}
-
-/// Any value that a text holds.
-pub(super) fn value<'de, S: DeserializeSeed<'de>>(
-    text: &'de str,
-    rules: &Rules,
-    seed: S,
-) -> Result<S::Value, Problem> {
-    let (folders, mut json) = (Folders::default(), serde_json::Deserializer::from_str(text));
-    let rules = Rules { has_binary: false, ..rules.clone() };
-    let shared = Shared::new(&rules, &folders);
-    let value = seed.deserialize(Json { inner: &mut json, shared: &shared, folder_fields: &[] });
-    value.map_err(|error| shared.problem(text, &error))
-}
-
-/// The list or object that a text holds.
-pub(super) fn nested<'de, V: Visitor<'de>>(
-    text: &'de str,
-    rules: &Rules,
-    visitor: V,
-) -> Result<V::Value, Problem> {
-    let (folders, mut json) = (Folders::default(), serde_json::Deserializer::from_str(text));
-    let shared = Shared::new(rules, &folders);
-    let value =
-        Json { inner: &mut json, shared: &shared, folder_fields: &[] }.visit_nested(visitor);
-    value.and_then(|value| json.end().map(|()| value)).map_err(|error| shared.problem(text, &error))
 }

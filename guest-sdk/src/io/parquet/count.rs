@@ -7,15 +7,16 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 use wisk_abi::data::{Column, DataType, Selection, Split, SplitStatistics, find_column};
 
-use super::direct::{Declined, DirectColumn};
-use super::{Rows, skipping};
+use super::direct::{DirectColumn, NeedsConversion};
+use super::footer;
+use super::stream::ColumnBatchStream;
 use crate::codec::is_derived;
-use crate::io::convert::{Folders, Rare, Rules};
-use crate::io::{Date, Reader, Row, Timestamp, filter, known};
+use crate::io::convert::{ColdConverter, ConversionRules, FolderValues};
+use crate::io::{Date, Reader, Row, Timestamp, filter, known_types};
 use crate::{Result, Text};
 
 /// What a record asks of a file.
-pub(in crate::io) enum Needs {
+pub(in crate::io) enum RequiredColumns {
     /// A derived struct, all of whose fields have types that are known here.
     Fields(Vec<(&'static str, FieldType)>),
     /// A dynamic row.
@@ -28,7 +29,7 @@ pub(in crate::io) struct FieldType {
     /// Whether every value of a column of this type fits, but for a null.
     always_fits: fn(&DataType) -> bool,
     fits_row: fn(&DirectColumn, usize) -> bool,
-    fits_folder: fn(Rare) -> bool,
+    fits_folder: fn(ColdConverter) -> bool,
 }
 
 impl FieldType {
@@ -41,15 +42,15 @@ impl FieldType {
         }
     }
 
-    fn of<F>() -> Option<Self> {
+    fn for_type<F>() -> Option<Self> {
         use DataType::*;
         // A `Text` takes what a `String` does, and mostly needs no allocation.
         macro_rules! types {
             ($($type:ty as $read:ty: $fits:expr;)*) => {$(
-                if known::is::<F, $type>() {
+                if known_types::is_same_type::<F, $type>() {
                     return Some(Self::new::<$read>($fits));
                 }
-                if known::is::<F, Option<$type>>() {
+                if known_types::is_same_type::<F, Option<$type>>() {
                     return Some(Self::new::<Option<$read>>($fits));
                 }
             )*};
@@ -73,11 +74,11 @@ impl FieldType {
     #[inline]
     fn for_column(data_type: &DataType) -> Option<Self> {
         match data_type.nullable() {
-            DataType::Text => Self::of::<Option<Text>>(),
-            DataType::Date => Self::of::<Option<Date>>(),
-            DataType::DateTime { .. } => Self::of::<Option<Timestamp>>(),
-            DataType::Bool => Self::of::<Option<bool>>(),
-            other => Self::of::<Option<f64>>().filter(|_| is_number(other)),
+            DataType::Text => Self::for_type::<Option<Text>>(),
+            DataType::Date => Self::for_type::<Option<Date>>(),
+            DataType::DateTime { .. } => Self::for_type::<Option<Timestamp>>(),
+            DataType::Bool => Self::for_type::<Option<bool>>(),
+            other => Self::for_type::<Option<f64>>().filter(|_| is_number(other)),
         }
     }
 }
@@ -88,14 +89,20 @@ fn is_number(data_type: &DataType) -> bool {
         || matches!(data_type, Float32 | Float64 | Decimal { precision: ..=38, scale: ..=38 })
 }
 
-impl Needs {
-    pub fn of<T: DeserializeOwned>() -> Option<Self> {
-        if known::is::<T, Row>() || known::is::<T, serde_json::Value>() {
+impl RequiredColumns {
+    pub fn for_type<T: DeserializeOwned>() -> Option<Self> {
+        if known_types::is_same_type::<T, Row>()
+            || known_types::is_same_type::<T, serde_json::Value>()
+        {
             return Some(Self::AllColumns);
         }
         let (example, mut fields) = (DirectColumn::example(), Vec::new());
-        let probe =
-            Probe { record: type_name::<T>(), example: &example, names: &[], fields: &mut fields };
+        let probe = FieldTypeProbe {
+            record: type_name::<T>(),
+            example: &example,
+            names: &[],
+            fields: &mut fields,
+        };
         T::deserialize(probe).ok()?;
         (!fields.is_empty()).then_some(Self::Fields(fields))
     }
@@ -103,29 +110,29 @@ impl Needs {
     /// `None` if the rows must be read.
     #[inline]
     pub fn count(&self, split: &Split, reader: &Reader) -> Result<Option<u64>> {
-        if !filter::for_rows(&reader.conditions, &split.file.path).is_empty() {
+        if !filter::row_conditions(&reader.conditions, &split.file.path).is_empty() {
             return Ok(None);
         }
         let asked = match self {
             Self::Fields(fields) => fields.iter().map(|(name, _)| (*name).to_owned()).collect(),
             Self::AllColumns => Vec::new(),
         };
-        let footer = skipping::statistics(split, asked, None)?;
-        let rules = Rules { has_binary: true, ..reader.rules.clone() };
-        let Some(doubtful) = self.doubtful_columns(&footer, &split.file.path, &rules) else {
+        let footer = footer::statistics(split, asked, None)?;
+        let rules = ConversionRules { has_binary: true, ..reader.rules.clone() };
+        let Some(to_decode) = self.columns_to_decode(&footer, &split.file.path, &rules) else {
             return Ok(None);
         };
-        let all_fit = doubtful.is_empty() || all_fit(split, &footer.columns, &doubtful, &rules)?;
+        let all_fit = to_decode.is_empty() || all_fit(split, &footer.columns, &to_decode, &rules)?;
         Ok(all_fit.then(|| footer.groups.iter().map(|rows| rows.end - rows.start).sum()))
     }
 
     /// Those that must be decoded, by their rising indices.
     #[inline]
-    fn doubtful_columns(
+    fn columns_to_decode(
         &self,
         footer: &SplitStatistics,
         path: &str,
-        rules: &Rules,
+        rules: &ConversionRules,
     ) -> Option<Vec<(usize, FieldType)>> {
         let names: Vec<&str> = footer.columns.iter().map(|column| column.name.as_str()).collect();
         let mut checks = Vec::new();
@@ -138,7 +145,7 @@ impl Needs {
                 (distinct.len() == names.len()).then_some(())?;
             }
             Self::Fields(fields) => {
-                let folders = Folders::of(path, &names, rules);
+                let folders = FolderValues::from_path(path, &names, rules);
                 let all: Vec<&str> =
                     names.iter().copied().chain(folders.keys.iter().map(String::as_str)).collect();
                 let mut taken = std::collections::BTreeSet::new();
@@ -172,15 +179,18 @@ impl Needs {
 fn all_fit(
     split: &Split,
     columns: &[Column],
-    doubtful: &[(usize, FieldType)],
-    rules: &Rules,
+    to_decode: &[(usize, FieldType)],
+    rules: &ConversionRules,
 ) -> Result<bool> {
-    let wanted = doubtful.iter().map(|&(index, _)| columns[index].clone()).collect();
-    let mut rows = Rows::open(split, Selection { columns: Some(wanted), ..Selection::default() })?;
+    let wanted = to_decode.iter().map(|&(index, _)| columns[index].clone()).collect();
+    let mut rows = ColumnBatchStream::open(
+        split,
+        Selection { columns: Some(wanted), ..Selection::default() },
+    )?;
     let selected = rows.header.selected.clone();
     while let Some((numbers, buffers)) = rows.next()? {
         for ((buffers, &(index, storage)), (_, field)) in
-            buffers.into_iter().zip(&selected).zip(doubtful)
+            buffers.into_iter().zip(&selected).zip(to_decode)
         {
             let stored = (columns[index].data_type.nullable(), storage);
             let column = DirectColumn::new(buffers, stored, true, rules);
@@ -193,23 +203,23 @@ fn all_fit(
 }
 
 /// Learns the types of a struct's fields, by giving it one example of each.
-struct Probe<'a, 'de> {
+struct FieldTypeProbe<'a, 'de> {
     record: &'static str,
     example: &'de DirectColumn<'de>,
     names: &'static [&'static str],
     fields: &'a mut Vec<(&'static str, FieldType)>,
 }
 
-impl<'de> Deserializer<'de> for Probe<'_, 'de> {
-    type Error = Declined;
+impl<'de> Deserializer<'de> for FieldTypeProbe<'_, 'de> {
+    type Error = NeedsConversion;
 
     forward_to_deserialize_any! {
         bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
         unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Declined> {
-        Err(Declined)
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, NeedsConversion> {
+        Err(NeedsConversion)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -217,32 +227,32 @@ impl<'de> Deserializer<'de> for Probe<'_, 'de> {
         _: &str,
         names: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Declined> {
+    ) -> Result<V::Value, NeedsConversion> {
         // Any other may refuse a record for reasons of its own.
         let is_whole_impl = is_derived::<V>() && type_name::<V>().contains("::de::Deserialize");
         if !is_whole_impl || type_name::<V::Value>() != self.record {
-            return Err(Declined);
+            return Err(NeedsConversion);
         }
         self.names = names;
         let record = visitor.visit_seq(&mut self)?;
         // Names are left over if a field has an alias.
-        if self.names.is_empty() { Ok(record) } else { Err(Declined) }
+        if self.names.is_empty() { Ok(record) } else { Err(NeedsConversion) }
     }
 }
 
-impl<'de> de::SeqAccess<'de> for Probe<'_, 'de> {
-    type Error = Declined;
+impl<'de> de::SeqAccess<'de> for FieldTypeProbe<'_, 'de> {
+    type Error = NeedsConversion;
 
-    fn next_element<F: Deserialize<'de>>(&mut self) -> Result<Option<F>, Declined> {
-        let name = self.names.split_off_first().ok_or(Declined)?;
-        self.fields.push((name, FieldType::of::<F>().ok_or(Declined)?));
-        self.example.read(0).map(Some).ok_or(Declined)
+    fn next_element<F: Deserialize<'de>>(&mut self) -> Result<Option<F>, NeedsConversion> {
+        let name = self.names.split_off_first().ok_or(NeedsConversion)?;
+        self.fields.push((name, FieldType::for_type::<F>().ok_or(NeedsConversion)?));
+        self.example.read(0).map(Some).ok_or(NeedsConversion)
     }
 
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         _: S,
-    ) -> Result<Option<S::Value>, Declined> {
-        Err(Declined)
+    ) -> Result<Option<S::Value>, NeedsConversion> {
+        Err(NeedsConversion)
     }
 }

@@ -10,8 +10,8 @@ use wisk_abi::data::buffers::{Buffers, Storage};
 use wisk_abi::data::{DataType, TimeUnit};
 
 use crate::Text;
-use crate::io::convert::{Rules, decimal_as_float};
-use crate::io::{Date, Timestamp, known, time};
+use crate::io::convert::{ConversionRules, decimal_as_float};
+use crate::io::{Date, Timestamp, known_types};
 
 /// One column of a batch. All but one kind of values are empty, so that a bounds check is also the
 /// check of the type.
@@ -50,7 +50,7 @@ impl<'a> DirectColumn<'a> {
         Buffers { validity, ends, values }: Buffers<'a>,
         (data_type, storage): (&DataType, Storage),
         wants_float: bool,
-        rules: &Rules,
+        rules: &ConversionRules,
     ) -> Self {
         let mut column = Self { validity, ..Self::default() };
         match (storage, data_type) {
@@ -102,15 +102,15 @@ impl<'a> DirectColumn<'a> {
     #[inline(always)]
     pub fn read<'de, T: Deserialize<'de>>(&'de self, row: usize) -> Option<T> {
         macro_rules! is_one_of {
-            ($($type:ty),*) => { $(known::is::<T, $type>() || known::is::<T, Option<$type>>())||* };
+            ($($type:ty),*) => { $(known_types::is_same_type::<T, $type>() || known_types::is_same_type::<T, Option<$type>>())||* };
         }
         if !is_one_of!(bool, i32, i64, u32, u64, f64, String, Text, Date, Timestamp) {
             return None;
         }
         if self.validity.get(row) == Some(&0) {
-            return T::deserialize(de::value::UnitDeserializer::<Declined>::new()).ok();
+            return T::deserialize(de::value::UnitDeserializer::<NeedsConversion>::new()).ok();
         }
-        T::deserialize(Cell { column: self, row }).ok()
+        T::deserialize(DirectCell { column: self, row }).ok()
     }
 }
 
@@ -121,34 +121,34 @@ pub(super) fn record<'de, T: Deserialize<'de>>(
     row: usize,
 ) -> Option<T> {
     // A `Deserialize` that is written by hand may hide an error.
-    let mut is_whole = false;
-    let record = T::deserialize(Row { columns, row, is_whole: &mut is_whole });
-    record.ok().filter(|_| is_whole)
+    let mut is_complete = false;
+    let record = T::deserialize(DirectRow { columns, row, is_complete: &mut is_complete });
+    record.ok().filter(|_| is_complete)
 }
 
-struct Row<'a, 'de> {
+struct DirectRow<'a, 'de> {
     columns: &'a [&'de DirectColumn<'de>],
     row: usize,
-    is_whole: &'a mut bool,
+    is_complete: &'a mut bool,
 }
 
-impl<'de> Deserializer<'de> for Row<'_, 'de> {
-    type Error = Declined;
+impl<'de> Deserializer<'de> for DirectRow<'_, 'de> {
+    type Error = NeedsConversion;
 
     forward_to_deserialize_any! {
         bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
         unit_struct newtype_struct seq map enum identifier ignored_any
     }
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Declined> {
-        Err(Declined)
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, NeedsConversion> {
+        Err(NeedsConversion)
     }
 
     #[inline(always)]
-    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Outcome<V::Value> {
-        let Self { mut columns, row, is_whole } = self;
-        let record = visitor.visit_seq(Fields { rest: &mut columns, row })?;
-        *is_whole = columns.is_empty();
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> DirectResult<V::Value> {
+        let Self { mut columns, row, is_complete } = self;
+        let record = visitor.visit_seq(DirectFields { rest: &mut columns, row })?;
+        *is_complete = columns.is_empty();
         Ok(record)
     }
 
@@ -158,7 +158,7 @@ impl<'de> Deserializer<'de> for Row<'_, 'de> {
         _: &str,
         length: usize,
         visitor: V,
-    ) -> Outcome<V::Value> {
+    ) -> DirectResult<V::Value> {
         self.deserialize_tuple(length, visitor)
     }
 
@@ -168,65 +168,68 @@ impl<'de> Deserializer<'de> for Row<'_, 'de> {
         _: &str,
         names: &[&str],
         visitor: V,
-    ) -> Outcome<V::Value> {
+    ) -> DirectResult<V::Value> {
         self.deserialize_tuple(names.len(), visitor)
     }
 }
 
-struct Fields<'r, 'a, 'de> {
+struct DirectFields<'r, 'a, 'de> {
     rest: &'r mut &'a [&'de DirectColumn<'de>],
     row: usize,
 }
 
-impl<'de> de::SeqAccess<'de> for Fields<'_, '_, 'de> {
-    type Error = Declined;
+impl<'de> de::SeqAccess<'de> for DirectFields<'_, '_, 'de> {
+    type Error = NeedsConversion;
 
     /// A column that is declined stays, so the row is not whole.
     #[inline(always)]
-    fn next_element<T: Deserialize<'de>>(&mut self) -> Outcome<Option<T>> {
-        let (column, rest) = self.rest.split_first().ok_or(Declined)?;
-        let value = column.read(self.row).ok_or(Declined)?;
+    fn next_element<T: Deserialize<'de>>(&mut self) -> DirectResult<Option<T>> {
+        let (column, rest) = self.rest.split_first().ok_or(NeedsConversion)?;
+        let value = column.read(self.row).ok_or(NeedsConversion)?;
         *self.rest = rest;
         Ok(Some(value))
     }
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, _: S) -> Outcome<Option<S::Value>> {
-        Err(Declined)
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        _: S,
+    ) -> DirectResult<Option<S::Value>> {
+        Err(NeedsConversion)
     }
 }
 
 /// One that is not null.
 #[derive(Clone, Copy)]
-struct Cell<'a> {
+struct DirectCell<'a> {
     column: &'a DirectColumn<'a>,
     row: usize,
 }
 
-impl Cell<'_> {
+impl DirectCell<'_> {
     #[inline(always)]
-    fn among<T: Copy>(self, values: &[T]) -> Outcome<T> {
-        values.get(self.row).copied().ok_or(Declined)
+    fn value_in<T: Copy>(self, values: &[T]) -> DirectResult<T> {
+        values.get(self.row).copied().ok_or(NeedsConversion)
     }
 
     #[inline(always)]
-    fn integer<N: TryFrom<i64>>(self) -> Outcome<N> {
-        let narrow = |_| self.among(self.column.int32).map(|it| i32::from_le_bytes(it).into());
-        let number = self.among(self.column.int64).map(i64::from_le_bytes).or_else(narrow)?;
-        number.try_into().map_err(|_| Declined)
+    fn integer<N: TryFrom<i64>>(self) -> DirectResult<N> {
+        let narrow = |_| self.value_in(self.column.int32).map(|it| i32::from_le_bytes(it).into());
+        let number = self.value_in(self.column.int64).map(i64::from_le_bytes).or_else(narrow)?;
+        number.try_into().map_err(|_| NeedsConversion)
     }
 }
 
 macro_rules! integers {
     ($($method:ident => $visit:ident),*) => {$(
         #[inline(always)]
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> DirectResult<V::Value> {
             visitor.$visit(self.integer()?)
         }
     )*};
 }
 
-impl<'de> Deserializer<'de> for Cell<'de> {
-    type Error = Declined;
+impl<'de> Deserializer<'de> for DirectCell<'de> {
+    type Error = NeedsConversion;
 
     forward_to_deserialize_any! {
         i8 i16 u8 u16 f32 char bytes byte_buf unit unit_struct seq tuple tuple_struct map struct
@@ -238,36 +241,36 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         deserialize_u32 => visit_u32, deserialize_u64 => visit_u64
     }
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Outcome<V::Value> {
-        Err(Declined)
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> DirectResult<V::Value> {
+        Err(NeedsConversion)
     }
 
     #[inline(always)]
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
-        visitor.visit_bool(self.among(self.column.bools)? != 0)
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> DirectResult<V::Value> {
+        visitor.visit_bool(self.value_in(self.column.bools)? != 0)
     }
 
     #[inline(always)]
-    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
-        visitor.visit_f64(f64::from_le_bytes(self.among(&self.column.floats)?))
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> DirectResult<V::Value> {
+        visitor.visit_f64(f64::from_le_bytes(self.value_in(&self.column.floats)?))
     }
 
     #[inline(always)]
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> DirectResult<V::Value> {
         let DirectColumn { text, text_ends, .. } = self.column;
         let start = text_ends.get(self.row.wrapping_sub(1)).copied().unwrap_or_default();
         let [start, end] =
-            [start, self.among(text_ends)?].map(|at| u32::from_le_bytes(at) as usize);
-        visitor.visit_borrowed_str(text.get(start..end).ok_or(Declined)?)
+            [start, self.value_in(text_ends)?].map(|at| u32::from_le_bytes(at) as usize);
+        visitor.visit_borrowed_str(text.get(start..end).ok_or(NeedsConversion)?)
     }
 
     #[inline(always)]
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> DirectResult<V::Value> {
         self.deserialize_str(visitor)
     }
 
     #[inline(always)]
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Outcome<V::Value> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> DirectResult<V::Value> {
         visitor.visit_some(self)
     }
 
@@ -276,29 +279,33 @@ impl<'de> Deserializer<'de> for Cell<'de> {
         self,
         name: &'static str,
         visitor: V,
-    ) -> Outcome<V::Value> {
+    ) -> DirectResult<V::Value> {
         visitor.visit_i128(match name {
-            time::DATE => i32::from_le_bytes(self.among(self.column.days)?).into(),
-            time::TIMESTAMP => i64::from_le_bytes(self.among(self.column.micros)?).into(),
-            _ => return Err(Declined),
+            known_types::DATE_NEWTYPE => {
+                i32::from_le_bytes(self.value_in(self.column.days)?).into()
+            }
+            known_types::TIMESTAMP_NEWTYPE => {
+                i64::from_le_bytes(self.value_in(self.column.micros)?).into()
+            }
+            _ => return Err(NeedsConversion),
         })
     }
 }
 
 #[derive(Debug)]
-pub(super) struct Declined;
+pub(super) struct NeedsConversion;
 
-type Outcome<T> = Result<T, Declined>;
+type DirectResult<T> = Result<T, NeedsConversion>;
 
-impl fmt::Display for Declined {
+impl fmt::Display for NeedsConversion {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("the value needs the shared rules")
     }
 }
 
-impl std::error::Error for Declined {}
+impl std::error::Error for NeedsConversion {}
 
-impl de::Error for Declined {
+impl de::Error for NeedsConversion {
     #[inline(always)]
     fn custom<M: fmt::Display>(_: M) -> Self {
         Self

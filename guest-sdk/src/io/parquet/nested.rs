@@ -8,24 +8,23 @@ use serde::de::{self, DeserializeSeed, Visitor};
 use wisk_abi::data::{Column, DataType, Token, Tokens};
 
 use super::scalar::scalar;
-use crate::io::bad::Problem;
 use crate::io::binding::bind;
-use crate::io::convert::{Converter, Rules, forward};
-use crate::io::known::{Known, short_name};
-use crate::io::time;
+use crate::io::convert::{ConversionRules, Converter, forward};
+use crate::io::known_types::{self, KnownType, short_name};
+use crate::io::record_error::RecordError;
 
 /// A column, or a part of one.
-pub(super) struct Node {
+pub(super) struct ColumnNode {
     /// As the file has it.
     name: String,
     /// The field or key that takes it, if any does.
     field: Option<String>,
     pub data_type: DataType,
     /// A struct's fields, a list's item, or a map's key and value.
-    parts: Vec<Node>,
+    parts: Vec<ColumnNode>,
 }
 
-impl Node {
+impl ColumnNode {
     pub fn new(data_type: &DataType, wanted: &DataType) -> Result<Self, String> {
         const ANY: &DataType = &DataType::Any;
         let parts = match (data_type.stored(), wanted) {
@@ -63,30 +62,29 @@ impl Node {
     pub fn read<'de, S: DeserializeSeed<'de>>(
         &'de self,
         value: &'de [u8],
-        rules: &'de Rules,
+        rules: &'de ConversionRules,
         seed: S,
-    ) -> Result<S::Value, Problem> {
-        seed.deserialize(Stored { node: self, tokens: &mut Tokens(value), rules })
+    ) -> Result<S::Value, RecordError> {
+        seed.deserialize(NestedDeserializer { node: self, tokens: &mut Tokens(value), rules })
     }
 
     #[cold]
-    pub fn mismatch(&self, problem: Problem, field_type: &str) -> Problem {
-        problem
-            .with_types(|| format!("{} does not fit `{}`", self.data_type, short_name(field_type)))
+    pub fn mismatch(&self, error: RecordError, field_type: &str) -> RecordError {
+        error.with_types(|| format!("{} does not fit `{}`", self.data_type, short_name(field_type)))
     }
 }
 
 /// The value that `tokens` starts with.
-struct Stored<'de, 't> {
-    node: &'de Node,
+struct NestedDeserializer<'de, 't> {
+    node: &'de ColumnNode,
     tokens: &'t mut Tokens<'de>,
-    rules: &'de Rules,
+    rules: &'de ConversionRules,
 }
 
-impl<'de> Stored<'de, '_> {
+impl<'de> NestedDeserializer<'de, '_> {
     #[inline(always)]
-    fn next(&mut self) -> Result<Token<'de>, Problem> {
-        self.tokens.next().map_err(Problem::new)
+    fn next(&mut self) -> Result<Token<'de>, RecordError> {
+        self.tokens.next().map_err(RecordError::new)
     }
 
     /// Gives a value that nests nothing to one of the shared rules.
@@ -95,11 +93,11 @@ impl<'de> Stored<'de, '_> {
         &self,
         token: Token<'de>,
         field_type: &str,
-        rule: impl FnOnce(Converter<'de, 'de>) -> Result<R, Problem>,
-    ) -> Result<R, Problem> {
+        rule: impl FnOnce(Converter<'de, 'de>) -> Result<R, RecordError>,
+    ) -> Result<R, RecordError> {
         let value = scalar(token, &self.node.data_type)?;
         rule(Converter { value, rules: self.rules })
-            .map_err(|problem| self.node.mismatch(problem, field_type))
+            .map_err(|error| self.node.mismatch(error, field_type))
     }
 
     /// `rule` is for a value that nests nothing. A struct is a map unless it is `by_position`.
@@ -108,41 +106,41 @@ impl<'de> Stored<'de, '_> {
         mut self,
         visitor: V,
         by_position: bool,
-        rule: impl FnOnce(Converter<'de, 'de>, V) -> Result<V::Value, Problem>,
-    ) -> Result<V::Value, Problem> {
+        rule: impl FnOnce(Converter<'de, 'de>, V) -> Result<V::Value, RecordError>,
+    ) -> Result<V::Value, RecordError> {
         let (token, field_type) = (self.next()?, type_name::<V::Value>());
         let (Token::Array(length) | Token::Map(length)) = token else {
             return self.convert(token, field_type, |value| rule(value, visitor));
         };
         let node = self.node;
         let is_struct = matches!(node.data_type.stored(), DataType::Struct(_));
-        let mut parts = Parts { whole: self, is_struct, next: 0, length: length as usize };
+        let mut parts = NestedAccess { parent: self, is_struct, next: 0, length: length as usize };
         let is_map = if is_struct { !by_position } else { matches!(token, Token::Map(_)) };
         let value =
             if is_map { visitor.visit_map(&mut parts) } else { visitor.visit_seq(&mut parts) };
         let is_complete = |value| match parts.next < parts.length {
-            true => Err(Problem::new(format!(
+            true => Err(RecordError::new(format!(
                 "it has {length} values, and the type takes {}",
                 parts.next
             ))),
             false => Ok(value),
         };
-        value.and_then(is_complete).map_err(|problem| node.mismatch(problem, field_type))
+        value.and_then(is_complete).map_err(|error| node.mismatch(error, field_type))
     }
 }
 
 macro_rules! scalars {
     ($($method:ident)*) => {$(
         #[inline]
-        fn $method<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, Problem> {
+        fn $method<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, RecordError> {
             let token = self.next()?;
             self.convert(token, type_name::<V::Value>(), |value| value.$method(visitor))
         }
     )*};
 }
 
-impl<'de> Deserializer<'de> for Stored<'de, '_> {
-    type Error = Problem;
+impl<'de> Deserializer<'de> for NestedDeserializer<'de, '_> {
+    type Error = RecordError;
 
     scalars! {
         deserialize_bool deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128
@@ -155,28 +153,28 @@ impl<'de> Deserializer<'de> for Stored<'de, '_> {
     forward!(deserialize_seq: deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize));
     forward!(deserialize_map: deserialize_struct(&'static str, &'static [&'static str]));
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        match Known::of_visitor::<V>() {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
+        match KnownType::from_visitor::<V>() {
             Some(_) => self.deserialize_str(visitor),
             None => self.visit(visitor, false, Converter::deserialize_any),
         }
     }
 
-    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         self.visit(visitor, true, Converter::deserialize_bytes)
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         self.visit(visitor, true, Converter::deserialize_seq)
     }
 
     #[inline]
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         self.visit(visitor, false, Converter::deserialize_map)
     }
 
     #[inline]
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
         let mut after = Tokens(self.tokens.0);
         let is_null = match after.next() {
             Ok(Token::Bytes(bytes)) if matches!(self.node.data_type, DataType::Text) => {
@@ -196,8 +194,8 @@ impl<'de> Deserializer<'de> for Stored<'de, '_> {
         mut self,
         name: &'static str,
         visitor: V,
-    ) -> Result<V::Value, Problem> {
-        if name != time::DATE && name != time::TIMESTAMP {
+    ) -> Result<V::Value, RecordError> {
+        if name != known_types::DATE_NEWTYPE && name != known_types::TIMESTAMP_NEWTYPE {
             return visitor.visit_newtype_struct(self);
         }
         let token = self.next()?;
@@ -210,85 +208,90 @@ impl<'de> Deserializer<'de> for Stored<'de, '_> {
         name: &'static str,
         names: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Problem> {
+    ) -> Result<V::Value, RecordError> {
         let token = self.next()?;
         let (Token::Array(length), DataType::Struct(_)) = (token, &self.node.data_type) else {
             return self.convert(token, name, |value| value.deserialize_enum(name, names, visitor));
         };
         let mut filled = Vec::new();
         for next in 0..length as usize {
-            let value = self.tokens.skip().map_err(Problem::new)?;
+            let value = self.tokens.skip().map_err(RecordError::new)?;
             filled.extend((Tokens(value).next() != Ok(Token::Null)).then_some((next, value)));
         }
         let [(next, value)] = filled[..] else {
             return Err(self
                 .node
-                .mismatch(Problem::new("exactly one field must have a value"), name));
+                .mismatch(RecordError::new("exactly one field must have a value"), name));
         };
-        let whole = Stored { tokens: &mut Tokens(value), node: self.node, rules: self.rules };
-        let mut parts = Parts { whole, is_struct: true, next, length: next + 1 };
+        let parent =
+            NestedDeserializer { tokens: &mut Tokens(value), node: self.node, rules: self.rules };
+        let mut parts = NestedAccess { parent, is_struct: true, next, length: next + 1 };
         visitor.visit_enum(MapAccessDeserializer::new(&mut parts))
     }
 
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        self.tokens.skip().map_err(Problem::new)?;
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
+        self.tokens.skip().map_err(RecordError::new)?;
         visitor.visit_unit()
     }
 }
 
 /// The fields, items or entries of a value.
-struct Parts<'de, 't> {
-    whole: Stored<'de, 't>,
+struct NestedAccess<'de, 't> {
+    parent: NestedDeserializer<'de, 't>,
     is_struct: bool,
     next: usize,
     length: usize,
 }
 
-impl<'de> Parts<'de, '_> {
+impl<'de> NestedAccess<'de, '_> {
     #[inline(always)]
     fn read<S: DeserializeSeed<'de>>(
         &mut self,
-        node: &'de Node,
+        node: &'de ColumnNode,
         seed: S,
-    ) -> Result<S::Value, Problem> {
-        seed.deserialize(Stored { node, tokens: self.whole.tokens, rules: self.whole.rules })
+    ) -> Result<S::Value, RecordError> {
+        seed.deserialize(NestedDeserializer {
+            node,
+            tokens: self.parent.tokens,
+            rules: self.parent.rules,
+        })
     }
 
     /// The next field or item, or the value of the current entry.
     #[inline(always)]
-    fn value<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
-        let (index, parts) = (self.next, &self.whole.node.parts);
+    fn value<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, RecordError> {
+        let (index, parts) = (self.next, &self.parent.node.parts);
         self.next += 1;
         let node = if self.is_struct { parts.get(index) } else { parts.last() };
-        let node = node.ok_or_else(Problem::out_of_turn)?;
-        self.read(node, seed).map_err(|problem| match self.is_struct {
-            true => problem.within(&node.name),
-            false => problem,
+        let node = node.ok_or_else(RecordError::value_before_key)?;
+        self.read(node, seed).map_err(|error| match self.is_struct {
+            true => error.within(&node.name),
+            false => error,
         })
     }
 }
 
-impl<'de> de::SeqAccess<'de> for Parts<'de, '_> {
-    type Error = Problem;
+impl<'de> de::SeqAccess<'de> for NestedAccess<'de, '_> {
+    type Error = RecordError;
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Problem> {
+    ) -> Result<Option<S::Value>, RecordError> {
         if self.next < self.length { self.value(seed).map(Some) } else { Ok(None) }
     }
 }
 
-impl<'de> de::MapAccess<'de> for Parts<'de, '_> {
-    type Error = Problem;
+impl<'de> de::MapAccess<'de> for NestedAccess<'de, '_> {
+    type Error = RecordError;
 
     #[inline]
     fn next_key_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Problem> {
-        let parts = &self.whole.node.parts;
+    ) -> Result<Option<S::Value>, RecordError> {
+        let parts = &self.parent.node.parts;
         if !self.is_struct {
             return (self.next < self.length).then(|| self.read(&parts[0], seed)).transpose();
         }
@@ -296,14 +299,17 @@ impl<'de> de::MapAccess<'de> for Parts<'de, '_> {
             if let Some(field) = &node.field {
                 return seed.deserialize(StrDeserializer::new(field)).map(Some);
             }
-            self.whole.tokens.skip().map_err(Problem::new)?;
+            self.parent.tokens.skip().map_err(RecordError::new)?;
             self.next += 1;
         }
         Ok(None)
     }
 
     #[inline]
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<S::Value, RecordError> {
         self.value(seed)
     }
 }

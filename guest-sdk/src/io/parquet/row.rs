@@ -10,48 +10,48 @@ use wisk_abi::data::buffers::{Buffers, Storage};
 use wisk_abi::data::{Column, DataType, Token, Tokens};
 
 use super::direct::{self, DirectColumn};
-use super::nested::Node;
+use super::nested::ColumnNode;
 use super::scalar::scalar;
-use crate::io::bad::Problem;
 use crate::io::binding::{Binding, Cells, bind};
-use crate::io::convert::{Converter, Folders, Rules, Scalar};
+use crate::io::convert::{ConversionRules, Converter, FolderValues, Scalar};
 use crate::io::filter::RowFilter;
+use crate::io::record_error::RecordError;
 
 /// How one file's rows fill one Rust type. Names are matched once, here.
-pub(super) struct RowLayout {
+pub(super) struct ParquetRowLayout {
     /// The columns that are read, then the keys of `key=value` folders.
     names: Vec<String>,
-    nodes: Vec<(Node, Storage)>,
+    nodes: Vec<(ColumnNode, Storage)>,
     /// For each column, whether its field is an `f64`.
     wants_float: Vec<bool>,
     binding: Binding,
-    folders: Folders,
-    rules: Rules,
+    folders: FolderValues,
+    rules: ConversionRules,
 }
 
 struct ColumnReader<'a> {
     direct: DirectColumn<'a>,
     buffers: Buffers<'a>,
-    node: &'a Node,
+    node: &'a ColumnNode,
 }
 
 pub(super) struct BatchReader<'a> {
     columns: Vec<ColumnReader<'a>>,
-    layout: &'a RowLayout,
+    layout: &'a ParquetRowLayout,
 }
 
 #[derive(Clone, Copy)]
-struct RowCells<'a> {
+struct ParquetCells<'a> {
     batch: &'a BatchReader<'a>,
     row: usize,
 }
 
-impl RowLayout {
+impl ParquetRowLayout {
     pub fn new(
         columns: Vec<(&Column, Storage)>,
-        folders: Folders,
+        folders: FolderValues,
         wanted: &DataType,
-        rules: Rules,
+        rules: ConversionRules,
     ) -> Result<Self, String> {
         let own = columns.iter().map(|(column, _)| &column.name);
         let names: Vec<String> = own.chain(&folders.keys).cloned().collect();
@@ -60,7 +60,7 @@ impl RowLayout {
         let wants_float = types.iter().map(|wanted| **wanted == DataType::Float64).collect();
         let nodes = (columns.iter().zip(types))
             .map(|((column, storage), wanted)| {
-                Ok((Node::new(&column.data_type, wanted)?, *storage))
+                Ok((ColumnNode::new(&column.data_type, wanted)?, *storage))
             })
             .collect::<Result<_, String>>()?;
         let binding = Binding::new(&names, columns.len(), wanted)?;
@@ -80,7 +80,7 @@ impl RowLayout {
 
 impl<'a> ColumnReader<'a> {
     #[inline(never)]
-    fn scalar(&self, row: usize, storage: Storage) -> Result<Scalar<'a>, Problem> {
+    fn scalar(&self, row: usize, storage: Storage) -> Result<Scalar<'a>, RecordError> {
         let (buffers, data_type) = (&self.buffers, &self.node.data_type);
         let token = match storage {
             _ if buffers.is_null(row) => Token::Null,
@@ -95,7 +95,7 @@ impl<'a> ColumnReader<'a> {
             Storage::Float64 => Token::Float64(f64::from_le_bytes(buffers.fixed(row))),
             Storage::Bytes => Token::Bytes(&buffers.values[buffers.range(row)]),
             Storage::MessagePack => {
-                Tokens(&buffers.values[buffers.range(row)]).next().map_err(Problem::new)?
+                Tokens(&buffers.values[buffers.range(row)]).next().map_err(RecordError::new)?
             }
         };
         scalar(token, data_type)
@@ -126,13 +126,13 @@ impl<'a> BatchReader<'a> {
     }
 
     #[inline]
-    pub fn read<T: DeserializeOwned>(&'a self, row: usize) -> Result<T, Problem> {
-        self.layout.binding.read(RowCells { batch: self, row })
+    pub fn read<T: DeserializeOwned>(&'a self, row: usize) -> Result<T, RecordError> {
+        self.layout.binding.read(ParquetCells { batch: self, row })
     }
 
-    pub fn keeps(&self, row: usize, filter: &RowFilter) -> Result<bool, Problem> {
+    pub fn matches_row(&self, row: usize, filter: &RowFilter) -> Result<bool, RecordError> {
         let cell = |index: usize| self.columns[index].scalar(row, self.layout.nodes[index].1);
-        filter.keeps(&cell, &self.layout.rules)
+        filter.matches_row(&cell, &self.layout.rules)
     }
 
     /// The row as JSON, with the reason in place of a value that cannot be read.
@@ -140,21 +140,21 @@ impl<'a> BatchReader<'a> {
     pub fn show(&'a self, row: usize) -> String {
         let names = self.layout.names.iter().take(self.columns.len()).enumerate();
         let values = names.map(|(index, name)| {
-            let value = RowCells { batch: self, row }.read(index, PhantomData::<Value>);
-            (name.clone(), value.unwrap_or_else(|problem| problem.to_string().into()))
+            let value = ParquetCells { batch: self, row }.read(index, PhantomData::<Value>);
+            (name.clone(), value.unwrap_or_else(|error| error.to_string().into()))
         });
         Value::Object(values.collect()).to_string()
     }
 }
 
-impl<'de> Cells<'de> for RowCells<'de> {
+impl<'de> Cells<'de> for ParquetCells<'de> {
     #[inline(always)]
     fn read_direct<T: Deserialize<'de>>(self, index: usize) -> Option<T> {
         self.batch.columns.get(index)?.direct.read(self.row)
     }
 
     #[inline(never)]
-    fn read<S: DeserializeSeed<'de>>(self, index: usize, seed: S) -> Result<S::Value, Problem> {
+    fn read<S: DeserializeSeed<'de>>(self, index: usize, seed: S) -> Result<S::Value, RecordError> {
         let BatchReader { columns, layout } = self.batch;
         let rules = &layout.rules;
         let value = match columns.get(index).map(|column| (column, layout.nodes[index].1)) {
@@ -164,9 +164,9 @@ impl<'de> Cells<'de> for RowCells<'de> {
             }
             Some((column, storage)) => column.scalar(self.row, storage).and_then(|value| {
                 seed.deserialize(Converter { value, rules })
-                    .map_err(|problem| column.node.mismatch(problem, type_name::<S::Value>()))
+                    .map_err(|error| column.node.mismatch(error, type_name::<S::Value>()))
             }),
         };
-        value.map_err(|problem| problem.within(&layout.names[index]))
+        value.map_err(|error| error.within(&layout.names[index]))
     }
 }

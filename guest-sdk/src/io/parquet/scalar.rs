@@ -4,8 +4,8 @@ use chrono::{DateTime, NaiveDate, NaiveTime};
 use wisk_abi::data::decimal::{Decimal, resize_signed};
 use wisk_abi::data::{Annotation, DataType, Token};
 
-use crate::io::bad::Problem;
 use crate::io::convert::Scalar;
+use crate::io::record_error::RecordError;
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
@@ -13,7 +13,10 @@ const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 const MAX_DECIMAL_DIGITS: usize = 1000;
 
 #[inline]
-pub(super) fn scalar<'a>(token: Token<'a>, data_type: &DataType) -> Result<Scalar<'a>, Problem> {
+pub(super) fn scalar<'a>(
+    token: Token<'a>,
+    data_type: &DataType,
+) -> Result<Scalar<'a>, RecordError> {
     let scalar = match (token, data_type) {
         (Token::Integer(days), DataType::Date) => {
             NaiveDate::from_epoch_days(days as i32).map(Scalar::Date)
@@ -32,7 +35,7 @@ pub(super) fn scalar<'a>(token: Token<'a>, data_type: &DataType) -> Result<Scala
         (Token::Integer(number), _) => Some(Scalar::Integer(number)),
         (Token::Bytes(bytes), DataType::Text) => return text(bytes),
         (Token::Bytes(bytes), &DataType::Decimal { scale, .. }) => decimal(bytes, scale),
-        (Token::Bytes(bytes), _) => return rare(bytes, data_type),
+        (Token::Bytes(bytes), _) => return scalar_from_bytes(bytes, data_type),
         (Token::Bool(value), _) => Some(Scalar::Bool(value)),
         (Token::Float32(number), _) => Some(Scalar::Float32(number)),
         (Token::Float64(number), _) => Some(Scalar::Float64(number)),
@@ -44,14 +47,14 @@ pub(super) fn scalar<'a>(token: Token<'a>, data_type: &DataType) -> Result<Scala
 }
 
 #[cold]
-fn out_of_range(data_type: &DataType) -> Problem {
-    Problem::new(format!("the {data_type} is infinite or out of range"))
+fn out_of_range(data_type: &DataType) -> RecordError {
+    RecordError::new(format!("the {data_type} is infinite or out of range"))
 }
 
 #[inline]
-fn text(bytes: &[u8]) -> Result<Scalar<'_>, Problem> {
-    let text =
-        simdutf8::basic::from_utf8(bytes).map_err(|_| Problem::new("the text is not valid UTF-8"));
+fn text(bytes: &[u8]) -> Result<Scalar<'_>, RecordError> {
+    let text = simdutf8::basic::from_utf8(bytes)
+        .map_err(|_| RecordError::new("the text is not valid UTF-8"));
     text.map(|text| Scalar::Text(text.into()))
 }
 
@@ -105,7 +108,7 @@ fn wide_decimal(stored: &[u8], scale: u32) -> String {
     Decimal::format(is_negative, &digits, scale)
 }
 
-fn rare<'a>(bytes: &'a [u8], data_type: &DataType) -> Result<Scalar<'a>, Problem> {
+fn scalar_from_bytes<'a>(bytes: &'a [u8], data_type: &DataType) -> Result<Scalar<'a>, RecordError> {
     let scalar = match data_type {
         DataType::Uuid => bytes.try_into().ok().map(Scalar::Uuid),
         DataType::Int96 => int96(bytes),

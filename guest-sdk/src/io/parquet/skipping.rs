@@ -3,24 +3,15 @@
 use std::ops::Range;
 
 use wisk_abi::data::{
-    Column, DataRequest, DataType, Split, SplitStatistics, Statistics, StoredValue, Token,
-    find_column,
+    Column, DataType, Split, SplitStatistics, Statistics, StoredValue, Token, find_column,
 };
 
-use super::bad_file;
+use super::footer::statistics;
 use super::scalar::scalar;
-use crate::io::ask;
-use crate::io::convert::{Rules, Scalar};
+use super::stream::bad_file;
+use crate::io::convert::{ConversionRules, Scalar};
 use crate::io::filter::Condition;
 use crate::{Context, Result};
-
-pub(super) fn statistics(
-    split: &Split,
-    names: Vec<String>,
-    pages_in: Option<Vec<u64>>,
-) -> Result<SplitStatistics> {
-    ask(DataRequest::ParquetStatistics { split: split.clone(), names, pages_in })
-}
 
 /// Rising and apart.
 #[inline]
@@ -28,29 +19,29 @@ pub(super) fn rows_to_read(
     split: &Split,
     wanted: Option<&[Column]>,
     conditions: &[Condition],
-    rules: &Rules,
+    rules: &ConversionRules,
 ) -> Result<Vec<Range<u64>>> {
     let names = || conditions.iter().map(|condition| condition.column.clone()).collect();
-    let of_groups = statistics(split, names(), None)?;
-    let excluded = ruled_out(split, &of_groups, conditions, rules)?;
+    let group_statistics = statistics(split, names(), None)?;
+    let excluded = ruled_out(split, &group_statistics, conditions, rules)?;
     let is_kept =
         |group: &&Range<u64>| excluded.binary_search_by_key(&group.start, |it| it.start).is_err();
-    let groups: Vec<Range<u64>> = of_groups.groups.iter().filter(is_kept).cloned().collect();
-    count("row_groups_skipped", of_groups.groups.len() - groups.len());
+    let groups: Vec<Range<u64>> = group_statistics.groups.iter().filter(is_kept).cloned().collect();
+    add_to_counter("row_groups_skipped", group_statistics.groups.len() - groups.len());
     let is_read = |column: &&Column| {
         let names = |field: &Column| find_column(&field.name, &[&column.name]) != Ok(None);
         wanted.is_none_or(|fields| fields.iter().any(names))
     };
     // A list's page does not say how many rows it has, so skipping it means decoding it.
     if groups.is_empty()
-        || of_groups.columns.iter().filter(is_read).any(|it| is_repeated(&it.data_type))
+        || group_statistics.columns.iter().filter(is_read).any(|it| is_repeated(&it.data_type))
     {
         return Ok(groups);
     }
     let starts = groups.iter().map(|group| group.start).collect();
     let pages = ruled_out(split, &statistics(split, names(), Some(starts))?, conditions, rules)?;
-    count("pages_skipped", pages.len());
-    Ok(without(groups, &pages))
+    add_to_counter("pages_skipped", pages.len());
+    Ok(subtract_ranges(groups, &pages))
 }
 
 fn is_repeated(data_type: &DataType) -> bool {
@@ -60,7 +51,7 @@ fn is_repeated(data_type: &DataType) -> bool {
     }
 }
 
-fn count(counter: &str, amount: usize) {
+fn add_to_counter(counter: &str, amount: usize) {
     if amount > 0 {
         Context::new().counter(counter).add(amount as i64);
     }
@@ -71,7 +62,7 @@ fn ruled_out(
     split: &Split,
     found: &SplitStatistics,
     conditions: &[Condition],
-    rules: &Rules,
+    rules: &ConversionRules,
 ) -> Result<Vec<Range<u64>>> {
     let names: Vec<&str> = found.columns.iter().map(|column| column.name.as_str()).collect();
     let mut excluded = Vec::new();
@@ -109,7 +100,7 @@ fn token(value: &StoredValue) -> Token<'_> {
 }
 
 /// Each of the `pages` lies in one of the `groups`. Those of different columns may overlap.
-fn without(groups: Vec<Range<u64>>, pages: &[Range<u64>]) -> Vec<Range<u64>> {
+fn subtract_ranges(groups: Vec<Range<u64>>, pages: &[Range<u64>]) -> Vec<Range<u64>> {
     let (mut pages, mut kept) = (pages.iter().peekable(), Vec::new());
     for Range { mut start, end } in groups {
         while let Some(page) = pages.next_if(|page| page.start < end) {

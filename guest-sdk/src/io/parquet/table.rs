@@ -11,11 +11,12 @@ use wisk_abi::data::{
     Annotation, Column, DataType, InputFile, Selection, Split, Tokens, find_column, hive,
 };
 
-use super::Rows;
-use super::nested::Node;
-use crate::io::convert::{Folders, Rules};
-use crate::io::plan::Splitting;
-use crate::io::reader::Batches;
+use super::footer;
+use super::nested::ColumnNode;
+use super::stream::ColumnBatchStream;
+use crate::io::convert::{ConversionRules, FolderValues};
+use crate::io::scan::SplitReader;
+use crate::io::splits::Splitting;
 use crate::io::{Reader, Saved, Writer};
 use crate::{Error, Rdd, Result};
 
@@ -45,13 +46,13 @@ pub struct Schema {
 /// A [`Table`]'s row. Only its [`Schema`] gives it a meaning.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Record {
-    values: Encoded,
+    values: EncodedRow,
     folders: Arc<[Option<String>]>,
 }
 
 /// A MessagePack array with a value for each of the schema's columns.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Encoded(Vec<u8>);
+struct EncodedRow(Vec<u8>);
 
 impl Schema {
     /// Each column's name with its type, such as `DECIMAL(18,2)`.
@@ -70,21 +71,21 @@ impl Schema {
         let index = index.ok_or_else(|| {
             Error::invalid(format!("there is no column `{column}`; the table has {names:?}"))
         })?;
-        let rules = Rules { has_binary: true, ..Rules::default() };
+        let rules = ConversionRules { has_binary: true, ..ConversionRules::default() };
         let value = match self.columns.get(index) {
             Some(column) => {
                 let value = values(&record.values.0)?.get(index).copied().unwrap_or(&[NULL]);
                 let (wanted, _) = crate::io::trace::for_reading::<T>();
-                let node = Node::new(&column.data_type, &wanted).map_err(Error::invalid)?;
+                let node = ColumnNode::new(&column.data_type, &wanted).map_err(Error::invalid)?;
                 node.read(value, &rules, PhantomData)
             }
             None => {
                 let text = record.folders.get(index - self.columns.len()).cloned().flatten();
-                T::deserialize(Folders::new(vec![(column.to_owned(), text)], &rules).value(0))
+                T::deserialize(FolderValues::new(vec![(column.to_owned(), text)], &rules).value(0))
             }
         };
-        value.map_err(|problem| {
-            Error::new(FaultCode::BadRecord, format!("column `{column}`: {problem}"))
+        value.map_err(|error| {
+            Error::new(FaultCode::BadRecord, format!("column `{column}`: {error}"))
         })
     }
 
@@ -171,7 +172,7 @@ impl Reader {
     #[track_caller]
     #[inline]
     pub fn parquet_table(self) -> Result<Table> {
-        let mut files = self.only_by_folders(self.find_parquet()?)?;
+        let mut files = self.require_folder_filters_only(self.find_parquet()?)?;
         files.retain(|file| file.size > 0);
         let (schema, bytes) =
             (self.merged_schema(files.clone())?, files.iter().map(|file| file.size).sum());
@@ -184,15 +185,15 @@ impl Reader {
     #[track_caller]
     #[inline]
     fn merged_schema(&self, files: Vec<InputFile>) -> Result<Schema> {
-        let open = crate::io::whole::each(|file, reader| {
+        let open = crate::io::whole_files::one_record_per_file(|file, reader| {
             Ok(Schema {
-                columns: super::columns(file)?,
+                columns: footer::columns(file)?,
                 keys: folders_below(&reader.path, &file.path).0,
             })
         });
         let reader = Reader::new(&self.path);
         let schemas = reader.scan("parquet_schemas", Ok(files), Splitting::Never, open);
-        let schemas = schemas.run("read_schemas", |_, files| {
+        let schemas = schemas.run_action("read_schemas", |_, files| {
             let mut last = None;
             Ok(files
                 .filter(move |(_, schema)| last.replace(schema.clone()).as_ref() != Some(schema)))
@@ -213,9 +214,11 @@ impl Reader {
 }
 
 #[inline]
-fn records(split: &Split, reader: &Reader, columns: &[Column]) -> Result<Batches<Record>> {
-    let mut rows =
-        Rows::open(split, Selection { all_as_message_pack: true, ..Selection::default() })?;
+fn records(split: &Split, reader: &Reader, columns: &[Column]) -> Result<SplitReader<Record>> {
+    let mut rows = ColumnBatchStream::open(
+        split,
+        Selection { all_as_message_pack: true, ..Selection::default() },
+    )?;
     let folders: Arc<[_]> = folders_below(&reader.path, &split.file.path).1.into();
     let own = &rows.header.columns;
     let source = |column: &Column| own.iter().position(|own| own.name == column.name);
@@ -225,7 +228,7 @@ fn records(split: &Split, reader: &Reader, columns: &[Column]) -> Result<Batches
         records.extend(numbers.enumerate().map(|(row, _)| {
             let value = |index: usize| &columns[index].values[columns[index].range(row)];
             let values = encode(sources.iter().map(|source| source.map(value)));
-            Record { values: Encoded(values), folders: Arc::clone(&folders) }
+            Record { values: EncodedRow(values), folders: Arc::clone(&folders) }
         }));
         Ok(true)
     }))
@@ -246,27 +249,27 @@ impl Writer<Record> {
     }
 }
 
-impl Serialize for Encoded {
+impl Serialize for EncodedRow {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_bytes(&self.0)
     }
 }
 
-impl<'de> Deserialize<'de> for Encoded {
+impl<'de> Deserialize<'de> for EncodedRow {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Bytes;
+        struct EncodedRowVisitor;
 
-        impl de::Visitor<'_> for Bytes {
-            type Value = Encoded;
+        impl de::Visitor<'_> for EncodedRowVisitor {
+            type Value = EncodedRow;
 
             fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
                 formatter.write_str("a row's bytes")
             }
 
-            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Encoded, E> {
-                Ok(Encoded(bytes.to_vec()))
+            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<EncodedRow, E> {
+                Ok(EncodedRow(bytes.to_vec()))
             }
         }
-        deserializer.deserialize_bytes(Bytes)
+        deserializer.deserialize_bytes(EncodedRowVisitor)
     }
 }

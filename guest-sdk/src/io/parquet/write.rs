@@ -9,7 +9,8 @@ use serde::ser::{self, Impossible, Serialize, Serializer};
 use wisk_abi::data::buffers::{BATCH_MARK, Buffers, Storage};
 use wisk_abi::data::{Column, DataType};
 
-use crate::io::{exact, known, time};
+use crate::io::convert::iso_date;
+use crate::io::{known_types, lossless};
 
 /// About what a column's three buffers take before they hold anything.
 const BYTES_PER_COLUMN: usize = 128;
@@ -36,11 +37,13 @@ impl BatchWriter {
         if self.columns.is_empty() {
             self.columns = schema.iter().map(ColumnWriter::new).collect();
         }
-        let mut fields = Fields { columns: &mut self.columns, schema };
+        let mut fields = RowWriter { columns: &mut self.columns, schema };
         let pushed = if is_wrapped { fields.push(record) } else { record.serialize(fields) };
         match pushed {
             Ok(()) => self.rows += 1,
-            Err(Unusual) => self.columns.iter_mut().for_each(|column| column.truncate(self.rows)),
+            Err(NeedsRowFormat) => {
+                self.columns.iter_mut().for_each(|column| column.truncate(self.rows))
+            }
         }
         self.bytes = self.columns.iter().map(|column| column.values.len() + 5 * self.rows).sum();
         pushed.is_ok()
@@ -91,7 +94,7 @@ impl ColumnWriter {
     }
 
     #[inline(always)]
-    fn push(&mut self, value: &[u8]) -> Outcome {
+    fn push(&mut self, value: &[u8]) -> WriteResult {
         self.validity.push(1);
         self.values.extend_from_slice(value);
         Ok(())
@@ -102,7 +105,7 @@ impl ColumnWriter {
         self.ends.push((self.values.len() as u32).to_le_bytes());
     }
 
-    fn push_null(&mut self) -> Outcome {
+    fn push_null(&mut self) -> WriteResult {
         self.validity.push(0);
         match self.storage.width() {
             Some(width) => self.values.resize(self.values.len() + width, 0),
@@ -112,8 +115,8 @@ impl ColumnWriter {
     }
 
     #[inline(never)]
-    fn push_message_pack<T: Serialize + ?Sized>(&mut self, value: &T) -> Outcome {
-        exact::push_message_pack(value, &mut self.values).map_err(|_| Unusual)?;
+    fn push_message_pack<T: Serialize + ?Sized>(&mut self, value: &T) -> WriteResult {
+        lossless::push_message_pack(value, &mut self.values).map_err(|_| NeedsRowFormat)?;
         self.end_value();
         Ok(())
     }
@@ -121,62 +124,62 @@ impl ColumnWriter {
 
 /// Why a record is left for a row.
 #[derive(Clone, Copy, Debug)]
-struct Unusual;
+struct NeedsRowFormat;
 
-type Outcome<T = ()> = Result<T, Unusual>;
+type WriteResult<T = ()> = Result<T, NeedsRowFormat>;
 
-impl fmt::Display for Unusual {
+impl fmt::Display for NeedsRowFormat {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("the record does not have its columns' types")
     }
 }
 
-impl std::error::Error for Unusual {}
+impl std::error::Error for NeedsRowFormat {}
 
-impl ser::Error for Unusual {
+impl ser::Error for NeedsRowFormat {
     fn custom<M: fmt::Display>(_: M) -> Self {
         Self
     }
 }
 
-type Name = &'static str;
+type StaticName = &'static str;
 
 /// Implements the methods of `Serializer` that leave a record for a row.
-macro_rules! unusual {
+macro_rules! need_row_format {
     ($($method:ident$(<$value:ident>)?($($type:ty),*) $(-> $state:ident)?;)*) => {$(
-        $(type $state = Impossible<(), Unusual>;)?
+        $(type $state = Impossible<(), NeedsRowFormat>;)?
 
-        fn $method$(<$value: Serialize + ?Sized>)?(self, $(_: $type),*) -> Outcome$(<Self::$state>)? {
-            Err(Unusual)
+        fn $method$(<$value: Serialize + ?Sized>)?(self, $(_: $type),*) -> WriteResult$(<Self::$state>)? {
+            Err(NeedsRowFormat)
         }
     )*};
     (in both) => {
-        unusual! {
+        need_row_format! {
             serialize_i128(i128);
             serialize_u128(u128);
             serialize_bytes(&[u8]);
             serialize_unit();
-            serialize_unit_struct(Name);
-            serialize_newtype_variant<T>(Name, u32, Name, &T);
+            serialize_unit_struct(StaticName);
+            serialize_newtype_variant<T>(StaticName, u32, StaticName, &T);
             serialize_seq(Option<usize>) -> SerializeSeq;
             serialize_map(Option<usize>) -> SerializeMap;
-            serialize_tuple_variant(Name, u32, Name, usize) -> SerializeTupleVariant;
-            serialize_struct_variant(Name, u32, Name, usize) -> SerializeStructVariant;
+            serialize_tuple_variant(StaticName, u32, StaticName, usize) -> SerializeTupleVariant;
+            serialize_struct_variant(StaticName, u32, StaticName, usize) -> SerializeStructVariant;
         }
     };
 }
 
 /// The columns of a row that still need their values.
-struct Fields<'a> {
+struct RowWriter<'a> {
     columns: &'a mut [ColumnWriter],
     schema: &'a [Column],
 }
 
-impl Fields<'_> {
+impl RowWriter<'_> {
     #[inline(always)]
-    fn push<T: Serialize + ?Sized>(&mut self, value: &T) -> Outcome {
-        let column = self.columns.split_off_first_mut().ok_or(Unusual)?;
-        let data_type = &self.schema.split_off_first().ok_or(Unusual)?.data_type;
+    fn push<T: Serialize + ?Sized>(&mut self, value: &T) -> WriteResult {
+        let column = self.columns.split_off_first_mut().ok_or(NeedsRowFormat)?;
+        let data_type = &self.schema.split_off_first().ok_or(NeedsRowFormat)?.data_type;
         match column.storage {
             Storage::MessagePack => column.push_message_pack(value),
             _ => value.serialize(ValueWriter { column, data_type }),
@@ -184,54 +187,58 @@ impl Fields<'_> {
     }
 }
 
-impl Serializer for Fields<'_> {
+impl Serializer for RowWriter<'_> {
     type Ok = ();
-    type Error = Unusual;
+    type Error = NeedsRowFormat;
     type SerializeStruct = Self;
     type SerializeTuple = Self;
     type SerializeTupleStruct = Self;
 
-    unusual!(in both);
-    unusual! {
+    need_row_format!(in both);
+    need_row_format! {
         serialize_bool(bool); serialize_char(char); serialize_str(&str);
         serialize_i8(i8); serialize_i16(i16); serialize_i32(i32); serialize_i64(i64);
         serialize_u8(u8); serialize_u16(u16); serialize_u32(u32); serialize_u64(u64);
         serialize_f32(f32); serialize_f64(f64);
-        serialize_none(); serialize_some<T>(&T); serialize_unit_variant(Name, u32, Name);
+        serialize_none(); serialize_some<T>(&T); serialize_unit_variant(StaticName, u32, StaticName);
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: Name, value: &T) -> Outcome {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        _: StaticName,
+        value: &T,
+    ) -> WriteResult {
         value.serialize(self)
     }
 
-    fn serialize_struct(self, _: Name, _: usize) -> Outcome<Self> {
+    fn serialize_struct(self, _: StaticName, _: usize) -> WriteResult<Self> {
         Ok(self)
     }
 
-    fn serialize_tuple(self, _: usize) -> Outcome<Self> {
+    fn serialize_tuple(self, _: usize) -> WriteResult<Self> {
         Ok(self)
     }
 
-    fn serialize_tuple_struct(self, _: Name, _: usize) -> Outcome<Self> {
+    fn serialize_tuple_struct(self, _: StaticName, _: usize) -> WriteResult<Self> {
         Ok(self)
     }
 }
 
 macro_rules! states {
     ($($state:ident::$method:ident($($key:ident)?) { $($other:tt)* })*) => {$(
-        impl ser::$state for Fields<'_> {
+        impl ser::$state for RowWriter<'_> {
             type Ok = ();
-            type Error = Unusual;
+            type Error = NeedsRowFormat;
 
             #[inline(always)]
-            fn $method<T: Serialize + ?Sized>(&mut self, $($key: Name,)? value: &T) -> Outcome {
-                $(self.schema.first().filter(|column| column.name == $key).ok_or(Unusual)?;)?
+            fn $method<T: Serialize + ?Sized>(&mut self, $($key: StaticName,)? value: &T) -> WriteResult {
+                $(self.schema.first().filter(|column| column.name == $key).ok_or(NeedsRowFormat)?;)?
                 self.push(value)
             }
 
             #[inline]
-            fn end(self) -> Outcome {
-                if self.schema.is_empty() { Ok(()) } else { Err(Unusual) }
+            fn end(self) -> WriteResult {
+                if self.schema.is_empty() { Ok(()) } else { Err(NeedsRowFormat) }
             }
 
             $($other)*
@@ -243,7 +250,7 @@ states! {
     SerializeTuple::serialize_element() {}
     SerializeTupleStruct::serialize_field() {}
     SerializeStruct::serialize_field(key) {
-        fn skip_field(&mut self, key: Name) -> Outcome {
+        fn skip_field(&mut self, key: StaticName) -> WriteResult {
             self.serialize_field(key, &None::<bool>)
         }
     }
@@ -258,36 +265,36 @@ struct ValueWriter<'a> {
 /// Whether `S` takes a `Date` or a `Timestamp` as its number, where any other needs its text.
 #[inline(always)]
 pub(in crate::io) fn takes_time_as_number<S>() -> bool {
-    known::is::<S, ValueWriter>()
+    known_types::is_same_type::<S, ValueWriter>()
 }
 
 impl ValueWriter<'_> {
     #[inline(always)]
-    fn integer<N>(self, number: N) -> Outcome
+    fn integer<N>(self, number: N) -> WriteResult
     where
         N: TryInto<i32> + TryInto<i64> + TryInto<u64>,
     {
-        fn fit<M>(number: impl TryInto<M>) -> Outcome<M> {
-            number.try_into().map_err(|_| Unusual)
+        fn fit<M>(number: impl TryInto<M>) -> WriteResult<M> {
+            number.try_into().map_err(|_| NeedsRowFormat)
         }
         match self.data_type {
             DataType::Int32 => self.column.push(&fit::<i32>(number)?.to_le_bytes()),
             DataType::Int64 => self.column.push(&fit::<i64>(number)?.to_le_bytes()),
             DataType::UInt64 => self.column.push(&fit::<u64>(number)?.to_le_bytes()),
-            _ => Err(Unusual),
+            _ => Err(NeedsRowFormat),
         }
     }
 
     #[inline(always)]
-    fn push_if(self, storage: Storage, value: &[u8]) -> Outcome {
-        if self.column.storage == storage { self.column.push(value) } else { Err(Unusual) }
+    fn push_if(self, storage: Storage, value: &[u8]) -> WriteResult {
+        if self.column.storage == storage { self.column.push(value) } else { Err(NeedsRowFormat) }
     }
 }
 
 macro_rules! integers {
     ($($method:ident($type:ty))*) => {$(
         #[inline(always)]
-        fn $method(self, number: $type) -> Outcome {
+        fn $method(self, number: $type) -> WriteResult {
             self.integer(number)
         }
     )*};
@@ -295,13 +302,13 @@ macro_rules! integers {
 
 impl Serializer for ValueWriter<'_> {
     type Ok = ();
-    type Error = Unusual;
+    type Error = NeedsRowFormat;
 
-    unusual!(in both);
-    unusual! {
+    need_row_format!(in both);
+    need_row_format! {
         serialize_tuple(usize) -> SerializeTuple;
-        serialize_tuple_struct(Name, usize) -> SerializeTupleStruct;
-        serialize_struct(Name, usize) -> SerializeStruct;
+        serialize_tuple_struct(StaticName, usize) -> SerializeTupleStruct;
+        serialize_struct(StaticName, usize) -> SerializeStruct;
     }
     integers! {
         serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64)
@@ -309,57 +316,63 @@ impl Serializer for ValueWriter<'_> {
     }
 
     #[inline]
-    fn serialize_bool(self, value: bool) -> Outcome {
+    fn serialize_bool(self, value: bool) -> WriteResult {
         self.push_if(Storage::Bool, &[value.into()])
     }
 
     #[inline]
-    fn serialize_f32(self, number: f32) -> Outcome {
+    fn serialize_f32(self, number: f32) -> WriteResult {
         self.push_if(Storage::Float32, &number.to_le_bytes())
     }
 
     #[inline]
-    fn serialize_f64(self, number: f64) -> Outcome {
+    fn serialize_f64(self, number: f64) -> WriteResult {
         self.push_if(Storage::Float64, &number.to_le_bytes())
     }
 
     #[inline]
-    fn serialize_str(self, text: &str) -> Outcome {
+    fn serialize_str(self, text: &str) -> WriteResult {
         match self.data_type {
             DataType::Text => self.column.push(text.as_bytes()).map(|()| self.column.end_value()),
             // chrono's type has only its text.
             DataType::Date => {
-                let date = time::iso_date(text).ok_or(Unusual)?;
+                let date = iso_date(text).ok_or(NeedsRowFormat)?;
                 self.column.push(&date.to_epoch_days().to_le_bytes())
             }
-            _ => Err(Unusual),
+            _ => Err(NeedsRowFormat),
         }
     }
 
-    fn serialize_char(self, character: char) -> Outcome {
+    fn serialize_char(self, character: char) -> WriteResult {
         self.serialize_str(character.encode_utf8(&mut [0; 4]))
     }
 
-    fn serialize_unit_variant(self, _: Name, _: u32, variant: Name) -> Outcome {
+    fn serialize_unit_variant(self, _: StaticName, _: u32, variant: StaticName) -> WriteResult {
         self.serialize_str(variant)
     }
 
     #[inline]
-    fn serialize_none(self) -> Outcome {
+    fn serialize_none(self) -> WriteResult {
         self.column.push_null()
     }
 
     #[inline(always)]
-    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Outcome {
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> WriteResult {
         value.serialize(self)
     }
 
     #[inline]
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Outcome {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        name: StaticName,
+        value: &T,
+    ) -> WriteResult {
         let data_type = match (name, self.data_type) {
-            (time::DATE, DataType::Date) => &DataType::Int32,
-            (time::TIMESTAMP, DataType::Timestamp) => &DataType::Int64,
-            (time::DATE | time::TIMESTAMP, _) => return Err(Unusual),
+            (known_types::DATE_NEWTYPE, DataType::Date) => &DataType::Int32,
+            (known_types::TIMESTAMP_NEWTYPE, DataType::Timestamp) => &DataType::Int64,
+            (known_types::DATE_NEWTYPE | known_types::TIMESTAMP_NEWTYPE, _) => {
+                return Err(NeedsRowFormat);
+            }
             (_, data_type) => data_type,
         };
         value.serialize(ValueWriter { data_type, ..self })

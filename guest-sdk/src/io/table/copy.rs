@@ -4,38 +4,37 @@ use std::sync::Arc;
 
 use wisk_abi::data::table::{SqlColumn, SqlType};
 
-use super::reader::{Scan, TableReader};
+use super::reader::{TableReader, TableScan};
 use super::wire::{self, ELEMENT_OID, malformed};
-use super::writer::{PartWriter, Stage, Target};
+use super::writer::{PartWriter, StageRows, TargetTable};
 use super::{decode, encode};
-use crate::action::Scope;
-use crate::io::bad::Problem;
-use crate::io::convert::Rules;
+use crate::action_runner::PartitionSelection;
+use crate::io::convert::ConversionRules;
+use crate::io::record_error::RecordError;
 use crate::lineage::Lineage;
-use crate::task::{self, Label};
+use crate::task::{self, OperatorLabel};
 use crate::{Rdd, Records, Result};
 
 #[inline]
-pub(super) fn stage(reader: TableReader, label: Label) -> Stage {
+pub(super) fn stage(reader: TableReader, label: OperatorLabel) -> StageRows {
     Box::new(move |target| {
-        let source = Label { operator: reader.operator(), ..label };
-        let mut scan = Scan::open(reader)?;
+        let source = OperatorLabel { operator: reader.operator(), ..label };
+        let mut scan = TableScan::open(reader)?;
         let columns = match_columns(&mut scan, target)?;
         let scan = Arc::new(scan);
         let (frames, rules) = (frames(scan.clone(), source), encode::rules());
-        let parts = frames.run_on(label, Scope::All, |_, frames| {
+        let parts = frames.run_action_on(label, PartitionSelection::All, |_, frames| {
             let mut part = PartWriter::open()?;
             for frame in frames {
                 let (mut rest, mut values) = (&frame[..], Vec::new());
                 while !rest.is_empty() {
-                    wire::take_row(&mut rest, &mut values)
-                        .map_err(|problem| scan.error(problem))?;
+                    wire::take_row(&mut rest, &mut values).map_err(|error| scan.error(error))?;
                     let out = part.start_row(values.len())?;
                     for ((value, from), to) in values.iter().zip(&scan.columns).zip(&columns) {
                         push_cell(*value, from, to, &rules, out)
-                            .map_err(|it| it.within(&to.name).into_error(&target.refusal()))?;
+                            .map_err(|it| it.within(&to.name).into_error(&target.error_prefix()))?;
                     }
-                    task::count_in(1);
+                    task::add_records_in(1);
                 }
             }
             part.finish()
@@ -46,7 +45,7 @@ pub(super) fn stage(reader: TableReader, label: Label) -> Stage {
 
 /// Gives the target's column for each that the scan is left to read.
 #[inline]
-fn match_columns(scan: &mut Scan, target: &Target) -> Result<Vec<SqlColumn>> {
+fn match_columns(scan: &mut TableScan, target: &TargetTable) -> Result<Vec<SqlColumn>> {
     let names: Vec<&str> = scan.columns.iter().map(|column| &*column.name).collect();
     let found = target.columns_named(&names)?.into_iter().enumerate();
     let (indices, columns): (Vec<_>, Vec<_>) =
@@ -63,7 +62,7 @@ fn match_columns(scan: &mut Scan, target: &Target) -> Result<Vec<SqlColumn>> {
 
 /// Each record is a frame of rows.
 #[inline]
-fn frames(scan: Arc<Scan>, label: Label) -> Rdd<Vec<u8>> {
+fn frames(scan: Arc<TableScan>, label: OperatorLabel) -> Rdd<Vec<u8>> {
     Rdd::new(Lineage::new(label, scan.partitions(), Vec::new()), move |partition| {
         let stream = scan.start(partition)?;
         Ok(Records::new(move |_| {
@@ -78,9 +77,9 @@ fn push_cell(
     value: Option<&[u8]>,
     from: &SqlColumn,
     to: &SqlColumn,
-    rules: &Rules,
+    rules: &ConversionRules,
     out: &mut Vec<u8>,
-) -> Result<(), Problem> {
+) -> Result<(), RecordError> {
     let (Some(array), Some(oid)) = (value, to.element_oid) else {
         return push_value(value, from.sql_type, to.sql_type, rules, out);
     };
@@ -105,9 +104,9 @@ fn push_value(
     value: Option<&[u8]>,
     from: SqlType,
     to: SqlType,
-    rules: &Rules,
+    rules: &ConversionRules,
     out: &mut Vec<u8>,
-) -> Result<(), Problem> {
+) -> Result<(), RecordError> {
     match value {
         Some(bytes) if from == to => wire::push_value(out, |out| {
             out.extend_from_slice(bytes);

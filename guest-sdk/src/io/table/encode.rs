@@ -6,11 +6,11 @@ use wisk_abi::data::table::SqlType;
 
 use super::numeric;
 use super::wire::{self, EPOCH_DAYS, EPOCH_MICROS, JSONB_VERSION, MICROS_PER_DAY};
-use crate::io::bad::Problem;
-use crate::io::convert::{Converter, Rules, Scalar};
+use crate::io::convert::{ConversionRules, Converter, Scalar};
+use crate::io::record_error::RecordError;
 
-pub(super) fn rules() -> Rules {
-    Rules { has_binary: true, ..Rules::default() }
+pub(super) fn rules() -> ConversionRules {
+    ConversionRules { has_binary: true, ..ConversionRules::default() }
 }
 
 /// Appends the value with its length. A text for a column of JSON is that JSON.
@@ -18,16 +18,17 @@ pub(super) fn rules() -> Rules {
 pub(super) fn push_scalar(
     value: Scalar,
     sql_type: SqlType,
-    rules: &Rules,
+    rules: &ConversionRules,
     out: &mut Vec<u8>,
-) -> Result<(), Problem> {
+) -> Result<(), RecordError> {
     if let Scalar::Null = value {
         wire::push_null(out);
         return Ok(());
     }
     let value = Converter { value, rules };
     let is = |word| value.value.as_text() == Some(word);
-    let (is_first, is_last, is_end_of_day) = (is("-infinity"), is("infinity"), is("24:00:00"));
+    let (is_negative_infinity, is_infinity, is_end_of_day) =
+        (is("-infinity"), is("infinity"), is("24:00:00"));
     wire::push_value(out, |out| {
         match sql_type {
             SqlType::Bool => out.push(bool::deserialize(value)?.into()),
@@ -37,7 +38,7 @@ pub(super) fn push_scalar(
             SqlType::Float32 => out.extend(f32::deserialize(value)?.to_be_bytes()),
             SqlType::Float64 => out.extend(f64::deserialize(value)?.to_be_bytes()),
             SqlType::Numeric { scale } => {
-                let text = value.value.to_text().ok_or_else(|| value.not_a("a number"))?;
+                let text = value.value.to_text().ok_or_else(|| value.type_error("a number"))?;
                 numeric::encode(text.trim(), scale, out)?;
             }
             SqlType::Text | SqlType::Json | SqlType::Jsonb => {
@@ -48,16 +49,18 @@ pub(super) fn push_scalar(
                 }
             }
             SqlType::Bytes => out.extend_from_slice(&value.bytes()?),
-            SqlType::Uuid => out.extend(uuid(&value.value).ok_or_else(|| value.not_a("a UUID"))?),
-            SqlType::Date if is_first => out.extend(i32::MIN.to_be_bytes()),
-            SqlType::Date if is_last => out.extend(i32::MAX.to_be_bytes()),
+            SqlType::Uuid => {
+                out.extend(uuid(&value.value).ok_or_else(|| value.type_error("a UUID"))?)
+            }
+            SqlType::Date if is_negative_infinity => out.extend(i32::MIN.to_be_bytes()),
+            SqlType::Date if is_infinity => out.extend(i32::MAX.to_be_bytes()),
             SqlType::Date => out.extend((value.date()?.to_epoch_days() - EPOCH_DAYS).to_be_bytes()),
             SqlType::Time { .. } if is_end_of_day => out.extend(MICROS_PER_DAY.to_be_bytes()),
             SqlType::Time { precision } => {
                 out.extend(micros_of_day(value.time_of_day()?, precision)?.to_be_bytes());
             }
-            SqlType::Timestamp { .. } if is_first => out.extend(i64::MIN.to_be_bytes()),
-            SqlType::Timestamp { .. } if is_last => out.extend(i64::MAX.to_be_bytes()),
+            SqlType::Timestamp { .. } if is_negative_infinity => out.extend(i64::MIN.to_be_bytes()),
+            SqlType::Timestamp { .. } if is_infinity => out.extend(i64::MAX.to_be_bytes()),
             SqlType::Timestamp { precision, is_utc } => {
                 let time =
                     if is_utc { value.instant()?.naive_utc() } else { value.local_time()? };
@@ -68,18 +71,18 @@ pub(super) fn push_scalar(
     })
 }
 
-fn micros_of_day(time: NaiveTime, precision: u8) -> Result<i64, Problem> {
+fn micros_of_day(time: NaiveTime, precision: u8) -> Result<i64, RecordError> {
     // A leap second has more nanoseconds than a second does.
     let (nanos, step) = (time.nanosecond(), 10_u32.pow(9 - u32::from(precision.min(6))));
     if nanos % step != 0 || nanos >= 1_000_000_000 {
-        return Err(Problem::new(format!(
+        return Err(RecordError::new(format!(
             "{time} would be rounded, since the column keeps {precision} digits of a second; round it first"
         )));
     }
     Ok(i64::from(time.num_seconds_from_midnight()) * 1_000_000 + i64::from(nanos / 1000))
 }
 
-fn micros_since_2000(time: NaiveDateTime, precision: u8) -> Result<i64, Problem> {
+fn micros_since_2000(time: NaiveDateTime, precision: u8) -> Result<i64, RecordError> {
     let days = i64::from(time.date().to_epoch_days());
     Ok(days * MICROS_PER_DAY + micros_of_day(time.time(), precision)? - EPOCH_MICROS)
 }

@@ -3,15 +3,15 @@
 use serde::Serialize;
 use wisk_abi::data::{Token, Tokens};
 
-use crate::io::bad::Problem;
 use crate::io::for_json;
+use crate::io::record_error::RecordError;
 
 /// Starts the one key of what `serde_json`'s `RawValue` and exact `Number` give other formats.
 const RAW_KEY: &str = "$serde_json::private::";
 
 /// Appends the value that starts with `first`.
 #[inline]
-pub(super) fn push(first: Token, rest: &mut Tokens, out: &mut Vec<u8>) -> Result<(), Problem> {
+pub(super) fn push(first: Token, rest: &mut Tokens, out: &mut Vec<u8>) -> Result<(), RecordError> {
     match first {
         Token::Null => push_plain(&(), out),
         Token::Bool(value) => push_plain(&value, out),
@@ -34,7 +34,7 @@ pub(super) fn push(first: Token, rest: &mut Tokens, out: &mut Vec<u8>) -> Result
 }
 
 #[inline]
-fn push_object(length: u32, rest: &mut Tokens, out: &mut Vec<u8>) -> Result<(), Problem> {
+fn push_object(length: u32, rest: &mut Tokens, out: &mut Vec<u8>) -> Result<(), RecordError> {
     let mut ahead = Tokens(rest.0);
     if length == 1
         && matches!(next(&mut ahead)?, Token::Text(key) if key.starts_with(RAW_KEY))
@@ -52,7 +52,7 @@ fn push_object(length: u32, rest: &mut Tokens, out: &mut Vec<u8>) -> Result<(), 
             Token::Text(key) => push_plain(key, out)?,
             Token::Integer(key) => push_plain(&key.to_string(), out)?,
             Token::Bool(key) => push_plain(&key.to_string(), out)?,
-            key => return Err(Problem::new(format!("{} cannot be a key in JSON", key.kind()))),
+            key => return Err(RecordError::new(format!("{} cannot be a key in JSON", key.kind()))),
         }
         out.push(b':');
         push(next(rest)?, rest, out)?;
@@ -61,11 +61,11 @@ fn push_object(length: u32, rest: &mut Tokens, out: &mut Vec<u8>) -> Result<(), 
     Ok(())
 }
 
-fn push_plain<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<(), Problem> {
-    serde_json::to_writer(out, &for_json(value)).map_err(Problem::new)
+fn push_plain<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<(), RecordError> {
+    serde_json::to_writer(out, &for_json(value)).map_err(RecordError::new)
 }
 
 #[inline]
-pub(super) fn next<'a>(tokens: &mut Tokens<'a>) -> Result<Token<'a>, Problem> {
-    tokens.next().map_err(Problem::new)
+pub(super) fn next<'a>(tokens: &mut Tokens<'a>) -> Result<Token<'a>, RecordError> {
+    tokens.next().map_err(RecordError::new)
 }

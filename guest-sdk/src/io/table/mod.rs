@@ -14,7 +14,7 @@ use wisk_abi::data::table::RowSource;
 
 pub use self::reader::TableReader;
 pub use self::writer::TableWriter;
-use crate::task::Label;
+use crate::task::OperatorLabel;
 use crate::{Context, Data, Rdd};
 
 impl Context {
@@ -63,7 +63,11 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn save_table(&self, connection: &str, table: &str) -> TableWriter {
-        TableWriter::new(connection, table, record::stage(self.clone(), Label::here("save_table")))
+        TableWriter::new(
+            connection,
+            table,
+            record::stage(self.clone(), OperatorLabel::here("save_table")),
+        )
     }
 }
 
@@ -79,6 +83,6 @@ impl TableReader {
     #[track_caller]
     #[inline]
     pub fn copy_to(self, connection: &str, table: &str) -> TableWriter {
-        TableWriter::new(connection, table, Ok(copy::stage(self, Label::here("copy_to"))))
+        TableWriter::new(connection, table, Ok(copy::stage(self, OperatorLabel::here("copy_to"))))
     }
 }

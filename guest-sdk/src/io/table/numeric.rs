@@ -4,8 +4,8 @@
 use wisk_abi::data::decimal::Decimal;
 
 use super::wire::{malformed, take};
-use crate::io::bad::Problem;
 use crate::io::convert::Scalar;
+use crate::io::record_error::RecordError;
 
 const POSITIVE: u16 = 0;
 const NEGATIVE: u16 = 0x4000;
@@ -14,7 +14,7 @@ const INFINITY: u16 = 0xd000;
 const NEGATIVE_INFINITY: u16 = 0xf000;
 const MAX_SCALE: i64 = 0x3fff;
 
-pub(super) fn decode(mut bytes: &[u8]) -> Result<Scalar<'static>, Problem> {
+pub(super) fn decode(mut bytes: &[u8]) -> Result<Scalar<'static>, RecordError> {
     let mut next = || take(&mut bytes).map(u16::from_be_bytes);
     let (_, weight, sign, scale) = (next()?, next()?.cast_signed(), next()?, next()?);
     let is_negative = match sign {
@@ -54,7 +54,7 @@ pub(super) fn encode(
     text: &str,
     kept_scale: Option<i16>,
     out: &mut Vec<u8>,
-) -> Result<(), Problem> {
+) -> Result<(), RecordError> {
     let mut push = |numbers: &[u16]| out.extend(numbers.iter().flat_map(|it| it.to_be_bytes()));
     let is_negative = text.starts_with('-');
     let size = text.strip_prefix(['-', '+']).unwrap_or(text);
@@ -65,7 +65,7 @@ pub(super) fn encode(
         return Ok(());
     }
 
-    let refuse = |reason: &str| Problem::new(format!("{:?} {reason}", format!("{text:.80}")));
+    let refuse = |reason: &str| RecordError::new(format!("{:?} {reason}", format!("{text:.80}")));
     let (number, exponent) = size.split_once(['e', 'E']).unwrap_or((size, "0"));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits = || whole.bytes().chain(fraction.bytes());

@@ -10,13 +10,13 @@ use wisk_abi::data::table::{
 use wisk_abi::data::{DataRequest, DataType, find_column};
 use wisk_abi::{FaultCode, Request};
 
-use super::decode::RowCells;
+use super::decode::TableCells;
 use super::{encode, wire};
-use crate::host::Stream;
-use crate::io::bad::Problem;
+use crate::host::HostStream;
 use crate::io::binding::{Binding, Cells, bind};
-use crate::io::trace::{self, Field};
-use crate::{Error, Rdd, Records, Result, context, task};
+use crate::io::record_error::RecordError;
+use crate::io::trace::{self, TracedField};
+use crate::{Error, Rdd, Records, Result, job, task};
 
 /// Each partition is a session of the database, so a large cluster's default would be too many.
 const MAX_DEFAULT_PARTITIONS: u32 = 64;
@@ -27,14 +27,14 @@ const MAX_DEFAULT_PARTITIONS: u32 = 64;
 #[derive(Clone, Debug)]
 pub struct TableReader {
     read: TableRead,
-    is_bound_wrongly: bool,
+    has_parameter_without_query: bool,
 }
 
 impl TableReader {
     pub(super) fn new(connection: &str, source: RowSource) -> Self {
-        let partitions = context::job().default_parallelism.min(MAX_DEFAULT_PARTITIONS);
+        let partitions = job::info().default_parallelism.min(MAX_DEFAULT_PARTITIONS);
         let read = TableRead { connection: connection.into(), source, split_by: None, partitions };
-        Self { read, is_bound_wrongly: false }
+        Self { read, has_parameter_without_query: false }
     }
 
     /// Gives the query's next parameter, `$1` first. Postgres reads the value's text as the type that
@@ -42,7 +42,7 @@ impl TableReader {
     pub fn bind(mut self, value: impl ToString) -> Self {
         match &mut self.read.source {
             RowSource::Query { parameters, .. } => parameters.push(value.to_string()),
-            RowSource::Table(_) => self.is_bound_wrongly = true,
+            RowSource::Table(_) => self.has_parameter_without_query = true,
         }
         self
     }
@@ -68,10 +68,11 @@ impl TableReader {
     pub fn rows<T: DeserializeOwned + 'static>(self) -> Rdd<T> {
         let (wanted, fields) = trace::for_reading::<T>();
         let operator = self.operator();
-        let (scan, binding) = match Scan::open(self).and_then(|scan| scan.bind(&wanted, &fields)) {
-            Ok(bound) => bound,
-            Err(error) => return Rdd::failed(operator, error),
-        };
+        let (scan, binding) =
+            match TableScan::open(self).and_then(|scan| scan.bind(&wanted, &fields)) {
+                Ok(bound) => bound,
+                Err(error) => return Rdd::failed(operator, error),
+            };
         let (scan, binding) = (Arc::new(scan), Arc::new(binding));
         Rdd::source(operator, scan.partitions(), move |partition| {
             let (stream, scan, binding) = (scan.start(partition)?, scan.clone(), binding.clone());
@@ -82,15 +83,15 @@ impl TableReader {
                 while !rest.is_empty() {
                     let record = wire::take_row(&mut rest, &mut values).and_then(|()| {
                         let cells =
-                            RowCells { values: &values, columns: &scan.columns, rules: &rules };
+                            TableCells { values: &values, columns: &scan.columns, rules: &rules };
                         match &*binding {
                             Some(binding) => binding.read(cells),
                             None => cells.read(0, PhantomData),
                         }
                     });
-                    batch.push(record.map_err(|problem| scan.error(problem))?);
+                    batch.push(record.map_err(|error| scan.error(error))?);
                 }
-                task::note_stored_input(batch.len());
+                task::add_non_file_input(batch.len());
                 Ok(batch)
             }))
         })
@@ -105,24 +106,24 @@ impl TableReader {
 }
 
 /// A read whose snapshot has been taken.
-pub(super) struct Scan {
+pub(super) struct TableScan {
     read: TableRead,
     plan: ReadPlan,
     /// Those that are read, and their indices in the plan.
     pub columns: Vec<SqlColumn>,
     indices: Vec<usize>,
-    _snapshot: Stream,
+    _snapshot: HostStream,
 }
 
-fn open_stream(request: TableRequest) -> Result<Stream> {
-    Stream::open(&Request::Data(DataRequest::Table(request)))
+fn open_stream(request: TableRequest) -> Result<HostStream> {
+    HostStream::open(&Request::Data(DataRequest::Table(request)))
 }
 
-impl Scan {
+impl TableScan {
     /// It reads all the columns.
     #[inline]
-    pub fn open(TableReader { read, is_bound_wrongly }: TableReader) -> Result<Self> {
-        if is_bound_wrongly {
+    pub fn open(TableReader { read, has_parameter_without_query }: TableReader) -> Result<Self> {
+        if has_parameter_without_query {
             return Err(Error::invalid(
                 "`bind` is for `read_query`, and a table has no parameters",
             ));
@@ -141,7 +142,11 @@ impl Scan {
 
     /// Leaves out the columns that `wanted` lacks. With no binding, a record is the only column.
     #[inline]
-    fn bind(mut self, wanted: &DataType, fields: &[Field]) -> Result<(Self, Option<Binding>)> {
+    fn bind(
+        mut self,
+        wanted: &DataType,
+        fields: &[TracedField],
+    ) -> Result<(Self, Option<Binding>)> {
         use DataType::{Any, List, Map, Struct, Tuple};
         let names = |scan: &Self| scan.columns.iter().map(|it| it.name.clone()).collect::<Vec<_>>();
         let all = names(&self);
@@ -166,10 +171,10 @@ impl Scan {
     }
 
     /// A misspelt `Option` would be `None` in every record.
-    fn warn_of_absent(&self, fields: &[Field], names: &[String]) {
+    fn warn_of_absent(&self, fields: &[TracedField], names: &[String]) {
         let outermost = || fields.iter().filter(|field| field.parent.is_none());
-        let is_found = |field: &Field| find_column(&field.spelling, names) != Ok(None);
-        for Field { path, .. } in outermost().filter(|field| field.path == field.spelling) {
+        let is_found = |field: &TracedField| find_column(&field.spelling, names) != Ok(None);
+        for TracedField { path, .. } in outermost().filter(|field| field.path == field.spelling) {
             if !outermost().any(|field| field.path == *path && is_found(field)) {
                 eprintln!("warning: {} has no column for the field `{path}`", self.name());
             }
@@ -180,7 +185,7 @@ impl Scan {
         self.plan.boundaries.len() + 1
     }
 
-    pub fn start(&self, partition: u32) -> Result<Stream> {
+    pub fn start(&self, partition: u32) -> Result<HostStream> {
         let (boundaries, partition) = (&self.plan.boundaries, partition as usize);
         open_stream(TableRequest::ReadPartition(PartitionRead {
             read: self.read.clone(),
@@ -203,9 +208,9 @@ impl Scan {
     }
 
     #[cold]
-    pub fn error(&self, problem: Problem) -> Error {
+    pub fn error(&self, error: RecordError) -> Error {
         let names: Vec<_> = self.plan.columns.iter().map(|column| &column.name).collect();
-        let problem = problem.if_column_is_missing(|| format!("it has {names:?}"));
-        problem.into_error(&format!("a row of {} cannot be read", self.name()))
+        let error = error.if_column_is_missing(|| format!("it has {names:?}"));
+        error.into_error(&format!("a row of {} cannot be read", self.name()))
     }
 }

@@ -9,27 +9,27 @@ use wisk_abi::data::{Column, DataType, Token, Tokens};
 
 use super::json::next;
 use super::wire::{self, JSONB_VERSION};
-use super::writer::{PartWriter, Stage, Target};
+use super::writer::{PartWriter, StageRows, TargetTable};
 use super::{encode, json};
-use crate::action::Scope;
-use crate::io::bad::Problem;
-use crate::io::convert::{Converter, Rules, Scalar};
-use crate::io::{exact, infer, trace};
-use crate::task::Label;
+use crate::action_runner::PartitionSelection;
+use crate::io::convert::{ConversionRules, Converter, Scalar};
+use crate::io::record_error::RecordError;
+use crate::io::{infer, lossless, trace};
+use crate::task::OperatorLabel;
 use crate::{Data, Rdd, Result};
 
 #[track_caller]
-pub(super) fn stage<T: Data>(mut rdd: Rdd<T>, label: Label) -> Result<Stage> {
-    let (declared, found) = (trace::for_writing::<T>(), infer::table(&mut rdd, false)?);
+pub(super) fn stage<T: Data>(mut rdd: Rdd<T>, label: OperatorLabel) -> Result<StageRows> {
+    let (declared, found) = (trace::for_writing::<T>(), infer::output_schema(&mut rdd, false)?);
     Ok(Box::new(move |target| {
         let encoder = RowEncoder::new(&declared, found, target)?;
-        let parts = rdd.run_on(label, Scope::All, |_, records| {
+        let parts = rdd.run_action_on(label, PartitionSelection::All, |_, records| {
             let (mut part, mut packed, mut ranges) = (PartWriter::open()?, Vec::new(), Vec::new());
             for record in records.batches().flatten() {
                 packed.clear();
-                exact::push_message_pack(&record, &mut packed)?;
+                lossless::push_message_pack(&record, &mut packed)?;
                 let pushed = encoder.push(&packed, &mut ranges, part.start_row(encoder.width)?);
-                pushed.map_err(|problem| problem.into_error(&target.refusal()))?;
+                pushed.map_err(|error| error.into_error(&target.error_prefix()))?;
             }
             part.finish()
         })?;
@@ -37,7 +37,7 @@ pub(super) fn stage<T: Data>(mut rdd: Rdd<T>, label: Label) -> Result<Stage> {
     }))
 }
 
-struct Field {
+struct EncodedField {
     name: String,
     /// Absent if the database computes it.
     column: Option<SqlColumn>,
@@ -48,18 +48,18 @@ struct Field {
 }
 
 struct RowEncoder {
-    fields: Vec<Field>,
+    fields: Vec<EncodedField>,
     /// How many of them have a column.
     width: usize,
     /// The record is its row's only value.
     is_wrapped: bool,
-    rules: Rules,
+    rules: ConversionRules,
 }
 
 impl RowEncoder {
     #[inline]
-    fn new(declared: &DataType, found: infer::Table, target: &Target) -> Result<Self> {
-        let infer::Table { columns: mut fields, mut is_wrapped } = found;
+    fn new(declared: &DataType, found: infer::OutputSchema, target: &TargetTable) -> Result<Self> {
+        let infer::OutputSchema { columns: mut fields, mut is_wrapped } = found;
         // Dynamic rows, of which there were none to show their columns.
         if is_wrapped && fields[0].data_type == DataType::Any {
             (fields, is_wrapped) = (Vec::new(), false);
@@ -83,7 +83,7 @@ impl RowEncoder {
             {
                 (declared, dimensions) = (*item, dimensions + 1);
             }
-            Field {
+            EncodedField {
                 name,
                 column: column.cloned(),
                 declared,
@@ -102,7 +102,7 @@ impl RowEncoder {
         record: &[u8],
         ranges: &mut Vec<Range<usize>>,
         out: &mut Vec<u8>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), RecordError> {
         self.locate_fields(record, ranges)?;
         for (field, range) in self.fields.iter().zip(ranges) {
             let Some(column) = &field.column else { continue };
@@ -117,13 +117,17 @@ impl RowEncoder {
                 }),
                 _ => self.push_value(field, column.sql_type, first, &mut tokens, out),
             };
-            pushed.map_err(|problem| problem.within(&column.name))?;
+            pushed.map_err(|error| error.within(&column.name))?;
         }
         Ok(())
     }
 
     /// Finds each field's bytes. One that the record leaves out has none.
-    fn locate_fields(&self, record: &[u8], ranges: &mut Vec<Range<usize>>) -> Result<(), Problem> {
+    fn locate_fields(
+        &self,
+        record: &[u8],
+        ranges: &mut Vec<Range<usize>>,
+    ) -> Result<(), RecordError> {
         ranges.clear();
         if self.is_wrapped {
             ranges.push(0..record.len());
@@ -136,53 +140,57 @@ impl RowEncoder {
             Token::Array(length) if (1..=self.fields.len()).contains(&(length as usize)) => {
                 (length as usize, false)
             }
-            other => return Err(Problem::new(format!("{} has no fields that fit", other.kind()))),
+            other => {
+                return Err(RecordError::new(format!("{} has no fields that fit", other.kind())));
+            }
         };
         for position in 0..length {
             let index =
                 if has_names { self.index_of(next(&mut tokens)?, position)? } else { position };
             let start = record.len() - tokens.0.len();
-            ranges[index] = start..start + tokens.skip().map_err(Problem::new)?.len();
+            ranges[index] = start..start + tokens.skip().map_err(RecordError::new)?.len();
         }
         Ok(())
     }
 
-    fn index_of(&self, key: Token, likely: usize) -> Result<usize, Problem> {
-        let is_key = |field: &Field| key == Token::Text(&field.name);
+    fn index_of(&self, key: Token, likely: usize) -> Result<usize, RecordError> {
+        let is_key = |field: &EncodedField| key == Token::Text(&field.name);
         if self.fields.get(likely).is_some_and(is_key) {
             return Ok(likely);
         }
         self.fields.iter().position(is_key).ok_or_else(|| {
-            Problem::new(format!("it has a field, {key:?}, that its type's `Deserialize` lacks"))
+            RecordError::new(format!(
+                "it has a field, {key:?}, that its type's `Deserialize` lacks"
+            ))
         })
     }
 
     #[inline]
     fn push_elements(
         &self,
-        field: &Field,
+        field: &EncodedField,
         sql_type: SqlType,
         lengths: &[u32],
         tokens: &mut Tokens,
         out: &mut Vec<u8>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), RecordError> {
         match (next(tokens)?, lengths.split_first()) {
             (first, None) => self.push_value(field, sql_type, first, tokens, out),
             (Token::Array(length), Some((&expected, inner))) if length == expected => (0..length)
                 .try_for_each(|_| self.push_elements(field, sql_type, inner, tokens, out)),
-            _ => Err(Problem::new("the lists in an array must all have one length")),
+            _ => Err(RecordError::new("the lists in an array must all have one length")),
         }
     }
 
     #[inline]
     fn push_value(
         &self,
-        field: &Field,
+        field: &EncodedField,
         sql_type: SqlType,
         first: Token,
         rest: &mut Tokens,
         out: &mut Vec<u8>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), RecordError> {
         let is_json_already = field.declared == DataType::Text;
         let scalar = match (first, sql_type) {
             (Token::Null, _) => Scalar::Null,
@@ -199,7 +207,7 @@ impl RowEncoder {
             }
             // As in a dynamic row that was read.
             (Token::Text(text), SqlType::Bytes) if field.declared == DataType::Any => {
-                let (value, rules) = (Scalar::Text(text.into()), &Rules::default());
+                let (value, rules) = (Scalar::Text(text.into()), &ConversionRules::default());
                 return encode::push_scalar(value, sql_type, rules, out);
             }
             (Token::Text(text), SqlType::Timestamp { .. })
@@ -221,31 +229,35 @@ impl RowEncoder {
     }
 }
 
-fn next_byte(tokens: &mut Tokens) -> Result<u8, Problem> {
+fn next_byte(tokens: &mut Tokens) -> Result<u8, RecordError> {
     match next(tokens)? {
         Token::Integer(byte @ 0..=255) => Ok(byte as u8),
-        _ => Err(Problem::new("a list for `bytea` must hold only bytes")),
+        _ => Err(RecordError::new("a list for `bytea` must hold only bytes")),
     }
 }
 
 /// The length of each of an array's dimensions, going by its first elements.
-fn dimensions(field: &Field, sql_type: SqlType, array: &[u8]) -> Result<Vec<u32>, Problem> {
-    let most = match (sql_type, field.dimensions) {
+fn dimensions(
+    field: &EncodedField,
+    sql_type: SqlType,
+    array: &[u8],
+) -> Result<Vec<u32>, RecordError> {
+    let max_dimensions = match (sql_type, field.dimensions) {
         // A list can be one value of these types.
         (SqlType::Json | SqlType::Jsonb, declared) => declared.unwrap_or(1),
         (SqlType::Bytes, Some(declared)) if field.declared == DataType::Int32 => declared - 1,
         _ => usize::MAX,
     };
     let (mut tokens, mut lengths) = (Tokens(array), Vec::new());
-    while lengths.len() < most
+    while lengths.len() < max_dimensions
         && lengths.last() != Some(&0)
         && let Token::Array(length) = next(&mut tokens)?
     {
         lengths.push(length);
     }
     match lengths[..] {
-        [] => Err(Problem::new("the column is an array, and the value is no list")),
-        [_, .., 0] => Err(Problem::new("an array cannot hold empty lists")),
+        [] => Err(RecordError::new("the column is an array, and the value is no list")),
+        [_, .., 0] => Err(RecordError::new("an array cannot hold empty lists")),
         _ => Ok(lengths),
     }
 }

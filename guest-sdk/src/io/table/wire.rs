@@ -1,6 +1,6 @@
 //! The framing of rows and arrays in Postgres' binary form.
 
-use crate::io::bad::Problem;
+use crate::io::record_error::RecordError;
 
 /// Postgres counts from 2000.
 pub(super) const EPOCH_DAYS: i32 = 10_957;
@@ -12,12 +12,12 @@ pub(super) const JSONB_VERSION: u8 = 1;
 pub(super) const ELEMENT_OID: std::ops::Range<usize> = 8..12;
 
 #[cold]
-pub(super) fn malformed() -> Problem {
-    Problem::new("the database sent a malformed value")
+pub(super) fn malformed() -> RecordError {
+    RecordError::new("the database sent a malformed value")
 }
 
 #[inline]
-pub(super) fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], Problem> {
+pub(super) fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], RecordError> {
     let (first, rest) = bytes.split_first_chunk().ok_or_else(malformed)?;
     *bytes = rest;
     Ok(*first)
@@ -25,7 +25,7 @@ pub(super) fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], Problem
 
 /// `None` for a null.
 #[inline]
-pub(super) fn take_value<'a>(bytes: &mut &'a [u8]) -> Result<Option<&'a [u8]>, Problem> {
+pub(super) fn take_value<'a>(bytes: &mut &'a [u8]) -> Result<Option<&'a [u8]>, RecordError> {
     match usize::try_from(i32::from_be_bytes(take(bytes)?)) {
         Ok(length) => bytes.split_off(..length).map(Some).ok_or_else(malformed),
         Err(_) => Ok(None),
@@ -36,7 +36,7 @@ pub(super) fn take_value<'a>(bytes: &mut &'a [u8]) -> Result<Option<&'a [u8]>, P
 pub(super) fn take_row<'a>(
     frame: &mut &'a [u8],
     values: &mut Vec<Option<&'a [u8]>>,
-) -> Result<(), Problem> {
+) -> Result<(), RecordError> {
     values.clear();
     for _ in 0..u16::from_be_bytes(take(frame)?) {
         values.push(take_value(frame)?);
@@ -52,18 +52,19 @@ pub(super) fn push_null(out: &mut Vec<u8>) {
 #[inline]
 pub(super) fn push_value(
     out: &mut Vec<u8>,
-    push: impl FnOnce(&mut Vec<u8>) -> Result<(), Problem>,
-) -> Result<(), Problem> {
+    push: impl FnOnce(&mut Vec<u8>) -> Result<(), RecordError>,
+) -> Result<(), RecordError> {
     out.extend_from_slice(&[0; 4]);
     let start = out.len();
     push(out)?;
-    let length = i32::try_from(out.len() - start).map_err(|_| Problem::new("it is too long"))?;
+    let length =
+        i32::try_from(out.len() - start).map_err(|_| RecordError::new("it is too long"))?;
     out[start - 4..start].copy_from_slice(&length.to_be_bytes());
     Ok(())
 }
 
 /// Takes an array's header, and gives the length of each dimension. Its elements follow.
-pub(super) fn take_dimensions(array: &mut &[u8]) -> Result<Vec<u32>, Problem> {
+pub(super) fn take_dimensions(array: &mut &[u8]) -> Result<Vec<u32>, RecordError> {
     let count = u32::from_be_bytes(take(array)?);
     take::<8>(array)?;
     let mut length = || {

@@ -7,14 +7,16 @@ use wisk_abi::data::table::{SaveStart, SqlColumn, StagedRows, TableMode, TableRe
 use wisk_abi::data::{DataRequest, Saved, find_column};
 use wisk_abi::{FaultCode, Request};
 
-use crate::host::{self, Stream};
+use crate::failure::or_fail_task;
+use crate::host::{self, HostStream};
 use crate::{Error, Result, task};
 
 const FRAME_BYTES: usize = 256 << 10;
 
 /// Runs the action that encodes the rows for a table's columns. Gives the columns that the rows
 /// have, and what each task staged.
-pub(super) type Stage = Box<dyn FnOnce(&Target) -> Result<(Vec<SqlColumn>, Vec<StagedRows>)>>;
+pub(super) type StageRows =
+    Box<dyn FnOnce(&TargetTable) -> Result<(Vec<SqlColumn>, Vec<StagedRows>)>>;
 
 thread_local! {
     /// How many saves the job has made to each table of each connection.
@@ -28,11 +30,11 @@ thread_local! {
 pub struct TableWriter {
     connection: String,
     table: String,
-    stage: Result<Stage>,
+    stage: Result<StageRows>,
 }
 
 impl TableWriter {
-    pub(super) fn new(connection: &str, table: &str, stage: Result<Stage>) -> Self {
+    pub(super) fn new(connection: &str, table: &str, stage: Result<StageRows>) -> Self {
         Self { connection: connection.to_owned(), table: table.to_owned(), stage }
     }
 
@@ -60,7 +62,7 @@ impl TableWriter {
         let Self { connection, table, stage } = self;
         if task::is_running() {
             let message = "a task cannot save to a table: do that in `main`";
-            return task::or_fail(Err(Error::new(FaultCode::NestedAction, message)));
+            return or_fail_task(Err(Error::new(FaultCode::NestedAction, message)));
         }
         let key = (connection.clone(), table.clone());
         let number = SAVES.with_borrow(|saves| saves.get(&key).copied().unwrap_or(0));
@@ -79,22 +81,22 @@ fn request(request: TableRequest) -> Request {
 }
 
 #[inline]
-fn run(save: TableSave, stage: Stage) -> Result<Saved> {
+fn run(save: TableSave, stage: StageRows) -> Result<Saved> {
     let columns = match host::call(&request(TableRequest::BeginSave(save.clone())), &[])? {
         SaveStart::Committed(saved) => return Ok(saved),
         SaveStart::Columns(columns) => columns,
     };
-    let (columns, parts) = stage(&Target { name: save.table.clone(), columns })?;
+    let (columns, parts) = stage(&TargetTable { name: save.table.clone(), columns })?;
     host::call(&request(TableRequest::CommitSave { save, columns }), &serde_json::to_vec(&parts)?)
 }
 
 /// The table that is saved to.
-pub(super) struct Target {
+pub(super) struct TargetTable {
     pub name: String,
     pub columns: Vec<SqlColumn>,
 }
 
-impl Target {
+impl TargetTable {
     /// The column for each name, or `None` where the database computes that column itself.
     pub fn columns_named(&self, wanted: &[&str]) -> Result<Vec<Option<&SqlColumn>>> {
         let names: Vec<_> = self.columns.iter().map(|column| &column.name).collect();
@@ -120,21 +122,21 @@ impl Target {
     }
 
     /// What an error about a row starts with.
-    pub fn refusal(&self) -> String {
+    pub fn error_prefix(&self) -> String {
         format!("a row cannot be saved to `{}`", self.name)
     }
 }
 
 /// One partition's rows, on their way to the host.
 pub(super) struct PartWriter {
-    stream: Stream,
+    stream: HostStream,
     frame: Vec<u8>,
     rows: u32,
 }
 
 impl PartWriter {
     pub fn open() -> Result<Self> {
-        let stream = Stream::open(&request(TableRequest::WritePart))?;
+        let stream = HostStream::open(&request(TableRequest::WritePart))?;
         Ok(Self { stream, frame: Vec::new(), rows: 0 })
     }
 
@@ -151,7 +153,7 @@ impl PartWriter {
     fn send(&mut self) -> Result<()> {
         self.frame.extend_from_slice(&self.rows.to_le_bytes());
         host::write(self.stream.id(), 0, &self.frame)?;
-        task::count_out(std::mem::take(&mut self.rows) as usize);
+        task::add_records_out(std::mem::take(&mut self.rows) as usize);
         self.frame.clear();
         Ok(())
     }

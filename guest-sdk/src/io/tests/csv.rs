@@ -20,7 +20,7 @@ fn rows(text: &str) -> Result<Value> {
 }
 
 proptest! {
-    #![proptest_config(seeded(20))]
+    #![proptest_config(seeded_config(20))]
 
     #[test]
     fn what_the_csv_crate_writes_is_read_back_in_any_number_of_partitions(

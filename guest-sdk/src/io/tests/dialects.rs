@@ -75,7 +75,7 @@ fn empty_rows_and_empty_strings_can_be_kept() {
 }
 
 proptest! {
-    #![proptest_config(seeded(15))]
+    #![proptest_config(seeded_config(15))]
 
     #[test]
     fn escapes_and_comments_survive_any_split(cells in prop::collection::vec("[a\"\\\\,#\n]{0,5}", 1..5)) {
@@ -140,7 +140,7 @@ fn a_glob_works_below_a_folder_whose_name_looks_like_one() {
 
 #[test]
 fn a_field_that_no_file_has_is_reported_with_the_nearest_column() {
-    use crate::io::survey::{Csv, JsonLines, Parquet, absent_fields};
+    use crate::io::column_check::{Csv, JsonLines, Parquet, absent_fields};
 
     #[derive(Serialize, Deserialize)]
     struct Order {

@@ -49,7 +49,7 @@ fn samples(numbers: &[Option<i8>]) -> Vec<Sample> {
 
 type Closure = Box<dyn Fn(&Sample) -> bool>;
 
-fn both_ways<V: crate::io::Comparable + Clone>(
+fn condition_and_closure<V: crate::io::Comparable + Clone>(
     (name, field): (&str, fn(&Sample) -> Option<V>),
     operator: u8,
     [a, b]: [V; 2],
@@ -72,11 +72,11 @@ fn both_ways<V: crate::io::Comparable + Clone>(
 
 fn condition((field, operator, operands): (u8, u8, [i8; 2])) -> (Condition, Closure) {
     match field {
-        0 => both_ways(("whole", |row| row.whole), operator, operands.map(i64::from)),
-        1 => both_ways(("Huge", |row| row.huge), operator, operands.map(huge)),
-        2 => both_ways(("ratio", |row| row.ratio), operator, operands.map(ratio)),
-        3 => both_ways(("text", |row| row.text.clone()), operator, operands.map(text)),
-        _ => both_ways(("day", |row| row.day), operator, operands.map(day)),
+        0 => condition_and_closure(("whole", |row| row.whole), operator, operands.map(i64::from)),
+        1 => condition_and_closure(("Huge", |row| row.huge), operator, operands.map(huge)),
+        2 => condition_and_closure(("ratio", |row| row.ratio), operator, operands.map(ratio)),
+        3 => condition_and_closure(("text", |row| row.text.clone()), operator, operands.map(text)),
+        _ => condition_and_closure(("day", |row| row.day), operator, operands.map(day)),
     }
 }
 
@@ -87,7 +87,7 @@ fn ids(rows: Rdd<Sample>) -> Vec<usize> {
 }
 
 proptest! {
-    #![proptest_config(seeded(12))]
+    #![proptest_config(seeded_config(12))]
 
     #[test]
     fn a_filter_keeps_what_a_closure_would(
@@ -232,7 +232,7 @@ fn a_column_that_only_newer_files_have_is_null_in_the_others() {
 }
 
 /// Overwrites the start of a column's only page, which is found by the column's first value.
-fn damage(root: &TempDir, first_value: &[u8]) {
+fn corrupt_page(root: &TempDir, first_value: &[u8]) {
     let path = root.path().join("t/part-00000.parquet");
     let mut bytes = std::fs::read(&path).unwrap();
     let at = bytes.windows(first_value.len()).position(|it| it == first_value).unwrap();
@@ -253,7 +253,7 @@ fn only_the_named_fields_of_a_nested_struct_are_decoded() {
     let (root, sc) = root(&[]);
     let row = json!({"items": [{"first": 0x1234_5678_9abc_i64, "last": 7}, null]});
     sc.parallelize([row], 1).save("t").compression(Compression::None).parquet().unwrap();
-    damage(&root, &0x1234_5678_9abc_i64.to_le_bytes());
+    corrupt_page(&root, &0x1234_5678_9abc_i64.to_le_bytes());
     assert_fails(sc.parquet::<Row>("t").collect(), "bad_file", "part-00000");
     let expected = Outer { items: vec![Some(Inner { last: 7 }), None] };
     assert_eq!(sc.parquet::<Outer>("t").collect().unwrap(), [expected]);
@@ -275,7 +275,7 @@ fn count_decodes_only_what_could_fail() {
         json!({"id": 2, "n": null, "name": "b"}),
     ];
     sc.parallelize(rows, 1).save("t").compression(Compression::None).parquet().unwrap();
-    damage(&root, &0x1234_5678_9abc_i64.to_le_bytes());
+    corrupt_page(&root, &0x1234_5678_9abc_i64.to_le_bytes());
     assert_fails(sc.parquet::<Row>("t").cache().count(), "bad_file", "part-00000");
     assert_eq!(sc.parquet::<Row>("t").count().unwrap(), 2);
     assert_eq!(count!(sc, id: i64, n: Option<f64>, name: String, absent: Option<bool>).unwrap(), 2);

@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 use crate::prelude::*;
 
-fn seeded(cases: u32) -> Config {
+fn seeded_config(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() }
 }
 

@@ -30,7 +30,7 @@ fn flat() -> impl Strategy<Value = Flat> {
 }
 
 proptest! {
-    #![proptest_config(seeded(30))]
+    #![proptest_config(seeded_config(30))]
 
     #[test]
     fn records_come_back_from_column_buffers(rows in prop::collection::vec(flat(), 0..40)) {

@@ -252,7 +252,7 @@ fn a_spreadsheet_gets_no_formulas_and_an_empty_row_survives() {
 }
 
 proptest! {
-    #![proptest_config(seeded(100))]
+    #![proptest_config(seeded_config(100))]
 
     #[test]
     fn a_key_stays_one_folder_and_comes_back_whatever_it_holds(

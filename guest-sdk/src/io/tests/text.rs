@@ -4,7 +4,7 @@ use super::*;
 use crate::io::BadRecord;
 
 proptest! {
-    #![proptest_config(seeded(20))]
+    #![proptest_config(seeded_config(20))]
 
     #[test]
     fn lines_come_once_and_in_order_in_any_number_of_partitions(

@@ -56,7 +56,7 @@ fn read<T: Data + Debug>(json: &str, options: impl Fn(Reader) -> Reader) -> Resu
     from_json
 }
 
-fn plain(reader: Reader) -> Reader {
+fn no_options(reader: Reader) -> Reader {
     reader
 }
 
@@ -163,29 +163,29 @@ fn a_save_runs_its_input_once() {
 #[test]
 fn a_decimal_is_read_exactly_or_refused() {
     for text in ["1234567890123456.78", "-0.10", "79228162514264337593543950335"] {
-        assert_eq!(read::<Decimal>(text, plain).unwrap().to_string(), text);
+        assert_eq!(read::<Decimal>(text, no_options).unwrap().to_string(), text);
     }
-    assert_eq!(read::<Decimal>("1.2E+03", plain).unwrap(), decimal("1200"));
+    assert_eq!(read::<Decimal>("1.2E+03", no_options).unwrap(), decimal("1200"));
     assert_eq!(read::<Decimal>("\"1.234\"", Reader::decimal_comma).unwrap(), decimal("1234"));
     assert_eq!(read::<Decimal>("\"12,50\"", Reader::decimal_comma).unwrap(), decimal("12.50"));
-    assert_fails(read::<Decimal>("\"12,50\"", plain), "ambiguous_input", "`decimal_comma`");
+    assert_fails(read::<Decimal>("\"12,50\"", no_options), "ambiguous_input", "`decimal_comma`");
     for text in ["0.12345678901234567890123456789", "79228162514264337593543950336", "\"NaN\""] {
-        assert_fails(read::<Decimal>(text, plain), "bad_record", "fits `Decimal`");
+        assert_fails(read::<Decimal>(text, no_options), "bad_record", "fits `Decimal`");
     }
 }
 
 #[test]
 fn a_whole_float_is_an_integer_and_no_other_is() {
-    assert_eq!(read::<Option<i64>>("5.0", plain).unwrap(), Some(5));
+    assert_eq!(read::<Option<i64>>("5.0", no_options).unwrap(), Some(5));
     for number in [0, -7, 999_999_999_999_999_999, i64::MIN, i64::MAX] {
-        assert_eq!(read::<Option<i64>>(&number.to_string(), plain).unwrap(), Some(number));
+        assert_eq!(read::<Option<i64>>(&number.to_string(), no_options).unwrap(), Some(number));
     }
-    assert_eq!(read::<u128>(&u128::MAX.to_string(), plain).unwrap(), u128::MAX);
-    assert_fails(read::<i64>("\"-\"", plain), "bad_record", "a whole number");
-    assert_eq!(read::<i64>("1.2E+03", plain).unwrap(), 1200);
-    assert_eq!(read::<i64>("9007199254740993.0", plain).unwrap(), 9_007_199_254_740_993);
-    assert_fails(read::<i64>("5.5", plain), "bad_record", "a whole number that fits i64");
-    assert_fails(read::<u8>("256.0", plain), "bad_record", "a whole number that fits u8");
+    assert_eq!(read::<u128>(&u128::MAX.to_string(), no_options).unwrap(), u128::MAX);
+    assert_fails(read::<i64>("\"-\"", no_options), "bad_record", "a whole number");
+    assert_eq!(read::<i64>("1.2E+03", no_options).unwrap(), 1200);
+    assert_eq!(read::<i64>("9007199254740993.0", no_options).unwrap(), 9_007_199_254_740_993);
+    assert_fails(read::<i64>("5.5", no_options), "bad_record", "a whole number that fits i64");
+    assert_fails(read::<u8>("256.0", no_options), "bad_record", "a whole number that fits u8");
 
     let (_root, sc) = root(&[]);
     sc.parallelize([(Some(5.0),), (None,), (Some(0.5),)], 1).save("floats").parquet().unwrap();
@@ -206,8 +206,8 @@ fn a_named_date_format_is_never_replaced_by_another_order() {
     assert_fails(day("\"2026-03-13\"", "%Y-%d-%m"), "bad_record", "`date_format`");
     assert_eq!(day("\"04/03/2026\"", "%d/%m/%Y").unwrap(), "2026-03-04");
     assert_eq!(day("\"2026-03-04\"", "%d/%m/%Y").unwrap(), "2026-03-04");
-    assert_fails(read::<Date>("\"04/03/2026\"", plain), "ambiguous_input", "`date_format`");
-    assert_fails(read::<Date>("\"2026-02-30\"", plain), "bad_record", "is not a date");
+    assert_fails(read::<Date>("\"04/03/2026\"", no_options), "ambiguous_input", "`date_format`");
+    assert_fails(read::<Date>("\"2026-02-30\"", no_options), "bad_record", "is not a date");
 }
 
 #[test]
@@ -217,23 +217,30 @@ fn a_number_is_a_time_only_in_a_named_unit() {
     assert_eq!(time("1772600767000", EpochUnit::Millis).unwrap(), expected);
     assert_eq!(time("1772600767.0", EpochUnit::Seconds).unwrap(), expected);
     assert_fails(time("1772600767000", EpochUnit::Seconds), "bad_record", "`epoch_unit`");
-    assert_fails(read::<Timestamp>("1772600767000", plain), "ambiguous_input", "`epoch_unit`");
+    assert_fails(read::<Timestamp>("1772600767000", no_options), "ambiguous_input", "`epoch_unit`");
 }
 
 #[test]
 fn a_time_with_an_offset_does_not_lose_it() {
     let text = "\"2026-03-04T05:06:07+01:00\"";
-    assert_eq!(read::<DateTime<Utc>>(text, plain).unwrap().to_string(), "2026-03-04 04:06:07 UTC");
-    assert_fails(read::<NaiveDateTime>(text, plain), "bad_record", "read it into a `DateTime`");
-    assert_fails(read::<NaiveDate>(text, plain), "bad_record", "has a time of day");
+    assert_eq!(
+        read::<DateTime<Utc>>(text, no_options).unwrap().to_string(),
+        "2026-03-04 04:06:07 UTC"
+    );
+    assert_fails(
+        read::<NaiveDateTime>(text, no_options),
+        "bad_record",
+        "read it into a `DateTime`",
+    );
+    assert_fails(read::<NaiveDate>(text, no_options), "bad_record", "has a time of day");
 }
 
 #[test]
 fn nan_and_infinity_stay_apart_from_null() {
     for (text, number) in [("NaN", "NaN"), ("\"NaN\"", "NaN"), ("-Infinity", "-inf")] {
-        assert_eq!(read::<Option<f64>>(text, plain).unwrap().unwrap().to_string(), number);
+        assert_eq!(read::<Option<f64>>(text, no_options).unwrap().unwrap().to_string(), number);
     }
-    assert_fails(read::<f32>("1e39", plain), "bad_record", "fits f32");
+    assert_fails(read::<f32>("1e39", no_options), "bad_record", "fits f32");
 
     let (_root, sc) = root(&[]);
     let floats = [Some(1.5), Some(f64::NAN), Some(f64::INFINITY), None].map(|float| (float,));

@@ -3,17 +3,17 @@
 use wide::{i8x16, u8x16};
 
 /// For each length, where each byte is among the four quarters that [`load_padded`] reads.
-const PLACES: [[u8; 16]; 16] = {
-    let mut places = [[u8::MAX; 16]; 16];
+const SHUFFLE_MASKS: [[u8; 16]; 16] = {
+    let mut masks = [[u8::MAX; 16]; 16];
     let mut at = 4 * 16;
     while at < 16 * 16 {
         let (len, byte) = (at / 16, at % 16);
         if byte < len {
-            places[len][byte] = (if byte + 4 < len { byte } else { byte + 16 - len }) as u8;
+            masks[len][byte] = (if byte + 4 < len { byte } else { byte + 16 - len }) as u8;
         }
         at += 1;
     }
-    places
+    masks
 };
 
 /// Up to 15 bytes, padded with zeros.
@@ -27,12 +27,12 @@ pub(crate) fn load_padded(bytes: &[u8]) -> u8x16 {
     };
     let quarters = [quarter(0), quarter(4), quarter(8), u32::from_le_bytes(end)];
     let quarters: u8x16 = bytemuck::cast(wide::u32x4::from_array(quarters));
-    quarters.shuffle_zeroing(u8x16::from_array(PLACES[bytes.len() % 16]))
+    quarters.shuffle_zeroing(u8x16::from_array(SHUFFLE_MASKS[bytes.len() % 16]))
 }
 
 /// As `a == b`, which in a sandbox is a call that compares one byte at a time.
 #[inline(always)]
-pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
+pub(crate) fn bytes_equal(a: &[u8], b: &[u8]) -> bool {
     let same = |a: &[u8; 16], b: &[u8; 16]| u8x16::from_array(*a) == u8x16::from_array(*b);
     match (a.last_chunk(), b.last_chunk()) {
         _ if a.len() != b.len() => false,
@@ -62,33 +62,37 @@ pub(crate) fn load_short(bytes: &[u8]) -> u64 {
 /// The places, in order, of the bytes of some text that a test picks out. It looks at `16 * BLOCKS`
 /// bytes at once, so that finding the next does not wait for the last.
 #[derive(Clone, Debug)]
-pub(crate) struct Marks<const BLOCKS: usize> {
+pub(crate) struct ByteMatches<const BLOCKS: usize> {
     /// Where the next look starts.
-    unseen: usize,
+    next_block: usize,
     /// A bit for each mark of the last look that is still to come.
     bits: u64,
 }
 
-impl<const BLOCKS: usize> Marks<BLOCKS> {
+impl<const BLOCKS: usize> ByteMatches<BLOCKS> {
     pub fn starting_at(start: usize) -> Self {
-        Self { unseen: start, bits: 0 }
+        Self { next_block: start, bits: 0 }
     }
 
     /// The text's end counts as a mark, and must be the last that is asked for.
     #[inline(always)]
     pub fn next(&mut self, bytes: &[u8], mark: impl Fn(i8x16) -> i8x16 + Copy) -> usize {
         while self.bits == 0 {
-            self.bits = look::<BLOCKS>(bytes, self.unseen, mark);
-            self.unseen += 16 * BLOCKS;
+            self.bits = match_bits::<BLOCKS>(bytes, self.next_block, mark);
+            self.next_block += 16 * BLOCKS;
         }
-        let place = self.unseen - 16 * BLOCKS + self.bits.trailing_zeros() as usize;
+        let place = self.next_block - 16 * BLOCKS + self.bits.trailing_zeros() as usize;
         self.bits &= self.bits - 1;
         place
     }
 }
 
 #[inline(always)]
-fn look<const BLOCKS: usize>(bytes: &[u8], from: usize, mark: impl Fn(i8x16) -> i8x16) -> u64 {
+fn match_bits<const BLOCKS: usize>(
+    bytes: &[u8],
+    from: usize,
+    mark: impl Fn(i8x16) -> i8x16,
+) -> u64 {
     let marks = |block: [u8; 16]| u64::from(mark(bytemuck::cast(block)).to_bitmask());
     let rest = bytes.get(from..).unwrap_or_default();
     let (blocks, _) = rest.as_chunks();
@@ -124,17 +128,17 @@ mod tests {
     fn any_one_byte_and_any_other_length_make_a_difference() {
         for len in 0..50 {
             let zeros = vec![0; len];
-            assert!(equal(&zeros, &zeros.clone()) && !equal(&zeros, &vec![0; len + 1]));
+            assert!(bytes_equal(&zeros, &zeros.clone()) && !bytes_equal(&zeros, &vec![0; len + 1]));
             for at in 0..len {
                 let mut other = zeros.clone();
                 other[at] = 1;
-                assert!(!equal(&zeros, &other), "{at} of {len}");
+                assert!(!bytes_equal(&zeros, &other), "{at} of {len}");
             }
         }
     }
 
     fn zeros<const BLOCKS: usize>(bytes: &[u8], from: usize) -> Vec<usize> {
-        let (mut marks, mut found) = (Marks::<BLOCKS>::starting_at(from), Vec::new());
+        let (mut marks, mut found) = (ByteMatches::<BLOCKS>::starting_at(from), Vec::new());
         while found.last() != Some(&bytes.len()) {
             found.push(marks.next(bytes, |block| block.simd_eq(i8x16::splat(0))));
         }

@@ -9,24 +9,25 @@ use wisk_abi::data::{
     DataRequest, Decoding, Framing, InputFile, POSITION_BYTES, Quotes, Quoting, Split,
 };
 
-use super::bad::{Origin, Problem, Rejects};
-use super::{Reader, ask};
+use super::Reader;
+use super::bad_records::{BadRecordHandler, RecordLocation};
+use super::record_error::RecordError;
 use crate::Result;
-use crate::host::Stream;
-use crate::task::{self, Input, Place};
+use crate::host::{self, HostStream};
+use crate::task::{self, FileRange, InputLocation};
 
 /// Turns the number of records that are wanted into a piece's size.
-const USUAL_RECORD_BYTES: usize = 32;
+const TYPICAL_RECORD_BYTES: usize = 32;
 /// Further into a file, bad records that are not fatal go without a line number.
-const NUMBERED_BYTES: u64 = 1 << 30;
+const MAX_LINE_NUMBERED_OFFSET: u64 = 1 << 30;
 
 pub(super) const ENCODING_ADVICE: &str =
     "name the file's `encoding`, such as windows-1252, or ask to `replace_invalid` bytes";
 
-pub(super) struct Pieces {
-    source: Source,
+pub(super) struct TextChunks {
+    source: SourceFile,
     path: Arc<str>,
-    stream: Stream,
+    stream: HostStream,
     /// At the start of a record, for CSV.
     quotes: Option<Quotes>,
     replace_invalid: bool,
@@ -35,30 +36,30 @@ pub(super) struct Pieces {
     taken: usize,
 }
 
-struct Source {
+struct SourceFile {
     file: InputFile,
     decoding: Decoding,
-    is_numbered: bool,
+    counts_lines: bool,
 }
 
 /// Whole records with their line ends. The file's last may have none.
-pub(super) struct Piece<'a> {
+pub(super) struct TextChunk<'a> {
     pub text: &'a str,
     position: u64,
-    source: &'a Source,
+    source: &'a SourceFile,
 }
 
-impl Source {
+impl SourceFile {
     #[cold]
     fn reject(
         &self,
-        rejects: &mut Rejects,
+        bad_records: &mut BadRecordHandler,
         position: u64,
         record: &[u8],
-        problem: Problem,
+        error: RecordError,
     ) -> Result<()> {
-        let line = |is_needed: bool| match is_needed || self.is_numbered {
-            true => ask(DataRequest::LineAt {
+        let line = |is_needed: bool| match is_needed || self.counts_lines {
+            true => host::call_data(DataRequest::LineAt {
                 file: self.file.clone(),
                 decoding: self.decoding.clone(),
                 position,
@@ -73,19 +74,29 @@ impl Source {
                 })
             })
         };
-        rejects.add(
-            problem,
-            Origin { file: &self.file.path, byte: Some(position), line: &line, record: &record },
+        bad_records.add(
+            error,
+            RecordLocation {
+                file: &self.file.path,
+                byte: Some(position),
+                line: &line,
+                record: &record,
+            },
         )
     }
 }
 
-impl Piece<'_> {
+impl TextChunk<'_> {
     /// `record` is a part of this piece's text.
     #[cold]
-    pub fn reject(&self, rejects: &mut Rejects, record: &str, problem: Problem) -> Result<()> {
+    pub fn reject(
+        &self,
+        bad_records: &mut BadRecordHandler,
+        record: &str,
+        error: RecordError,
+    ) -> Result<()> {
         let offset = record.as_ptr().addr() - self.text.as_ptr().addr();
-        self.source.reject(rejects, self.position + offset as u64, record.as_bytes(), problem)
+        self.source.reject(bad_records, self.position + offset as u64, record.as_bytes(), error)
     }
 }
 
@@ -107,7 +118,7 @@ fn record_end(bytes: &[u8], from: usize, quotes: Option<Quotes>) -> usize {
     found.map_or(bytes.len(), |end| from + end)
 }
 
-impl Pieces {
+impl TextChunks {
     pub fn open(split: &Split, reader: &Reader, framing: Framing) -> Result<Self> {
         let (file, decoding) = (split.file.clone(), reader.decoding.clone());
         let quoting =
@@ -119,9 +130,13 @@ impl Pieces {
             (split, decoding) => DataRequest::ReadCsv { split, decoding, framing, quoting },
         };
         Ok(Self {
-            stream: Stream::open(&Request::Data(request))?,
+            stream: HostStream::open(&Request::Data(request))?,
             path: file.path.as_str().into(),
-            source: Source { file, decoding, is_numbered: split.start <= NUMBERED_BYTES },
+            source: SourceFile {
+                file,
+                decoding,
+                counts_lines: split.start <= MAX_LINE_NUMBERED_OFFSET,
+            },
             quotes: framing.delimiter.map(|delimiter| Quotes::new(delimiter, quoting)),
             replace_invalid: reader.replace_invalid,
             frame: Vec::new(),
@@ -147,19 +162,19 @@ impl Pieces {
     pub fn next(
         &mut self,
         want: usize,
-        rejects: &mut Rejects,
-        parse: &mut dyn FnMut(&Piece, &mut Rejects) -> Result<()>,
+        bad_records: &mut BadRecordHandler,
+        parse: &mut dyn FnMut(&TextChunk, &mut BadRecordHandler) -> Result<()>,
     ) -> Result<bool> {
-        let size = (want - 1).saturating_mul(USUAL_RECORD_BYTES);
+        let size = (want - 1).saturating_mul(TYPICAL_RECORD_BYTES);
         let Some((mut position, bytes)) = self.next_bytes(size)? else { return Ok(false) };
         let length = bytes.len();
         let (mut bytes, source) = (&self.frame[self.taken - length..self.taken], &self.source);
-        task::note_input(Input {
+        task::set_input(InputLocation {
             path: self.path.clone(),
-            place: Place::Bytes(position..position + length as u64),
+            range: FileRange::Bytes(position..position + length as u64),
         });
         if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
-            return parse(&Piece { text, position, source }, rejects).map(|()| true);
+            return parse(&TextChunk { text, position, source }, bad_records).map(|()| true);
         }
         while !bytes.is_empty() {
             let end = record_end(bytes, 0, self.quotes);
@@ -168,18 +183,18 @@ impl Pieces {
             match str::from_utf8(record) {
                 Err(error) if !self.replace_invalid => {
                     let valid = String::from_utf8_lossy(&record[..error.valid_up_to()]);
-                    let problem =
-                        Problem::new(format!("the text is not valid UTF-8; {ENCODING_ADVICE}"));
+                    let error =
+                        RecordError::new(format!("the text is not valid UTF-8; {ENCODING_ADVICE}"));
                     source.reject(
-                        rejects,
+                        bad_records,
                         position,
                         &record[..end],
-                        problem.in_column(valid.chars().count() + 1),
+                        error.in_column(valid.chars().count() + 1),
                     )?;
                 }
                 _ => parse(
-                    &Piece { text: &String::from_utf8_lossy(record), position, source },
-                    rejects,
+                    &TextChunk { text: &String::from_utf8_lossy(record), position, source },
+                    bad_records,
                 )?,
             }
             position += record.len() as u64;

@@ -2,13 +2,13 @@
 
 use wisk_abi::data::{InputCompression, InputFile, Split};
 
-use crate::context;
+use crate::job;
 
 /// Less is not worth a task, and more would leave slots idle at the end.
 const PARTITION_BYTES: std::ops::RangeInclusive<u64> = 1 << 20..=64 << 20;
 /// Opening a file is about as much work as reading this much.
-const OPEN_BYTES: u64 = 32 << 10;
-const USUAL_EXPANSION: u64 = 4;
+const OPEN_COST_BYTES: u64 = 32 << 10;
+const TYPICAL_COMPRESSION_RATIO: u64 = 4;
 
 #[derive(Clone, Copy)]
 pub(super) enum Splitting<'a> {
@@ -18,19 +18,19 @@ pub(super) enum Splitting<'a> {
 }
 
 /// Each partition's splits. Their order is that of the files and of the bytes in them.
-pub(super) fn share_out(
+pub(super) fn plan_partitions(
     mut files: Vec<InputFile>,
     splitting: Splitting,
     min_partitions: usize,
 ) -> Vec<Vec<Split>> {
-    let job = context::job();
+    let job = job::info();
     files.retain(|file| file.size > 0 || matches!(splitting, Splitting::Never));
     let can_split = |file: &InputFile| matches!(splitting, Splitting::Where(can) if can(file));
     // Counting the cost of opening would put cuts where there are no bytes, and miss the minimum.
-    let open_bytes = if min_partitions > 1 { 0 } else { OPEN_BYTES };
+    let open_bytes = if min_partitions > 1 { 0 } else { OPEN_COST_BYTES };
     let weight = |file: &InputFile| {
         let is_compressed = !can_split(file) && InputCompression::of_path(&file.path).is_some();
-        file.size * if is_compressed { USUAL_EXPANSION } else { 1 }
+        file.size * if is_compressed { TYPICAL_COMPRESSION_RATIO } else { 1 }
     };
     let total: u64 = files.iter().map(|file| weight(file) + open_bytes).sum();
     // Whole rounds of all the slots.
@@ -42,10 +42,12 @@ pub(super) fn share_out(
         partitions: Vec::new(),
         current: Vec::new(),
         used: 0,
-        left: total,
-        usual: total.div_ceil(count.min(job.max_partitions.into())).max(*PARTITION_BYTES.start()),
+        unassigned_bytes: total,
+        target_bytes: total
+            .div_ceil(count.min(job.max_partitions.into()))
+            .max(*PARTITION_BYTES.start()),
         // One too many is enough for the limit to be reported.
-        wanted: min_partitions.min(job.max_partitions as usize + 1),
+        min_partitions: min_partitions.min(job.max_partitions as usize + 1),
     };
 
     let mut files_left = files.len();
@@ -53,8 +55,8 @@ pub(super) fn share_out(
         files_left -= 1;
         let mut start = 0;
         if can_split(&file) {
-            while file.size - start > packer.room() {
-                let end = start + packer.room();
+            while file.size - start > packer.remaining_bytes() {
+                let end = start + packer.remaining_bytes();
                 packer.add(Split { file: file.clone(), start, end }, end - start);
                 start = end;
             }
@@ -63,7 +65,7 @@ pub(super) fn share_out(
         }
         let (rest, is_whole) = (weight(&file) - start + open_bytes, !can_split(&file));
         packer.add(Split { end: file.size, file, start }, rest);
-        if is_whole && packer.partitions.len() + files_left < packer.wanted {
+        if is_whole && packer.partitions.len() + files_left < packer.min_partitions {
             packer.close();
         }
     }
@@ -76,18 +78,18 @@ struct Packer {
     current: Vec<Split>,
     used: u64,
     /// The weight of the current partition and all later ones.
-    left: u64,
-    usual: u64,
-    wanted: usize,
+    unassigned_bytes: u64,
+    target_bytes: u64,
+    min_partitions: usize,
 }
 
 impl Packer {
     fn quota(&self) -> u64 {
-        let missing = self.wanted.saturating_sub(self.partitions.len()).max(1);
-        (self.left / missing as u64).clamp(1, self.usual)
+        let missing = self.min_partitions.saturating_sub(self.partitions.len()).max(1);
+        (self.unassigned_bytes / missing as u64).clamp(1, self.target_bytes)
     }
 
-    fn room(&self) -> u64 {
+    fn remaining_bytes(&self) -> u64 {
         self.quota() - self.used
     }
 
@@ -102,7 +104,7 @@ impl Packer {
     fn close(&mut self) {
         if !self.current.is_empty() {
             self.partitions.push(std::mem::take(&mut self.current));
-            self.left -= std::mem::take(&mut self.used);
+            self.unassigned_bytes -= std::mem::take(&mut self.used);
         }
     }
 }

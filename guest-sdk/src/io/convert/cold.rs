@@ -7,22 +7,22 @@ use serde::Deserializer;
 use serde::de::Visitor;
 
 use super::Converter;
-use crate::io::bad::Problem;
+use crate::io::record_error::RecordError;
 
-pub(in crate::io) struct Rare<'de, 'r>(pub Converter<'de, 'r>);
+pub(in crate::io) struct ColdConverter<'de, 'r>(pub Converter<'de, 'r>);
 
-type Name = &'static str;
+type StaticName = &'static str;
 
 macro_rules! delegate {
     ($($method:ident($($name:ident: $type:ty),*))*) => {$(
-        fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, Problem> {
+        fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, RecordError> {
             self.0.$method($($name,)* visitor)
         }
     )*};
 }
 
-impl<'de> Deserializer<'de> for Rare<'de, '_> {
-    type Error = Problem;
+impl<'de> Deserializer<'de> for ColdConverter<'de, '_> {
+    type Error = RecordError;
 
     delegate! {
         deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
@@ -31,9 +31,9 @@ impl<'de> Deserializer<'de> for Rare<'de, '_> {
         deserialize_string() deserialize_bytes() deserialize_byte_buf() deserialize_identifier()
         deserialize_any() deserialize_ignored_any() deserialize_option() deserialize_unit()
         deserialize_seq() deserialize_map() deserialize_tuple(length: usize)
-        deserialize_unit_struct(name: Name) deserialize_newtype_struct(name: Name)
-        deserialize_tuple_struct(name: Name, length: usize)
-        deserialize_struct(name: Name, fields: &'static [Name])
-        deserialize_enum(name: Name, variants: &'static [Name])
+        deserialize_unit_struct(name: StaticName) deserialize_newtype_struct(name: StaticName)
+        deserialize_tuple_struct(name: StaticName, length: usize)
+        deserialize_struct(name: StaticName, fields: &'static [StaticName])
+        deserialize_enum(name: StaticName, variants: &'static [StaticName])
     }
 }

@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use wisk_abi::Narrow;
 
-use crate::blocking::memory::{Allowance, weigh};
+use crate::blocking::memory::{MemoryReservation, estimate_size};
+use crate::failure::or_fail_task;
 use crate::lineage::Lineage;
-use crate::task::{self, Label};
+use crate::task::OperatorLabel;
 use crate::{Context, Data, Error, Rdd, Records};
 
 impl Context {
@@ -21,29 +22,35 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn union<T: 'static>(&self, rdds: impl IntoIterator<Item = Rdd<T>>) -> Rdd<T> {
-        let label = Label::here("union");
+        let label = OperatorLabel::here("union");
         let matters = |rdd: &Rdd<T>| !matches!(rdd.num_partitions(), Ok(0));
         let parents: Vec<_> = rdds.into_iter().filter(matters).collect();
-        let layout = parents.first().and_then(|first| first.lineage().layout.clone());
-        let shared = layout.filter(|layout| {
-            let mut layouts = parents.iter().map(|parent| parent.lineage().layout.as_ref());
-            layouts.all(|other| other.is_some_and(|other| layout.same_as(other)))
+        let erased_partitioner =
+            parents.first().and_then(|first| first.lineage().erased_partitioner.clone());
+        let shared = erased_partitioner.filter(|erased_partitioner| {
+            let mut layouts =
+                parents.iter().map(|parent| parent.lineage().erased_partitioner.as_ref());
+            layouts.all(|other| other.is_some_and(|other| erased_partitioner.same_as(other)))
         });
         if shared.is_some() {
-            let links = parents.iter().map(|parent| parent.link(Narrow::OneToOne)).collect();
-            let lineage = Lineage::new(label, parents[0].width(), links).with_layout(shared);
+            let dependencies =
+                parents.iter().map(|parent| parent.dependency(Narrow::OneToOne)).collect();
+            let lineage = Lineage::new(label, parents[0].partition_count(), dependencies)
+                .with_partitioner(shared);
             return Rdd::new(lineage, move |partition| {
                 let mut parents = parents.clone().into_iter();
-                Ok(Records::rounds(move || Ok(parents.next().map(|next| next.open(partition)))))
+                Ok(Records::concat_lazily(move || {
+                    Ok(parents.next().map(|next| next.open(partition)))
+                }))
             });
         }
-        let (mut starts, mut links, mut total) = (Vec::new(), Vec::new(), 0u32);
+        let (mut starts, mut dependencies, mut total) = (Vec::new(), Vec::new(), 0u32);
         for parent in &parents {
             starts.push(total);
-            links.push(parent.link(Narrow::Offset(total)));
+            dependencies.push(parent.dependency(Narrow::Offset(total)));
             total = total.saturating_add(parent.lineage().partitions);
         }
-        Rdd::new(Lineage::new(label, total as usize, links), move |partition| {
+        Rdd::new(Lineage::new(label, total as usize, dependencies), move |partition| {
             let parent = starts.partition_point(|&start| start <= partition) - 1;
             Ok(parents[parent].open(partition - starts[parent]))
         })
@@ -77,11 +84,11 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn zip<U: 'static>(&self, other: &Rdd<U>) -> Rdd<(T, U)> {
-        self.zip_as(Label::here("zip"), other, |mut left, mut right| {
+        self.zip_as(OperatorLabel::here("zip"), other, |mut left, mut right| {
             std::iter::from_fn(move || match (left.next(), right.next()) {
                 (Some(left), Some(right)) => Some((left, right)),
                 (None, None) => None,
-                _ => task::or_fail(Err(Error::invalid(
+                _ => or_fail_task(Err(Error::invalid(
                     "zipped partitions must have the same number of records, but these differ",
                 ))),
             })
@@ -104,18 +111,19 @@ impl<T: 'static> Rdd<T> {
         other: &Rdd<U>,
         f: impl Fn(Records<T>, Records<U>) -> I + Send + Sync + 'static,
     ) -> Rdd<I::Item> {
-        self.zip_as(Label::here("zip_partitions"), other, f)
+        self.zip_as(OperatorLabel::here("zip_partitions"), other, f)
     }
 
     fn zip_as<U: 'static, I: IntoIterator<Item: 'static, IntoIter: 'static>>(
         &self,
-        label: Label,
+        label: OperatorLabel,
         other: &Rdd<U>,
         f: impl Fn(Records<T>, Records<U>) -> I + Send + Sync + 'static,
     ) -> Rdd<I::Item> {
-        let (ours, theirs) = (self.width(), other.width());
-        let links = vec![self.link(Narrow::OneToOne), other.link(Narrow::OneToOne)];
-        let lineage = Lineage::new(label, ours, links).require(
+        let (ours, theirs) = (self.partition_count(), other.partition_count());
+        let dependencies =
+            vec![self.dependency(Narrow::OneToOne), other.dependency(Narrow::OneToOne)];
+        let lineage = Lineage::new(label, ours, dependencies).require(
             ours == theirs,
             format_args!(
                 "the RDDs must have the same number of partitions, not {ours} and {theirs}"
@@ -123,7 +131,7 @@ impl<T: 'static> Rdd<T> {
         );
         let other = other.clone();
         self.derive(lineage, move |partition, records| {
-            Records::streaming(f(records, other.open(partition)).into_iter())
+            Records::from_iterator(f(records, other.open(partition)).into_iter())
         })
     }
 
@@ -142,37 +150,43 @@ impl<T: 'static> Rdd<T> {
         T: Clone,
     {
         let across = other.lineage().partitions;
-        let links = vec![self.link(Narrow::Quotient(across)), other.link(Narrow::Remainder)];
-        let partitions = self.width().saturating_mul(other.width());
+        let dependencies =
+            vec![self.dependency(Narrow::Quotient(across)), other.dependency(Narrow::Remainder)];
+        let partitions = self.partition_count().saturating_mul(other.partition_count());
         let (left, right) = (self.clone(), other.clone());
-        Rdd::new(Lineage::new(Label::here("cartesian"), partitions, links), move |partition| {
-            let (left, right) = (left.open(partition / across), right.clone());
-            Ok(match hold(right.open(partition % across)) {
-                Some((held, allowance)) => {
-                    let copies = move || {
-                        let held = held.clone();
-                        (0..held.len()).map(move |index| held[index].clone())
-                    };
-                    left.flattened(move |record| repeat(record).zip(copies())).keeping(allowance)
-                }
-                // Too large to hold, so it is computed again for each record, as in Spark.
-                None => left.flattened(move |it| repeat(it).zip(right.open(partition % across))),
-            })
-        })
+        Rdd::new(
+            Lineage::new(OperatorLabel::here("cartesian"), partitions, dependencies),
+            move |partition| {
+                let (left, right) = (left.open(partition / across), right.clone());
+                Ok(match buffer_if_fits(right.open(partition % across)) {
+                    Some((held, reservation)) => {
+                        let copies = move || {
+                            let held = held.clone();
+                            (0..held.len()).map(move |index| held[index].clone())
+                        };
+                        left.flat_map_records(move |record| repeat(record).zip(copies()))
+                            .keep_alive(reservation)
+                    }
+                    // Too large to hold, so it is computed again for each record, as in Spark.
+                    None => left
+                        .flat_map_records(move |it| repeat(it).zip(right.open(partition % across))),
+                })
+            },
+        )
     }
 }
 
 /// All the records, if they fit in memory.
-fn hold<T: Data>(mut records: Records<T>) -> Option<(Rc<Vec<T>>, Allowance)> {
+fn buffer_if_fits<T: Data>(mut records: Records<T>) -> Option<(Rc<Vec<T>>, MemoryReservation)> {
     records.peek();
-    let (mut held, mut allowance, mut weight) = (Vec::new(), Allowance::new(), 0);
+    let (mut held, mut reservation, mut size_estimate) = (Vec::new(), MemoryReservation::new(), 0);
     for record in records {
-        weight += weigh(&record);
-        if weight > allowance.limit {
+        size_estimate += estimate_size(&record);
+        if size_estimate > reservation.limit {
             return None;
         }
         held.push(record);
     }
-    allowance.hold(weight);
-    Some((Rc::new(held), allowance))
+    reservation.set_used(size_estimate);
+    Some((Rc::new(held), reservation))
 }

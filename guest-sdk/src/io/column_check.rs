@@ -6,21 +6,22 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use wisk_abi::data::{Column, DataType, Framing, InputFile, Split, find_column, hive};
 
-use super::text::Pieces;
-use super::trace::Field;
+use super::text_chunks::TextChunks;
+use super::trace::TracedField;
 use super::{Reader, csv, json, lines, parquet};
 use crate::{Error, Result};
 
 /// The driver reads no more than this, and stops as soon as it has seen every field.
-const FILES: usize = 20;
-const JSON_LINES_PER_FILE: usize = 1000;
+const MAX_SAMPLED_FILES: usize = 20;
+const MAX_SAMPLED_LINES: usize = 1000;
 
 /// A trait, so that a job's module has the code of only the formats that it reads.
-pub(super) trait Format {
+pub(super) trait SampledFormat {
     /// Whether the names are the keys in a file's first lines, which must be spelt as the fields are.
     const HAS_KEYS: bool = false;
 
-    fn add_names(&self, survey: &mut Survey, reader: &Reader, file: &InputFile) -> Result<()>;
+    fn add_names(&self, sample: &mut ColumnSample, reader: &Reader, file: &InputFile)
+    -> Result<()>;
 }
 
 /// With the type that the header is to fit.
@@ -31,42 +32,52 @@ pub(super) struct JsonLines;
 #[derive(Clone, Copy)]
 pub(super) struct Parquet;
 
-impl Format for Csv<'_> {
-    fn add_names(&self, survey: &mut Survey, reader: &Reader, file: &InputFile) -> Result<()> {
-        survey.seen.extend(csv::column_names(file, reader, self.0)?);
+impl SampledFormat for Csv<'_> {
+    fn add_names(
+        &self,
+        sample: &mut ColumnSample,
+        reader: &Reader,
+        file: &InputFile,
+    ) -> Result<()> {
+        sample.seen.extend(csv::column_names(file, reader, self.0)?);
         // A header does not say what the JSON in its cells holds.
-        let nested = survey.fields.iter().filter(|field| field.parent.is_some());
-        survey.seen.extend(nested.map(|field| field.spelling.clone()));
+        let nested = sample.fields.iter().filter(|field| field.parent.is_some());
+        sample.seen.extend(nested.map(|field| field.spelling.clone()));
         Ok(())
     }
 }
 
-impl Format for JsonLines {
+impl SampledFormat for JsonLines {
     const HAS_KEYS: bool = true;
 
-    fn add_names(&self, survey: &mut Survey, reader: &Reader, file: &InputFile) -> Result<()> {
-        survey.add_lines(reader, file)
+    fn add_names(
+        &self,
+        sample: &mut ColumnSample,
+        reader: &Reader,
+        file: &InputFile,
+    ) -> Result<()> {
+        sample.add_lines(reader, file)
     }
 }
 
-impl Format for Parquet {
-    fn add_names(&self, survey: &mut Survey, _: &Reader, file: &InputFile) -> Result<()> {
-        parquet::columns(file).map(|columns| survey.add_columns("", &columns))
+impl SampledFormat for Parquet {
+    fn add_names(&self, sample: &mut ColumnSample, _: &Reader, file: &InputFile) -> Result<()> {
+        parquet::columns(file).map(|columns| sample.add_columns("", &columns))
     }
 }
 
 /// The names of columns, with those of nested ones as `outer.inner`.
-pub(super) struct Survey<'a> {
-    fields: &'a [Field],
+pub(super) struct ColumnSample<'a> {
+    fields: &'a [TracedField],
     seen: BTreeSet<String>,
     is_exact: bool,
 }
 
 /// Warns of an absent field, and of a filter on an absent key. Refuses one on an absent column.
-pub(super) fn check<F: Format + Copy>(
+pub(super) fn check<F: SampledFormat + Copy>(
     reader: &Reader,
     files: Result<Vec<InputFile>>,
-    fields: &[Field],
+    fields: &[TracedField],
     format: F,
 ) -> Result<Vec<InputFile>> {
     let files = files?;
@@ -74,8 +85,8 @@ pub(super) fn check<F: Format + Copy>(
         eprintln!("warning: {warning}");
     }
     let names = reader.conditions.iter().map(|condition| &condition.column);
-    let filtered: Vec<Field> = names
-        .map(|name| Field { parent: None, path: name.clone(), spelling: name.clone() })
+    let filtered: Vec<TracedField> = names
+        .map(|name| TracedField { parent: None, path: name.clone(), spelling: name.clone() })
         .collect();
     match absent_fields(reader, &files, &filtered, format).first() {
         // A key may well be too rare for the sample.
@@ -88,56 +99,56 @@ pub(super) fn check<F: Format + Copy>(
     }
 }
 
-pub(super) fn absent_fields<F: Format>(
+pub(super) fn absent_fields<F: SampledFormat>(
     reader: &Reader,
     files: &[InputFile],
-    fields: &[Field],
+    fields: &[TracedField],
     format: F,
 ) -> Vec<String> {
-    let mut survey = Survey { fields, seen: BTreeSet::new(), is_exact: F::HAS_KEYS };
+    let mut sample = ColumnSample { fields, seen: BTreeSet::new(), is_exact: F::HAS_KEYS };
     let files: Vec<&InputFile> = files.iter().filter(|file| file.size > 0).collect();
     // A column that was added or dropped is in the last file or the first.
-    let count = files.len().min(FILES);
+    let count = files.len().min(MAX_SAMPLED_FILES);
     for step in 0..count {
         let file =
             files[(step as u64 * (files.len() as u64 - 1) / (count as u64 - 1).max(1)) as usize];
-        survey.add_folders(file);
+        sample.add_folders(file);
         // What is wrong with a file is for the task that reads it to say.
-        if survey.is_complete() || format.add_names(&mut survey, reader, file).is_err() {
+        if sample.is_complete() || format.add_names(&mut sample, reader, file).is_err() {
             return Vec::new();
         }
     }
     let mut extent = format!("{count} of its {} files", files.len());
     if F::HAS_KEYS {
-        extent = format!("the first {JSON_LINES_PER_FILE} lines of {extent}");
+        extent = format!("the first {MAX_SAMPLED_LINES} lines of {extent}");
     }
-    let warning = |field: &Field| {
+    let warning = |field: &TracedField| {
         let distance = |name: &&String| {
             strsim::damerau_levenshtein(&name.to_lowercase(), &field.path.to_lowercase())
         };
-        let nearest = survey.seen.iter().min_by_key(distance)?;
+        let nearest = sample.seen.iter().min_by_key(distance)?;
         Some(format!(
             "`{}` has no column for the field `{}`, going by {extent}; the nearest is `{nearest}`",
             reader.path, field.path
         ))
     };
-    let has_parent = |field: &&Field| {
+    let has_parent = |field: &&TracedField| {
         field.parent.as_ref().is_none_or(|parent| {
-            survey.seen.iter().any(|name| {
-                name.rsplit_once('.').is_some_and(|(outer, _)| survey.matches(parent, outer))
+            sample.seen.iter().any(|name| {
+                name.rsplit_once('.').is_some_and(|(outer, _)| sample.matches(parent, outer))
             })
         })
     };
     fields
         .iter()
-        .filter(|field| !survey.has(&field.path))
+        .filter(|field| !sample.has(&field.path))
         .filter(|field| field.spelling == field.path)
         .filter(has_parent)
         .filter_map(warning)
         .collect()
 }
 
-impl Survey<'_> {
+impl ColumnSample<'_> {
     fn matches(&self, wanted: &str, name: &str) -> bool {
         if self.is_exact { wanted == name } else { find_column(wanted, &[name]) != Ok(None) }
     }
@@ -170,8 +181,9 @@ impl Survey<'_> {
             while let DataType::List(item) = data_type {
                 data_type = item.stored();
             }
-            let is_named =
-                |field: &Field| field.parent.as_ref().is_some_and(|it| self.matches(it, &name));
+            let is_named = |field: &TracedField| {
+                field.parent.as_ref().is_some_and(|it| self.matches(it, &name))
+            };
             if let DataType::Struct(fields) = data_type
                 && self.fields.iter().any(is_named)
             {
@@ -185,10 +197,10 @@ impl Survey<'_> {
         let split = Split { file: file.clone(), start: 0, end: file.size };
         let framing =
             Framing { delimiter: None, origin: 0, max_record_bytes: lines::max_bytes(reader) };
-        let mut pieces = Pieces::open(&split, reader, framing)?;
-        for _ in 0..JSON_LINES_PER_FILE {
+        let mut chunks = TextChunks::open(&split, reader, framing)?;
+        for _ in 0..MAX_SAMPLED_LINES {
             let known = self.seen.len();
-            let Some((_, line)) = pieces.next_bytes(0)? else { break };
+            let Some((_, line)) = chunks.next_bytes(0)? else { break };
             let line = String::from_utf8_lossy(line);
             let value = serde_json::from_str(&line).ok().or_else(|| {
                 serde_json::from_str(&json::repaired(&line, reader.replace_invalid)?).ok()

@@ -5,20 +5,19 @@ use std::borrow::Cow;
 
 use wisk_abi::FaultCode;
 
-use super::Options;
-use super::header::looks_like_value;
-use super::record::{Dialect, Record};
-use crate::io::bad::Problem;
+use super::options::CsvOptions;
+use super::record::{CsvRecord, Dialect};
+use crate::io::record_error::RecordError;
 
-pub(super) const NO_HEADER: &str =
+pub(super) const NO_HEADER_ADVICE: &str =
     "say `no_header()` if the file has no header, or `skip_rows(0)` if that is it";
 
 /// Why a row that names none of the job's fields may be no header. `below` is the next row.
-pub(super) fn about_header(
+pub(super) fn why_not_a_header(
     cells: &[Cow<str>],
     below: &[Cow<str>],
     by_position: bool,
-    options: &Options,
+    options: &CsvOptions,
 ) -> Option<String> {
     // A saved tuple's columns are `_1`, `_2`…
     let is_value = |cell: &Cow<str>| looks_like_value(cell) && !cell.starts_with('_');
@@ -30,45 +29,56 @@ pub(super) fn about_header(
     }
     // A dynamic row's header may be `land,2019,2020`.
     let judged = if by_position { cells } else { &cells[..1] };
-    judged.iter().any(is_value).then(|| format!("the first row looks like a record; {NO_HEADER}"))
+    judged
+        .iter()
+        .any(is_value)
+        .then(|| format!("the first row looks like a record; {NO_HEADER_ADVICE}"))
 }
 
 /// Files with tabs or bars are often written with no quoting. One quote in them then joins every
 /// line up to the next quote, and each of those lines is a whole row.
 #[inline(never)]
-pub(super) fn about_joined_lines(
-    record: &Record,
+pub(super) fn check_joined_lines(
+    record: &CsvRecord,
     dialect: Dialect,
     width: usize,
-) -> Option<Problem> {
+) -> Option<RecordError> {
     let is_row =
         |line: &str| line.bytes().filter(|&byte| byte == dialect.delimiter).count() + 1 == width;
     let reason = "a quote joins lines that each look like a whole row; say `no_quoting()` if quotes \
                   are plain text here, or `quote('\"')` if they are not";
     (width > 1 && record.text.contains('\n') && record.text.lines().all(is_row))
-        .then(|| Problem::with_code(FaultCode::AmbiguousInput, reason))
+        .then(|| RecordError::with_code(FaultCode::AmbiguousInput, reason))
 }
 
 /// Adds the option that would have the record read.
 #[cold]
-pub(super) fn about_bad_record(problem: Problem, record: &Record, options: &Options) -> Problem {
+pub(super) fn add_option_advice(
+    error: RecordError,
+    record: &CsvRecord,
+    options: &CsvOptions,
+) -> RecordError {
     match record {
-        _ if !problem.is_about_record() => problem,
+        _ if !error.is_skippable() => error,
         _ if options.comment.is_none() && record.text.starts_with('#') => {
-            problem.advise("if the line is a comment, say `comment('#')`")
+            error.with_advice("if the line is a comment, say `comment('#')`")
         }
         // Such a record may have swallowed good ones, so it must not be skipped as one.
-        Record { is_malformed: true, text, .. }
+        CsvRecord { is_malformed: true, text, .. }
             if options.escape.is_none() && text.contains("\\\"") =>
         {
             let reason = format!(
-                "{problem}; if `\\\"` stands for a quote, as Spark writes it, say `escape('\\\\')`"
+                "{error}; if `\\\"` stands for a quote, as Spark writes it, say `escape('\\\\')`"
             );
-            Problem::with_code(FaultCode::AmbiguousInput, reason)
+            RecordError::with_code(FaultCode::AmbiguousInput, reason)
         }
-        Record { is_malformed: true, .. } => {
-            problem.advise("if quotes are plain text here, say `no_quoting()`")
+        CsvRecord { is_malformed: true, .. } => {
+            error.with_advice("if quotes are plain text here, say `no_quoting()`")
         }
-        _ => problem,
+        _ => error,
     }
+}
+
+pub(super) fn looks_like_value(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
 }

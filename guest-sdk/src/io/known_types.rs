@@ -9,11 +9,15 @@ use serde::de::Visitor;
 use wisk_abi::data::decimal::MAX_PRECISION;
 use wisk_abi::data::{DataType, TimeUnit};
 
+/// The names by which the SDK's deserializers recognise `Date` and `Timestamp`.
+pub(super) const DATE_NEWTYPE: &str = "$wisk::Date";
+pub(super) const TIMESTAMP_NEWTYPE: &str = "$wisk::Timestamp";
+
 /// Spark's choice for a decimal of unknown scale.
 const DEFAULT_SCALE: u32 = 18;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Known {
+pub(super) enum KnownType {
     Decimal,
     NaiveDate,
     NaiveTime,
@@ -22,9 +26,9 @@ pub(super) enum Known {
     Uuid,
 }
 
-impl Known {
+impl KnownType {
     #[inline(always)]
-    pub fn of_name(name: &str) -> Option<Self> {
+    pub fn from_type_name(name: &str) -> Option<Self> {
         let name = match name.strip_prefix("core::option::Option<") {
             Some(inner) => inner.strip_suffix(">")?,
             None => name,
@@ -43,12 +47,12 @@ impl Known {
 
     /// What `V` makes, if it is the type's own visitor. A job's visitor may expect another spelling.
     #[inline(always)]
-    pub fn of_visitor<'de, V: Visitor<'de>>() -> Option<Self> {
+    pub fn from_visitor<'de, V: Visitor<'de>>() -> Option<Self> {
         let name = type_name::<V>();
         let is_own = name.starts_with("chrono::")
             || name.starts_with("rust_decimal::")
             || name.starts_with("uuid::");
-        if is_own { Self::of_name(type_name::<V::Value>()) } else { None }
+        if is_own { Self::from_type_name(type_name::<V::Value>()) } else { None }
     }
 
     pub fn column_type(self) -> DataType {
@@ -80,13 +84,13 @@ impl Known {
 pub(super) const WIDE_INTEGER: DataType = DataType::Decimal { precision: MAX_PRECISION, scale: 0 };
 
 #[inline(always)]
-pub(super) fn is<T, Other>() -> bool {
+pub(super) fn is_same_type<T, Other>() -> bool {
     type_name::<T>() == type_name::<Other>()
 }
 
 /// Whether `T` is made only of the standard library's and `serde_json`'s types, which serde gives
 /// back unchanged. A job's own type may skip fields.
-pub(super) fn is_standard<T>() -> bool {
+pub(super) fn has_only_standard_types<T>() -> bool {
     let mut paths = type_name::<T>().split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':');
     paths.all(|path| {
         path.split_once("::")

@@ -8,19 +8,19 @@ use wide::u32x4;
 
 use crate::frames::Spill;
 use crate::hash::{key_hash, mix, table_hash};
-use crate::scan::equal;
-use crate::walk::{Part, walk};
+use crate::simd::bytes_equal;
+use crate::walk::{ValuePart, walk};
 use crate::{Data, Key, Result, Text};
 
 /// Slots that are compared at once, which leaves the CPU few branches to guess.
-type Group = [u32; LANES];
+type SlotGroup = [u32; LANES];
 const LANES: usize = 4;
 
 /// Entries stay in the order of their insertion, which also puts frequent keys near each other.
-pub(crate) struct Table<K, V> {
+pub(crate) struct HashTable<K, V> {
     /// Probed linearly and at most three quarters full. A slot is 0, or an entry's number below those
     /// bits of its hash that do not choose the slot. An entry's number is its place + 1.
-    groups: Vec<Group>,
+    groups: Vec<SlotGroup>,
     /// Each entry's, for when the slots grow.
     hashes: Vec<u32>,
     pub entries: Vec<(K, V)>,
@@ -32,9 +32,9 @@ pub(crate) struct Vacancy {
     hash: u32,
 }
 
-/// What [`Table::look_ahead`] learnt about a key.
+/// What [`HashTable::prefetch`] learnt about a key.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Lead {
+pub(crate) struct LookupHint {
     hash: u32,
     /// The number of its entry, or 0 if that is not known.
     number: u32,
@@ -44,53 +44,53 @@ pub(crate) struct Lead {
 pub(crate) const SLOT_BYTES: u64 = 20;
 
 /// How many lookups are prepared at once.
-pub(crate) const AHEAD: usize = 128;
+pub(crate) const PREFETCH_BATCH: usize = 128;
 
 /// Up to this many entries, lookups seldom miss the CPU's cache.
-const FITS_IN_CACHE: usize = 4096;
+const MAX_CACHED_ENTRIES: usize = 4096;
 
 /// Below this many groups, spare ones cost less than placing the entries again.
-const GROWS_FAST: usize = 1 << 16;
+const MAX_GROUPS_TO_QUADRUPLE: usize = 1 << 16;
 
-impl<K: Key, V> Table<K, V> {
+impl<K: Key, V> HashTable<K, V> {
     pub fn new() -> Self {
-        Self { groups: vec![Group::default(); 4], hashes: Vec::new(), entries: Vec::new() }
+        Self { groups: vec![SlotGroup::default(); 4], hashes: Vec::new(), entries: Vec::new() }
     }
 
     /// Looks for the first few keys. A lookup waits for one cache miss after another; in these short
     /// loops, which have no branch to guess, the misses overlap. `touch` may read any part of a value.
     #[inline(never)]
-    pub fn look_ahead<U>(
+    pub fn prefetch<U>(
         &self,
         pairs: &[(K, U)],
-        leads: &mut [Lead; AHEAD],
+        hints: &mut [LookupHint; PREFETCH_BATCH],
         touch: impl Fn(&V) -> bool,
     ) {
-        for (lead, (key, _)) in leads.iter_mut().zip(pairs) {
-            *lead = Lead { hash: table_hash(key) as u32, number: 0 };
+        for (hint, (key, _)) in hints.iter_mut().zip(pairs) {
+            *hint = LookupHint { hash: table_hash(key) as u32, number: 0 };
         }
-        if self.entries.len() <= FITS_IN_CACHE {
+        if self.entries.len() <= MAX_CACHED_ENTRIES {
             return;
         }
         let (groups, entries) = (&self.groups[..], &self.entries[..]);
-        warm(groups, leads.iter().map(|lead| lead.hash));
-        for lead in &mut leads[..pairs.len().min(AHEAD)] {
-            let group = &groups[home(groups, lead.hash)];
-            let lanes = alike(groups, group, lead.hash);
+        prefetch_groups(groups, hints.iter().map(|hint| hint.hash));
+        for hint in &mut hints[..pairs.len().min(PREFETCH_BATCH)] {
+            let group = &groups[first_group(groups, hint.hash)];
+            let lanes = matching_lanes(groups, group, hint.hash);
             let slot = group[lanes.trailing_zeros() as usize % LANES];
-            lead.number = slot & number_bits(groups) & u32::from(lanes != 0).wrapping_neg();
+            hint.number = slot & number_bits(groups) & u32::from(lanes != 0).wrapping_neg();
         }
         let mut touched = false;
         // Comparing strings has branches, so their misses need a loop of their own.
         if needs_drop::<K>() && TypeId::of::<K>() != TypeId::of::<Text>() {
-            for lead in &leads[..pairs.len().min(AHEAD)] {
-                touched ^= touch_strings(&entries[lead.number.saturating_sub(1) as usize].0);
+            for hint in &hints[..pairs.len().min(PREFETCH_BATCH)] {
+                touched ^= prefetch_strings(&entries[hint.number.saturating_sub(1) as usize].0);
             }
         }
-        for (lead, (key, _)) in leads.iter_mut().zip(pairs) {
-            let (found, value) = &entries[lead.number.saturating_sub(1) as usize];
+        for (hint, (key, _)) in hints.iter_mut().zip(pairs) {
+            let (found, value) = &entries[hint.number.saturating_sub(1) as usize];
             touched ^= touch(value);
-            lead.number &= u32::from(same_key(found, key)).wrapping_neg();
+            hint.number &= u32::from(same_key(found, key)).wrapping_neg();
         }
         std::hint::black_box(touched);
     }
@@ -98,21 +98,25 @@ impl<K: Key, V> Table<K, V> {
     /// The key's place in `entries`.
     #[inline(always)]
     pub fn find(&self, key: &K) -> Result<usize, Vacancy> {
-        self.follow(key, Lead { hash: table_hash(key) as u32, number: 0 })
+        self.find_with_hint(key, LookupHint { hash: table_hash(key) as u32, number: 0 })
     }
 
-    /// As `find`, with what `look_ahead` gave for the key.
+    /// As `find`, with what `prefetch` gave for the key.
     #[inline(always)]
-    pub fn follow(&self, key: &K, Lead { hash, number }: Lead) -> Result<usize, Vacancy> {
+    pub fn find_with_hint(
+        &self,
+        key: &K,
+        LookupHint { hash, number }: LookupHint,
+    ) -> Result<usize, Vacancy> {
         if number != 0 {
             return Ok(number as usize - 1);
         }
         let groups = &self.groups[..];
-        let mut at = home(groups, hash);
+        let mut at = first_group(groups, hash);
         loop {
             let group = &groups[at];
             let free = free_lanes(group);
-            let mut lanes = alike(groups, group, hash) & !free;
+            let mut lanes = matching_lanes(groups, group, hash) & !free;
             while lanes != 0 {
                 let slot = group[lanes.trailing_zeros() as usize % LANES];
                 let entry = (slot & number_bits(groups)) as usize - 1;
@@ -155,10 +159,10 @@ impl<K: Key, V> Table<K, V> {
 
 /// Reads the start of the key's first few strings.
 #[inline(always)]
-fn touch_strings<K: Key>(key: &K) -> bool {
+fn prefetch_strings<K: Key>(key: &K) -> bool {
     let (mut bits, mut parts) = (0, 0_u8);
     walk(key, |part| {
-        if let Part::Bytes([first, ..]) = part {
+        if let ValuePart::Bytes([first, ..]) = part {
             bits ^= first;
         }
         parts += 1;
@@ -170,56 +174,56 @@ fn touch_strings<K: Key>(key: &K) -> bool {
 #[inline(always)]
 fn same_key<K: Key>(a: &K, b: &K) -> bool {
     match [a, b].map(|key| (key as &dyn Any).downcast_ref::<String>()) {
-        [Some(a), Some(b)] => equal(a.as_bytes(), b.as_bytes()),
+        [Some(a), Some(b)] => bytes_equal(a.as_bytes(), b.as_bytes()),
         _ => a == b,
     }
 }
 
 #[inline(always)]
-fn slot_for(groups: &[Group], hash: u32, number: u32) -> u32 {
+fn slot_for(groups: &[SlotGroup], hash: u32, number: u32) -> u32 {
     hash & !number_bits(groups) | number
 }
 
 #[inline(always)]
-fn number_bits(groups: &[Group]) -> u32 {
+fn number_bits(groups: &[SlotGroup]) -> u32 {
     (groups.len() * LANES - 1) as u32
 }
 
 #[inline(always)]
-fn home(groups: &[Group], hash: u32) -> usize {
+fn first_group(groups: &[SlotGroup], hash: u32) -> usize {
     (hash & number_bits(groups)) as usize / LANES
 }
 
 /// A bit for each slot that could be that of a key with this hash.
 #[inline(always)]
-fn alike(groups: &[Group], group: &Group, hash: u32) -> u32 {
+fn matching_lanes(groups: &[SlotGroup], group: &SlotGroup, hash: u32) -> u32 {
     let differences =
         (u32x4::from_array(*group) ^ u32x4::splat(hash)) & u32x4::splat(!number_bits(groups));
     differences.simd_eq(u32x4::splat(0)).to_bitmask()
 }
 
 #[inline(always)]
-fn free_lanes(group: &Group) -> u32 {
+fn free_lanes(group: &SlotGroup) -> u32 {
     u32x4::from_array(*group).simd_eq(u32x4::splat(0)).to_bitmask()
 }
 
 /// Brings the hashes' groups into the CPU's cache.
 #[inline(always)]
-fn warm(groups: &[Group], hashes: impl Iterator<Item = u32>) {
-    std::hint::black_box(hashes.fold(0, |sum, hash| sum ^ groups[home(groups, hash)][0]));
+fn prefetch_groups(groups: &[SlotGroup], hashes: impl Iterator<Item = u32>) {
+    std::hint::black_box(hashes.fold(0, |sum, hash| sum ^ groups[first_group(groups, hash)][0]));
 }
 
 #[inline(never)]
-fn grow(groups: &mut Vec<Group>, hashes: &[u32]) {
-    let len = groups.len() * if groups.len() < GROWS_FAST { 4 } else { 2 };
+fn grow(groups: &mut Vec<SlotGroup>, hashes: &[u32]) {
+    let len = groups.len() * if groups.len() < MAX_GROUPS_TO_QUADRUPLE { 4 } else { 2 };
     // The old ones are freed first.
     *groups = Vec::new();
-    *groups = vec![Group::default(); len];
+    *groups = vec![SlotGroup::default(); len];
     let (groups, mut number) = (&mut groups[..], 0);
-    for hashes in hashes.chunks(AHEAD) {
-        warm(groups, hashes.iter().copied());
+    for hashes in hashes.chunks(PREFETCH_BATCH) {
+        prefetch_groups(groups, hashes.iter().copied());
         for &hash in hashes {
-            let mut at = home(groups, hash);
+            let mut at = first_group(groups, hash);
             while groups[at][LANES - 1] != 0 {
                 at = (at + 1) & (len - 1);
             }
@@ -231,7 +235,7 @@ fn grow(groups: &mut Vec<Group>, hashes: &[u32]) {
 }
 
 /// Spills pairs into buckets by key, in order. Each `depth` shares the keys out differently.
-pub(crate) fn scatter<K: Key, V: Data>(
+pub(crate) fn spill_to_buckets<K: Key, V: Data>(
     depth: u32,
     mut pairs: impl Iterator<Item = (K, V)>,
 ) -> Result<Vec<Spill<(K, V)>>> {
