@@ -11,7 +11,7 @@ use crate::codec::{self, FrameEncoder};
 use crate::host::{self, HostStream};
 use crate::{Context, Data, Error, Result, lineage, task};
 
-/// What a task, or the computing of one cached partition, has added.
+/// What a task, or the computing of one cached partition, has added and not yet sent to the host.
 #[derive(Default)]
 struct PendingUpdates {
     counters: Vec<(Arc<str>, i64)>,
@@ -196,7 +196,8 @@ impl PendingUpdates {
     }
 }
 
-/// Runs `work`, and sends what it added as belonging to a cached partition, or else to the task.
+/// Runs `work`, and sends the host what it added. The updates belong to the cached partition
+/// `within`, or else to the task, so that the host counts them only once.
 pub(crate) fn with_accumulator_scope(
     within: Option<CacheKey>,
     work: &dyn Fn() -> Result<()>,
@@ -206,7 +207,7 @@ pub(crate) fn with_accumulator_scope(
     PENDING_UPDATES.replace(outer).send(within)
 }
 
-/// Takes in what an action's tasks added.
+/// Merges what an action's tasks added into the driver's counters and accumulators.
 pub(crate) fn merge_updates(
     updates: Option<HostStream>,
     counters: BTreeMap<String, i64>,

@@ -16,12 +16,12 @@ use crate::{Data, Error, Rdd, Records, Result, accumulator, context, error};
 pub(crate) enum PartitionSelection {
     All,
     Only(Vec<u32>),
-    /// All, and the host keeps the RDD's cached partitions for good.
+    /// All partitions, which the host then keeps as a checkpoint.
     Checkpoint,
 }
 
 impl<T: 'static> Rdd<T> {
-    /// Runs `task` on every partition, and returns all that the tasks gave, in partition order.
+    /// Runs `task` on every partition, and returns the tasks' results in partition order.
     #[track_caller]
     pub(crate) fn run_action<R: Data, I: IntoIterator<Item = R>>(
         &self,
@@ -43,8 +43,8 @@ impl<T: 'static> Rdd<T> {
         frames::read_all(&results)
     }
 
-    /// Runs `condense` on every partition, and then, in `groups` more tasks, on what it gave for each
-    /// run of neighbouring partitions. Returns all that those gave, in order.
+    /// Runs `reduce_partition` on every partition. Then `groups` more tasks each run it again, on
+    /// the results of some neighbouring partitions. Returns those tasks' results in order.
     pub(crate) fn run_action_in_two_levels(
         &self,
         label: OperatorLabel,
@@ -86,7 +86,7 @@ fn write_output<R: Data>(channel: u32, records: impl IntoIterator<Item = R>) -> 
 /// The stages whose tasks an action supplies itself, so that they may borrow from the driver.
 #[derive(Clone, Copy)]
 enum StageKind {
-    /// Of a shuffle that has no map task of its own.
+    /// The map stage of a shuffle whose `write` is absent.
     Map,
     Result,
 }

@@ -1,4 +1,4 @@
-//! Keeping an RDD's partitions with the host.
+//! Caching and checkpointing. The host stores the partitions.
 
 use std::sync::atomic::Ordering;
 

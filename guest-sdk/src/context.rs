@@ -165,7 +165,8 @@ impl Context {
     }
 }
 
-/// Shares out the positions below `len` evenly. `read` gives the records at some of them.
+/// An RDD that divides the positions below `len` evenly among its partitions. `read` returns the
+/// records at a range of positions.
 fn sliced_rdd<T: 'static>(
     lineage: Lineage,
     len: u64,

@@ -42,12 +42,13 @@ struct ErrorDetails {
     backtrace: String,
 }
 
-/// A task starts from the driver's memory, where some may have been used.
+/// A task inherits the driver's memory, and with it whatever the driver left of the budget.
 pub(crate) fn reset_backtrace_budget() {
     BACKTRACES_LEFT.set(BACKTRACES_PER_SANDBOX);
 }
 
-/// For work whose errors are not shown, so that they neither cost nor use up backtraces.
+/// Runs work whose errors are never shown, so that they neither fetch backtraces nor use up the
+/// budget.
 pub(crate) fn without_backtraces<R>(work: impl FnOnce() -> R) -> R {
     let left = BACKTRACES_LEFT.replace(0);
     let result = work();
@@ -98,7 +99,8 @@ impl Error {
         Self::new(FaultCode::InvalidArgument, message)
     }
 
-    /// With the line that raised it, if that is the job's own, then `context`, then the backtrace.
+    /// The error as the host gets it. The message is followed by the job's line that raised it, if
+    /// any, then `context`, then the backtrace.
     pub(crate) fn to_fault(&self, context: &str) -> Fault {
         let ErrorDetails { fault, origin, backtrace } = &*self.0;
         let origin = origin.map(|origin| format!("\n  raised at {origin}")).unwrap_or_default();

@@ -39,7 +39,7 @@ impl RecordFrameWriter {
         Ok(())
     }
 
-    /// Sends what is left, and says how many records were written in all.
+    /// Sends the buffered records, and returns how many records were written in all.
     #[inline(never)]
     pub fn flush(&mut self) -> Result<usize> {
         if !self.frame.bytes().is_empty() {
@@ -58,7 +58,7 @@ pub(crate) fn read_all<T: Data>(stream: &HostStream) -> Result<Vec<T>> {
     Ok(records)
 }
 
-/// A frame to a batch. `on_batch` is told the size of each.
+/// Decodes each frame as one batch. `on_batch` is told the size of each.
 fn read<T: Data>(stream: HostStream, on_batch: impl Fn(usize) + 'static) -> Records<T> {
     let mut frame = Vec::new();
     let mut expected = 0;
@@ -79,7 +79,8 @@ pub(crate) fn read_input<T: Data>(stream: HostStream) -> Records<T> {
     read(stream, task::add_non_file_input)
 }
 
-/// Records that are parked with the host because memory is short. Dropping it frees them.
+/// Records that the host stores because the sandbox is short of memory. Dropping the spill frees
+/// them.
 pub(crate) struct Spill<T> {
     /// Opened with the first record.
     file: Option<(HostStream, RecordFrameWriter)>,
@@ -134,7 +135,7 @@ impl<T: Data> Spill<T> {
         Ok(read(HostStream::open(&Request::ReadSpill(stream.id()))?, drop))
     }
 
-    /// Reads it once, and frees it at the end.
+    /// Reads the spill once, and frees it at the end.
     pub fn into_records(mut self) -> Result<Records<T>> {
         Ok(self.replay()?.keep_alive(self))
     }

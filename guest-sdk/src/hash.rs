@@ -22,8 +22,8 @@ pub(crate) fn key_hash<K: Hash + 'static>(key: &K) -> u64 {
     (key as &dyn Any).downcast_ref().map_or_else(|| hash(key), Text::fast_hash)
 }
 
-/// For hash tables, where it need not be the hash that places a key in a partition. It takes a
-/// short string in one step, with no branch on its length for the CPU to guess.
+/// The hash for hash tables, which need not equal the one that partitions keys. It hashes a short
+/// string in one step, with no branch on its length to mispredict.
 #[inline(always)]
 pub(crate) fn table_hash<K: Hash + 'static>(key: &K) -> u64 {
     if let Some(text) = (key as &dyn Any).downcast_ref() {

@@ -13,7 +13,8 @@ use crate::{Error, Result, host, job};
 
 pub(crate) struct Lineage {
     pub id: RddId,
-    /// Counts the job's RDDs, to seed their generators. Natively, ids are shared by several jobs.
+    /// The RDD's number within its job, which seeds its random generator. `id` cannot, since native
+    /// jobs in one process share the ids.
     pub ordinal: u64,
     pub label: OperatorLabel,
     pub partitions: u32,
@@ -25,7 +26,8 @@ pub(crate) struct Lineage {
     pub failure: Option<Error>,
 }
 
-/// An [`AnyPartitioner`](crate::AnyPartitioner) whose key type is forgotten too, since most operators know of no keys.
+/// An [`AnyPartitioner`](crate::AnyPartitioner) with its key type erased too, since most operators
+/// know nothing of keys.
 pub(crate) type ErasedPartitioner = Arc<dyn PartitionerEq>;
 
 pub(crate) trait PartitionerEq: Any + Send + Sync {
@@ -94,7 +96,8 @@ impl Lineage {
         }
     }
 
-    /// For an RDD whose partition count the job chose.
+    /// As `new`, for a partition count that the job chose, which must not be 0 if there is any
+    /// input.
     pub fn with_requested_partitions(
         label: OperatorLabel,
         partitions: usize,
@@ -111,7 +114,7 @@ impl Lineage {
         self
     }
 
-    /// Makes every action on this RDD fail with `complaint`, unless `holds`.
+    /// Makes every action on this RDD fail with `message`, unless `condition` is true.
     pub fn require(mut self, condition: bool, message: impl std::fmt::Display) -> Self {
         if !condition && self.failure.is_none() {
             self.failure = Some(Error::invalid(format!("{}: {message}", self.label)));
@@ -172,7 +175,7 @@ impl Lineage {
 }
 
 fn release(rdds: Vec<RddId>, shuffles: Vec<ShuffleId>) {
-    // The job's end frees whatever this cannot.
+    // If this fails, the host still frees the blocks when the job ends.
     host::call::<()>(&Request::Release { rdds, shuffles }, &[]).ok();
 }
 
@@ -189,8 +192,8 @@ impl Drop for ShuffleDependency {
     }
 }
 
-/// Drops `value`, but later if this is inside another such drop: a lineage may be far deeper than
-/// the stack.
+/// Drops `value`. Inside another such drop it is queued instead, since a lineage may be far deeper
+/// than the stack.
 pub(crate) fn drop_without_recursion(value: Box<dyn Any>) {
     thread_local!(static DEFERRED_DROPS: RefCell<Option<Vec<Box<dyn Any>>>> = const { RefCell::new(None) });
     let outermost = DEFERRED_DROPS.try_with(|waiting| {

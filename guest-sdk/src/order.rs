@@ -69,8 +69,8 @@ impl Direction {
     }
 }
 
-/// Eight of the key's bytes, from `skip` on. Keys order as their bytes do unless they have an order
-/// of their own, so a sort may start from them but must not trust them.
+/// Eight of the key's bytes, from `skip` on. Most keys order as their bytes do, but a custom
+/// `PartialOrd` may not, so a sort must verify the order that prefixes give.
 #[inline(always)]
 pub(crate) fn key_prefix<K: SortKey>(key: &K, mut skip: usize) -> u64 {
     let (mut key_prefix, mut filled) = (0, 0);
@@ -80,7 +80,8 @@ pub(crate) fn key_prefix<K: SortKey>(key: &K, mut skip: usize) -> u64 {
                 (sort_bits << (64 - 8 * (width as usize - skip)), width as usize)
             }
             ValuePart::Number { width, .. } => (0, width as usize),
-            // A zero ends it, so that it comes before whatever it is the start of.
+            // A zero byte ends the string, so that it sorts before any longer string that starts
+            // with it.
             ValuePart::Bytes(bytes) => {
                 let rest = bytes.get(skip..).unwrap_or_default();
                 (load_short(&rest[..rest.len().min(8)]).swap_bytes(), bytes.len() + 1)

@@ -116,13 +116,14 @@ impl<K: 'static> AnyPartitioner<K> {
         (&**lineage.erased_partitioner.as_ref()? as &dyn Any).downcast_ref().cloned()
     }
 
-    /// Spark's rule: the widest existing partitioner, unless an input has ten times its partitions.
+    /// Spark's rule: the existing partitioner with the most partitions, unless an input has ten
+    /// times as many.
     pub(crate) fn default_for(inputs: &[&Lineage]) -> Self
     where
         K: Hash,
     {
         let largest = inputs.iter().map(|input| input.partitions as usize).max().unwrap_or(0);
-        // Reversed, so that the first of the widest wins.
+        // Reversed, so that the first input wins a tie.
         let existing = inputs.iter().rev().filter_map(|input| Self::from_lineage(input));
         existing
             .max_by_key(Self::num_partitions)

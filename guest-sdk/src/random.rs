@@ -58,7 +58,8 @@ impl Partition {
         Self { index, seed: hash(&(job::info().seed, ordinal)) }
     }
 
-    /// For a task that ends in `last`, with other numbers than `last` itself draws.
+    /// The partition as a task's start hooks see it. Its random numbers differ from those of
+    /// `last`, the task's last RDD.
     pub(crate) fn for_task_start(last: &Lineage, index: u32) -> Self {
         Self::new(!last.ordinal, index)
     }

@@ -57,7 +57,7 @@ pub(crate) struct RddNode {
     compute: Computation,
     /// Set by `cache`, which alone knows that the records can be encoded.
     pub read_through_cache: OnceLock<OpenPartition>,
-    /// Counts a partition without making its records, or says that it cannot.
+    /// Counts a partition without making its records. Returns `None` if it cannot.
     fast_count: OnceLock<FastCount>,
 }
 
@@ -178,7 +178,7 @@ impl<T: 'static> Rdd<T> {
         self.0.child(operator)
     }
 
-    /// Likewise, for one in which every key stays in its partition.
+    /// As `child`, for an operator that leaves every key in its partition.
     #[track_caller]
     pub(crate) fn child_keeping_partitioner(&self, operator: &'static str) -> Lineage {
         self.child(operator).with_partitioner(self.lineage().erased_partitioner.clone())
@@ -201,7 +201,7 @@ impl<T: 'static> Rdd<T> {
         self.0.fast_count.get_or_init(|| Box::new(count));
     }
 
-    /// Never for an RDD that is cached, since `count` is the usual way to fill a cache.
+    /// Returns `None` for a cached RDD, since `count` is the usual way to fill a cache.
     pub(crate) fn fast_count(&self, partition: u32) -> Option<u64> {
         let count = self.0.fast_count.get().filter(|_| !self.lineage().is_cached());
         self.lineage().label.in_scope(|| or_fail_task(count?(partition)))
@@ -220,7 +220,7 @@ impl<T: 'static> Rdd<T> {
         self.lineage().partitions as usize
     }
 
-    /// Starts on one partition, in a task.
+    /// Starts computing one partition, in a task.
     pub(crate) fn open(&self, partition: u32) -> Records<T> {
         typed(self.0.open(partition))
     }

@@ -52,7 +52,7 @@ impl<T> Records<T> {
         })
     }
 
-    /// The records of each part that `next_part` gives. A part is dropped before the next is made.
+    /// Concatenates the parts that `next_part` returns. A part is dropped before the next is made.
     pub(crate) fn concat_lazily(
         mut next_part: impl FnMut() -> Result<Option<Self>> + 'static,
     ) -> Self
@@ -83,7 +83,8 @@ impl<T> Records<T> {
         })
     }
 
-    /// Names the operator to blame for a failure, unless an earlier one does the work.
+    /// Names the operator to blame for a failure, unless the records already have a label from an
+    /// earlier operator.
     pub(crate) fn set_label(&mut self, label: OperatorLabel) {
         self.label.get_or_insert(label);
     }
@@ -101,7 +102,8 @@ impl<T> Records<T> {
         std::iter::from_fn(move || Some(self.batch(BATCH_SIZE)).filter(|batch| !batch.is_empty()))
     }
 
-    /// The records at hand, pulling about `want` if there are none. Empty only at the end.
+    /// The buffered records, after reading about `want` more if there were none. Empty only at the
+    /// end.
     #[inline]
     pub(crate) fn fill_buffer(&mut self, want: usize) -> &mut std::vec::IntoIter<T> {
         if self.buffer.len() == 0 {
@@ -112,7 +114,7 @@ impl<T> Records<T> {
         &mut self.buffer
     }
 
-    /// Lets `work` take from the records at hand, as a local that can stay in registers.
+    /// Lends `work` the buffered records, as a local that can stay in registers.
     #[inline(always)]
     pub(crate) fn with_batch<R>(
         &mut self,
@@ -192,7 +194,8 @@ impl BatchSizer {
     pub fn measure<R>(&mut self, make_batch: impl FnOnce() -> R) -> R {
         let before = crate::host::memory_size();
         let batch = make_batch();
-        // The first call may also build state that is kept, so it says nothing about records.
+        // A batch of one record says nothing about records' size, since the first call may also
+        // build state that is kept.
         if crate::host::memory_size() - before > Self::MAX_GROWTH_BYTES && self.max_records > 1 {
             *self = Self { max_records: self.max_records / 2, growing: false };
         } else if self.growing {

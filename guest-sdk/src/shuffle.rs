@@ -17,7 +17,8 @@ pub(crate) enum OperatorInput<T> {
 }
 
 impl<T: Data> OperatorInput<T> {
-    /// `router` is given an input partition's index, and makes what picks each record's reducer.
+    /// `router` is given an input partition's index, and returns the function that picks each
+    /// record's reducer.
     pub fn shuffled<R: FnMut(&T) -> usize>(
         label: OperatorLabel,
         input: &Rdd<T>,
@@ -62,7 +63,7 @@ impl<T: Data> OperatorInput<T> {
 }
 
 impl<K: Data, V: Data> OperatorInput<(K, V)> {
-    /// Shuffles `input`, unless an equal partitioner has placed it already.
+    /// Shuffles `input`, unless it already has an equal partitioner.
     pub fn partitioned_by(
         label: OperatorLabel,
         input: &Rdd<(K, V)>,
@@ -86,7 +87,8 @@ impl<K: Data, V: Data> OperatorInput<(K, V)> {
         })
     }
 
-    /// The RDD that `transform` makes of each of the partitions that `partitioner` gave this feed.
+    /// Makes the RDD that applies `transform` to each partition of this input, which `partitioner`
+    /// has partitioned.
     pub fn into_rdd<U: 'static>(
         self,
         label: OperatorLabel,

@@ -1,4 +1,5 @@
-//! Short runs of bytes, handled without the loops and branches that a CPU would guess wrongly.
+//! SIMD helpers for short runs of bytes, which avoid the loops and branches that a CPU would
+//! mispredict.
 
 use wide::{i8x16, u8x16};
 
@@ -59,13 +60,13 @@ pub(crate) fn load_short(bytes: &[u8]) -> u64 {
     }
 }
 
-/// The places, in order, of the bytes of some text that a test picks out. It looks at `16 * BLOCKS`
-/// bytes at once, so that finding the next does not wait for the last.
+/// Finds, in order, the positions of the bytes in a text that match a test. It tests `16 * BLOCKS`
+/// bytes at once, so that finding one match does not wait for the previous one.
 #[derive(Clone, Debug)]
 pub(crate) struct ByteMatches<const BLOCKS: usize> {
-    /// Where the next look starts.
+    /// The position of the first byte that has not been tested.
     next_block: usize,
-    /// A bit for each mark of the last look that is still to come.
+    /// A bit for each match in the tested bytes that has not been returned yet.
     bits: u64,
 }
 
@@ -74,7 +75,8 @@ impl<const BLOCKS: usize> ByteMatches<BLOCKS> {
         Self { next_block: start, bits: 0 }
     }
 
-    /// The text's end counts as a mark, and must be the last that is asked for.
+    /// Returns the position of the next match. The end of the text counts as a match, and after it
+    /// this must not be called again.
     #[inline(always)]
     pub fn next(&mut self, bytes: &[u8], mark: impl Fn(i8x16) -> i8x16 + Copy) -> usize {
         while self.bits == 0 {

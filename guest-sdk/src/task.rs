@@ -63,9 +63,9 @@ pub(crate) struct InputLocation {
 /// A part of a file. Ranges leave out their end.
 pub(crate) enum FileRange {
     Whole,
-    /// From 0.
+    /// Byte offsets, counted from 0.
     Bytes(Range<u64>),
-    /// From 1.
+    /// Row numbers, counted from 1.
     Rows(Range<u64>),
 }
 
@@ -102,7 +102,7 @@ pub(crate) fn set_input(input: InputLocation) {
     INPUT.set(Some(input));
 }
 
-/// For a source whose next batch comes from no file.
+/// Counts a batch that comes from no file, and clears the current input.
 pub(crate) fn add_non_file_input(records: usize) {
     INPUT.set(None);
     add_records_in(records);
@@ -136,14 +136,14 @@ pub(crate) fn reset() {
     RECORDS_OUT.set(0);
 }
 
-/// Without this, half a line in the driver's buffer would repeat in every task, and a task's
-/// would be lost.
+/// Without this flush, a partial line in the driver's buffer would be printed again by every task,
+/// and a task's own partial line would be lost.
 pub(crate) fn flush_stdout() {
     // A log that cannot be written is no reason to fail.
     std::io::stdout().flush().ok();
 }
 
-/// Adds what the task was doing.
+/// Appends the current operator and input to the fault's message.
 pub(crate) fn add_activity(mut fault: Fault) -> Fault {
     fault.message += &describe_activity();
     fault

@@ -215,7 +215,8 @@ impl PartialOrd for Text {
 impl Hash for Text {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        // What `str` writes, without the check of UTF-8 that making one would take.
+        // Hashes the same bytes as `str` does, without the UTF-8 check that making a `str` would
+        // need.
         state.write(self.as_bytes());
         state.write_u8(0xff);
     }
@@ -247,7 +248,8 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
-/// The codec gives this one bytes, since it checks a short text more quickly than `from_utf8` does.
+/// The codec passes this visitor raw bytes, since it validates a short text faster than `from_utf8`
+/// does.
 pub(crate) struct TextVisitor;
 
 impl Visitor<'_> for TextVisitor {

@@ -7,7 +7,7 @@ use serde::ser::{self, Serialize};
 
 /// One piece of a value. A value's parts come in the order of its fields.
 pub(crate) enum ValuePart<'a> {
-    /// The low `width` bytes of `rank` order as the numbers do.
+    /// The low `width` bytes of `sort_bits` sort in the same order as the numbers.
     Number {
         sort_bits: u64,
         width: u32,
@@ -17,14 +17,15 @@ pub(crate) enum ValuePart<'a> {
     Allocation,
 }
 
-/// Shows `visit` each part of `value`, until it breaks.
+/// Calls `visit` on each part of `value`, until it returns `Break`.
 #[inline]
 pub(crate) fn walk<T: Serialize>(value: &T, visit: impl FnMut(ValuePart) -> ControlFlow<()>) {
     // A value that cannot be serialized is reported when it is encoded.
     value.serialize(&mut Walker(visit)).ok();
 }
 
-/// A walk has no use for the text of a value that is a number inside.
+/// Whether `S` is the walker. `Date` and `Timestamp` give it their number, and skip formatting
+/// their text.
 #[inline(always)]
 pub(crate) fn is_walker<S>() -> bool {
     std::any::type_name::<S>().starts_with("&mut wisk_sdk::walk::Walker<")

@@ -10,7 +10,7 @@ pub struct Words<'a> {
     /// What comes before `start` is kept, so that the search can always load sixteen bytes.
     text: &'a str,
     start: usize,
-    /// Of what may be whitespace, from `start` on.
+    /// The bytes that may be whitespace, from `start` on.
     marks: ByteMatches<4>,
 }
 

@@ -29,7 +29,8 @@ pub use tokens::{Token, Tokens};
 /// little-endian `u64`. That is a byte offset in the decoded text or, for Parquet, a row index.
 pub const POSITION_BYTES: usize = 8;
 
-/// The rows of a Parquet frame after its position. Each follows its length, a little-endian `u32`.
+/// Splits a Parquet frame, without its position, into rows. Each row is preceded by its length, a
+/// little-endian `u32`.
 pub fn rows(mut frame: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let (length, rest) = frame.split_first_chunk()?;
@@ -65,9 +66,9 @@ pub enum DataRequest {
     ReadBytes {
         file: InputFile,
     },
-    /// Replies with a stream of UTF-8 text that nobody has checked yet. Each frame has a position
-    /// and whole records, with their line ends. A file that is compressed or in another encoding
-    /// goes entirely to the split that starts at 0.
+    /// Replies with a stream of text that should be UTF-8, which the guest must validate. Each
+    /// frame has a position and whole records, with their line ends. A file that is compressed or
+    /// in another encoding goes entirely to the split that starts at 0.
     ReadText {
         split: Split,
         decoding: Decoding,
@@ -87,8 +88,8 @@ pub enum DataRequest {
         position: u64,
     },
     /// Replies with a stream of the row groups whose middle lies in the split. Each frame has a
-    /// position and [`rows`], with the columns of `wanted` and as near to its types as is exact.
-    /// Only the SDK of release 0.1.0 sends it.
+    /// position and [`rows`]. The rows have the columns of `wanted`, converted to its types where
+    /// that loses nothing. Only the SDK of release 0.1.0 sends this request.
     ReadParquet {
         split: Split,
         wanted: DataType,
@@ -99,8 +100,8 @@ pub enum DataRequest {
         split: Split,
         selection: Selection,
     },
-    /// Replies with the [`SplitStatistics`] of the split's row groups or, with `pages_in`, of the
-    /// pages of those groups that start at these rising rows.
+    /// Replies with the [`SplitStatistics`] of the split's row groups. With `pages_in`, which lists
+    /// the first rows of some groups in ascending order, they are those of these groups' pages.
     ParquetStatistics {
         split: Split,
         names: Vec<String>,
@@ -124,7 +125,7 @@ pub enum DataRequest {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ParquetHeader {
     pub columns: Vec<Column>,
-    /// The indices of those that the batches have, in rising order.
+    /// The index and storage of each column that the batches contain, in ascending order.
     pub selected: Vec<(usize, buffers::Storage)>,
 }
 
@@ -132,7 +133,7 @@ pub struct ParquetHeader {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub name: String,
-    /// From the data root.
+    /// Relative to the data root.
     pub path: String,
     pub kind: EntryKind,
     /// In bytes; 0 for a folder.
@@ -166,10 +167,10 @@ impl Default for Decoding {
 /// Where records end: at LF, CRLF or a lone CR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Framing {
-    /// Given for CSV, where a line end between quotes ends nothing.
+    /// Set only for CSV, where a line end between quotes does not end the record.
     pub delimiter: Option<u8>,
     /// The position of the first record. What lies before it is left out.
     pub origin: u64,
-    /// Without the line end.
+    /// The size limit of a record, not counting its line end.
     pub max_record_bytes: u32,
 }

@@ -41,7 +41,8 @@ pub const TASK_EXPORT: &str = "wisk_task";
 /// The `shuffle` argument of [`TASK_EXPORT`] for a task of the action's last stage.
 pub const RESULT_STAGE: u32 = u32::MAX;
 
-/// Where the error that a failing `main` prints ends in this and a name, that is its [`code`].
+/// A failing `main` prints its error. If that text ends with this marker and a name, the name is
+/// the error's [`FaultCode`].
 pub const CODE_MARK: &str = "\n  with the code ";
 
 /// Open for writing in every task: a map task's shuffle output, or a result task's result.

@@ -60,11 +60,11 @@ pub enum Dependency {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Narrow {
-    /// The one with the same index.
+    /// The partition with the same index.
     OneToOne,
     /// The parent's partitions appear in order from this index on, as in `union`.
     Offset(u32),
-    /// Neighbours, shared out evenly, as in `coalesce`.
+    /// A run of neighbouring partitions, as in `coalesce`. The runs are of about equal length.
     Grouped,
     /// The child's index divided by this, as on the left of `cartesian`.
     Quotient(u32),

@@ -51,8 +51,8 @@ pub enum Request {
     Close(StreamId),
 
     /// Adds to named counters. A task's body, if not empty, reaches the driver as one frame of
-    /// [`ActionDone::updates`]. Each counts once however often the work is redone: once for the
-    /// cached partition whose computing caused it, or else once for the task.
+    /// [`ActionDone::updates`]. An update counts once however often its work is redone. It belongs
+    /// to the cached partition `within`, if computing that caused it, and otherwise to the task.
     Accumulate { within: Option<CacheKey>, counters: Vec<(String, i64)> },
     /// Task only. Adds to the figures that are shown for the task.
     Measure(TaskMetrics),
@@ -98,8 +98,8 @@ pub struct TaskMetrics {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
-    /// With all that the guest knows: source line, operator, input. The host adds the stage and
-    /// the partition.
+    /// The message has all that the guest knows: source line, operator and input. The host adds the
+    /// stage and the partition.
     pub fault: Fault,
     /// Asks the host to add the guest's call stack, as for a panic.
     #[serde(default)]

@@ -119,7 +119,8 @@ impl<T: 'static> Rdd<T> {
         let (mut found, mut scanned) = (Vec::new(), 0);
         while found.len() < wanted && scanned < partitions {
             let missing = wanted - found.len();
-            // Half as many again as the yield so far suggests; infinite if nothing was found.
+            // Scan 1.5 times the partitions that the records found so far suggest. The estimate is
+            // infinite if none were found.
             let estimate = 1.5 * missing as f64 * f64::from(scanned) / found.len() as f64;
             let more = (estimate.ceil() as u32).min(scanned.saturating_mul(4)).max(1);
             let end = scanned.saturating_add(more).min(partitions);
@@ -188,7 +189,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn to_local_iterator(&self) -> impl Iterator<Item = Result<T>> + use<T> {
         let (label, rdd) = (OperatorLabel::here("to_local_iterator"), self.clone());
-        // A failed RDD may have no partitions, yet its error must be given.
+        // A failed RDD may have no partitions, but one action must still run to return its error.
         let actions = self.num_partitions().unwrap_or(1) as u32;
         let partitions = (0..actions).scan(false, move |failed, partition| {
             let only = PartitionSelection::Only(vec![partition]);

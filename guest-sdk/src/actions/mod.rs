@@ -12,7 +12,7 @@ use wisk_abi::FaultCode;
 use crate::Error;
 use crate::task::OperatorLabel;
 
-/// For an action that has no answer without a record.
+/// The error of an action that needs at least one record.
 fn empty_rdd_error(label: OperatorLabel) -> Error {
     Error::new(FaultCode::EmptyRdd, format!("{label}: the RDD is empty"))
 }

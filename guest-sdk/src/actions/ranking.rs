@@ -10,7 +10,7 @@ use crate::{Data, Rdd, Result, SortKey};
 /// If the partitions' candidates could be more than this, tasks merge them before the driver does.
 const MAX_DRIVER_CANDIDATES: usize = 16_384;
 
-/// The first `count` in `order`, sorted, holding no more than twice as many.
+/// The first `count` items in `order`, sorted. It holds at most twice that many at a time.
 fn select_first<E>(
     all: impl Iterator<Item = E>,
     count: usize,

@@ -77,7 +77,8 @@ impl<T: 'static> Rdd<T> {
             .map_partitions_as(self.child(operator), move |_, all| [all.fold(start.clone(), &add)]);
         let mut width = self.partition_count();
         let scale = ((width as f64).powf(1.0 / f64::from(depth)).ceil() as usize).max(2);
-        // Another level pays only while it leaves the driver much less to do.
+        // Another level is worth its shuffle only if it leaves the driver far fewer results to
+        // merge.
         while width > scale + width.div_ceil(scale) {
             let (before, merge) = (width as u64, merge.clone());
             width /= scale;

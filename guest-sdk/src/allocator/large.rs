@@ -1,5 +1,5 @@
-//! Large blocks and slabs, from dlmalloc. That aligns only to 8 bytes and does not tell a block's
-//! size, so a block has a header and some padding before it.
+//! Large blocks and slabs, which come from dlmalloc. dlmalloc aligns only to 8 bytes and does not
+//! report a block's size, so each block has a header and some padding before it.
 
 use std::ptr;
 
@@ -13,13 +13,14 @@ pub(super) struct LargeHeap(Dlmalloc);
 #[derive(Clone, Copy)]
 struct BlockHeader {
     size: usize,
-    /// From dlmalloc's pointer to the block. At most the alignment, since both are multiples of 8.
+    /// The distance from dlmalloc's pointer to the block. It is at most the alignment, since both
+    /// are multiples of 8.
     offset: usize,
 }
 
 /// `block` must be a live large block.
 unsafe fn header(block: *mut u8) -> BlockHeader {
-    // SAFETY: `place` wrote it there.
+    // SAFETY: `write_header` wrote it there.
     unsafe { block.cast::<BlockHeader>().sub(1).read() }
 }
 
@@ -65,7 +66,7 @@ impl LargeHeap {
         unsafe { self.0.c_free(block.sub(header(block).offset)) }
     }
 
-    /// `block` must be a live large block. It stays so if the answer is null.
+    /// `block` must be a live large block. It stays live if the result is null.
     pub unsafe fn resize(&mut self, block: *mut u8, size: usize) -> *mut u8 {
         // SAFETY: the new allocation has room for the content at both its old and its new offset.
         unsafe {
@@ -83,11 +84,12 @@ impl LargeHeap {
         }
     }
 
-    /// Memory with no header, or null.
+    /// Allocates memory with no header. Returns null if there is none.
     pub fn allocate_slab(&mut self, size: usize, alignment: usize) -> *mut u8 {
         // SAFETY: the alignment is a power of two, and only dlmalloc's own pointer is freed.
         unsafe {
-            // Aligning needs twice the room, so it could not reuse the place of a freed slab.
+            // Try `malloc` first: `memalign` asks for twice the size, so it cannot reuse a freed
+            // slab's space.
             let slab = self.0.c_malloc(size);
             if slab.addr().is_multiple_of(alignment) {
                 return slab;

@@ -49,7 +49,8 @@ impl Heap {
         }
     }
 
-    /// An empty slab that is kept for reuse could lie in the middle of the room for a huge block.
+    /// Frees the empty slabs before a huge allocation, since one of them could split the free space
+    /// that it needs.
     #[inline(never)]
     fn large_heap_for(&mut self, size: usize) -> &mut LargeHeap {
         if size >= HUGE_BLOCK_BYTES {

@@ -39,11 +39,11 @@ pub(super) struct SmallHeap {
     current: [*mut Slab; CLASSES],
     /// For each class, a list of the other slabs that have a free block.
     partial: [*mut Slab; CLASSES],
-    /// For each slab-sized piece of the address space.
+    /// Whether each slab-sized piece of the address space is a slab.
     is_slab: [bool; usize::MAX / SLAB_BYTES + 1],
 }
 
-/// Through an integer, since the block's own pointer gives no right to the slab's header.
+/// Goes through an integer, since the block's pointer has no provenance over the slab's header.
 #[inline(always)]
 fn slab_of(block: *mut u8) -> *mut Slab {
     ptr::with_exposed_provenance_mut(block.addr() & !(SLAB_BYTES - 1))
@@ -139,7 +139,8 @@ impl SmallHeap {
         }
     }
 
-    /// For a live slab that was full until now, or that has just become empty.
+    /// Puts a live slab that was full back on its class's list, or frees one that has just become
+    /// empty.
     #[cold]
     #[inline(never)]
     unsafe fn update_slab_lists(&mut self, slab: *mut Slab, large: &mut LargeHeap) {
@@ -159,7 +160,7 @@ impl SmallHeap {
         }
     }
 
-    /// Only a class's current slab is kept while it is empty.
+    /// Checks only each class's current slab, since any other is freed as soon as it is empty.
     pub fn free_empty_slabs(&mut self, large: &mut LargeHeap) {
         for class in 0..CLASSES {
             let slab = self.current[class];

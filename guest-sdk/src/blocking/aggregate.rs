@@ -1,8 +1,8 @@
 //! Combining the values of each key.
 //!
-//! When the table is full, it and the rest of the input go into buckets by key, and each bucket is
-//! then done alone. A key's values are therefore still merged one by one, in order, into one
-//! combiner, and spilling changes only the order of the keys.
+//! When the hash table is full, its entries and the rest of the input are spilled into buckets by
+//! key, and each bucket is then aggregated on its own. A key's values are therefore still merged
+//! one by one, in order, into one combiner, and spilling changes only the order of the keys.
 
 use std::mem::needs_drop;
 use std::sync::Arc;
@@ -43,11 +43,11 @@ where
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum WhenFull {
     Spill,
-    /// Give its pairs and start again, for a later aggregation will merge a key's several pairs.
+    /// Emit the table's pairs and start again. A later aggregation merges the pairs of one key.
     Emit,
 }
 
-/// Only keys with equal hashes are still together after this many splits.
+/// After this many levels of buckets, only keys with equal hashes still share one.
 const MAX_SPILL_DEPTH: u32 = 8;
 
 struct SpilledBucket<K, V, C> {
@@ -93,14 +93,15 @@ pub(crate) fn aggregate<K: Key, V: Data, F: Aggregator<V>>(
     })
 }
 
-/// One filling of the table.
+/// Fills the hash table once, until the input ends or the table is full.
 struct AggregationPass<K, C> {
     table: HashTable<K, C>,
     reservation: MemoryReservation,
     may_spill: bool,
-    /// An estimate, which takes every merged value to be kept.
+    /// The table's size in bytes. It may be too high, since it assumes that a combiner keeps every
+    /// merged value.
     size_estimate: u64,
-    /// The estimate at which to weigh the table properly.
+    /// When the estimate passes this, the entries are measured again.
     check_at: u64,
 }
 
@@ -124,7 +125,7 @@ impl<K: Key, C: Data> AggregationPass<K, C> {
         estimate_size(key) + estimate_size(combined) + SLOT_BYTES
     }
 
-    /// Takes pairs until the input ends or, which gives true, the table is full.
+    /// Inserts pairs until the input ends or the table is full. Returns true if it is full.
     fn fill<V: Data>(
         &mut self,
         input: &mut Records<(K, V)>,
@@ -143,7 +144,8 @@ impl<K: Key, C: Data> AggregationPass<K, C> {
         Ok(false)
     }
 
-    /// Takes the next few pairs. On its own, so that its loop has the registers to itself.
+    /// Inserts the next few pairs. It is a function of its own so that its loop has the registers
+    /// to itself.
     #[inline(never)]
     fn insert_batch<V: Data>(
         &mut self,

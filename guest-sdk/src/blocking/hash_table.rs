@@ -12,16 +12,16 @@ use crate::simd::bytes_equal;
 use crate::walk::{ValuePart, walk};
 use crate::{Data, Key, Result, Text};
 
-/// Slots that are compared at once, which leaves the CPU few branches to guess.
+/// Slots that one SIMD instruction compares, which leaves the CPU few branches to predict.
 type SlotGroup = [u32; LANES];
 const LANES: usize = 4;
 
 /// Entries stay in the order of their insertion, which also puts frequent keys near each other.
 pub(crate) struct HashTable<K, V> {
-    /// Probed linearly and at most three quarters full. A slot is 0, or an entry's number below those
-    /// bits of its hash that do not choose the slot. An entry's number is its place + 1.
+    /// Probed linearly, and at most three quarters full. An empty slot is 0. In any other, the low
+    /// bits are the entry's number (its index + 1), and the high bits are those of its hash.
     groups: Vec<SlotGroup>,
-    /// Each entry's, for when the slots grow.
+    /// Each entry's hash, kept for when the table grows.
     hashes: Vec<u32>,
     pub entries: Vec<(K, V)>,
 }
@@ -40,7 +40,7 @@ pub(crate) struct LookupHint {
     number: u32,
 }
 
-/// What an entry costs in slots and its hash, when the slots are a quarter full.
+/// The bytes of an entry's slots and hash, when the table is a quarter full.
 pub(crate) const SLOT_BYTES: u64 = 20;
 
 /// How many lookups are prepared at once.
@@ -49,7 +49,7 @@ pub(crate) const PREFETCH_BATCH: usize = 128;
 /// Up to this many entries, lookups seldom miss the CPU's cache.
 const MAX_CACHED_ENTRIES: usize = 4096;
 
-/// Below this many groups, spare ones cost less than placing the entries again.
+/// A smaller table grows fourfold, since its spare slots cost less than rehashing more often.
 const MAX_GROUPS_TO_QUADRUPLE: usize = 1 << 16;
 
 impl<K: Key, V> HashTable<K, V> {
@@ -57,8 +57,9 @@ impl<K: Key, V> HashTable<K, V> {
         Self { groups: vec![SlotGroup::default(); 4], hashes: Vec::new(), entries: Vec::new() }
     }
 
-    /// Looks for the first few keys. A lookup waits for one cache miss after another; in these short
-    /// loops, which have no branch to guess, the misses overlap. `touch` may read any part of a value.
+    /// Prepares the lookups of the first few keys. A single lookup waits for one cache miss after
+    /// another, whereas in these short, branch-free loops the misses overlap. `touch` reads any
+    /// part of a value that should be prefetched too.
     #[inline(never)]
     pub fn prefetch<U>(
         &self,
@@ -95,7 +96,7 @@ impl<K: Key, V> HashTable<K, V> {
         std::hint::black_box(touched);
     }
 
-    /// The key's place in `entries`.
+    /// The key's index in `entries`.
     #[inline(always)]
     pub fn find(&self, key: &K) -> Result<usize, Vacancy> {
         self.find_with_hint(key, LookupHint { hash: table_hash(key) as u32, number: 0 })
@@ -138,7 +139,8 @@ impl<K: Key, V> HashTable<K, V> {
         if cfg!(panic = "abort") {
             return replace_with::replace_with_or_abort(&mut self.entries[entry].1, update);
         }
-        // In a job's own tests a panic unwinds, and must find no hole.
+        // In a job's native tests a panic unwinds, so the table must stay valid while `update`
+        // runs.
         let (key, value) = self.entries.swap_remove(entry);
         let last = self.entries.len();
         self.entries.push((key, update(value)));
@@ -194,7 +196,7 @@ fn first_group(groups: &[SlotGroup], hash: u32) -> usize {
     (hash & number_bits(groups)) as usize / LANES
 }
 
-/// A bit for each slot that could be that of a key with this hash.
+/// A bit for each slot whose hash bits match this hash.
 #[inline(always)]
 fn matching_lanes(groups: &[SlotGroup], group: &SlotGroup, hash: u32) -> u32 {
     let differences =
@@ -216,7 +218,7 @@ fn prefetch_groups(groups: &[SlotGroup], hashes: impl Iterator<Item = u32>) {
 #[inline(never)]
 fn grow(groups: &mut Vec<SlotGroup>, hashes: &[u32]) {
     let len = groups.len() * if groups.len() < MAX_GROUPS_TO_QUADRUPLE { 4 } else { 2 };
-    // The old ones are freed first.
+    // Free the old groups first, so that both are never in memory at once.
     *groups = Vec::new();
     *groups = vec![SlotGroup::default(); len];
     let (groups, mut number) = (&mut groups[..], 0);
@@ -234,7 +236,7 @@ fn grow(groups: &mut Vec<SlotGroup>, hashes: &[u32]) {
     }
 }
 
-/// Spills pairs into buckets by key, in order. Each `depth` shares the keys out differently.
+/// Spills pairs into buckets by key, keeping their order. Each `depth` hashes the keys differently.
 pub(crate) fn spill_to_buckets<K: Key, V: Data>(
     depth: u32,
     mut pairs: impl Iterator<Item = (K, V)>,

@@ -14,7 +14,7 @@ use crate::frames::Spill;
 use crate::records::BatchSizer;
 use crate::{Data, Key, Records, Result};
 
-/// Which rows a join gives, and as what.
+/// Which rows a join produces, and how each row is built.
 #[derive(Clone, Copy)]
 pub(crate) struct JoinType<F> {
     pub matches: bool,
@@ -46,7 +46,7 @@ struct BuildSide<K, W> {
 }
 
 impl<K: Key + Clone, W: Data> BuildSide<K, W> {
-    /// Takes as much of `right` as fits, and at least one pair.
+    /// Loads as much of `right` as fits in memory, and at least one pair.
     fn load(right: &mut Records<(K, W)>) -> Self {
         right.peek();
         let (mut table, mut reservation, mut size_estimate) =
@@ -85,7 +85,7 @@ impl<K: Key + Clone, W: Data> BuildSide<K, W> {
 struct JoinBucket<K, V, W> {
     left: Spill<(K, V)>,
     right: Spill<(K, W)>,
-    /// Absent if another split would not help.
+    /// The depth for splitting this bucket again. Absent if another split would not shrink it.
     next_depth: Option<u32>,
 }
 
@@ -96,7 +96,8 @@ struct ChunkedJoin<K, V, W> {
     matched: Rc<RefCell<Vec<u64>>>,
 }
 
-/// Remembers, in a bit for each, which left pairs any chunk has matched.
+/// One pass over the left side, against one chunk. A bit for each left pair records whether any
+/// chunk has matched it.
 struct ChunkPass {
     matched: Rc<RefCell<Vec<u64>>>,
     position: usize,
@@ -114,7 +115,8 @@ impl ChunkPass {
     }
 }
 
-/// `open_left` is called once the right side is held, so that its operators see what is left.
+/// `open_left` is called only after the right side is loaded, so that the left side's operators see
+/// how much memory remains.
 pub(crate) fn join<K: Key + Clone, V: Data + Clone, W: Data + Clone, R: 'static>(
     open_left: impl FnOnce() -> Result<Records<(K, V)>>,
     mut right: Records<(K, W)>,
@@ -179,7 +181,7 @@ fn split_into_buckets<K: Key + Clone, V: Data, W: Data>(
     Ok(buckets.collect())
 }
 
-/// Streams `left` past what is held.
+/// Looks up each pair of `left` in the build side.
 fn probe<K: Key + Clone, V: Data + Clone, W: Data + Clone, R: 'static>(
     mut build_side: BuildSide<K, W>,
     mut left: Records<(K, V)>,
@@ -188,11 +190,12 @@ fn probe<K: Key + Clone, V: Data + Clone, W: Data + Clone, R: 'static>(
         impl MakeJoinRow<V, W, R>,
     >,
 ) -> Records<(K, R)> {
-    // A left pair with several matches, its entry, and how many of them are done.
+    // A left pair with several matches: its key, its value, its entry, and how many matches have
+    // been emitted.
     let mut unfinished: Option<(K, V, usize, usize)> = None;
     let mut unmatched_right: Option<Records<(K, W)>> = None;
     let mut sizer = BatchSizer::new::<(K, R)>();
-    // For the next pairs of the left batch, and which of them are still to come.
+    // Hints for the next pairs of the left batch, and the range of hints that are still unused.
     let (mut hints, mut prefetched) = (Box::new([LookupHint::default(); PREFETCH_BATCH]), 0..0);
     Records::new(move |want| {
         let mut rows = Vec::new();

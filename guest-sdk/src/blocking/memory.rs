@@ -11,7 +11,7 @@ use crate::{Context, job};
 
 thread_local! {
     static SPILL_THRESHOLD: Cell<Option<u64>> = const { Cell::new(None) };
-    /// What this task's operators are holding.
+    /// The bytes that this task's operators hold together.
     static RESERVED_BYTES: Cell<u64> = const { Cell::new(0) };
 }
 
@@ -31,27 +31,28 @@ impl Context {
     }
 }
 
-/// The most that one key's value may weigh. A `Vec` needs up to four times its length to grow.
+/// The size limit of one key's combined value. A `Vec` needs up to four times its length to grow.
 pub(crate) fn max_group_bytes() -> u64 {
     job::info().memory_bytes / 5
 }
 
-/// One operator's share of the task's memory. Ask for it after the first record has arrived, when
-/// the operators before this one hold all that they will.
+/// One operator's share of the task's memory. Create it after the first record has arrived, since
+/// the operators before this one have reached their full size by then.
 pub(crate) struct MemoryReservation {
     pub limit: u64,
     used: u64,
 }
 
 impl MemoryReservation {
-    /// Half of what is left of a third of the sandbox: tables and vectors grow by doubling.
+    /// Operators share a third of the sandbox's memory. Each gets half of what is left of that,
+    /// because tables and vectors grow by doubling.
     pub fn new() -> Self {
         let memory = job::info().memory_bytes;
         let share = ((memory / 3).saturating_sub(RESERVED_BYTES.get()) / 2).max(memory / 512);
         Self { limit: SPILL_THRESHOLD.get().unwrap_or(share), used: 0 }
     }
 
-    /// Tells later operators what this one holds.
+    /// Records how much this operator holds, which reduces the share of later ones.
     pub fn set_used(&mut self, bytes: u64) {
         RESERVED_BYTES.set(RESERVED_BYTES.get() - self.used + bytes);
         self.used = bytes;

@@ -1,4 +1,5 @@
-//! The algorithms that must see a whole partition before they give a record, and so may spill.
+//! Blocking operators: those that must read a whole partition before they produce a record, and so
+//! may spill.
 
 pub(crate) mod aggregate;
 pub(crate) mod hash_table;

@@ -1,17 +1,18 @@
-//! Finding the order of keys while seldom comparing them: they lie all over memory, whereas their
-//! digits, eight bytes at a time, sort as a plain array.
+//! Sorts keys by their prefixes, eight bytes at a time. Prefixes sort as a plain array, whereas
+//! comparing keys reads memory all over the heap.
 
 use crate::SortKey;
 use crate::order::{Direction, key_prefix};
 
-/// A digit of a key, and the key's position.
+/// The current prefix of a key, and the key's position in the input.
 pub(super) type SortEntry = (u64, u32);
 
-/// So few keys are compared directly, as are keys that are alike for more bytes than this.
+/// A run of ties is sorted by comparing whole keys if it is this short, or if its keys share more
+/// bytes than the next constant.
 const MAX_KEYS_TO_COMPARE: usize = 8;
 const MAX_COMMON_PREFIX_BYTES: usize = 128;
 
-/// A stable sort of `ranks`, which start in the order of their positions and with their first digits.
+/// A stable sort. `entries` must start in input order, each with its key's first prefix.
 pub(super) fn sort<'a, K: SortKey>(
     entries: &mut [SortEntry],
     key: impl Fn(u32) -> &'a K,
@@ -19,7 +20,7 @@ pub(super) fn sort<'a, K: SortKey>(
 ) {
     let keys = KeySorter { key, direction };
     keys.sort_by_prefixes(entries, 0);
-    // This takes linear time, unless the keys have an order of their own.
+    // A key's own `PartialOrd` may disagree with its bytes. If it does not, this takes linear time.
     keys.sort_by_comparing(entries);
 }
 
@@ -39,9 +40,9 @@ impl<'a, K: SortKey, F: Fn(u32) -> &'a K> KeySorter<F> {
         entries.sort_by(|a, b| self.compare(a, b));
     }
 
-    /// For keys that are alike in their first `skip` bytes. The ranks have the digits after those.
+    /// Sorts keys that share their first `skip` bytes. The entries hold the next eight bytes.
     fn sort_by_prefixes(&self, entries: &mut [SortEntry], skip: usize) {
-        // One pair shows whether these digits rise or, as in a `Reverse`, fall.
+        // One pair shows whether these prefixes sort ascending or, as in a `Reverse`, descending.
         if let [first, rest @ ..] = &*entries
             && let Some(other) = rest.iter().find(|other| other.0 != first.0)
         {

@@ -13,7 +13,7 @@ use crate::order::{Direction, key_prefix};
 use crate::walk::{ValuePart, walk};
 use crate::{Data, Records, Result, SortKey};
 
-/// Each run that is being merged holds a frame and its records.
+/// Limits memory, since each run in a merge holds a frame and its records.
 const MAX_MERGED_RUNS: usize = 64;
 
 pub(crate) fn sort<K: SortKey, V: Data>(
@@ -24,7 +24,8 @@ pub(crate) fn sort<K: SortKey, V: Data>(
         return Ok(input);
     }
     let mut reservation = MemoryReservation::new();
-    // Each with how often its pairs have been merged, which never rises towards the end.
+    // Each run with the number of merges that made it. That number never rises towards the end of
+    // the list.
     let mut runs: Vec<(Spill<(K, V)>, u32)> = Vec::new();
     loop {
         let (run, size_estimate) = sorted_run(&mut input, reservation.limit, direction);
@@ -44,7 +45,7 @@ pub(crate) fn sort<K: SortKey, V: Data>(
     }
 }
 
-/// Sorts as much of `input` as `limit` allows, and says what that weighs.
+/// Sorts as much of `input` as fits in `limit` bytes, and returns it with its estimated size.
 fn sorted_run<K: SortKey, V: Data>(
     input: &mut Records<(K, V)>,
     limit: u64,
@@ -73,7 +74,8 @@ fn sorted_run<K: SortKey, V: Data>(
     (sorted, size_estimate)
 }
 
-/// Sorted records lie all over memory. In this short loop, the cache misses for their texts overlap.
+/// Reads the records' strings into the CPU's cache. They lie all over the heap, and in this short
+/// loop their cache misses overlap.
 #[inline(never)]
 fn prefetch_strings<T: Data>(records: &[T]) {
     let mut sum = 0;
@@ -97,7 +99,8 @@ struct RunHead<K, V> {
     direction: Direction,
 }
 
-/// Greatest is first out, and of equal keys that is the earlier run's.
+/// `BinaryHeap` pops the greatest first, so the order is reversed. Of equal keys, the earlier run's
+/// comes first.
 impl<K: SortKey, V> Ord for RunHead<K, V> {
     fn cmp(&self, other: &Self) -> Ordering {
         self.direction.compare(&other.pair.0, &self.pair.0).then(other.run.cmp(&self.run))

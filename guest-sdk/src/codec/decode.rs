@@ -50,8 +50,8 @@ pub(crate) fn decode<T: Data>(frame: &[u8], records: &mut Vec<T>) -> crate::Resu
 struct Decoder<'de> {
     rest: &'de [u8],
     names: Vec<&'de str>,
-    /// The record did not say what it expected. An untagged enum, for one, then takes the first
-    /// variant that fits, which may not be the one that was written.
+    /// The record's type accepted whatever came next. An untagged enum, for one, then takes the
+    /// first variant that fits, which may not be the one that was written.
     is_type_guessed: bool,
     /// serde kept a part of the record to look at later, as it does for an untagged enum.
     is_buffered: bool,
@@ -76,7 +76,7 @@ enum CodecToken<'de> {
     Fixed(u8, u128),
 }
 
-/// The bytes of the number that follows a tag.
+/// The length of the payload that follows a tag.
 #[inline]
 fn payload_width(tag: u8) -> usize {
     use tag::*;
@@ -114,7 +114,7 @@ impl<'de> Decoder<'de> {
         }
     }
 
-    /// To the start of a record, where `names` were known.
+    /// Goes back to the record that begins at `start`, when `names` names had been read.
     fn rewind(&mut self, start: &'de [u8], names: usize) {
         (self.rest, self.is_type_guessed, self.is_buffered) = (start, false, false);
         self.names.truncate(names);
@@ -194,7 +194,7 @@ impl<'de> Decoder<'de> {
         }
     }
 
-    /// For a value that is not of the kind that the record asked for.
+    /// Visits a value whose kind the record's type did not ask for.
     #[cold]
     fn visit_unexpected<V: Visitor<'de>>(&mut self, visitor: V) -> CodecResult<V::Value> {
         self.is_type_guessed = true;

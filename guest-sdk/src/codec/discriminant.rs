@@ -1,5 +1,5 @@
-//! Which variant a record is. An untagged enum does not tell its serializer, so two of its variants
-//! may write the same tokens.
+//! Records which variant an enum is. An untagged enum does not tell its serializer, so two of its
+//! variants may write the same tokens.
 
 use std::any::type_name;
 use std::hash::{Hash, Hasher};

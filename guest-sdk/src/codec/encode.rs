@@ -6,7 +6,7 @@ use crate::simd::load_padded;
 
 type CodecResult<T = ()> = Result<T, CodecError>;
 
-/// One frame in the making.
+/// Encodes records into one frame.
 #[derive(Default)]
 pub(crate) struct FrameEncoder {
     bytes: Vec<u8>,

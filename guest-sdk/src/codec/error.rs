@@ -11,7 +11,8 @@ thread_local! {
     static COLLECTED_ERRORS: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
 }
 
-/// The message of each [`CodecError`] that is made during `work`, even of those that it discards.
+/// Returns the message of every [`CodecError`] that is created during `work`, including those that
+/// serde discards.
 pub(super) fn collect_errors(work: impl FnOnce()) -> Vec<String> {
     COLLECTED_ERRORS.set(Some(Vec::new()));
     work();

@@ -1,5 +1,5 @@
-//! Reading a vector of numbers in one loop. serde's may grow the vector at each element, and so
-//! keeps its state in memory.
+//! Reads a vector of numbers in one tight loop. serde's own loop may grow the vector at each
+//! element, so it cannot keep its state in registers.
 
 use std::any::type_name;
 
@@ -7,8 +7,8 @@ use serde::de::Visitor;
 
 use super::tag;
 
-/// Takes `count` tokens off `rest`, if `V` is serde's own visitor for a vector of such numbers. The
-/// compiler works out all but whether the tokens fit.
+/// Takes `count` tokens off `rest`, if `V` is serde's own visitor for a vector of such numbers.
+/// Only the tokens' tags are checked at run time.
 #[inline(always)]
 pub(super) fn vector<'de, V: Visitor<'de>>(rest: &mut &[u8], count: usize) -> Option<V::Value> {
     let mut found = None;

@@ -68,7 +68,7 @@ impl HostStream {
 
 impl Drop for HostStream {
     fn drop(&mut self) {
-        // What a failed close leaves open, the sandbox's end frees.
+        // If closing fails, the host still frees the stream when the sandbox ends.
         backend::call(&Request::Close(self.0), &[]).ok();
     }
 }

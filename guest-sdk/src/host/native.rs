@@ -112,7 +112,7 @@ pub(crate) fn backtrace() -> String {
 /// Natively a panic unwinds to `run_stages`, and the standard hook prints where it began.
 pub(crate) fn install_panic_hook() {}
 
-/// Natively there is no sandbox to outgrow.
+/// Always 0, since a native job has no memory limit.
 pub(crate) fn memory_size() -> u64 {
     0
 }

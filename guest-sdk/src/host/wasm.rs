@@ -98,7 +98,7 @@ pub(crate) fn backtrace() -> String {
     super::call(&Request::Backtrace, &[]).unwrap_or_default()
 }
 
-/// Left alone, a panic would reach the host as a bare `unreachable`.
+/// Without this hook, a panic would reach the host as a bare `unreachable` trap.
 pub(crate) fn install_panic_hook() {
     std::panic::set_hook(Box::new(|panic| {
         let mut message = task::panic_message(panic.payload());

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BadRecord {
-    /// From the data root.
+    /// The file's path, relative to the data root.
     pub file: String,
     /// Where the record starts, from 1; for Parquet, its row. Absent if its split starts more than
     /// 1 GiB into the file, since each task would have to count all the lines before it.
@@ -49,7 +49,7 @@ impl fmt::Display for BadRecord {
 pub(super) struct RecordLocation<'a> {
     pub file: &'a str,
     pub byte: Option<u64>,
-    /// Told whether the line is needed however long it takes to find.
+    /// Finds the line number. Its argument says whether to do so even if that is slow.
     pub line: &'a dyn Fn(bool) -> Result<Option<u64>>,
     pub record: &'a dyn Fn() -> String,
 }
@@ -57,7 +57,7 @@ pub(super) struct RecordLocation<'a> {
 /// What becomes of bad records.
 pub(super) enum BadRecordHandler {
     Fail,
-    /// They have been counted already.
+    /// Skip them silently, since an earlier action has counted them.
     Ignore,
     Keep(Vec<BadRecord>),
 }

@@ -10,8 +10,8 @@ use wisk_abi::data::{DataType, find_column};
 
 use super::record_error::RecordError;
 
-/// Each field's name, the index of its column and its type. A field that has no column is left
-/// out, for serde to judge, since it may be optional.
+/// Returns each field's name, the index of its column and its type. A field that has no column is
+/// left out, and serde then decides whether it is optional.
 pub(super) fn bind<'a>(
     names: &[String],
     wanted: &'a DataType,
@@ -57,13 +57,13 @@ pub(super) fn bind<'a>(
 
 /// The values of one row of CSV or Parquet.
 pub(super) trait Cells<'de>: Copy {
-    /// A quicker way to what `read` gives, for some values.
+    /// A fast path for `read`. Returns `None` if it does not apply to this value.
     #[inline(always)]
     fn read_direct<T: Deserialize<'de>>(self, _column: usize) -> Option<T> {
         None
     }
 
-    /// The problem names the column.
+    /// An error names the column.
     fn read<S: DeserializeSeed<'de>>(self, column: usize, seed: S)
     -> Result<S::Value, RecordError>;
 }
@@ -81,12 +81,14 @@ pub(super) struct Binding {
 enum FieldOrder {
     ByName,
     ByPosition,
-    /// Every field of a struct has a column, so they can be given with no names to compare.
+    /// Every field of a struct has a column, so the values can be passed in order without comparing
+    /// names.
     AsDeclared,
 }
 
 impl Binding {
-    /// The first `own` of the `names` are the file's, and the others are the keys of its folders.
+    /// The first `file_columns` of the `names` are the file's own. The others are the keys of its
+    /// folders.
     pub fn new(names: &[String], file_columns: usize, wanted: &DataType) -> Result<Self, String> {
         let mut fields: Vec<_> =
             bind(names, wanted)?.into_iter().map(|(field, index, _)| (field, index)).collect();
@@ -104,7 +106,7 @@ impl Binding {
         Ok(Self { fields, order, tuple_length })
     }
 
-    /// Each field's column, unless the fields must be told their names.
+    /// Each field's column, unless the fields must be read by name.
     pub fn columns_in_order(&self) -> Option<impl Iterator<Item = usize>> {
         (self.order != FieldOrder::ByName).then(|| self.fields.iter().map(|&(_, column)| column))
     }
@@ -135,7 +137,7 @@ struct RowDeserializer<'a, C> {
 }
 
 impl<'de, C: Cells<'de>> RowDeserializer<'_, C> {
-    /// On its own, so that reading by position can keep the fields in registers.
+    /// A function of its own, so that reading by position can keep the fields in registers.
     #[inline(never)]
     fn visit_by_name<V: Visitor<'de>>(mut self, visitor: V) -> Result<V::Value, RecordError> {
         visitor.visit_map(&mut self)

@@ -1,5 +1,5 @@
-//! Fields and filtered columns that no file has. A misspelt `Option` would be `None` in every
-//! record, and a misspelt filter would leave none.
+//! Looks in a sample of the files for fields and filtered columns that none of them has. A misspelt
+//! `Option` field would be `None` in every record, and a misspelt filter would keep no record.
 
 use std::collections::BTreeSet;
 
@@ -24,7 +24,7 @@ pub(super) trait SampledFormat {
     -> Result<()>;
 }
 
-/// With the type that the header is to fit.
+/// Holds the record type, which is needed to find the header.
 #[derive(Clone, Copy)]
 pub(super) struct Csv<'a>(pub &'a DataType);
 #[derive(Clone, Copy)]
@@ -73,7 +73,8 @@ pub(super) struct ColumnSample<'a> {
     is_exact: bool,
 }
 
-/// Warns of an absent field, and of a filter on an absent key. Refuses one on an absent column.
+/// Warns of a field that no file has, and of a filter on an absent JSON key. Fails for a filter on
+/// an absent column.
 pub(super) fn check<F: SampledFormat + Copy>(
     reader: &Reader,
     files: Result<Vec<InputFile>>,
@@ -107,13 +108,14 @@ pub(super) fn absent_fields<F: SampledFormat>(
 ) -> Vec<String> {
     let mut sample = ColumnSample { fields, seen: BTreeSet::new(), is_exact: F::HAS_KEYS };
     let files: Vec<&InputFile> = files.iter().filter(|file| file.size > 0).collect();
-    // A column that was added or dropped is in the last file or the first.
+    // Spread the sample from the first file to the last, since a column that was added or dropped
+    // is in one of those.
     let count = files.len().min(MAX_SAMPLED_FILES);
     for step in 0..count {
         let file =
             files[(step as u64 * (files.len() as u64 - 1) / (count as u64 - 1).max(1)) as usize];
         sample.add_folders(file);
-        // What is wrong with a file is for the task that reads it to say.
+        // An unreadable file is left for the task that reads it to report.
         if sample.is_complete() || format.add_names(&mut sample, reader, file).is_err() {
             return Vec::new();
         }

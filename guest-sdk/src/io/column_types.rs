@@ -61,8 +61,8 @@ impl ColumnType {
 }
 
 /// Gives decimals, times and UUIDs the types that they have in the table at `path`, since other
-/// tools cannot read files that disagree. Release 0.1.0 saved them all as text. Columns that the
-/// job has `set` stay as they are, and the commit reports any conflict.
+/// tools cannot read files that disagree. Release 0.1.0 saved them all as text. The `explicit`
+/// columns keep the types that the job set, and the commit reports any conflict.
 #[inline]
 pub(super) fn match_existing_table(path: &str, columns: &mut [Column], explicit: &[&str]) {
     if columns.iter().any(|column| has_several_encodings(&column.data_type))
@@ -87,7 +87,7 @@ fn has_several_encodings(data_type: &DataType) -> bool {
     }
 }
 
-/// Found without listing the whole table.
+/// Finds the table's first file without listing the whole table.
 #[inline]
 fn first_file(folder: &str) -> Option<InputFile> {
     let entries: Vec<Entry> =

@@ -12,16 +12,17 @@ use crate::{Data, Rdd, Result};
 /// How records become rows.
 pub(super) struct OutputSchema {
     pub columns: Vec<Column>,
-    /// The record is no struct or tuple, so it is its row's one column, `value`.
+    /// The record is not a struct or a tuple, so it is saved as the single column `value`.
     pub is_wrapped: bool,
 }
 
-/// Runs an action of its own if the type leaves the columns' names open or, `with_types`, a type.
-/// It then replaces `rdd` by a cached one where that is safe, so that it is computed once.
+/// Runs an action of its own if the Rust type does not determine the columns' names or, with
+/// `with_types`, their types. Where that is safe, it then replaces `rdd` with a cached RDD, so that
+/// the records are computed only once.
 #[track_caller]
 pub(super) fn output_schema<T: Data>(rdd: &mut Rdd<T>, with_types: bool) -> Result<OutputSchema> {
     let mut row = match trace::for_writing::<T>() {
-        // As a row, a map's keys and a list's places are the columns.
+        // When the whole record is a map or a list, its keys or positions are the columns.
         DataType::Map(..) => DataType::Any,
         DataType::List(_) => DataType::Tuple(Vec::new()),
         row => row,
@@ -55,7 +56,7 @@ pub(super) fn output_schema<T: Data>(rdd: &mut Rdd<T>, with_types: bool) -> Resu
     })
 }
 
-/// What each partition's records add to the type `row`.
+/// Returns, for each partition, the type `row` widened by that partition's records.
 #[track_caller]
 fn infer_from_records<T: Data>(rdd: &Rdd<T>, row: &DataType) -> Result<Vec<DataType>> {
     rdd.run_action("infer_columns", |_, records| {
@@ -146,7 +147,7 @@ fn type_of(value: &Value, known: &DataType) -> DataType {
     }
 }
 
-/// Widens `known` to hold `found` too. Where nothing holds both, the host refuses the record.
+/// Widens `known` to hold `found` too. If no type holds both, the host refuses the record later.
 fn merge(known: &mut DataType, found: DataType) {
     use DataType::{Annotated, Any, Float64, Int64, List, Map, Struct, Text, Tuple, UInt64};
     match (known, found) {
@@ -161,7 +162,7 @@ fn merge(known: &mut DataType, found: DataType) {
             for column in found {
                 match known.iter().position(|other| other.name == column.name) {
                     Some(index) => merge(&mut known[index].data_type, column.data_type),
-                    // One too many is enough for the limit to be reported.
+                    // One column over the limit is enough for the host to report it.
                     None if known.len() <= MAX_COLUMNS => known.push(column),
                     None => {}
                 }

@@ -161,7 +161,8 @@ impl Reader {
         self.require_folder_filters_only(self.find()?)
     }
 
-    /// For a format whose rows cannot be filtered.
+    /// For a format whose rows cannot be filtered: fails unless the files' folders decide every
+    /// condition.
     pub(super) fn require_folder_filters_only(
         &self,
         files: Vec<InputFile>,
@@ -183,7 +184,7 @@ impl Reader {
         if !self.ignores_table_log {
             return filter::folders::find(self, true);
         }
-        // Only Iceberg's log has no hidden name.
+        // Delta's and Hudi's logs have hidden names, so only Iceberg's must be left out here.
         let is_log =
             |path: &str| path.rsplit('/').nth(1) == Some("metadata") && !path.ends_with(".parquet");
         Ok(self.find()?.into_iter().filter(|file| !is_log(&file.path)).collect())
@@ -214,7 +215,7 @@ impl Reader {
         self.rdd_with_scan(operator, files, splitting, open).0
     }
 
-    /// With the scan, unless the RDD has failed.
+    /// Returns the RDD with its scan. There is no scan if the RDD has failed.
     #[track_caller]
     fn rdd_with_scan<T: 'static>(
         self,

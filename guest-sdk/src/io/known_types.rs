@@ -45,7 +45,8 @@ impl KnownType {
         })
     }
 
-    /// What `V` makes, if it is the type's own visitor. A job's visitor may expect another spelling.
+    /// The known type that `V` produces, if `V` is that type's own visitor. A job's visitor may
+    /// expect another format.
     #[inline(always)]
     pub fn from_visitor<'de, V: Visitor<'de>>() -> Option<Self> {
         let name = type_name::<V>();

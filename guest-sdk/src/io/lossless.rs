@@ -11,14 +11,14 @@ use wisk_abi::data::DataType;
 
 use super::known_types::{self, KnownType, WIDE_INTEGER};
 
-/// The one key of an object that stands for a value of the [`DataType`] that it holds.
+/// An object with only this key stands for a value of the [`DataType`] that the key maps to.
 pub(super) const TYPE_KEY: &str = "$wisk::type";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Encoding {
     Json,
     MessagePack,
-    /// JSON that is only looked at for its types. One that JSON lacks is under [`TYPE_KEY`].
+    /// JSON that is used only to infer types. A type that JSON lacks is written under [`TYPE_KEY`].
     Types,
 }
 

@@ -14,7 +14,7 @@ use super::writer::{PendingFrame, Writer};
 use super::{csv, lossless};
 use crate::{Data, Error, Result, Text};
 
-/// MessagePack's start of an array of one.
+/// The MessagePack marker of an array with one element.
 const ONE_COLUMN: u8 = 0x91;
 
 impl<T: 'static> Writer<T> {

@@ -13,7 +13,8 @@ pub(super) struct RecordError(Box<RecordErrorDetails>);
 
 #[derive(Debug)]
 struct RecordErrorDetails {
-    /// Any other than `bad_record` is about the whole file, so skipping the record would hide it.
+    /// Any code other than `bad_record` is about the whole file, so skipping the record would hide
+    /// the fault.
     code: FaultCode,
     cause: Cause,
     column: Option<String>,
@@ -52,7 +53,7 @@ impl RecordError {
         self
     }
 
-    /// Puts a struct's field before the column so far.
+    /// Prefixes the column's path with the field that contains it.
     #[cold]
     pub fn within(mut self, field: impl fmt::Display) -> Self {
         self.0.is_explained = true;
@@ -97,7 +98,8 @@ impl RecordError {
         self
     }
 
-    /// Starts the reason with which types do not fit, unless a nested value's has.
+    /// Prefixes the reason with the types that do not fit, unless a nested value has already done
+    /// so.
     #[cold]
     pub fn with_types(mut self, types: impl FnOnce() -> String) -> Self {
         if !std::mem::replace(&mut self.0.is_explained, true)
@@ -108,17 +110,19 @@ impl RecordError {
         self
     }
 
-    /// For a record that has no place in a file to name. `context` starts the message.
+    /// The error for a record that has no position in a file, such as a table's row. `context`
+    /// starts the message.
     #[cold]
     pub fn into_error(self, context: &str) -> Error {
         let column = self.0.column.map(|name| format!(", at the column `{name}`"));
-        // The whole source is at fault, but it is no file.
+        // `bad_file` would mislead, since the source is not a file.
         let code =
             if self.0.code == FaultCode::BadFile { FaultCode::SchemaConflict } else { self.0.code };
         Error::new(code, format!("{context}{}: {}", column.unwrap_or_default(), self.0.reason))
     }
 
-    /// A column that is missing is the whole file's fault. `columns` says which there are.
+    /// Makes a missing column an error of the whole file. `columns` describes the columns that the
+    /// file has.
     #[cold]
     pub fn if_column_is_missing(mut self, columns: impl FnOnce() -> String) -> Self {
         if self.0.cause != Cause::MissingColumn {

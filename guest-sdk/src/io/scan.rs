@@ -13,13 +13,14 @@ use crate::{Context, Error, Rdd, Records, Result, task};
 
 const BAD_RECORDS_COUNTER: &str = "bad_records";
 
-/// Reads on in one split: adds about so many records to the batch, and says if there may be more.
+/// Reads the next records of a split. It adds about the given number to the batch, and returns
+/// whether there may be more.
 pub(super) type SplitReader<T> =
     Box<dyn FnMut(usize, &mut Vec<T>, &mut BadRecordHandler) -> Result<bool>>;
 
 pub(super) type OpenSplit<T> = Box<dyn Fn(&Split, &Reader) -> Result<SplitReader<T>> + Send + Sync>;
 
-/// An input whose files have been listed and shared out.
+/// An input whose files have been listed and divided into partitions.
 pub(super) struct FileScan<T> {
     pub reader: Reader,
     pub partitions: Vec<Vec<Split>>,
@@ -27,7 +28,7 @@ pub(super) struct FileScan<T> {
 }
 
 impl<T: 'static> FileScan<T> {
-    /// Starts on a partition's splits, one after another.
+    /// Starts reading a partition's splits, one after another.
     pub fn start(self: &Arc<Self>, partition: u32) -> SplitReader<T> {
         let (scan, mut next, mut current) = (self.clone(), 0, None::<SplitReader<T>>);
         Box::new(move |want, batch, bad_records| {
@@ -51,7 +52,7 @@ impl<T: 'static> FileScan<T> {
 }
 
 /// Finds all of an input's bad records before anything is computed from it, so that the limit
-/// holds for the whole and each is counted once.
+/// applies to the whole input and each is counted once.
 #[track_caller]
 pub(super) fn check_bad_records<T: 'static>(
     operator: &'static str,

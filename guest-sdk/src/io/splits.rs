@@ -1,10 +1,11 @@
-//! Sharing files out among partitions: large ones are cut, and small ones packed together.
+//! Divides files among partitions: large ones are split, and small ones are packed together.
 
 use wisk_abi::data::{InputCompression, InputFile, Split};
 
 use crate::job;
 
-/// Less is not worth a task, and more would leave slots idle at the end.
+/// A smaller partition is not worth a task, and a larger one would leave slots idle at the end of
+/// the stage.
 const PARTITION_BYTES: std::ops::RangeInclusive<u64> = 1 << 20..=64 << 20;
 /// Opening a file is about as much work as reading this much.
 const OPEN_COST_BYTES: u64 = 32 << 10;
@@ -17,7 +18,7 @@ pub(super) enum Splitting<'a> {
     Where(&'a dyn Fn(&InputFile) -> bool),
 }
 
-/// Each partition's splits. Their order is that of the files and of the bytes in them.
+/// Returns each partition's splits, in the order of the files and of the bytes in them.
 pub(super) fn plan_partitions(
     mut files: Vec<InputFile>,
     splitting: Splitting,
@@ -26,14 +27,15 @@ pub(super) fn plan_partitions(
     let job = job::info();
     files.retain(|file| file.size > 0 || matches!(splitting, Splitting::Never));
     let can_split = |file: &InputFile| matches!(splitting, Splitting::Where(can) if can(file));
-    // Counting the cost of opening would put cuts where there are no bytes, and miss the minimum.
+    // With a minimum, ignore the cost of opening. It would put cuts where there are no bytes, and
+    // give too few partitions.
     let open_bytes = if min_partitions > 1 { 0 } else { OPEN_COST_BYTES };
     let weight = |file: &InputFile| {
         let is_compressed = !can_split(file) && InputCompression::of_path(&file.path).is_some();
         file.size * if is_compressed { TYPICAL_COMPRESSION_RATIO } else { 1 }
     };
     let total: u64 = files.iter().map(|file| weight(file) + open_bytes).sum();
-    // Whole rounds of all the slots.
+    // Round up to a multiple of the slots, so that the last wave of tasks is full.
     let count = total
         .div_ceil(*PARTITION_BYTES.end())
         .max(1)
@@ -46,7 +48,7 @@ pub(super) fn plan_partitions(
         target_bytes: total
             .div_ceil(count.min(job.max_partitions.into()))
             .max(*PARTITION_BYTES.start()),
-        // One too many is enough for the limit to be reported.
+        // One partition over the limit is enough for the limit to be reported.
         min_partitions: min_partitions.min(job.max_partitions as usize + 1),
     };
 

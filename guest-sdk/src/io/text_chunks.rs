@@ -1,4 +1,4 @@
-//! A split's text, in pieces of whole records that have been checked to be UTF-8.
+//! A split's text, in chunks of whole records that have been checked to be UTF-8.
 
 use std::fmt::Write as _;
 use std::sync::Arc;
@@ -16,9 +16,10 @@ use crate::Result;
 use crate::host::{self, HostStream};
 use crate::task::{self, FileRange, InputLocation};
 
-/// Turns the number of records that are wanted into a piece's size.
+/// Converts a number of records into a chunk's size.
 const TYPICAL_RECORD_BYTES: usize = 32;
-/// Further into a file, bad records that are not fatal go without a line number.
+/// In a split that starts beyond this offset, skipped records get no line number, since counting
+/// the lines is slow.
 const MAX_LINE_NUMBERED_OFFSET: u64 = 1 << 30;
 
 pub(super) const ENCODING_ADVICE: &str =
@@ -28,7 +29,7 @@ pub(super) struct TextChunks {
     source: SourceFile,
     path: Arc<str>,
     stream: HostStream,
-    /// At the start of a record, for CSV.
+    /// For CSV, the state of the quote scanner at the start of a record.
     quotes: Option<Quotes>,
     replace_invalid: bool,
     frame: Vec<u8>,
@@ -87,7 +88,7 @@ impl SourceFile {
 }
 
 impl TextChunk<'_> {
-    /// `record` is a part of this piece's text.
+    /// `record` must be a slice of this chunk's text.
     #[cold]
     pub fn reject(
         &self,
@@ -144,7 +145,8 @@ impl TextChunks {
         })
     }
 
-    /// About `size` unchecked bytes of whole records, with their position. None at the end.
+    /// Returns about `size` bytes of whole records, not yet checked to be UTF-8, with their
+    /// position. `None` at the end.
     pub fn next_bytes(&mut self, size: usize) -> Result<Option<(u64, &[u8])>> {
         if self.taken == self.frame.len() {
             self.stream.read(&mut self.frame)?;
@@ -158,7 +160,8 @@ impl TextChunks {
         Ok(Some((position, &rest[..length])))
     }
 
-    /// Gives `parse` about `want` records, in one piece unless some are invalid. False at the end.
+    /// Passes about `want` records to `parse`, in one chunk unless some are invalid UTF-8. Returns
+    /// false at the end.
     pub fn next(
         &mut self,
         want: usize,

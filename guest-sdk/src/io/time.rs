@@ -1,4 +1,4 @@
-//! Dates and instants that every format knows as such.
+//! The types `Date` and `Timestamp`, which every format recognises.
 
 use std::cell::Cell;
 use std::fmt;
@@ -47,7 +47,8 @@ thread_local! {
         const { [const { Cell::new((0, None)) }; _] };
 }
 
-/// As `NaiveDate::from_epoch_days`, which takes longer than the rest of a row. Most tables have few days.
+/// A cached `NaiveDate::from_epoch_days`, which alone takes longer than the rest of a row. Most
+/// tables have few distinct days.
 #[inline(always)]
 fn date_from_epoch_days(days: i64) -> Option<NaiveDate> {
     #[cold]
@@ -65,7 +66,7 @@ fn date_from_epoch_days(days: i64) -> Option<NaiveDate> {
     })
 }
 
-/// The number for the type of this `name`: days or microseconds since 1970.
+/// Parses `text` as days since 1970 if `name` is `Date`'s, and otherwise as microseconds.
 fn parse_number(name: &str, text: &str, rules: &ConversionRules) -> Result<i64, RecordError> {
     let text = Converter { value: Scalar::Text(text.into()), rules };
     Ok(if name == DATE_NEWTYPE {
@@ -75,7 +76,8 @@ fn parse_number(name: &str, text: &str, rules: &ConversionRules) -> Result<i64, 
     })
 }
 
-/// Reads the type with this name as its number.
+/// Reads a `Date` as days since 1970, or a `Timestamp` as microseconds. It holds the type's newtype
+/// name.
 struct EpochNumberVisitor(&'static str);
 
 impl<'de> Visitor<'de> for EpochNumberVisitor {
@@ -96,8 +98,8 @@ impl<'de> Visitor<'de> for EpochNumberVisitor {
         }
     }
 
-    /// How the SDK's own readers hand over the number. No file's number arrives this way, and
-    /// none should: it could count seconds as well as microseconds.
+    /// The SDK's own readers pass the number as an `i128`. A plain number in a file never arrives
+    /// this way, and must not, since its unit is unknown.
     #[inline(always)]
     fn visit_i128<E: de::Error>(self, number: i128) -> Result<i64, E> {
         number.try_into().map_err(E::custom)

@@ -1,7 +1,7 @@
 //! A Rust type's columns, learnt from what its `Deserialize` asks for.
 //!
-//! Each question is one run of `deserialize` that is steered down a path and then stopped, so no
-//! value of the type ever has to be valid.
+//! Each step of the trace is one run of `deserialize` that is steered down a path and then stopped,
+//! so no valid value of the type is ever needed.
 
 use std::fmt;
 
@@ -15,9 +15,9 @@ use super::known_types::{self, KnownType, WIDE_INTEGER};
 /// One spelling of a struct's field. Nested names are joined by dots, and lists add none.
 pub(super) struct TracedField {
     pub parent: Option<String>,
-    /// With the field's true name.
+    /// The path that ends in the field's declared name.
     pub path: String,
-    /// With that name or an alias.
+    /// The path that ends in this spelling, which is the declared name or an alias.
     pub spelling: String,
 }
 
@@ -33,7 +33,7 @@ fn trace<T: DeserializeOwned>(keep_aliases: bool) -> (DataType, Vec<TracedField>
     (tracer.data_type(), tracer.fields)
 }
 
-/// With a column for each alias too, since a file may use any.
+/// The type has a column for each alias too, since a file may use any of them.
 pub(super) fn for_reading<T: DeserializeOwned>() -> (DataType, Vec<TracedField>) {
     trace::<T>(true)
 }
@@ -50,13 +50,14 @@ pub(super) fn tuple(types: impl Iterator<Item = DataType>) -> DataType {
 
 #[derive(Clone, Copy)]
 enum TraceStep {
-    /// To a field, an item, a variant, or a map's key (0) or value (1).
+    /// Descends into a field, an item, a variant, or a map's key (0) or value (1).
     Into(usize),
-    /// Gives a field twice, so that the complaint tells its true name.
+    /// Supplies a field twice, so that serde's duplicate-field error reveals its declared name.
     Twice(usize),
 }
 
-/// What was asked for at the path's end.
+/// What `deserialize` asked for at the end of the path. It is returned as the error that stops the
+/// run.
 #[derive(Debug)]
 enum TraceResult {
     Scalar(DataType),
@@ -160,7 +161,8 @@ impl Tracer {
     }
 }
 
-/// Follows a path. With none, it gives an empty value, to get past what lies before the path.
+/// Follows a path. With no path it supplies a placeholder value, to get past the fields before the
+/// one that is traced.
 #[derive(Clone, Copy)]
 struct TraceDeserializer<'a>(Option<&'a [TraceStep]>);
 
@@ -172,7 +174,8 @@ struct TraceAccess<'a> {
 }
 
 impl<'a> TraceDeserializer<'a> {
-    /// The parts to give, of one that has `count` of them; or `here`, at the path's end.
+    /// The parts to supply for a compound value that has `count` parts. At the end of the path,
+    /// fails with `here`.
     fn parts(
         self,
         here: TraceResult,

@@ -15,7 +15,7 @@ use crate::host::{self, HostStream};
 use crate::{Error, Rdd, Records, Result, job, task};
 
 const FRAME_BYTES: usize = 256 << 10;
-/// A folder's frame, with its place in the table.
+/// The memory that a folder's empty frame and its hash table entry take.
 const BYTES_PER_FOLDER: usize = 256;
 
 /// An output with its options, made by [`Rdd::save`]. A format's method saves it.
@@ -147,7 +147,7 @@ impl<T: 'static> Writer<T> {
             replaced_partitions: replaced.transpose()?,
             allow_schema_change: self.allow_schema_change,
         };
-        // In a task, the action says what is wrong.
+        // In a task, skip this: the action below fails with a clearer error.
         if !task::is_running()
             && let Some(saved) = host::call_data(DataRequest::BeginSave(save.clone()))?
         {
@@ -167,7 +167,8 @@ impl<T: 'static> Writer<T> {
         records: Records<T>,
         encode: impl Fn(&T, &mut PendingFrame) -> Result<()>,
     ) -> Result<()> {
-        // The host keeps few files open, so the longer each folder's records wait, the fewer files.
+        // The host keeps few files open, so buffering more of each folder's records gives fewer
+        // files.
         let max_waiting_bytes = (job::info().memory_bytes / 16).min(64 << 20) as usize;
         let (mut waiting, mut waiting_bytes) =
             (HashTable::<String, (String, PendingFrame)>::new(), 0);
@@ -228,7 +229,8 @@ impl<T: 'static> Writer<T> {
     }
 }
 
-/// Appends a text that only values of the same folder give.
+/// Appends a value to a lookup key. Two keys are equal only if their values belong in the same
+/// folder.
 fn push_key(key: &mut String, value: &Value) {
     let start = key.len();
     match value {
@@ -236,7 +238,7 @@ fn push_key(key: &mut String, value: &Value) {
         Value::String(text) => key.push_str(text),
         other => key.push_str(&other.to_string()),
     }
-    // Read from its end, the key can be taken apart in only one way.
+    // The length after each value keeps the key unambiguous.
     let length = key.len() - start;
     key.extend(
         [length >> 21, length >> 14, length >> 7, length].map(|it| char::from(it as u8 & 127)),
@@ -265,7 +267,8 @@ pub(super) struct PendingFrame {
     pub batch: BatchWriter,
     pub bytes: Vec<u8>,
     records: u32,
-    /// What it held when it was last weighed, and up to which length that will do.
+    /// The memory that the frame held when it was last measured. It is measured again once it is
+    /// longer than `next_measure_length`.
     memory: usize,
     next_measure_length: usize,
 }

@@ -225,7 +225,7 @@ fn describe_failure(
     record: &impl Serialize,
     error: Error,
 ) -> Box<FailedRecord> {
-    // These say nothing about the record, so leaving it out would lose good data.
+    // These errors are not the record's fault, so skipping it would lose good data.
     if [FaultCode::Io, FaultCode::Internal].contains(error.fault_code()) {
         fail_on(record, error);
     }

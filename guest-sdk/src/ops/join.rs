@@ -1,7 +1,8 @@
 //! Operators that match the keys of two RDDs.
 //!
-//! A side is shuffled unless the result's partitioner has placed it already. With none given, that
-//! is the widest of the inputs' own, unless an input has ten times its partitions.
+//! A side is shuffled unless it already has the result's partitioner. If the job gives no
+//! partitioner, the result takes the inputs' own that has the most partitions, unless an input has
+//! ten times as many.
 
 use std::sync::Arc;
 
@@ -352,7 +353,8 @@ impl<K: Key + Clone, V: Data + Clone> Rdd<(K, V)> {
         )
     }
 
-    /// With no partitions of its own, it still needs some for the other side's records.
+    /// This RDD's default partitioner. If this RDD has no partitions, the other side's records
+    /// still need some.
     pub(crate) fn partitioner_for_subtract(&self, other_width: usize) -> AnyPartitioner<K> {
         if self.partition_count() == 0 {
             AnyPartitioner::new(other_width)

@@ -73,7 +73,8 @@ impl<T: 'static> Records<T> {
             let mut batch = Vec::new();
             while batch.is_empty() {
                 let batch_limit = sizer.limit(want);
-                // The parent waits while an iterator is open, so that errors name the right input.
+                // Do not read the parent while an iterator is unfinished, so that errors name the
+                // right input.
                 let mut none = Default::default();
                 let input = if unfinished.is_some() { &mut none } else { self.fill_buffer(want) };
                 if unfinished.is_none() && input.len() == 0 {
@@ -125,7 +126,7 @@ impl<T: 'static> Rdd<T> {
         })
     }
 
-    /// Gives each partition a share of `closure`.
+    /// As `derive`, and passes `transform` a shared reference to `closure` for each partition.
     pub(crate) fn derive_with<F: Send + Sync + 'static, U: 'static>(
         &self,
         lineage: Lineage,

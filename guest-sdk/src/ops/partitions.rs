@@ -166,8 +166,8 @@ impl<T: Data> Rdd<T> {
     pub fn repartition(&self, partitions: usize) -> Self {
         let label = OperatorLabel::here("repartition");
         let input = OperatorInput::shuffled(label, self, partitions, move |partition| {
-            // Multiples of the golden ratio spread the first turns evenly, so many small
-            // partitions balance as well as a few large ones.
+            // Each input partition starts its round robin at a multiple of the golden ratio. Those
+            // are evenly spread, so many small partitions balance as well as a few large ones.
             let fraction = u64::from(partition).wrapping_mul(GOLDEN_RATIO) >> 32;
             let first = (fraction * partitions as u64) >> 32;
             let mut reducers = (first as usize..partitions).chain((0..partitions).cycle());

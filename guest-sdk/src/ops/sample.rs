@@ -8,12 +8,12 @@ use crate::action_runner::PartitionSelection;
 use crate::task::OperatorLabel;
 use crate::{Data, Rdd, Result, Rng};
 
-/// How often a record that is expected `fraction` times is drawn.
+/// How many times to include a record, which is `fraction` on average.
 fn draw_count(rng: &mut Rng, with_replacement: bool, fraction: f64) -> usize {
     if !with_replacement {
         return usize::from(rng.next_f64() < fraction);
     }
-    // A Poisson number is how many exponential waits fit in its mean.
+    // Samples a Poisson distribution by counting the exponential waits that fit in its mean.
     let mut waited = 0.0;
     let arrivals = std::iter::repeat_with(|| {
         waited -= (1.0 - rng.next_f64()).ln();

@@ -167,7 +167,8 @@ impl<T: 'static> Rdd<T> {
                         left.flat_map_records(move |record| repeat(record).zip(copies()))
                             .keep_alive(reservation)
                     }
-                    // Too large to hold, so it is computed again for each record, as in Spark.
+                    // The right partition does not fit in memory, so it is computed again for each
+                    // left record, as in Spark.
                     None => left
                         .flat_map_records(move |it| repeat(it).zip(right.open(partition % across))),
                 })

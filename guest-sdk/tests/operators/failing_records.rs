@@ -6,7 +6,7 @@ use wisk_sdk::prelude::*;
 
 use crate::assert_fails;
 
-/// Each partition has one that is no number.
+/// Each partition has one text that is not a number.
 fn texts() -> Rdd<Text> {
     Context::new().parallelize(["1", "x", "2", "y", "0", "z"].map(Text::from), 3)
 }

@@ -7,7 +7,8 @@ use std::hash::{BuildHasher, RandomState};
 use proptest::prelude::*;
 use wisk_sdk::prelude::*;
 
-/// Around the length at which a `Text` allocates, with every kind of space and of near miss.
+/// Texts of about the length at which a `Text` allocates, with every kind of whitespace and
+/// characters that resemble it.
 fn text() -> impl Strategy<Value = String> {
     let pieces = [
         "a", "b", "abcdefg", "\0", " ", "\t", "\n", "\x0b", "\x1f", "!", "é", "\u{85}", "\u{2003}",
@@ -108,7 +109,7 @@ fn a_keys_own_order_wins_over_its_bytes() -> Result<()> {
     Ok(())
 }
 
-/// More keys than lookups are made for one by one, among them some whose hashes are all equal.
+/// Uses enough keys for lookups to be prefetched, including some whose hashes are all equal.
 #[test]
 fn large_tables_find_every_key() -> Result<()> {
     #[derive(Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::DataType;
 
-/// Starts a written frame that has a batch before its rows. No MessagePack value starts so.
+/// The first byte of a written frame that has a batch before its rows. No MessagePack value starts
+/// with this byte.
 pub const BATCH_MARK: u8 = 0xc1;
 
 /// How a column's values lie in its buffers.
@@ -22,7 +23,7 @@ pub enum Storage {
     Float32,
     Float64,
     Bytes,
-    /// Each value is MessagePack, in the form that its [`DataType`] describes, a null too.
+    /// Each value, even a null, is MessagePack in the form that its [`DataType`] describes.
     MessagePack,
 }
 
@@ -40,7 +41,7 @@ impl Storage {
         }
     }
 
-    /// The size of every value, a null too, unless it varies.
+    /// The bytes that each value takes, even a null. `None` if values vary in size.
     #[inline]
     pub fn width(self) -> Option<usize> {
         match self {
@@ -56,7 +57,7 @@ impl Storage {
 /// One column of a batch. Each buffer follows its length in bytes, a `u32`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Buffers<'a> {
-    /// A byte for each row, which is 0 for a null. It may be empty if there is none.
+    /// A byte for each row, which is 0 for a null. The buffer may be empty if no row is null.
     pub validity: &'a [u8],
     /// Where each row's value ends in `values`, if their sizes vary.
     pub ends: &'a [[u8; 4]],

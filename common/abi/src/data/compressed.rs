@@ -10,7 +10,7 @@ pub enum InputCompression {
 }
 
 impl InputCompression {
-    /// What a file's extension says.
+    /// The compression that a file's extension names.
     pub fn of_path(path: &str) -> Option<Self> {
         Some(match path.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
             "gz" | "gzip" => Self::Gzip,
@@ -22,7 +22,7 @@ impl InputCompression {
         })
     }
 
-    /// What the signature in a file's first ten bytes says. Brotli has none.
+    /// The compression whose signature is in a file's first ten bytes. Brotli has no signature.
     pub fn of_signature(head: &[u8]) -> Option<Self> {
         Some(match head {
             [0x1f, 0x8b, 0x08, ..] => Self::Gzip,

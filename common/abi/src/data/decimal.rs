@@ -29,7 +29,8 @@ impl Decimal {
         if whole.is_empty() && fraction.is_empty() {
             return None;
         }
-        // Zeros wait until another digit follows, so that those at the end cannot overflow.
+        // Zeros are multiplied in only when another digit follows, so that trailing zeros cannot
+        // overflow.
         let (mut unscaled, mut zeros) = (0_i128, 0_u32);
         for digit in whole.chars().chain(fraction.chars()) {
             zeros += 1;

@@ -3,10 +3,11 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
-/// What older versions of DuckDB write for null. From any other writer it is a text.
+/// Older versions of DuckDB write this for null. In any other writer's folders it is plain text.
 const DUCKDB_NULL: &str = "NULL";
 const DUCKDB_FILE: &str = "data_";
-/// In a part's name, before the numbers of the folders that stand for an empty text.
+/// Marks a part file whose null folders stand for empty texts. The levels of those folders follow
+/// it.
 const EMPTY_TAG: &str = ".empty";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// With the control characters, what Spark escapes.
@@ -52,7 +53,8 @@ fn escape(text: &str) -> String {
     escaped
 }
 
-/// For the name of a file with these folders' values: `.empty-1` if the innermost is an empty text.
+/// The tag for the name of a file whose folders have these values. It lists the levels that hold an
+/// empty text, counting from the innermost: `.empty-1`.
 pub fn empty_tag(values: &[Option<String>]) -> String {
     let is_empty = |(_, value): &(usize, &Option<String>)| value.as_deref() == Some("");
     let levels = (1..).zip(values.iter().rev()).filter(is_empty);
@@ -60,8 +62,8 @@ pub fn empty_tag(values: &[Option<String>]) -> String {
     if levels.is_empty() { levels } else { format!("{EMPTY_TAG}{levels}") }
 }
 
-/// The keys and values of the folders in a file's path, outermost first. Of a repeated key the
-/// innermost counts.
+/// The keys and values of the folders in a file's path, outermost first. If a key is repeated, the
+/// innermost value wins.
 pub fn folder_values(path: &str) -> Vec<(String, Option<String>)> {
     let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let mut names = path.rsplit('/');
@@ -84,7 +86,8 @@ pub fn folder_values(path: &str) -> Vec<(String, Option<String>)> {
     values
 }
 
-/// Whether a folder of this value may hold another's files, which only their names tell apart.
+/// Whether the value is null, empty or `NULL`. These can share a folder, and then only a file's
+/// name says which of them it has.
 pub fn is_null_like(value: Option<&str>) -> bool {
     matches!(value, None | Some("" | DUCKDB_NULL))
 }

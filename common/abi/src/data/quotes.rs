@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Quoting {
     pub quote: u8,
-    /// Between quotes, the byte after this one closes nothing.
+    /// Between quotes, the byte after this one cannot close the field.
     pub escape: Option<u8>,
     /// A record that starts with this is one line, whatever quotes it holds.
     pub comment: Option<u8>,
@@ -35,22 +35,22 @@ enum QuoteState {
     MayOpen,
     InText,
     InQuotes,
-    /// Only with an escape.
+    /// Occurs only if an escape character is set.
     Escaped,
-    /// These two, only with comments.
+    /// This state and the next occur only if a comment character is set.
     MayComment,
     InComment,
 }
 
 impl Quotes {
-    /// At the start of a record.
+    /// The state at the start of a record.
     pub fn new(delimiter: u8, quoting: Quoting) -> Self {
         let state =
             if quoting.comment.is_some() { QuoteState::MayComment } else { QuoteState::MayOpen };
         Self { delimiter, quoting, state }
     }
 
-    /// Every state that an unknown place in a file can be in.
+    /// Every state that the scan could be in at an arbitrary position in a file.
     pub fn every_state(self) -> impl Iterator<Item = Self> {
         [QuoteState::MayOpen, QuoteState::InText, QuoteState::InQuotes]
             .into_iter()
@@ -90,7 +90,8 @@ impl Quotes {
         false
     }
 
-    /// Advances past the first CR or LF outside quotes and returns its index, or else past all.
+    /// Advances past the first CR or LF outside quotes, and returns its index. If there is none,
+    /// advances past all the bytes.
     pub fn next_end(&mut self, bytes: &[u8]) -> Option<usize> {
         if !self.is_plain() {
             return bytes.iter().position(|&byte| self.step(byte));
@@ -140,7 +141,7 @@ impl Quotes {
         memrchr2(b'\n', b'\r', unquoted).map(|end| quoted.len() + end).or(last)
     }
 
-    /// Advances, outside quotes, past bytes that hold none.
+    /// Advances past bytes that lie outside quotes and contain no quote.
     fn skip_unquoted(&mut self, unquoted: &[u8]) {
         if let Some(&last) = unquoted.iter().rfind(|&&byte| byte != b' ' || byte == self.delimiter)
         {

@@ -14,7 +14,7 @@ pub struct Save {
     /// The keys of the `key=value` folders, outermost first.
     pub partition_by: Vec<String>,
     /// For [`SaveMode::OverwritePartitions`]: the folders to replace, whether or not they get a
-    /// record, as in [`PartTrailer`]. One may leave out the inner keys.
+    /// record. They are spelt as in [`PartTrailer`], and may leave out the inner keys.
     #[serde(default)]
     pub replaced_partitions: Option<Vec<String>>,
     /// Adds to a table even if its files have other columns.
@@ -66,7 +66,7 @@ impl<'a> PartTrailer<'a> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StagedFile {
     pub name: String,
-    /// As in [`PartTrailer`].
+    /// The `key=value/` folders of the file, spelt as in [`PartTrailer`].
     pub folder: String,
     pub records: u64,
 }
@@ -89,7 +89,7 @@ pub enum Compression {
 }
 
 impl Compression {
-    /// What a file's extension says, of those that a save can write.
+    /// The compression that a file's extension names, if a save can write it, and otherwise `None`.
     pub fn of(path: &str) -> Self {
         match InputCompression::of_path(path) {
             Some(InputCompression::Gzip) => Self::Gzip,
@@ -99,9 +99,10 @@ impl Compression {
     }
 }
 
-/// A record of the first two is a line with its line end. One of the others is a MessagePack map
-/// by column name, or an array in the columns' order. A frame of Parquet may start with
-/// [`BATCH_MARK`](super::buffers::BATCH_MARK) and a batch, whose records come before those.
+/// How the records of an output are encoded. A `Text` or `JsonLines` record is a line with its line
+/// end. A `Csv` or `Parquet` record is a MessagePack map by column name, or an array in the
+/// columns' order. A Parquet frame may start with [`BATCH_MARK`](super::buffers::BATCH_MARK) and a
+/// batch of column buffers, whose records come before the MessagePack ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Format {

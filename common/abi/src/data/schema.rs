@@ -41,14 +41,14 @@ pub enum DataType {
     Uuid,
     /// Days since 1970.
     Date,
-    /// Since midnight.
+    /// The time since midnight.
     Time {
         unit: TimeUnit,
         is_utc: bool,
     },
     /// The SDK's `Timestamp`: microseconds since 1970 in UTC. Finer digits of a text are dropped.
     Timestamp,
-    /// Since 1970. A text with finer digits than the unit is refused.
+    /// The time since 1970. A text with finer digits than the unit is refused.
     DateTime {
         unit: TimeUnit,
         is_utc: bool,
@@ -79,7 +79,8 @@ pub enum Annotation {
     Variant,
     /// With its coordinate reference system.
     Geometry(Option<String>),
-    /// One that can be read as it is stored, but not written.
+    /// An annotation that wisk does not know. Its column can be read as it is stored, but not
+    /// written.
     Other(String),
 }
 
@@ -102,13 +103,13 @@ impl TimeUnit {
 }
 
 impl DataType {
-    /// Without [`Required`](Self::Required).
+    /// This type without its [`Required`](Self::Required) wrapper.
     #[inline]
     pub fn nullable(&self) -> &Self {
         if let Self::Required(inner) = self { inner } else { self }
     }
 
-    /// Without [`Required`](Self::Required) and any annotation.
+    /// This type without its [`Required`](Self::Required) wrapper and any annotation.
     pub fn stored(&self) -> &Self {
         match self {
             Self::Required(inner) | Self::Annotated(_, inner) => inner.stored(),
@@ -166,7 +167,7 @@ pub fn find_column(wanted: &str, names: &[impl AsRef<str>]) -> Result<Option<usi
         let kept = name.chars().filter(|&c| !c.is_whitespace() && c != '_' && c != '-');
         kept.flat_map(char::to_lowercase)
     }
-    // Once, since a long name could have little essence.
+    // Computed only once, since even a short result may come from a very long name.
     let wanted_normalized = std::cell::LazyCell::new(|| normalized(wanted).collect::<String>());
     let tests: [&dyn Fn(&str) -> bool; 2] =
         [&|name| name == wanted, &|name| normalized(name).eq(wanted_normalized.chars())];

@@ -1,5 +1,5 @@
-//! Reading less. The host tells the guest what lies where, and the guest decides what to leave out,
-//! since only it knows how a value becomes a field.
+//! Skipping folders, row groups and pages. The host reports folder names and statistics. The guest
+//! decides what to skip, since only it knows how a value becomes a field.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -13,13 +13,13 @@ use super::{Column, InputFile};
 pub struct FolderFilter {
     /// A folder with one of these keys is listed only once it is known to be wanted.
     pub keys: Vec<String>,
-    /// By the folder's name.
+    /// The guest's decisions so far, by folder name.
     pub is_wanted: BTreeMap<String, bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Found {
-    /// All of them, if no folder is undecided.
+    /// The list is complete only if no folder is undecided.
     pub files: Vec<InputFile>,
     /// The names of folders that the filter has yet to decide on.
     pub undecided: BTreeSet<String>,
@@ -29,22 +29,23 @@ pub struct Found {
 /// Which part of a Parquet file's split to read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selection {
-    /// Those that match by name, and of a struct in one only the fields that its type names. All
-    /// if absent.
+    /// The columns to read, matched by name. Of a struct column, only the fields that its type
+    /// names are read. All columns are read if this is absent.
     pub columns: Option<Vec<Column>>,
-    /// Indices in the file, rising and apart. All if absent.
+    /// Ranges of row indices in the file, ascending and not overlapping. All rows are read if this
+    /// is absent.
     pub rows: Option<Vec<Range<u64>>>,
     pub all_as_message_pack: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SplitStatistics {
-    /// All of the file's.
+    /// All of the file's columns.
     pub columns: Vec<Column>,
     /// Each row group's rows.
     pub groups: Vec<Range<u64>>,
-    /// For each name that was asked about, each row group's or page's. None for a column that is
-    /// absent or nested.
+    /// For each requested column, the statistics of each row group or page. The list is empty for a
+    /// column that is absent or nested.
     pub statistics: Vec<Vec<Statistics>>,
 }
 
@@ -53,7 +54,7 @@ pub struct SplitStatistics {
 pub struct Statistics {
     pub rows: Range<u64>,
     pub nulls: Option<u64>,
-    /// No value but NaN is below the first or above the second. Neither need occur.
+    /// A lower and an upper bound of all values but NaN. The bounds need not occur as values.
     pub bounds: Option<[StoredValue; 2]>,
 }
 

@@ -31,7 +31,7 @@ pub struct TableRead {
     pub source: RowSource,
     /// The column whose values divide the rows into partitions.
     pub split_by: Option<String>,
-    /// How many there are to be, if the rows can be divided.
+    /// How many partitions to make, if the rows can be divided.
     pub partitions: u32,
 }
 
@@ -40,14 +40,14 @@ pub struct TableRead {
 pub enum RowSource {
     /// `table` or `schema.table`.
     Table(String),
-    /// With the text of `$1`, `$2`…
+    /// `parameters` holds the text of `$1`, `$2`…
     Query { sql: String, parameters: Vec<String> },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReadPlan {
     pub columns: Vec<SqlColumn>,
-    /// Only the host can read it.
+    /// Identifies the snapshot. It is opaque to the guest.
     pub snapshot: String,
     /// Where each partition but the first starts: at a value of `split_by`, or else at a page.
     pub boundaries: Vec<i64>,
@@ -101,9 +101,9 @@ pub struct StagedRows {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SqlColumn {
     pub name: String,
-    /// Of the value or, in an array, of each element.
+    /// The type of the value or, in an array, of each element.
     pub sql_type: SqlType,
-    /// For an array, the type's id that its header must have.
+    /// For an array, the OID of the element type, which the array's header must carry.
     pub element_oid: Option<u32>,
     /// The database computes it, so it takes no value.
     pub is_generated: bool,
@@ -119,15 +119,15 @@ pub enum SqlType {
     Int64,
     Float32,
     Float64,
-    /// With the digits after the point that the column keeps, if it has a limit.
+    /// `scale` is how many digits after the point the column keeps, if it has a limit.
     Numeric {
         scale: Option<i16>,
     },
-    /// Also any type that is not listed here, as the database spells it.
+    /// Also stands for any type that is not listed here, whose values cross in their text form.
     Text,
     Bytes,
     Date,
-    /// With the digits of a second that the column keeps.
+    /// `precision` is how many fractional digits of a second the column keeps.
     Time {
         precision: u8,
     },

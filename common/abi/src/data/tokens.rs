@@ -1,4 +1,4 @@
-//! MessagePack, one token at a time, so that a record costs no memory to look at.
+//! Reads MessagePack one token at a time, so that looking at a record allocates nothing.
 
 use rmp::Marker;
 

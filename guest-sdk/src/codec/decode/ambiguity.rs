@@ -16,11 +16,11 @@ use crate::Data;
 use crate::codec::discriminant;
 use crate::codec::error::collect_errors;
 
-/// The most tokens that a sandbox decodes to check one type. A record's shape is checked only once,
-/// but a type that holds collections has no end of shapes.
+/// The most tokens that a sandbox decodes to check one type. Each shape of record is checked only
+/// once, but a type that holds collections has infinitely many shapes.
 const BUDGET_TOKENS: usize = 200_000;
 
-/// Hardly any type takes a `char`, and serde quotes it in the error.
+/// The marker is a `char`, because hardly any type accepts one and serde quotes it in the error.
 const MARKER_CHAR: char = char::MAX;
 const MARKER_TOKEN: CodecToken = CodecToken::Fixed(tag::CHAR, MARKER_CHAR as u128);
 
@@ -72,7 +72,7 @@ fn check_type(
     Ok(())
 }
 
-/// A record, to be decoded with changes.
+/// A record's tokens, which are decoded again with some of them replaced.
 struct AmbiguityProbe<'a> {
     tokens: Vec<CodecToken<'a>>,
     /// For each token, whether it starts a map's key or is a variant's name.
@@ -136,7 +136,8 @@ impl<'a> AmbiguityProbe<'a> {
         errors.iter().filter(is_about_it).count() > 1
     }
 
-    /// Goes from the outside in, since the variants of an enum may well have a field in common.
+    /// Checks outer values before inner ones, since the variants of an enum often have a field in
+    /// common.
     fn finds_ambiguous_enum(&self, has_discriminant: bool) -> bool {
         let mut at = 0;
         while at < self.tokens.len() && self.budget.get() > 0 {
@@ -174,7 +175,8 @@ impl<'a> AmbiguityProbe<'a> {
             readers = Some((0..errors.len()).filter(expects_it).collect());
         }
         let mut readers = readers.unwrap_or_default();
-        // One that lacks a field, or rejects a value, reads the scalars and then fails.
+        // Drop the variants that accept the scalars but then fail, for a missing field or a
+        // rejected value.
         readers.retain(|&variant| {
             unchanged.get(variant).is_none_or(|it| it.starts_with("invalid type"))
         });
@@ -195,7 +197,8 @@ impl<'a> AmbiguityProbe<'a> {
         !readers.is_empty() && self.takes_any_scalars(value, &scalars, unchanged.len())
     }
 
-    /// What replaces a container to show whether a variant expects more elements than it has.
+    /// Tokens to put in a container's place, to learn whether a variant expects more elements than
+    /// it has.
     fn with_extra_element(&self, start: usize) -> Option<Vec<CodecToken<'a>>> {
         match self.tokens[start] {
             // A struct's field may be named by its index.
@@ -212,7 +215,8 @@ impl<'a> AmbiguityProbe<'a> {
         }
     }
 
-    /// False for a variant that validates what it holds, and so leaves other values to later ones.
+    /// Whether the variant accepts even extreme values. One that validates its contents leaves
+    /// other values to later variants, and so is not ambiguous.
     fn takes_any_scalars(
         &self,
         value: Range<usize>,
@@ -274,7 +278,8 @@ fn plain_types(token: CodecToken) -> &'static [&'static str] {
     }
 }
 
-/// Whether the error says that a plain type, one that writes `token`, met the misfit.
+/// Whether the error says that the marker was found where a plain type that writes `token` was
+/// expected.
 fn expects(error: &str, token: CodecToken) -> bool {
     let expected = error.split_once(MARKER_CHAR).and_then(|(_, rest)| rest.split_once("expected "));
     expected.is_some_and(|(_, expected)| {

@@ -1,4 +1,4 @@
-//! Checks that a record whose type had to guess is the one that was written.
+//! Checks that a record whose variant serde had to guess is the one that was written.
 
 use super::{CodecResult, CodecToken, Decoder, FrameEncoder, ambiguity, changed_value, tag};
 use crate::Data;
@@ -6,14 +6,15 @@ use crate::hash::{GOLDEN_RATIO, hash};
 
 #[derive(Default)]
 struct Fingerprint {
-    /// Of a record's tokens, in any order, since a hash map's may change.
+    /// A hash of the record's tokens. It ignores their order, since a hash map's order may change.
     value: u64,
-    /// Of only their tags and names, in order.
+    /// A hash of only the tags and names, in order.
     shape: u64,
 }
 
 impl<'de> Decoder<'de> {
-    /// `record` began at `start`, when `names` were known. It must give the same tokens again.
+    /// Encodes `record` again and compares the tokens. The record began at `start`, when `names`
+    /// names had been read.
     #[inline(never)]
     pub(super) fn check_round_trip<T: Data>(
         &mut self,
@@ -34,7 +35,7 @@ impl<'de> Decoder<'de> {
         if is_buffered { ambiguity::check::<T>(reencoded.bytes(), read.shape) } else { Ok(()) }
     }
 
-    /// Of the tokens up to where `end` bytes are left.
+    /// Hashes the next tokens, until only `end` bytes are left.
     fn fingerprint(&mut self, end: usize) -> CodecResult<Fingerprint> {
         let mut sums = Fingerprint::default();
         while self.rest.len() > end {

@@ -6,7 +6,8 @@ use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
 use super::{CodecError, CodecResult, CodecToken, Decoder, StructMode, malformed, tag};
 
-/// A visitor written by hand may take a sequence to mean something else than its fields.
+/// Whether serde derived the visitor. One written by hand may not read a sequence as the struct's
+/// fields.
 #[inline(always)]
 pub(crate) fn is_derived<V>() -> bool {
     type_name::<V>().ends_with("::deserialize::__Visitor<'_>")
@@ -47,7 +48,8 @@ impl<'de> Decoder<'de> {
         }
     }
 
-    /// A name that matches is replaced with `due`, so that its address will do from then on.
+    /// A name that matches is replaced with `expected`, so that later checks need only compare
+    /// addresses.
     #[cold]
     fn compare_name(&mut self, index: Option<usize>, expected: &'static str) -> CodecResult<()> {
         match index {
@@ -86,7 +88,7 @@ mod tests {
     use super::*;
     use crate::codec::FrameEncoder;
 
-    /// It rests on what the compiler calls serde's visitor, which may change.
+    /// The fast path depends on the compiler's name for serde's visitor, which may change.
     #[test]
     fn a_derived_struct_is_read_in_order() {
         #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! The in-process host's access to files, which is the runtime's own.
+//! The in-process host's access to files, which uses the same code as the runtime.
 
 use wisk_abi::Fault;
 use wisk_abi::data::DataRequest;
@@ -8,7 +8,7 @@ use wisk_data::{Delegate, Outcome, UnsupervisedAccess};
 pub(crate) struct FileAccess {
     /// The current directory, if none was set before the first request.
     root: Option<OpenRoot>,
-    /// Counts the tasks so far. Absent in the driver.
+    /// The number of the running task. Absent in the driver.
     task: Option<u64>,
     tasks: u64,
 }

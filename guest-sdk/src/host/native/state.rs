@@ -22,7 +22,7 @@ enum OpenStream {
     Sink(Box<dyn Sink>),
 }
 
-/// What the running action has made. None of it is kept if the action fails.
+/// What the running action has produced. None of it is kept if the action fails.
 #[derive(Default)]
 struct PendingAction {
     shuffles: Vec<ShuffleId>,

@@ -1,7 +1,8 @@
-//! The same rules under another type, for a reader's rare values.
+//! A [`Converter`] under another type, for a reader's rarely used paths.
 //!
-//! The optimiser inlines a field's `deserialize` only if it has one caller. There it knows which
-//! kind of [`Scalar`](super::Scalar) comes, and drops the code for all others.
+//! The optimiser inlines a field's `deserialize` only if it has one caller. Once inlined, it knows
+//! which kind of [`Scalar`](super::Scalar) comes, and drops the code for all others. A second type
+//! keeps the rare paths from being a second caller.
 
 use serde::Deserializer;
 use serde::de::Visitor;

@@ -33,7 +33,7 @@ pub(in crate::io) struct Converter<'de, 'r> {
 }
 
 impl Converter<'_, '_> {
-    /// The complaint that the value is not `wanted`, such as "a number".
+    /// The error that the value is not `wanted`, such as "a number".
     #[cold]
     pub fn type_error(&self, wanted: &str) -> RecordError {
         let text = self.value.to_text().unwrap_or_default();

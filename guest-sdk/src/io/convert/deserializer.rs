@@ -1,4 +1,4 @@
-//! Which rule serves each of serde's requests.
+//! Maps each method of serde's `Deserializer` to a conversion.
 
 use std::borrow::Cow;
 
@@ -40,7 +40,7 @@ impl<'de> Converter<'de, '_> {
         text.map(Cow::into_owned).ok_or_else(|| self.type_error("text"))
     }
 
-    /// The spelling that the type's own parser reads exactly.
+    /// The value as a text that the known type's own parser reads without loss.
     fn canonical_text(self, known: KnownType) -> Result<String, RecordError> {
         match (known, &self.value) {
             (KnownType::Decimal, _) => self.decimal_text(),
@@ -135,7 +135,7 @@ impl<'de> Deserializer<'de> for Converter<'de, '_> {
             Scalar::Bool(value) => visitor.visit_bool(value),
             Scalar::Integer(number @ ..0) => visitor.visit_i64(number as i64),
             Scalar::Integer(number) => visitor.visit_u64(number as u64),
-            // By its shortest text, so that 0.1 does not become 0.10000000149.
+            // Widen it through its shortest text, so that 0.1 does not become 0.10000000149.
             Scalar::Float32(number) if holds(number.into()) => {
                 visitor.visit_f64(number.to_string().parse().unwrap_or(number.into()))
             }

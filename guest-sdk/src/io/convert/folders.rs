@@ -15,7 +15,7 @@ pub(in crate::io) struct FolderValues {
 }
 
 impl FolderValues {
-    /// Those that are not among the file's own `columns`.
+    /// The folders in `path` whose keys are not among the file's own `columns`.
     pub fn from_path(path: &str, columns: &[impl AsRef<str>], rules: &ConversionRules) -> Self {
         let mut folders = hive::folder_values(path);
         folders.retain(|(key, _)| find_column(key, columns) == Ok(None));

@@ -1,7 +1,7 @@
 //! The one set of rules by which a value of CSV, JSON Lines or Parquet becomes a field.
 //!
-//! A reader wraps each value that nests nothing in a [`Converter`], and serde asks that for the
-//! field's type. A conversion is exact or an error, except that a float takes the nearest value.
+//! A reader wraps each scalar value in a [`Converter`], which is the `Deserializer` of the field. A
+//! conversion is exact or an error, except that a float takes the nearest value.
 
 mod cold;
 mod converter;

@@ -9,10 +9,10 @@ use crate::io::record_error::RecordError;
 pub(in crate::io) enum NumberNotation {
     Point,
     Comma,
-    /// Nobody has said, and commas already separate the file's cells, or it is no CSV.
+    /// The job has not said, and the file is comma-separated or is not CSV.
     #[default]
     ProbablyPoint,
-    /// Nobody has said, and the file's delimiter leaves the comma free for numbers.
+    /// The job has not said, and the delimiter is not a comma, so numbers may have a decimal comma.
     Unknown,
 }
 
@@ -36,7 +36,8 @@ fn is_grouped(whole: &str, mark: char) -> bool {
         && last.len() == 3
 }
 
-/// The number as Rust parses it. What is no number comes back about as it is, and fails to parse.
+/// Rewrites the number in the form that Rust parses. A text that is not a number comes back nearly
+/// unchanged, and fails to parse later.
 #[cold]
 pub(super) fn normalize(cell: &str, notation: NumberNotation) -> Result<String, RecordError> {
     let text = cell.trim();
@@ -56,7 +57,8 @@ pub(super) fn normalize(cell: &str, notation: NumberNotation) -> Result<String, 
             let is_repeated = digits.matches(mark).count() > 1;
             let point = if is_repeated { other(mark) } else { mark };
             let is_ambiguous = !is_repeated && is_grouped(digits, mark);
-            // Beside a decimal comma, a 1.234 elsewhere in the file would have been misread.
+            // If this file has decimal commas, a 1.234 elsewhere in it has been misread as a
+            // fraction.
             let is_unexpected = notation == NumberNotation::ProbablyPoint
                 && point == ','
                 && (!is_repeated || is_grouped(digits, mark));

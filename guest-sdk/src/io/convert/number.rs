@@ -10,7 +10,7 @@ use super::notation::normalize;
 use super::{Converter, Scalar};
 use crate::io::record_error::RecordError;
 
-/// What `rust_decimal` holds. Its own parser would round a longer number.
+/// The limits of `rust_decimal`. Its own parser would round a longer number.
 const MAX_SCALE: u32 = 28;
 const MAX_UNSCALED: u128 = (1 << 96) - 1;
 
@@ -47,7 +47,7 @@ fn short_integer(text: &str) -> Option<i64> {
     Some(if is_negative { -size } else { size })
 }
 
-/// The nearest float, where one division gives it because both operands are exact.
+/// The nearest float to a decimal, if both operands are exact floats so that one division gives it.
 #[inline(always)]
 pub(in crate::io) fn decimal_as_float(unscaled: i64, scale: u32) -> Option<f64> {
     const POWERS_OF_TEN: &[f64] = &[
@@ -67,7 +67,8 @@ impl Converter<'_, '_> {
         })
     }
 
-    /// As [`Self::digits`], for a field that has a fraction, where `1.234` is usually no thousand.
+    /// As [`Self::digits`], for a field that can hold a fraction. There `1.234` is usually a
+    /// fraction, and not 1234.
     fn fractional_digits(&self) -> Result<Option<Cow<'_, str>>, RecordError> {
         match self.value.as_text().map(str::trim_ascii) {
             Some(text) if self.rules.notation.has_point() && text.parse::<f64>().is_ok() => {

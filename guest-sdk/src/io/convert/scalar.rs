@@ -17,7 +17,8 @@ pub(in crate::io) enum Scalar<'a> {
     /// The digits of a JSON number, or of a decimal that is too wide for [`Self::Decimal`].
     Digits(Cow<'a, str>),
     Text(Cow<'a, str>),
-    /// CSV's text, which stands for null if it is empty. Of an empty one, it is known if it was `""`.
+    /// A CSV cell, which stands for null if it is empty. `is_quoted` is reliable only for an empty
+    /// cell, and says that it was written as `""`.
     Cell {
         text: &'a str,
         is_quoted: bool,
@@ -30,12 +31,12 @@ pub(in crate::io) enum Scalar<'a> {
         time: NaiveDateTime,
         is_utc: bool,
     },
-    /// A list or the like, named for the error that it will cause.
+    /// A list, a map or a struct. The text describes it in the error that converting it causes.
     Compound(&'static str),
 }
 
 impl Scalar<'_> {
-    /// The text, if the value is one and so has yet to be parsed.
+    /// The value's text, if it is stored as text and so has yet to be parsed.
     #[inline]
     pub fn as_text(&self) -> Option<&str> {
         match self {

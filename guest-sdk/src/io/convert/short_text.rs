@@ -1,4 +1,5 @@
-//! The commonest decimals and dates as text, with no allocation. Their types take nothing else.
+//! Formats common decimals and dates without allocating. Their Rust types can be deserialized only
+//! from text.
 
 use chrono::Datelike;
 use wisk_abi::data::decimal::Decimal;
@@ -10,7 +11,7 @@ use crate::io::known_types::KnownType;
 pub(super) const MAX_SHORT_TEXT_BYTES: usize = 22;
 const MAX_SHORT_SCALE: u32 = 19;
 
-/// Is filled from its end.
+/// Fills a buffer from its end towards its start.
 struct ReverseDigitWriter<'a> {
     buffer: &'a mut [u8; MAX_SHORT_TEXT_BYTES],
     start: usize,

@@ -8,20 +8,20 @@ use wisk_abi::FaultCode;
 use super::{Converter, EpochUnit, Scalar};
 use crate::io::record_error::RecordError;
 
-/// The spellings that have only one meaning.
+/// The date formats that can be read in only one way.
 const DATE_FORMATS: [&str; 8] =
     ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%Y%m%d"];
 const TIME_FORMATS: [&str; 6] =
     ["%H:%M:%S%.f", "%H:%M:%S%.f %#z", "%H:%M:%S%.f UTC", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
 
-/// Spellings whose order only the job can know.
+/// Formats for which only the job can know the order of day and month.
 const AMBIGUOUS_FORMATS: [&str; 11] = [
     "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%m.%d.%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y",
     "%m.%d.%y", "%d-%m-%y", "%m-%d-%y",
 ];
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
-/// Reads `2026-03-04`, which is nearly every date, far sooner than a format would.
+/// Parses `2026-03-04`, the form of nearly every date, much faster than a chrono format does.
 #[inline]
 pub(in crate::io) fn iso_date(text: &str) -> Option<NaiveDate> {
     let [year @ .., b'-', m1, m2, b'-', d1, d2] = <[u8; 10]>::try_from(text.as_bytes()).ok()?
@@ -34,9 +34,9 @@ pub(in crate::io) fn iso_date(text: &str) -> Option<NaiveDate> {
     NaiveDate::from_ymd_opt(number(&year)? as i32, number(&[m1, m2])?, number(&[d1, d2])?)
 }
 
-/// What `text` says, if it is a date in `format` and then at most a time in a usual one.
+/// Parses a date in `format`, optionally followed by a time in one of `TIME_FORMATS`.
 fn parse_fields(text: &str, format: &str) -> Option<Parsed> {
-    // chrono would take 2026111 too, which is two dates.
+    // chrono would accept 2026111 too, which could be 11 January or 1 November.
     if format.starts_with("%Y%m%d") && !text.get(..8)?.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
@@ -69,7 +69,8 @@ fn read(text: &str, format: &str) -> Option<DateTime<FixedOffset>> {
     time.filter(|time| time.year().abs() < 100_000)
 }
 
-/// chrono passes over the name that `%Z` stands for.
+/// Whether the text names a time zone other than UTC. chrono would silently ignore the name that
+/// `%Z` matches.
 fn has_unknown_zone(text: &str, format: &str) -> bool {
     let is_utc = |word: &str| {
         ["UTC", "GMT", "Z"].contains(&word.trim_start_matches(|c: char| c.is_ascii_digit()))
@@ -91,7 +92,8 @@ fn date_field_order(format: &str) -> String {
     StrftimeItems::new(format).filter_map(letter).collect()
 }
 
-/// Whether a usual spelling would read the numbers in another order than a format that the job named.
+/// Whether a built-in format would read the numbers in another order than a format that the job
+/// named.
 fn contradicts(usual: &str, named: &str) -> bool {
     match (&*date_field_order(usual), &*date_field_order(named)) {
         (usual, named) if usual == named || usual.len() < 3 || named.len() < 3 => false,
@@ -113,7 +115,7 @@ impl Converter<'_, '_> {
         };
         let text = text.as_deref().map(str::trim).filter(|text| !text.is_empty());
         let text = text.ok_or_else(|| self.type_error("a date or a timestamp"))?;
-        // What a shuffle and most programs write, which must be quick.
+        // A fast path for RFC 3339, which a shuffle and most programs write.
         if formats.is_empty()
             && let Ok(time) = DateTime::parse_from_rfc3339(text)
         {
@@ -143,7 +145,7 @@ impl Converter<'_, '_> {
                 let seconds = nanos.div_euclid(NANOS_PER_SECOND).try_into().ok()?;
                 DateTime::from_timestamp(seconds, nanos.rem_euclid(NANOS_PER_SECOND) as u32)
             });
-            // Further out, the number more likely counts a smaller unit.
+            // Outside these years, the number more likely counts a smaller unit.
             let time = time.filter(|time| (0..=9999).contains(&time.year()));
             return time
                 .map(Into::into)
@@ -202,7 +204,8 @@ impl Converter<'_, '_> {
         }
     }
 
-    /// To drop an offset and to apply it would give two different times.
+    /// Refuses a time with an offset, since dropping the offset and applying it would give
+    /// different times.
     pub(in crate::io) fn local_time(&self) -> Result<NaiveDateTime, RecordError> {
         let time = self.instant()?;
         let is_utc = time.offset().local_minus_utc() == 0;

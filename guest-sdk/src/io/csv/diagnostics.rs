@@ -1,5 +1,5 @@
-//! What shows that a file is written in another way than the job has said. Nothing is guessed:
-//! each message names the option that settles it.
+//! Detects that a file is written differently from what the job has said. Nothing is guessed: each
+//! message names the option that settles it.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,8 @@ use crate::io::record_error::RecordError;
 pub(super) const NO_HEADER_ADVICE: &str =
     "say `no_header()` if the file has no header, or `skip_rows(0)` if that is it";
 
-/// Why a row that names none of the job's fields may be no header. `below` is the next row.
+/// Says why a row that names none of the job's fields may not be the header. `below` is the next
+/// row.
 pub(super) fn why_not_a_header(
     cells: &[Cow<str>],
     below: &[Cow<str>],
@@ -51,7 +52,7 @@ pub(super) fn check_joined_lines(
         .then(|| RecordError::with_code(FaultCode::AmbiguousInput, reason))
 }
 
-/// Adds the option that would have the record read.
+/// Adds to the error the option that would make the record readable.
 #[cold]
 pub(super) fn add_option_advice(
     error: RecordError,

@@ -18,15 +18,15 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How much of a file is looked at.
 const SAMPLE_BYTES: usize = 64 << 10;
 const SAMPLE_ROWS: usize = 100;
-/// Stands for an invalid byte. Being one byte too, it moves no position.
+/// Stands for an invalid byte. It is one byte long too, so positions do not shift.
 const SUBSTITUTE: char = '\u{1a}';
 
 pub(super) struct CsvHeader {
     pub dialect: Dialect,
     pub names: Vec<String>,
-    /// The position of the first record after it.
+    /// The position of the first record after the header.
     pub data_start: u64,
-    /// A space follows every delimiter, as people type them, so it is no part of a value.
+    /// A space follows every delimiter, as in `a, b`, so it is not part of the value.
     pub has_space_after_delimiter: bool,
 }
 
@@ -34,21 +34,21 @@ pub(super) struct CsvHeader {
 #[derive(Default)]
 struct SampleRow<'a> {
     cells: Vec<Cow<'a, str>>,
-    /// Without the empty cells at its end.
+    /// The number of cells, not counting the empty ones at the end.
     used: usize,
     is_malformed: bool,
     follows_blank: bool,
-    /// In the head, with the line end.
+    /// The row's bytes in the sample, with its line end.
     range: std::ops::Range<usize>,
 }
 
-/// The head, read with one delimiter.
+/// The start of the file, parsed with one of the possible delimiters.
 struct HeaderCandidate<'a> {
     dialect: Dialect,
     rows: Vec<SampleRow<'a>>,
     /// The index of the header.
     header_index: usize,
-    /// How many of a struct's fields it names.
+    /// How many of a struct's fields the header names.
     named_fields: usize,
 }
 
@@ -66,7 +66,7 @@ pub(super) fn read(
         TextChunks::open(&split, reader, Framing { delimiter: None, origin: 0, max_record_bytes })?;
     let fail = |code, reason: &str| Err(Error::new(code, format!("`{}`: {reason}", file.path)));
 
-    // Lines, since records cannot be told apart before the delimiter is known.
+    // Read lines, since records cannot be told apart before the delimiter is known.
     let (mut sample, mut start, mut is_cut) = (String::new(), None, false);
     let (mut lines, mut to_skip) = (0, options.skip_rows.unwrap_or(0));
     let mut delimiter = options.delimiter.map(delimiter_byte).transpose()?;
@@ -131,7 +131,8 @@ pub(super) fn read(
         );
     }
     let spaced = format!("{} ", char::from(dialect.delimiter));
-    // Many readers want a quote right after its delimiter, so quoted cells say nothing.
+    // Writers put a quote right after its delimiter, as many readers require, so quoted cells are
+    // no evidence.
     let later_cells =
         best.rows[best.header_index..].iter().flat_map(|row| row.cells.iter().skip(1));
     let has_space_after_delimiter = sample[header.range.clone()].contains(&spaced)
@@ -302,7 +303,7 @@ impl<'a> HeaderCandidate<'a> {
         }
     }
 
-    /// Whether what lies above the header is surely a title, and the header surely no record.
+    /// Whether the rows above the header are surely a title, and the header is surely not a record.
     fn is_unambiguous(&self) -> bool {
         let (above, [header, below @ ..]) = self.rows.split_at(self.header_index) else {
             return true;

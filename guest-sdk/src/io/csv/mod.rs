@@ -31,8 +31,8 @@ pub(super) fn column_names(
     Ok(header::read(file, reader, wanted)?.map(|header| header.names).unwrap_or_default())
 }
 
-/// Where columns are taken by position, files whose first rows differ have no header, or do not
-/// have the same columns. The first two files are enough to show that.
+/// Checks that the first two files have the same first row, if columns are taken by position. If
+/// the rows differ, the files have no header or do not have the same columns.
 pub(super) fn compare_headers(
     files: &[InputFile],
     reader: &Reader,

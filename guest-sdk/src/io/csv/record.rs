@@ -17,7 +17,7 @@ use crate::simd::ByteMatches;
 pub(super) struct Dialect {
     pub delimiter: u8,
     pub quoting: Quoting,
-    /// Without this, a quote is text like any other.
+    /// If false, a quote is ordinary text.
     pub is_quoted: bool,
 }
 
@@ -41,7 +41,8 @@ impl CsvRecord<'_> {
         }
     }
 
-    /// An empty line, or a spreadsheet's empty row. `""` is how a writer says that it meant one.
+    /// Whether this is an empty line or a spreadsheet's empty row. A row with `""` in it is
+    /// deliberate, so it is not blank.
     #[inline]
     pub fn is_blank(&self, cells: &[Cow<str>]) -> bool {
         let starts_blank =
@@ -50,7 +51,7 @@ impl CsvRecord<'_> {
     }
 }
 
-/// A cell that was split from `text`, unless it stood in quotes there.
+/// Returns a cell of `text`, unless it was quoted there.
 pub(super) fn unquoted<'a>(text: &str, cell: &Cow<'a, str>, dialect: Dialect) -> Option<&'a str> {
     let Cow::Borrowed(cell) = *cell else { return None };
     (!text[..cell.as_ptr().addr() - text.as_ptr().addr()]
@@ -95,7 +96,8 @@ pub(super) fn next<'a>(
     (CsvRecord { text: &text[..end], has_quotes: false, is_malformed: false }, None)
 }
 
-/// The last of `cells` begins at `start`, and is the first that has a quote.
+/// Continues `next` at the record's first cell with a quote, which is the last of `cells` and
+/// begins at `start`.
 #[inline(never)]
 fn next_with_quotes<'a>(
     rest: &mut &'a str,
@@ -103,7 +105,7 @@ fn next_with_quotes<'a>(
     cells: &mut Vec<Cow<'a, str>>,
     start: usize,
 ) -> (CsvRecord<'a>, Option<RecordError>) {
-    // Only a record's start can begin a comment, and this record is none.
+    // Only a record's start can begin a comment, and this record did not start with one.
     let quoting = Quoting { comment: None, ..dialect.quoting };
     let end = Quotes::new(dialect.delimiter, quoting).next_end(&rest.as_bytes()[start..]);
     let end = end.map_or(rest.len(), |end| start + end);
@@ -115,8 +117,8 @@ fn next_with_quotes<'a>(
     (record, error.map(|reason| RecordError::new(reason).in_column(cells.len() + 1)))
 }
 
-/// Takes a quoted cell's content and its closing quote off `inside`. An empty one is owned, which
-/// tells it from a cell that had no quotes.
+/// Takes a quoted cell's content and its closing quote off `inside`. An empty cell is returned as
+/// `Cow::Owned`, which distinguishes it from an empty cell without quotes.
 fn take_quoted<'a>(inside: &mut &'a str, quoting: Quoting) -> Option<Cow<'a, str>> {
     let Quoting { quote, escape, .. } = quoting;
     let (mut unescaped, mut from, mut is_escaped) = (String::new(), 0, false);

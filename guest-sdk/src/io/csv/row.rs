@@ -45,7 +45,8 @@ impl CsvRowLayout {
         }
     }
 
-    /// Whether the header is a valid tuple although some field is no text.
+    /// Whether the header parses as a record, although the tuple has a field that is not text. If
+    /// so, the file probably has no header.
     pub fn header_fits<T: DeserializeOwned>(&self, wanted: &DataType) -> bool {
         let DataType::Tuple(fields) = wanted else { return false };
         let header = &self.names[..self.names.len() - self.folders.keys.len()];
@@ -58,7 +59,7 @@ impl CsvRowLayout {
         }) && self.binding.read::<T>(HeaderCells { header, layout: self }).is_ok()
     }
 
-    /// Adds the header to the complaint that it lacks a column.
+    /// Adds the header's names to an error about a missing column.
     #[cold]
     pub fn explain(&self, error: RecordError) -> RecordError {
         error.if_column_is_missing(|| format!("the header has {:?}", self.names))
@@ -106,7 +107,7 @@ impl<'de> Cells<'de> for CsvCells<'de> {
     }
 }
 
-/// A type of its own, for the reason that [`ColdConverter`] is.
+/// A separate type for the same reason as [`ColdConverter`]: it keeps the hot path inlined.
 #[derive(Clone, Copy)]
 struct HeaderCells<'a> {
     header: &'a [String],

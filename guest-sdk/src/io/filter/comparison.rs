@@ -34,8 +34,8 @@ pub(super) trait Predicate: Send + Sync {
     fn may_match(&self, bounds: [Scalar; 2], rules: &ConversionRules) -> bool;
 }
 
-/// Values keep their order when they become a type of their own domain. Texts that become numbers
-/// do not, and a job's own type may order as it likes.
+/// A family of types between which conversion keeps the order of values, so that a column's bounds
+/// stay valid. Converting text to a number does not, and a job's own type may have any order.
 #[derive(PartialEq)]
 enum OrderDomain {
     Bool,

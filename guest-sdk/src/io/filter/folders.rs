@@ -8,7 +8,8 @@ use crate::io::convert::{ColdConverter, FolderValues};
 use crate::io::record_error::RecordError;
 use crate::{Context, Error, Result, host};
 
-/// Each level of folders takes one. More than that means that new folders keep appearing.
+/// Each level of folders takes one listing. Needing more than this means that new folders keep
+/// appearing.
 const MAX_LISTINGS: usize = 64;
 
 pub(in crate::io) fn find(reader: &Reader, refuses_table_logs: bool) -> Result<Vec<InputFile>> {
@@ -46,7 +47,7 @@ fn matches(reader: &Reader, key: &str, value: Option<&str>) -> Result<bool, Reco
 
 fn may_hold_matches(reader: &Reader, name: &str) -> bool {
     let Some((key, value)) = hive::folder_values(&format!("{name}/")).pop() else { return true };
-    // Only the names of its files tell which of these such a folder stands for.
+    // Such a folder can stand for any of these values, and only its files' names say which.
     let values = match value.as_deref() {
         value if hive::is_null_like(value) => vec![None, Some(""), Some("NULL")],
         value => vec![value],

@@ -1,4 +1,4 @@
-//! Conditions that a reader can see into, and so use to leave folders, row groups and pages unread.
+//! Filters that a reader can inspect, and so use to skip folders, row groups and pages.
 
 mod comparison;
 pub(super) mod folders;
@@ -111,7 +111,8 @@ impl Condition {
         let value = Converter { value, rules };
         match &self.kind {
             ConditionKind::Compared(predicate) => predicate.matches(value),
-            // As a text, since an empty one is null only for some types.
+            // A CSV cell is read as a `String`, since whether an empty one is null depends on the
+            // type.
             kind => {
                 let is_null = match value.value {
                     Scalar::Cell { .. } => Option::<String>::deserialize(value)?.is_none(),
@@ -123,7 +124,8 @@ impl Condition {
         .map_err(|error| error.in_column(&self.column))
     }
 
-    /// False only if none of some `rows` can match, given how many are null and the others' bounds.
+    /// Whether any of `rows` rows could match, given how many are null and the bounds of the
+    /// others. True if in doubt.
     pub(super) fn may_match(
         &self,
         rows: u64,

@@ -17,7 +17,7 @@ use crate::io::record_error::RecordError;
 pub(super) struct LineContext<'a> {
     rules: &'a ConversionRules,
     folders: &'a FolderValues,
-    /// `serde_json`'s error holds only a text, so the rest of a failure waits here.
+    /// `serde_json`'s error holds only a text, so the full error is kept here.
     error: RefCell<Option<RecordError>>,
     /// The keys around the value that failed, innermost first.
     path: RefCell<Vec<String>>,
@@ -90,7 +90,8 @@ fn describe(json_error: &serde_json::Error) -> RecordError {
     })
 }
 
-/// Puts a deserializer, a visitor, a seed or a sequence under the shared rules.
+/// Wraps a deserializer, a visitor, a seed or a sequence, so that its scalars go through a
+/// [`Converter`].
 pub(super) struct JsonAdapter<'s, T> {
     pub inner: T,
     pub context: &'s LineContext<'s>,
@@ -318,10 +319,10 @@ struct ObjectKey<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// An object's entries, then those of folders.
 struct ObjectEntries<'de, 's, A> {
-    /// Gone after its last entry.
+    /// The object's own entries. `None` after the last of them.
     own: Option<A>,
     context: &'s LineContext<'s>,
-    /// Those that the object has not had.
+    /// The folder fields that the object has not supplied itself.
     folder_fields: Vec<&'s (String, usize)>,
     key: Cow<'de, str>,
 }
@@ -377,7 +378,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for ObjectEntries<'de, '_, A> {
     }
 }
 
-/// Any value that a text holds.
+/// Parses `text` as any JSON value.
 pub(in crate::io) fn value<'de, S: DeserializeSeed<'de>>(
     text: &'de str,
     rules: &ConversionRules,
@@ -391,7 +392,7 @@ pub(in crate::io) fn value<'de, S: DeserializeSeed<'de>>(
     value.map_err(|json_error| context.to_record_error(text, &json_error))
 }
 
-/// The list or object that a text holds.
+/// Parses `text` as a JSON list or object.
 pub(in crate::io) fn nested<'de, V: Visitor<'de>>(
     text: &'de str,
     rules: &ConversionRules,

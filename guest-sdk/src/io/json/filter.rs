@@ -1,4 +1,4 @@
-//! A reader's filter, on one line.
+//! Applies a reader's filter to one line of JSON.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use crate::io::convert::{ConversionRules, Scalar};
 use crate::io::filter::Condition;
 use crate::io::record_error::RecordError;
 
-/// Borrowed where it has no escape.
+/// A JSON string, which is borrowed unless it has an escape.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 struct Quoted<'a>(#[serde(borrow)] Cow<'a, str>);
 

@@ -84,8 +84,8 @@ impl LineParser {
     }
 }
 
-/// Whether the shared rules give just what `serde_json` alone does, wherever that succeeds. It is
-/// the quicker.
+/// Whether `serde_json` alone, wherever it succeeds, gives the same record as the conversion rules.
+/// It is faster, so it is then tried first.
 fn needs_no_conversion(wanted: &DataType) -> bool {
     use DataType::*;
     match wanted {

@@ -1,7 +1,7 @@
 //! What common writers put in JSON although the standard forbids it.
 
-/// The line with Python's bare `NaN` and `Infinity` in quotes and, if asked, U+FFFD for each half
-/// of a character. `None` if it has none of those.
+/// Quotes Python's bare `NaN` and `Infinity` and, with `replace_invalid`, replaces each unpaired
+/// surrogate with U+FFFD. Returns `None` if the line needs neither.
 #[cold]
 pub(in crate::io) fn repaired(line: &str, replace_invalid: bool) -> Option<String> {
     let (mut repaired, mut rest, mut is_in_string) = (String::new(), line, false);

@@ -1,5 +1,5 @@
-//! Counting rows by the footer. A column is decoded only if one of its values could fail to fit
-//! its field, and wherever anything is in doubt the rows are read in the usual way.
+//! Counts rows from the footer. A column is decoded only if one of its values could fail to fit its
+//! field. In any doubtful case the rows are read in the usual way.
 
 use std::any::type_name;
 
@@ -15,7 +15,7 @@ use crate::io::convert::{ColdConverter, ConversionRules, FolderValues};
 use crate::io::{Date, Reader, Row, Timestamp, filter, known_types};
 use crate::{Result, Text};
 
-/// What a record asks of a file.
+/// The columns that a record type needs from a file.
 pub(in crate::io) enum RequiredColumns {
     /// A derived struct, all of whose fields have types that are known here.
     Fields(Vec<(&'static str, FieldType)>),
@@ -26,7 +26,7 @@ pub(in crate::io) enum RequiredColumns {
 #[derive(Clone, Copy)]
 pub(in crate::io) struct FieldType {
     is_optional: bool,
-    /// Whether every value of a column of this type fits, but for a null.
+    /// Whether every non-null value of a column of this type fits the field.
     always_fits: fn(&DataType) -> bool,
     fits_row: fn(&DirectColumn, usize) -> bool,
     fits_folder: fn(ColdConverter) -> bool,
@@ -70,7 +70,7 @@ impl FieldType {
         None
     }
 
-    /// For a dynamic row's column.
+    /// The field type that a dynamic row uses for this column.
     #[inline]
     fn for_column(data_type: &DataType) -> Option<Self> {
         match data_type.nullable() {
@@ -126,7 +126,8 @@ impl RequiredColumns {
         Ok(all_fit.then(|| footer.groups.iter().map(|rows| rows.end - rows.start).sum()))
     }
 
-    /// Those that must be decoded, by their rising indices.
+    /// The columns that must be decoded, in ascending order of index. `None` if the rows must be
+    /// read.
     #[inline]
     fn columns_to_decode(
         &self,
@@ -228,7 +229,7 @@ impl<'de> Deserializer<'de> for FieldTypeProbe<'_, 'de> {
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, NeedsConversion> {
-        // Any other may refuse a record for reasons of its own.
+        // Any `Deserialize` but a derived one may refuse a record for reasons of its own.
         let is_whole_impl = is_derived::<V>() && type_name::<V>().contains("::de::Deserialize");
         if !is_whole_impl || type_name::<V::Value>() != self.record {
             return Err(NeedsConversion);

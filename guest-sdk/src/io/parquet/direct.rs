@@ -1,5 +1,5 @@
-//! A field whose type is its column's own, read straight from the buffers. That is nearly every
-//! field, and takes a fraction of the time. All else is declined, and left to the shared rules.
+//! The fast path for a field that has its column's own type: it is read straight from the buffers.
+//! That covers nearly every field. Any other is left to a `Converter`.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,8 +13,8 @@ use crate::Text;
 use crate::io::convert::{ConversionRules, decimal_as_float};
 use crate::io::{Date, Timestamp, known_types};
 
-/// One column of a batch. All but one kind of values are empty, so that a bounds check is also the
-/// check of the type.
+/// One column of a batch. Only the slice for the column's type is filled, so a bounds check also
+/// checks the type.
 #[derive(Default)]
 pub(super) struct DirectColumn<'a> {
     validity: &'a [u8],
@@ -28,7 +28,7 @@ pub(super) struct DirectColumn<'a> {
     text_ends: &'a [[u8; 4]],
 }
 
-/// None at all unless each has a float.
+/// Returns nothing unless every decimal can be converted by `decimal_as_float`.
 #[inline(never)]
 fn decimals_as_floats<const N: usize>(
     values: &[u8],
@@ -83,7 +83,7 @@ impl<'a> DirectColumn<'a> {
         column
     }
 
-    /// One row, which every type takes.
+    /// A column of one row that can be read as every supported type.
     pub fn example() -> Self {
         let (narrow, wide): (&[_], &[_]) = (&[[0; 4]], &[[0; 8]]);
         let (bools, floats) = (&[0], wide.into());
@@ -98,7 +98,8 @@ impl<'a> DirectColumn<'a> {
         }
     }
 
-    /// Only for types that are known to pass an error on. A job's own might take it for a bad value.
+    /// Reads only types that are known to pass an error on. A job's own type might mistake
+    /// [`NeedsConversion`] for a bad value.
     #[inline(always)]
     pub fn read<'de, T: Deserialize<'de>>(&'de self, row: usize) -> Option<T> {
         macro_rules! is_one_of {
@@ -114,7 +115,7 @@ impl<'a> DirectColumn<'a> {
     }
 }
 
-/// A record all of whose fields are direct. `columns` are in the fields' order.
+/// Reads a record if all its fields can be read directly. `columns` are in the fields' order.
 #[inline(always)]
 pub(super) fn record<'de, T: Deserialize<'de>>(
     columns: &[&'de DirectColumn<'de>],
@@ -181,7 +182,7 @@ struct DirectFields<'r, 'a, 'de> {
 impl<'de> de::SeqAccess<'de> for DirectFields<'_, '_, 'de> {
     type Error = NeedsConversion;
 
-    /// A column that is declined stays, so the row is not whole.
+    /// A column that cannot be read directly stays in `rest`, which marks the row as incomplete.
     #[inline(always)]
     fn next_element<T: Deserialize<'de>>(&mut self) -> DirectResult<Option<T>> {
         let (column, rest) = self.rest.split_first().ok_or(NeedsConversion)?;
@@ -198,7 +199,7 @@ impl<'de> de::SeqAccess<'de> for DirectFields<'_, '_, 'de> {
     }
 }
 
-/// One that is not null.
+/// A value that is not null.
 #[derive(Clone, Copy)]
 struct DirectCell<'a> {
     column: &'a DirectColumn<'a>,

@@ -15,7 +15,7 @@ use crate::io::record_error::RecordError;
 
 /// A column, or a part of one.
 pub(super) struct ColumnNode {
-    /// As the file has it.
+    /// The name in the file.
     name: String,
     /// The field or key that takes it, if any does.
     field: Option<String>,
@@ -87,7 +87,7 @@ impl<'de> NestedDeserializer<'de, '_> {
         self.tokens.next().map_err(RecordError::new)
     }
 
-    /// Gives a value that nests nothing to one of the shared rules.
+    /// Converts a scalar value with `rule`.
     #[inline(always)]
     fn convert<R>(
         &self,
@@ -100,7 +100,7 @@ impl<'de> NestedDeserializer<'de, '_> {
             .map_err(|error| self.node.mismatch(error, field_type))
     }
 
-    /// `rule` is for a value that nests nothing. A struct is a map unless it is `by_position`.
+    /// `rule` converts a scalar value. A struct is visited as a map, unless `by_position` is set.
     #[inline]
     fn visit<V: Visitor<'de>>(
         mut self,

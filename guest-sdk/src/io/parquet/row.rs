@@ -103,7 +103,7 @@ impl<'a> ColumnReader<'a> {
 }
 
 impl<'a> BatchReader<'a> {
-    /// Adds records from the first row on, up to one that needs the shared rules, and says how many.
+    /// Adds records from the first row on, until one needs conversion. Returns how many it added.
     #[inline(never)]
     pub fn read_direct<T: DeserializeOwned>(&'a self, rows: usize, records: &mut Vec<T>) -> usize {
         let columns = self.layout.binding.columns_in_order().and_then(|indexes| {

@@ -13,7 +13,7 @@ use crate::io::convert::{ConversionRules, Scalar};
 use crate::io::filter::Condition;
 use crate::{Context, Result};
 
-/// Rising and apart.
+/// Returns ranges of rows that are ascending and do not overlap.
 #[inline]
 pub(super) fn rows_to_read(
     split: &Split,
@@ -57,7 +57,8 @@ fn add_to_counter(counter: &str, amount: usize) {
     }
 }
 
-/// The row groups or pages in which some condition matches nothing, by their starts.
+/// The rows of the row groups or pages in which some condition matches nothing, sorted by their
+/// first row.
 fn ruled_out(
     split: &Split,
     found: &SplitStatistics,
@@ -99,7 +100,8 @@ fn token(value: &StoredValue) -> Token<'_> {
     }
 }
 
-/// Each of the `pages` lies in one of the `groups`. Those of different columns may overlap.
+/// Removes `pages` from `groups`. Each page lies within one group, and pages of different columns
+/// may overlap.
 fn subtract_ranges(groups: Vec<Range<u64>>, pages: &[Range<u64>]) -> Vec<Range<u64>> {
     let (mut pages, mut kept) = (pages.iter().peekable(), Vec::new());
     for Range { mut start, end } in groups {

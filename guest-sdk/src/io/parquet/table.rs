@@ -20,7 +20,7 @@ use crate::io::splits::Splitting;
 use crate::io::{Reader, Saved, Writer};
 use crate::{Error, Rdd, Result};
 
-/// MessagePack's null, and its start of an array whose length follows in 32 bits.
+/// The MessagePack markers of a null, and of an array with a 32-bit length.
 const NULL: u8 = 0xc0;
 const ARRAY: u8 = 0xdd;
 
@@ -39,7 +39,7 @@ pub struct Table {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     columns: Vec<Column>,
-    /// Those of the `key=value` folders below the path that was read, outermost first.
+    /// The keys of the `key=value` folders below the path that was read, outermost first.
     keys: Vec<String>,
 }
 
@@ -89,7 +89,7 @@ impl Schema {
         })
     }
 
-    /// Adds the columns of another file. One that some file lacks is null there.
+    /// Adds the columns of another file. A column that some file lacks is null in that file's rows.
     fn merge(&mut self, other: &Self) -> Result<(), String> {
         if self.keys != other.keys {
             return Err(format!(

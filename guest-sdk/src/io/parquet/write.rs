@@ -1,7 +1,7 @@
 //! Records gathered into column buffers.
 //!
-//! Only a struct or a tuple whose values have just the types of their columns goes this way. Any
-//! other record is left for a MessagePack row, which the host converts or refuses.
+//! This is the fast path, for a struct or a tuple whose values have exactly the types of their
+//! columns. Any other record is sent as a MessagePack row, which the host converts or refuses.
 
 use std::fmt;
 
@@ -19,7 +19,7 @@ const BYTES_PER_COLUMN: usize = 128;
 pub(in crate::io) struct BatchWriter {
     columns: Vec<ColumnWriter>,
     rows: usize,
-    /// Of all the values.
+    /// The size of all the values.
     bytes: usize,
 }
 
@@ -31,7 +31,7 @@ struct ColumnWriter {
 }
 
 impl BatchWriter {
-    /// Says whether the record was added. If `is_wrapped`, it is its row's one value.
+    /// Returns whether the record was added. If `is_wrapped`, the record is the row's only value.
     #[inline]
     pub fn push<T: Serialize>(&mut self, record: &T, schema: &[Column], is_wrapped: bool) -> bool {
         if self.columns.is_empty() {
@@ -122,7 +122,7 @@ impl ColumnWriter {
     }
 }
 
-/// Why a record is left for a row.
+/// The record does not fit the column buffers, so it must be sent as a MessagePack row.
 #[derive(Clone, Copy, Debug)]
 struct NeedsRowFormat;
 
@@ -144,7 +144,7 @@ impl ser::Error for NeedsRowFormat {
 
 type StaticName = &'static str;
 
-/// Implements the methods of `Serializer` that leave a record for a row.
+/// Implements methods of `Serializer` that always fail with [`NeedsRowFormat`].
 macro_rules! need_row_format {
     ($($method:ident$(<$value:ident>)?($($type:ty),*) $(-> $state:ident)?;)*) => {$(
         $(type $state = Impossible<(), NeedsRowFormat>;)?
@@ -262,7 +262,8 @@ struct ValueWriter<'a> {
     data_type: &'a DataType,
 }
 
-/// Whether `S` takes a `Date` or a `Timestamp` as its number, where any other needs its text.
+/// Whether the serializer `S` takes a `Date` or a `Timestamp` as a number. Other serializers need
+/// text.
 #[inline(always)]
 pub(in crate::io) fn takes_time_as_number<S>() -> bool {
     known_types::is_same_type::<S, ValueWriter>()
@@ -334,7 +335,7 @@ impl Serializer for ValueWriter<'_> {
     fn serialize_str(self, text: &str) -> WriteResult {
         match self.data_type {
             DataType::Text => self.column.push(text.as_bytes()).map(|()| self.column.end_value()),
-            // chrono's type has only its text.
+            // chrono's `NaiveDate` serializes only as text.
             DataType::Date => {
                 let date = iso_date(text).ok_or(NeedsRowFormat)?;
                 self.column.push(&date.to_epoch_days().to_le_bytes())

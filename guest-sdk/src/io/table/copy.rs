@@ -43,7 +43,8 @@ pub(super) fn stage(reader: TableReader, label: OperatorLabel) -> StageRows {
     })
 }
 
-/// Gives the target's column for each that the scan is left to read.
+/// Narrows the scan to the columns that the target can take, and returns the target's column for
+/// each.
 #[inline]
 fn match_columns(scan: &mut TableScan, target: &TargetTable) -> Result<Vec<SqlColumn>> {
     let names: Vec<&str> = scan.columns.iter().map(|column| &*column.name).collect();

@@ -28,7 +28,7 @@ fn json_text(bytes: &[u8], sql_type: SqlType) -> Result<&str, RecordError> {
     }
 }
 
-/// What no Rust type of dates can hold, such as `infinity`, is a text.
+/// A value that no Rust date or time can hold, such as `infinity`, becomes a text.
 pub(super) fn scalar(value: Option<&[u8]>, sql_type: SqlType) -> Result<Scalar<'_>, RecordError> {
     let Some(bytes) = value else { return Ok(Scalar::Null) };
     let word = |word: &'static str| Scalar::Text(word.into());
@@ -117,7 +117,7 @@ fn read_value<'de, S: DeserializeSeed<'de>>(
 
 /// An array, or one of the arrays in an array of several dimensions.
 struct Array<'a, 'de> {
-    /// Outermost first. An empty array has none.
+    /// The length of each dimension, outermost first. An empty array has no dimensions.
     lengths: &'a [u32],
     rest: &'a mut &'de [u8],
     sql_type: SqlType,
@@ -159,7 +159,7 @@ impl<'de> Deserializer<'de> for Array<'_, 'de> {
 
 struct ArrayElements<'a, 'de> {
     left: u32,
-    /// With the dimensions of each element.
+    /// Has the dimensions of one element.
     inner: Array<'a, 'de>,
 }
 

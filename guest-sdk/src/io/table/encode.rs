@@ -13,7 +13,7 @@ pub(super) fn rules() -> ConversionRules {
     ConversionRules { has_binary: true, ..ConversionRules::default() }
 }
 
-/// Appends the value with its length. A text for a column of JSON is that JSON.
+/// Appends the value with its length. A text for a JSON column is taken to be JSON already.
 #[inline]
 pub(super) fn push_scalar(
     value: Scalar,

@@ -6,7 +6,8 @@ use wisk_abi::data::{Token, Tokens};
 use crate::io::for_json;
 use crate::io::record_error::RecordError;
 
-/// Starts the one key of what `serde_json`'s `RawValue` and exact `Number` give other formats.
+/// `serde_json`'s `RawValue` and arbitrary-precision `Number` serialize as a map with one key,
+/// which starts with this.
 const RAW_KEY: &str = "$serde_json::private::";
 
 /// Appends the value that starts with `first`.

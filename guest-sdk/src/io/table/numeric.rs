@@ -1,5 +1,6 @@
-//! Postgres' `numeric`: a count of groups, the first group's power of 10,000, a sign, the digits to
-//! show after the point, and then each group of four digits. Each of those has two bytes.
+//! Postgres' binary `numeric`. Its header holds the number of groups, the first group's power of
+//! 10,000, the sign, and the number of digits after the point. Groups of four decimal digits
+//! follow. Each of these fields takes two bytes.
 
 use wisk_abi::data::decimal::Decimal;
 

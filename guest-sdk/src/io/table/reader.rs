@@ -109,7 +109,7 @@ impl TableReader {
 pub(super) struct TableScan {
     read: TableRead,
     plan: ReadPlan,
-    /// Those that are read, and their indices in the plan.
+    /// The columns that are read, and their indices in the plan.
     pub columns: Vec<SqlColumn>,
     indices: Vec<usize>,
     _snapshot: HostStream,
@@ -120,7 +120,7 @@ fn open_stream(request: TableRequest) -> Result<HostStream> {
 }
 
 impl TableScan {
-    /// It reads all the columns.
+    /// Takes the snapshot. The scan reads all columns until `select` narrows it.
     #[inline]
     pub fn open(TableReader { read, has_parameter_without_query }: TableReader) -> Result<Self> {
         if has_parameter_without_query {
@@ -140,7 +140,8 @@ impl TableScan {
         self.indices = indices;
     }
 
-    /// Leaves out the columns that `wanted` lacks. With no binding, a record is the only column.
+    /// Leaves out the columns that `wanted` lacks. Returns no binding if the record is the value of
+    /// the only column.
     #[inline]
     fn bind(
         mut self,

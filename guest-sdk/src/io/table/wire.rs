@@ -2,7 +2,7 @@
 
 use crate::io::record_error::RecordError;
 
-/// Postgres counts from 2000.
+/// The days from 1970 to 2000, which is Postgres' epoch.
 pub(super) const EPOCH_DAYS: i32 = 10_957;
 pub(super) const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * MICROS_PER_DAY;
 pub(super) const MICROS_PER_DAY: i64 = 86_400_000_000;
@@ -48,7 +48,7 @@ pub(super) fn push_null(out: &mut Vec<u8>) {
     out.extend_from_slice(&(-1_i32).to_be_bytes());
 }
 
-/// Puts the length before what `push` appends.
+/// Appends what `push` writes, preceded by its length.
 #[inline]
 pub(super) fn push_value(
     out: &mut Vec<u8>,

@@ -13,7 +13,7 @@ use crate::{Error, Result, task};
 
 const FRAME_BYTES: usize = 256 << 10;
 
-/// Runs the action that encodes the rows for a table's columns. Gives the columns that the rows
+/// Runs the action that encodes the rows for a table's columns. Returns the columns that the rows
 /// have, and what each task staged.
 pub(super) type StageRows =
     Box<dyn FnOnce(&TargetTable) -> Result<(Vec<SqlColumn>, Vec<StagedRows>)>>;
@@ -68,7 +68,8 @@ impl TableWriter {
         let number = SAVES.with_borrow(|saves| saves.get(&key).copied().unwrap_or(0));
         let saved =
             stage.and_then(|stage| run(TableSave { connection, table, mode, number }, stage));
-        // Another attempt would not meet this failure, so a job that tries again keeps the number.
+        // An I/O failure would not repeat in another attempt of the job. It must not use up a
+        // number, or the attempts would number their saves differently.
         if !saved.as_ref().is_err_and(|error| *error.fault_code() == FaultCode::Io) {
             SAVES.with_borrow_mut(|saves| saves.insert(key, number + 1));
         }
@@ -140,7 +141,7 @@ impl PartWriter {
         Ok(Self { stream, frame: Vec::new(), rows: 0 })
     }
 
-    /// Gives the buffer to which exactly so many values must be appended.
+    /// Returns the buffer, to which the caller must append exactly `values` values.
     pub fn start_row(&mut self, values: usize) -> Result<&mut Vec<u8>> {
         if self.frame.len() >= FRAME_BYTES {
             self.send()?;

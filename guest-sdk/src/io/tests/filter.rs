@@ -27,7 +27,7 @@ fn ratio(number: i8) -> f64 {
     [f64::NAN, f64::NEG_INFINITY, -1.5, -0.0, 0.0, 0.1, 7.0][number.rem_euclid(7) as usize]
 }
 
-/// Statistics keep only the first 64 bytes of the long ones.
+/// Parquet's statistics keep only the first 64 bytes of a long text.
 fn text(number: i8) -> String {
     format!(
         "{}{number}",
