@@ -45,7 +45,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn checkpoint(&self) -> Result<Self> {
         let label = OperatorLabel::here("checkpoint");
-        let filling = self.derive(self.child(label.operator), |_, records| records).cache();
+        let filling = self.derive(self.child_lineage(label.operator), |_, records| records).cache();
         filling.for_each_partition_as(label, PartitionSelection::Checkpoint, drop)?;
         // The new RDD takes over the id, and with it the duty to free the partitions.
         filling.lineage().cached.store(false, Ordering::Relaxed);

@@ -31,7 +31,7 @@ pub(crate) struct Lineage {
 pub(crate) type ErasedPartitioner = Arc<dyn PartitionerEq>;
 
 pub(crate) trait PartitionerEq: Any + Send + Sync {
-    fn same_as(&self, other: &ErasedPartitioner) -> bool;
+    fn equals_erased(&self, other: &ErasedPartitioner) -> bool;
 }
 
 pub(crate) enum LineageDependency {

@@ -160,7 +160,7 @@ impl<K: 'static> Partitioner<K> for AnyPartitioner<K> {
 }
 
 impl<K: 'static> PartitionerEq for AnyPartitioner<K> {
-    fn same_as(&self, other: &ErasedPartitioner) -> bool {
+    fn equals_erased(&self, other: &ErasedPartitioner) -> bool {
         (&**other as &dyn Any).downcast_ref() == Some(self)
     }
 }

@@ -19,8 +19,8 @@ use crate::{Error, Records, Result};
 #[must_use = "operators return a new RDD, which computes nothing until an action runs on it"]
 pub struct Rdd<T>(pub(crate) Arc<RddNode>, PhantomData<fn(T) -> T>);
 
-/// A [`Records`] of any type. A [`RddNode`] knows no record type, so that its code is compiled once,
-/// and not again for each operator of a job.
+/// A [`Records`] of any type. An [`RddNode`] knows no record type, so that its code is compiled
+/// once, and not again for each operator of a job.
 pub(crate) type UntypedRecords = Box<dyn AnyRecords>;
 
 pub(crate) trait AnyRecords: Any {
@@ -87,7 +87,7 @@ impl RddNode {
     }
 
     #[track_caller]
-    fn child(&self, operator: &'static str) -> Lineage {
+    fn child_lineage(&self, operator: &'static str) -> Lineage {
         let dependency = LineageDependency::Narrow(self.lineage.clone(), Narrow::OneToOne);
         Lineage::new(
             OperatorLabel::here(operator),
@@ -174,14 +174,14 @@ impl<T: 'static> Rdd<T> {
 
     /// The lineage of an RDD that is made from this one partition by partition.
     #[track_caller]
-    pub(crate) fn child(&self, operator: &'static str) -> Lineage {
-        self.0.child(operator)
+    pub(crate) fn child_lineage(&self, operator: &'static str) -> Lineage {
+        self.0.child_lineage(operator)
     }
 
-    /// As `child`, for an operator that leaves every key in its partition.
+    /// As `child_lineage`, for an operator that leaves every key in its partition.
     #[track_caller]
-    pub(crate) fn child_keeping_partitioner(&self, operator: &'static str) -> Lineage {
-        self.child(operator).with_partitioner(self.lineage().erased_partitioner.clone())
+    pub(crate) fn child_lineage_keeping_partitioner(&self, operator: &'static str) -> Lineage {
+        self.child_lineage(operator).with_partitioner(self.lineage().erased_partitioner.clone())
     }
 
     /// Makes the RDD that `lineage`, a child of this one, describes.

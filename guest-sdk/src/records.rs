@@ -94,7 +94,7 @@ impl<T> Records<T> {
         if self.buffer.len() > 0 {
             return self.buffer.by_ref().take(want).collect();
         }
-        self.pull(want)
+        self.read_batch(want)
     }
 
     /// The rest of the records, in full batches.
@@ -109,7 +109,7 @@ impl<T> Records<T> {
         if self.buffer.len() == 0 {
             // The old batch is freed first, so that the new one reuses its memory.
             self.buffer = Default::default();
-            self.buffer = self.pull(want).into_iter();
+            self.buffer = self.read_batch(want).into_iter();
         }
         &mut self.buffer
     }
@@ -136,7 +136,7 @@ impl<T> Records<T> {
     }
 
     #[inline]
-    fn pull(&mut self, want: usize) -> Vec<T> {
+    fn read_batch(&mut self, want: usize) -> Vec<T> {
         let Some(reader) = &mut self.reader else { return Vec::new() };
         let outer = task::enter_operator(self.label);
         let batch = or_fail_task(reader(want));

@@ -100,7 +100,7 @@ impl<K: Data, V: Data> OperatorInput<(K, V)> {
     }
 }
 
-/// The lineage of an RDD whose keys `partitioner` has placed.
+/// The lineage of an RDD that `partitioner` has partitioned.
 pub(crate) fn partitioned_lineage<K: 'static>(
     label: OperatorLabel,
     partitioner: &AnyPartitioner<K>,

@@ -37,7 +37,7 @@ impl OperatorLabel {
     }
 }
 
-/// Blames the operator, if one is given, until [`leave`] is called with what this returns.
+/// Blames the operator, if one is given, until [`leave_operator`] is called with what this returns.
 #[inline]
 pub(crate) fn enter_operator(label: Option<OperatorLabel>) -> Option<OperatorLabel> {
     OPERATOR.replace(label.or(OPERATOR.get()))

@@ -73,8 +73,9 @@ impl<T: 'static> Rdd<T> {
             return Err(Error::invalid(format!("{label}: the depth must be at least 1")));
         }
         let (start, merge) = (zero.clone(), Arc::new(merge));
-        let mut level = self
-            .map_partitions_as(self.child(operator), move |_, all| [all.fold(start.clone(), &add)]);
+        let mut level = self.map_partitions_as(self.child_lineage(operator), move |_, all| {
+            [all.fold(start.clone(), &add)]
+        });
         let mut width = self.partition_count();
         let scale = ((width as f64).powf(1.0 / f64::from(depth)).ceil() as usize).max(2);
         // Another level is worth its shuffle only if it leaves the driver far fewer results to
@@ -82,9 +83,12 @@ impl<T: 'static> Rdd<T> {
         while width > scale + width.div_ceil(scale) {
             let (before, merge) = (width as u64, merge.clone());
             width /= scale;
-            let grouped = level.map_partitions_as(level.child(operator), move |index, results| {
-                results.map(move |result| ((index as u64 * width as u64 / before) as usize, result))
-            });
+            let grouped =
+                level.map_partitions_as(level.child_lineage(operator), move |index, results| {
+                    results.map(move |result| {
+                        ((index as u64 * width as u64 / before) as usize, result)
+                    })
+                });
             let neighbours = crate::RangePartitioner::from_bounds((0..width - 1).collect());
             level = grouped
                 .fold_by_key_with(neighbours, zero.clone(), move |a, b| merge(a, b))

@@ -5,7 +5,7 @@ use std::ptr;
 
 use dlmalloc::Dlmalloc;
 
-/// What C expects of `malloc`.
+/// The alignment that C expects of `malloc`.
 pub(super) const ALIGNMENT: usize = 16;
 
 pub(super) struct LargeHeap(Dlmalloc);

@@ -30,7 +30,8 @@ pub(crate) fn decode<T: Data>(frame: &[u8], records: &mut Vec<T>) -> crate::Resu
         }
         let record = record.map_err(for_record_type)?;
         if discriminant::is_written::<T>() {
-            let written = decoder.tagged::<3, _>(tag::DISCRIMINANT).map_or(0, u16::from_le_bytes);
+            let written =
+                decoder.take_if_tagged::<3, _>(tag::DISCRIMINANT).map_or(0, u16::from_le_bytes);
             // An enum that is written as a plain value may keep equal values in different variants.
             let is_named = matches!(start[0], tag::VARIANT | tag::NAME | tag::NEW_NAME);
             if is_named && written != discriminant::low_bits(&record) {
@@ -61,9 +62,9 @@ struct Decoder<'de> {
 /// How structs are read.
 #[derive(Clone, Copy, PartialEq)]
 enum StructMode {
-    /// As sequences, while each name proves to be the one that is due.
+    /// As sequences, for as long as each field's name is the expected one.
     InOrder,
-    /// That has failed, so the record must be read again.
+    /// A field was out of order, so the record must be read again by name.
     OutOfOrder,
     ByName,
 }
@@ -122,7 +123,10 @@ impl<'de> Decoder<'de> {
 
     /// The payload of the next token if it has this tag. `N` counts the tag too.
     #[inline(always)]
-    fn tagged<const N: usize, const PAYLOAD: usize>(&mut self, tag: u8) -> Option<[u8; PAYLOAD]> {
+    fn take_if_tagged<const N: usize, const PAYLOAD: usize>(
+        &mut self,
+        tag: u8,
+    ) -> Option<[u8; PAYLOAD]> {
         let (token, rest) =
             self.rest.split_first_chunk::<N>().filter(|(token, _)| token[0] == tag)?;
         self.rest = rest;
@@ -218,7 +222,7 @@ macro_rules! numbers {
     ($($method:ident => $visit:ident($type:ty), $tag:ident;)*) => {$(
         #[inline(always)]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
-            match self.tagged::<{ size_of::<$type>() + 1 }, _>(tag::$tag) {
+            match self.take_if_tagged::<{ size_of::<$type>() + 1 }, _>(tag::$tag) {
                 Some(bytes) => visitor.$visit(<$type>::from_le_bytes(bytes)),
                 None => self.visit_unexpected(visitor),
             }
@@ -265,7 +269,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline(always)]
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
-        match self.tagged::<2, _>(tag::BOOL) {
+        match self.take_if_tagged::<2, _>(tag::BOOL) {
             Some([byte]) => visitor.visit_bool(byte != 0),
             None => self.visit(visitor),
         }
@@ -273,7 +277,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline(always)]
     fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
-        match self.tagged::<1, 0>(tag::UNIT) {
+        match self.take_if_tagged::<1, 0>(tag::UNIT) {
             Some([]) => visitor.visit_unit(),
             None => self.visit_unexpected(visitor),
         }
@@ -281,7 +285,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline]
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
-        match self.tagged::<2, _>(tag::SHORT_STR) {
+        match self.take_if_tagged::<2, _>(tag::SHORT_STR) {
             Some([len]) if type_name::<V>() == type_name::<TextVisitor>() => {
                 visitor.visit_bytes(self.take(len.into())?)
             }
@@ -292,7 +296,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline]
     fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
-        match self.tagged::<3, _>(tag::NAME) {
+        match self.take_if_tagged::<3, _>(tag::NAME) {
             Some(index) => visitor.visit_borrowed_str(self.name(u16::from_le_bytes(index).into())?),
             None => self.visit(visitor),
         }
@@ -300,11 +304,11 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
-        if self.tagged::<1, 0>(tag::NONE).is_some() {
+        if self.take_if_tagged::<1, 0>(tag::NONE).is_some() {
             return visitor.visit_none();
         }
         // A field's own serializer may write `Some(x)` as `x`.
-        self.is_type_guessed |= self.tagged::<1, 0>(tag::SOME).is_none();
+        self.is_type_guessed |= self.take_if_tagged::<1, 0>(tag::SOME).is_none();
         visitor.visit_some(self)
     }
 
@@ -319,10 +323,10 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline]
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
-        let Some(len) = self.tagged::<5, _>(tag::SEQ).map(u32::from_le_bytes) else {
+        let Some(len) = self.take_if_tagged::<5, _>(tag::SEQ).map(u32::from_le_bytes) else {
             return self.visit_unexpected(visitor);
         };
-        match numbers::vector::<V>(&mut self.rest, len as usize) {
+        match numbers::read_vector::<V>(&mut self.rest, len as usize) {
             Some(numbers) => Ok(numbers),
             None => self.elements(len as usize, |seq| visitor.visit_seq(seq)),
         }
@@ -352,7 +356,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline]
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> CodecResult<V::Value> {
-        match self.tagged::<5, _>(tag::MAP).map(u32::from_le_bytes) {
+        match self.take_if_tagged::<5, _>(tag::MAP).map(u32::from_le_bytes) {
             Some(len) => self.elements(len as usize, |map| visitor.visit_map(map)),
             None => self.visit_unexpected(visitor),
         }
@@ -375,7 +379,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
         _: &'static [&'static str],
         visitor: V,
     ) -> CodecResult<V::Value> {
-        let left = self.tagged::<1, 0>(tag::VARIANT).is_some().into();
+        let left = self.take_if_tagged::<1, 0>(tag::VARIANT).is_some().into();
         self.elements(left, |variant| visitor.visit_enum(variant))
     }
 }

@@ -19,7 +19,7 @@ pub(super) fn collect_errors(work: impl FnOnce()) -> Vec<String> {
     COLLECTED_ERRORS.take().unwrap_or_default()
 }
 
-/// Boxed twice, so that a `Result<(), Problem>` fits in a register.
+/// Boxed twice, so that a `Result<(), CodecError>` fits in a register.
 #[derive(Debug)]
 pub(crate) struct CodecError(Box<Box<str>>);
 

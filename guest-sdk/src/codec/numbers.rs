@@ -10,7 +10,10 @@ use super::tag;
 /// Takes `count` tokens off `rest`, if `V` is serde's own visitor for a vector of such numbers.
 /// Only the tokens' tags are checked at run time.
 #[inline(always)]
-pub(super) fn vector<'de, V: Visitor<'de>>(rest: &mut &[u8], count: usize) -> Option<V::Value> {
+pub(super) fn read_vector<'de, V: Visitor<'de>>(
+    rest: &mut &[u8],
+    count: usize,
+) -> Option<V::Value> {
     let mut found = None;
     macro_rules! kinds {
         ($($type:ty => $tag:ident),*) => {$(

@@ -205,7 +205,7 @@ impl ColumnSample<'_> {
             let Some((_, line)) = chunks.next_bytes(0)? else { break };
             let line = String::from_utf8_lossy(line);
             let value = serde_json::from_str(&line).ok().or_else(|| {
-                serde_json::from_str(&json::repaired(&line, reader.replace_invalid)?).ok()
+                serde_json::from_str(&json::repair_json(&line, reader.replace_invalid)?).ok()
             });
             self.add_value("", &value.unwrap_or_default());
             if self.seen.len() > known && self.is_complete() {

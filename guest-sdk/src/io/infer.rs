@@ -33,7 +33,7 @@ pub(super) fn output_schema<T: Data>(rdd: &mut Rdd<T>, with_types: bool) -> Resu
     {
         let can_cache = known_types::has_only_standard_types::<T>() && !rdd.is_cached();
         let cached =
-            can_cache.then(|| rdd.derive(rdd.child("cache"), |_, records| records).cache());
+            can_cache.then(|| rdd.derive(rdd.child_lineage("cache"), |_, records| records).cache());
         let seen = match infer_from_records(cached.as_ref().unwrap_or(rdd), &row) {
             Err(error) if can_cache && *error.fault_code() == FaultCode::CacheLimit => {
                 drop(cached);
@@ -72,7 +72,8 @@ fn infer_from_records<T: Data>(rdd: &Rdd<T>, row: &DataType) -> Result<Vec<DataT
 /// A dynamic row holds NaN and infinity as these texts. They are floats in a column that has numbers.
 const NON_FINITE: [&str; 5] = ["NaN", "inf", "-inf", "Infinity", "-Infinity"];
 
-/// The type of a column that has had only [`NON_FINITE`] texts, until [`settle`] makes it text.
+/// The type of a column that has had only [`NON_FINITE`] texts, until [`resolve_undecided`] makes
+/// it text.
 fn undecided() -> DataType {
     DataType::Annotated(Annotation::Null, Box::new(DataType::Text))
 }

@@ -58,7 +58,7 @@ impl Reader {
         self.scan_text(
             "text_file",
             files,
-            Box::new(move |split, reader| lines::parsed(split, reader, parse.clone())),
+            Box::new(move |split, reader| lines::parsed_lines(split, reader, parse.clone())),
         )
     }
 

@@ -40,7 +40,7 @@ pub(super) fn each_line<T>(
     }))
 }
 
-pub(super) fn parsed<T>(
+pub(super) fn parsed_lines<T>(
     split: &Split,
     reader: &Reader,
     parse: Arc<impl Fn(&str) -> Result<T> + 'static>,

@@ -32,8 +32,8 @@ impl<T: 'static> FileScan<T> {
     pub fn start(self: &Arc<Self>, partition: u32) -> SplitReader<T> {
         let (scan, mut next, mut current) = (self.clone(), 0, None::<SplitReader<T>>);
         Box::new(move |want, batch, bad_records| {
-            let batches = match &mut current {
-                Some(batches) => batches,
+            let read_batch = match &mut current {
+                Some(read_batch) => read_batch,
                 none => {
                     let Some(split) = scan.partitions[partition as usize].get(next) else {
                         return Ok(false);
@@ -43,7 +43,7 @@ impl<T: 'static> FileScan<T> {
                     none.insert((scan.open)(split, &scan.reader)?)
                 }
             };
-            if !batches(want, batch, bad_records)? {
+            if !read_batch(want, batch, bad_records)? {
                 current = None;
             }
             Ok(true)
@@ -67,11 +67,11 @@ pub(super) fn check_bad_records<T: 'static>(
     };
     let source = scan.clone();
     let bad = Rdd::source(operator, scan.partitions.len(), move |partition| {
-        let (mut batches, mut count) = (source.start(partition), 0);
+        let (mut read_batch, mut count) = (source.start(partition), 0);
         Ok(Records::new(move |_| {
             loop {
                 let mut bad_records = BadRecordHandler::Keep(Vec::new());
-                let is_more = batches(BATCH_SIZE, &mut Vec::new(), &mut bad_records)?;
+                let is_more = read_batch(BATCH_SIZE, &mut Vec::new(), &mut bad_records)?;
                 let found = if let BadRecordHandler::Keep(found) = bad_records {
                     found
                 } else {

@@ -40,7 +40,7 @@ pub(super) fn plan_partitions(
         .div_ceil(*PARTITION_BYTES.end())
         .max(1)
         .next_multiple_of(job.default_parallelism.max(1).into());
-    let mut packer = Packer {
+    let mut packer = PartitionPacker {
         partitions: Vec::new(),
         current: Vec::new(),
         used: 0,
@@ -62,7 +62,7 @@ pub(super) fn plan_partitions(
                 packer.add(Split { file: file.clone(), start, end }, end - start);
                 start = end;
             }
-        } else if weight(&file) >= packer.quota() {
+        } else if weight(&file) >= packer.partition_bytes() {
             packer.close();
         }
         let (rest, is_whole) = (weight(&file) - start + open_bytes, !can_split(&file));
@@ -75,7 +75,7 @@ pub(super) fn plan_partitions(
     packer.partitions
 }
 
-struct Packer {
+struct PartitionPacker {
     partitions: Vec<Vec<Split>>,
     current: Vec<Split>,
     used: u64,
@@ -85,20 +85,20 @@ struct Packer {
     min_partitions: usize,
 }
 
-impl Packer {
-    fn quota(&self) -> u64 {
+impl PartitionPacker {
+    fn partition_bytes(&self) -> u64 {
         let missing = self.min_partitions.saturating_sub(self.partitions.len()).max(1);
         (self.unassigned_bytes / missing as u64).clamp(1, self.target_bytes)
     }
 
     fn remaining_bytes(&self) -> u64 {
-        self.quota() - self.used
+        self.partition_bytes() - self.used
     }
 
     fn add(&mut self, split: Split, weight: u64) {
         self.current.push(split);
         self.used += weight;
-        if self.used >= self.quota() {
+        if self.used >= self.partition_bytes() {
             self.close();
         }
     }

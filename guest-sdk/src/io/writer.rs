@@ -137,7 +137,7 @@ impl<T: 'static> Writer<T> {
     ) -> Result<Saved> {
         let replaced = self.replaced_partitions.take().transpose()?;
         let replaced = replaced
-            .map(|values| values.into_iter().map(|value| self.named_folder(value)).collect());
+            .map(|values| values.into_iter().map(|value| self.replaced_folder(value)).collect());
         let save = Save {
             path: self.path.clone(),
             format,
@@ -192,7 +192,7 @@ impl<T: 'static> Writer<T> {
             let (folder, frame) = &mut waiting.entries[entry].1;
             encode(&record, frame)?;
             frame.records += 1;
-            waiting_bytes += frame.growth();
+            waiting_bytes += frame.take_memory_growth();
             if frame.length() >= FRAME_BYTES {
                 frame.send(part, folder)?;
             }
@@ -213,7 +213,7 @@ impl<T: 'static> Writer<T> {
     }
 
     /// The folder of one of the values that [`Self::replace_partitions`] was given.
-    fn named_folder(&self, value: Value) -> Result<String> {
+    fn replaced_folder(&self, value: Value) -> Result<String> {
         let values = match value {
             Value::Array(values) => values,
             value => vec![value],
@@ -279,7 +279,7 @@ impl PendingFrame {
     }
 
     /// About how much memory it has gained since this was last asked.
-    fn growth(&mut self) -> usize {
+    fn take_memory_growth(&mut self) -> usize {
         if self.length() <= self.next_measure_length {
             return 0;
         }

@@ -130,7 +130,7 @@ impl<T: Serialize + 'static> Fallible<T> {
     where
         T: Clone,
     {
-        let lineage = self.rdd.child("try_map");
+        let lineage = self.rdd.child_lineage("try_map");
         self.apply(lineage, move |record| f(record.clone()), |_, value| Some(value))
     }
 
@@ -143,7 +143,7 @@ impl<T: Serialize + 'static> Fallible<T> {
     where
         T: Clone,
     {
-        let lineage = self.rdd.child("try_flat_map");
+        let lineage = self.rdd.child_lineage("try_flat_map");
         self.apply(lineage, move |record| f(record.clone()), |_, items| items)
     }
 
@@ -153,7 +153,7 @@ impl<T: Serialize + 'static> Fallible<T> {
     where
         T: Data,
     {
-        let lineage = self.rdd.child_keeping_partitioner("try_filter");
+        let lineage = self.rdd.child_lineage_keeping_partitioner("try_filter");
         self.apply(lineage, keep, |record, is_kept| is_kept.then_some(record))
     }
 
@@ -180,9 +180,8 @@ impl<T: Serialize + 'static> Fallible<T> {
             good.into_iter().flatten().map(Ok).chain(bad.map(Err))
         });
         match self.check(label, &outcomes.cache()) {
-            Ok(()) => {
-                outcomes.flat_map_as(outcomes.child_keeping_partitioner("skip_bad"), Result::ok)
-            }
+            Ok(()) => outcomes
+                .flat_map_as(outcomes.child_lineage_keeping_partitioner("skip_bad"), Result::ok),
             Err(error) => Rdd::failed(label.operator, error),
         }
     }
@@ -190,7 +189,7 @@ impl<T: Serialize + 'static> Fallible<T> {
     /// Counts the bad records, saves them if that was asked for, and applies the limit.
     #[track_caller]
     fn check<U: Data>(&self, label: OperatorLabel, outcomes: &Rdd<RecordResult<U>>) -> Result<()> {
-        let bad = outcomes.flat_map_as(outcomes.child("bad_records"), Result::err);
+        let bad = outcomes.flat_map_as(outcomes.child_lineage("bad_records"), Result::err);
         let found = bad.run_action("check_records", |_, mut records| {
             Ok(records.next().map(|first| (first.to_string(), 1 + records.count_records())))
         })?;

@@ -417,12 +417,17 @@ impl<K: Key + Clone + Send + Sync, V: Clone + 'static> Rdd<(K, V)> {
                 Err(vacancy) => table.insert(vacancy, key, vec![value]),
             }
         }
-        self.derive_with(self.child_keeping_partitioner("broadcast_join"), table, |pairs, table| {
-            pairs.flat_map_records_into(move |pair, rows| {
-                let others = table.find(&pair.0).map_or(&[][..], |entry| &table.entries[entry].1);
-                let copies = std::iter::repeat_n(pair, others.len()).zip(others);
-                rows.extend(copies.map(|((key, value), other)| (key, (value, other.clone()))));
-            })
-        })
+        self.derive_with(
+            self.child_lineage_keeping_partitioner("broadcast_join"),
+            table,
+            |pairs, table| {
+                pairs.flat_map_records_into(move |pair, rows| {
+                    let others =
+                        table.find(&pair.0).map_or(&[][..], |entry| &table.entries[entry].1);
+                    let copies = std::iter::repeat_n(pair, others.len()).zip(others);
+                    rows.extend(copies.map(|((key, value), other)| (key, (value, other.clone()))));
+                })
+            },
+        )
     }
 }

@@ -146,7 +146,7 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn map<U: 'static>(&self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Rdd<U> {
-        self.map_as(self.child("map"), f)
+        self.map_as(self.child_lineage("map"), f)
     }
 
     /// As [`map`](Self::map), but `?` works in `f`. An error fails the action. To see its
@@ -162,7 +162,7 @@ impl<T: 'static> Rdd<T> {
         &self,
         f: impl Fn(T) -> Result<U> + Send + Sync + 'static,
     ) -> Rdd<U> {
-        self.map_as(self.child("try_map"), move |record| or_fail_task(f(record)))
+        self.map_as(self.child_lineage("try_map"), move |record| or_fail_task(f(record)))
     }
 
     /// As [`map`](Self::map), with state that `start` makes once for each partition: a buffer, a
@@ -181,7 +181,7 @@ impl<T: 'static> Rdd<T> {
         start: impl Fn(&Partition) -> S + Send + Sync + 'static,
         f: impl Fn(&mut S, T) -> U + Send + Sync + 'static,
     ) -> Rdd<U> {
-        let lineage = self.child("map_with");
+        let lineage = self.child_lineage("map_with");
         let (ordinal, f) = (lineage.ordinal, Arc::new(f));
         self.derive(lineage, move |partition, records| {
             let (mut state, f) = (start(&Partition::new(ordinal, partition)), f.clone());
@@ -202,7 +202,7 @@ impl<T: 'static> Rdd<T> {
         &self,
         f: impl Fn(T) -> I + Send + Sync + 'static,
     ) -> Rdd<I::Item> {
-        self.flat_map_as(self.child("flat_map"), f)
+        self.flat_map_as(self.child_lineage("flat_map"), f)
     }
 
     /// As [`flat_map`](Self::flat_map), but `?` works in `f`. An error fails the action.
@@ -218,7 +218,7 @@ impl<T: 'static> Rdd<T> {
         &self,
         f: impl Fn(T) -> Result<I> + Send + Sync + 'static,
     ) -> Rdd<I::Item> {
-        self.flat_map_as(self.child("try_flat_map"), move |record| or_fail_task(f(record)))
+        self.flat_map_as(self.child_lineage("try_flat_map"), move |record| or_fail_task(f(record)))
     }
 
     /// Replaces each record with all that `f` appends to the vector. This needs no collection for
@@ -237,7 +237,7 @@ impl<T: 'static> Rdd<T> {
         &self,
         f: impl Fn(T, &mut Vec<U>) + Send + Sync + 'static,
     ) -> Rdd<U> {
-        self.derive_with(self.child("flat_map_into"), f, |records, f| {
+        self.derive_with(self.child_lineage("flat_map_into"), f, |records, f| {
             records.flat_map_records_into(move |record, batch| f(record, batch))
         })
     }
@@ -251,7 +251,7 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn filter(&self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        self.filter_as(self.child_keeping_partitioner("filter"), keep)
+        self.filter_as(self.child_lineage_keeping_partitioner("filter"), keep)
     }
 
     /// As [`filter`](Self::filter), but `?` works in `keep`. An error fails the action.
@@ -264,7 +264,7 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn try_filter(&self, keep: impl Fn(&T) -> Result<bool> + Send + Sync + 'static) -> Self {
-        self.filter_as(self.child_keeping_partitioner("try_filter"), move |record| {
+        self.filter_as(self.child_lineage_keeping_partitioner("try_filter"), move |record| {
             or_fail_task(keep(record))
         })
     }
@@ -279,7 +279,7 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn key_by<K: 'static>(&self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Rdd<(K, T)> {
-        self.map_as(self.child("key_by"), move |record| (key(&record), record))
+        self.map_as(self.child_lineage("key_by"), move |record| (key(&record), record))
     }
 }
 
@@ -293,7 +293,7 @@ impl<K: 'static, V: 'static> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn keys(&self) -> Rdd<K> {
-        self.map_as(self.child("keys"), |(key, _)| key)
+        self.map_as(self.child_lineage("keys"), |(key, _)| key)
     }
 
     /// The second of each pair.
@@ -305,7 +305,7 @@ impl<K: 'static, V: 'static> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn values(&self) -> Rdd<V> {
-        self.map_as(self.child("values"), |(_, value)| value)
+        self.map_as(self.child_lineage("values"), |(_, value)| value)
     }
 
     /// Applies `f` to each value. Keeps the partitioner.
@@ -321,7 +321,7 @@ impl<K: 'static, V: 'static> Rdd<(K, V)> {
         &self,
         f: impl Fn(V) -> W + Send + Sync + 'static,
     ) -> Rdd<(K, W)> {
-        self.map_as(self.child_keeping_partitioner("map_values"), move |(key, value)| {
+        self.map_as(self.child_lineage_keeping_partitioner("map_values"), move |(key, value)| {
             (key, f(value))
         })
     }
@@ -342,8 +342,9 @@ impl<K: 'static, V: 'static> Rdd<(K, V)> {
     where
         K: Clone,
     {
-        self.flat_map_as(self.child_keeping_partitioner("flat_map_values"), move |(key, value)| {
-            std::iter::repeat(key).zip(f(value))
-        })
+        self.flat_map_as(
+            self.child_lineage_keeping_partitioner("flat_map_values"),
+            move |(key, value)| std::iter::repeat(key).zip(f(value)),
+        )
     }
 }

@@ -45,7 +45,7 @@ impl<T: 'static> Rdd<T> {
         &self,
         f: impl Fn(Records<T>) -> I + Send + Sync + 'static,
     ) -> Rdd<I::Item> {
-        self.map_partitions_as(self.child("map_partitions"), move |_, records| f(records))
+        self.map_partitions_as(self.child_lineage("map_partitions"), move |_, records| f(records))
     }
 
     /// As [`map_partitions`](Self::map_partitions), and `f` is also given the partition's index.
@@ -62,7 +62,7 @@ impl<T: 'static> Rdd<T> {
         &self,
         f: impl Fn(usize, Records<T>) -> I + Send + Sync + 'static,
     ) -> Rdd<I::Item> {
-        self.map_partitions_as(self.child("map_partitions_with_index"), f)
+        self.map_partitions_as(self.child_lineage("map_partitions_with_index"), f)
     }
 
     /// Makes each partition one record.
@@ -74,7 +74,7 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn glom(&self) -> Rdd<Vec<T>> {
-        self.map_partitions_as(self.child("glom"), |_, records| once(records.collect()))
+        self.map_partitions_as(self.child_lineage("glom"), |_, records| once(records.collect()))
     }
 
     /// Joins neighbouring partitions, with no shuffle, until there are at most `partitions`.
@@ -123,7 +123,7 @@ impl<T: 'static> Rdd<T> {
             Ok(counts) => partition_offsets(&counts),
             Err(error) => return Rdd::failed(label.operator, error),
         };
-        self.map_partitions_as(self.child(label.operator), move |index, records| {
+        self.map_partitions_as(self.child_lineage(label.operator), move |index, records| {
             records.zip(starts[index]..)
         })
     }
@@ -139,7 +139,7 @@ impl<T: 'static> Rdd<T> {
     #[track_caller]
     pub fn zip_with_unique_id(&self) -> Rdd<(T, u64)> {
         let partitions = self.partition_count();
-        self.map_partitions_as(self.child("zip_with_unique_id"), move |index, records| {
+        self.map_partitions_as(self.child_lineage("zip_with_unique_id"), move |index, records| {
             records.zip((index as u64..).step_by(partitions))
         })
     }
@@ -199,7 +199,7 @@ impl<K: 'static, V: 'static> Rdd<(K, V)> {
         f: impl Fn(Records<(K, V)>) -> I + Send + Sync + 'static,
     ) -> Rdd<(K, W)> {
         self.map_partitions_as(
-            self.child_keeping_partitioner("map_partitions_preserving"),
+            self.child_lineage_keeping_partitioner("map_partitions_preserving"),
             move |_, all| f(all),
         )
     }

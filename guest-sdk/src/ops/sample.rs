@@ -56,7 +56,7 @@ impl<T: Clone + 'static> Rdd<T> {
     ) -> Self {
         let copies = Arc::new(copies);
         self.derive(
-            self.child_keeping_partitioner(operator).require(valid, BAD_FRACTION),
+            self.child_lineage_keeping_partitioner(operator).require(valid, BAD_FRACTION),
             move |index, records| {
                 let (mut rng, copies) = (Rng::for_partition(seed, index), copies.clone());
                 records.flat_map_records(move |record| {
@@ -109,7 +109,7 @@ impl<T: 'static> Rdd<T> {
         for weight in weights {
             let share = passed / total..(passed + weight) / total;
             passed += weight;
-            let lineage = (self.child_keeping_partitioner("random_split"))
+            let lineage = (self.child_lineage_keeping_partitioner("random_split"))
                 .require(valid, "the weights must be finite, not negative and not all 0");
             parts.push(self.derive(lineage, move |partition, records| {
                 let (mut rng, share) = (Rng::for_partition(seed, partition), share.clone());

@@ -11,7 +11,7 @@ use crate::{AnyPartitioner, Key, Rdd};
 impl<T: Key> Rdd<T> {
     #[track_caller]
     fn as_keys(&self, operator: &'static str) -> Rdd<(T, ())> {
-        self.map_as(self.child(operator), |record| (record, ()))
+        self.map_as(self.child_lineage(operator), |record| (record, ()))
     }
 
     /// Each record once. An RDD with a partitioner needs no shuffle for this, and keeps it.
@@ -39,7 +39,7 @@ impl<T: Key> Rdd<T> {
         let nothing = |(), ()| ();
         if self.lineage().erased_partitioner.is_some() && partitions == self.partition_count() {
             return self.derive(
-                self.child_keeping_partitioner(label.operator),
+                self.child_lineage_keeping_partitioner(label.operator),
                 move |_, records| {
                     let keys = records.map_records(|record| (record, ()));
                     aggregate(keys, Arc::new((identity, nothing)), WhenFull::Spill)

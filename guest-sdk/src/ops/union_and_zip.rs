@@ -30,7 +30,7 @@ impl Context {
         let shared = erased_partitioner.filter(|erased_partitioner| {
             let mut layouts =
                 parents.iter().map(|parent| parent.lineage().erased_partitioner.as_ref());
-            layouts.all(|other| other.is_some_and(|other| erased_partitioner.same_as(other)))
+            layouts.all(|other| other.is_some_and(|other| erased_partitioner.equals_erased(other)))
         });
         if shared.is_some() {
             let dependencies =

@@ -92,7 +92,7 @@ impl<'a> AmbiguityProbe<'a> {
                 tokens.push(token);
                 is_key.push(has_keys && left % 2 == 0);
                 let is_map = matches!(token, CodecToken::Fixed(tag::MAP | tag::VARIANT, _));
-                open.extend([(left - 1, has_keys), (children(token), is_map)]);
+                open.extend([(left - 1, has_keys), (child_count(token), is_map)]);
             }
         }
         Ok(Self { tokens, is_key, decode, budget: Cell::new(budget) })
@@ -102,7 +102,7 @@ impl<'a> AmbiguityProbe<'a> {
     fn value(&self, start: usize) -> Range<usize> {
         let (mut end, mut left) = (start, 1);
         while left > 0 {
-            left = left - 1 + children(self.tokens[end]);
+            left = left - 1 + child_count(self.tokens[end]);
             end += 1;
         }
         start..end
@@ -244,7 +244,7 @@ impl<'a> AmbiguityProbe<'a> {
 }
 
 /// How many values follow the token as parts of it.
-fn children(token: CodecToken) -> usize {
+fn child_count(token: CodecToken) -> usize {
     match token {
         CodecToken::Fixed(tag::SOME, _) => 1,
         CodecToken::Fixed(tag::VARIANT, _) => 2,

@@ -41,7 +41,8 @@ impl<'de> Decoder<'de> {
 
     #[inline(always)]
     fn expect_name(&mut self, expected: &'static str) -> CodecResult<()> {
-        let index = self.tagged::<3, _>(tag::NAME).map(|index| u16::from_le_bytes(index).into());
+        let index =
+            self.take_if_tagged::<3, _>(tag::NAME).map(|index| u16::from_le_bytes(index).into());
         match index.and_then(|index: usize| self.names.get(index)) {
             Some(&name) if std::ptr::eq(name, expected) => Ok(()),
             _ => self.compare_name(index, expected),

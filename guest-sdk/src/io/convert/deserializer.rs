@@ -77,7 +77,7 @@ impl<'de> Converter<'de, '_> {
             Scalar::Cell { text, .. } | Scalar::Text(Cow::Borrowed(text)) => text,
             _ => return Err(self.type_error("a list, a map or a struct")),
         };
-        json::nested(text, self.rules, visitor).map_err(|error| {
+        json::deserialize_nested(text, self.rules, visitor).map_err(|error| {
             if error.is_skippable() {
                 self.type_error(&format!("JSON of the field's type ({error})"))
             } else {

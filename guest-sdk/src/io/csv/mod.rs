@@ -51,13 +51,13 @@ pub(super) fn compare_headers(
                 first.path,
                 diagnostics::NO_HEADER_ADVICE
             );
-            return Err(ambiguous(second, &reason));
+            return Err(ambiguous_input(second, &reason));
         }
     }
     Ok(())
 }
 
-fn ambiguous(file: &InputFile, reason: &str) -> Error {
+fn ambiguous_input(file: &InputFile, reason: &str) -> Error {
     Error::new(FaultCode::AmbiguousInput, format!("`{}`: {reason}", file.path))
 }
 
@@ -77,12 +77,12 @@ pub(super) fn rows<T: DeserializeOwned>(
         notation => notation,
     };
     let rules = ConversionRules { notation, ..reader.rules.clone() };
-    let in_header = |reason| ambiguous(&split.file, &format!("in the header, {reason}"));
+    let in_header = |reason| ambiguous_input(&split.file, &format!("in the header, {reason}"));
     let conditions = filter::row_conditions(&reader.conditions, &split.file.path);
     let filter = RowFilter::new(conditions, &names).map_err(in_header)?;
     let layout = CsvRowLayout::new(names, &split.file.path, wanted, rules).map_err(in_header)?;
-    if options.finds_header() && layout.header_fits::<T>(wanted) {
-        return Err(ambiguous(
+    if options.finds_header() && layout.header_parses_as_record::<T>(wanted) {
+        return Err(ambiguous_input(
             &split.file,
             &format!("the first row fits the record's type; {}", diagnostics::NO_HEADER_ADVICE),
         ));
@@ -122,7 +122,7 @@ pub(super) fn rows<T: DeserializeOwned>(
                     Ok(row) => batch.push(row),
                     Err(error) => {
                         let error = diagnostics::add_option_advice(
-                            layout.explain(error),
+                            layout.add_header_to_error(error),
                             &record,
                             &options,
                         );

@@ -47,7 +47,7 @@ impl CsvRowLayout {
 
     /// Whether the header parses as a record, although the tuple has a field that is not text. If
     /// so, the file probably has no header.
-    pub fn header_fits<T: DeserializeOwned>(&self, wanted: &DataType) -> bool {
+    pub fn header_parses_as_record<T: DeserializeOwned>(&self, wanted: &DataType) -> bool {
         let DataType::Tuple(fields) = wanted else { return false };
         let header = &self.names[..self.names.len() - self.folders.keys.len()];
         let mut types = fields.iter().take(header.len()).map(|field| &field.data_type);
@@ -61,7 +61,7 @@ impl CsvRowLayout {
 
     /// Adds the header's names to an error about a missing column.
     #[cold]
-    pub fn explain(&self, error: RecordError) -> RecordError {
+    pub fn add_header_to_error(&self, error: RecordError) -> RecordError {
         error.if_column_is_missing(|| format!("the header has {:?}", self.names))
     }
 

@@ -1,4 +1,5 @@
-//! Wraps `serde_json`'s deserializer, so that each scalar reaches the shared rules as it is written.
+//! Wraps `serde_json`'s deserializer, so that each scalar reaches the conversion rules as it is
+//! written.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -126,7 +127,9 @@ impl<'de, 's, D: Deserializer<'de>> JsonAdapter<'s, D> {
     fn visit_bytes<V: Visitor<'de>>(self, visitor: V, is_vec: bool) -> Result<V::Value, D::Error> {
         let raw = <&RawValue>::deserialize(self.inner)?.get();
         let value = match self.context.converter(raw) {
-            Ok(Converter { value: Scalar::Compound(_), rules }) => nested(raw, rules, visitor),
+            Ok(Converter { value: Scalar::Compound(_), rules }) => {
+                deserialize_nested(raw, rules, visitor)
+            }
             Ok(text) if is_vec => text.deserialize_seq(visitor),
             text => text.and_then(|text| text.deserialize_bytes(visitor)),
         };
@@ -393,7 +396,7 @@ pub(in crate::io) fn value<'de, S: DeserializeSeed<'de>>(
 }
 
 /// Parses `text` as a JSON list or object.
-pub(in crate::io) fn nested<'de, V: Visitor<'de>>(
+pub(in crate::io) fn deserialize_nested<'de, V: Visitor<'de>>(
     text: &'de str,
     rules: &ConversionRules,
     visitor: V,

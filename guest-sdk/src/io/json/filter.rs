@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::repair::repaired;
+use super::repair::repair_json;
 use crate::io::convert::{ConversionRules, Scalar};
 use crate::io::filter::Condition;
 use crate::io::record_error::RecordError;
@@ -23,7 +23,7 @@ pub(super) fn matches_row(
     replace_invalid: bool,
 ) -> Result<bool, RecordError> {
     matches_valid_json(line, conditions, rules).or_else(|error| {
-        let line = repaired(line, replace_invalid).ok_or(error)?;
+        let line = repair_json(line, replace_invalid).ok_or(error)?;
         matches_valid_json(&line, conditions, rules)
     })
 }

@@ -1,4 +1,4 @@
-//! JSON Lines. `serde_json` parses, and the shared rules convert each value.
+//! JSON Lines. `serde_json` parses, and the conversion rules convert each value.
 
 mod deserializer;
 mod filter;
@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use wisk_abi::data::{DataType, Split, find_column};
 
 use self::deserializer::{JsonAdapter, LineContext};
-pub(super) use self::deserializer::{nested, value};
-pub(super) use self::repair::repaired;
+pub(super) use self::deserializer::{deserialize_nested, value};
+pub(super) use self::repair::repair_json;
 use super::convert::{ConversionRules, FolderValues};
 use super::record_error::RecordError;
 use super::scan::SplitReader;
@@ -52,7 +52,7 @@ pub(super) fn rows<T: DeserializeOwned>(
     })
 }
 
-/// Reads one file's lines by the shared rules.
+/// Reads one file's lines by the conversion rules.
 struct LineParser {
     rules: ConversionRules,
     folders: FolderValues,
@@ -80,7 +80,7 @@ impl LineParser {
         line: &str,
         error: RecordError,
     ) -> Result<T, RecordError> {
-        repaired(line, self.replace_invalid).map_or(Err(error), |line| self.parse(&line))
+        repair_json(line, self.replace_invalid).map_or(Err(error), |line| self.parse(&line))
     }
 }
 

@@ -3,7 +3,7 @@
 /// Quotes Python's bare `NaN` and `Infinity` and, with `replace_invalid`, replaces each unpaired
 /// surrogate with U+FFFD. Returns `None` if the line needs neither.
 #[cold]
-pub(in crate::io) fn repaired(line: &str, replace_invalid: bool) -> Option<String> {
+pub(in crate::io) fn repair_json(line: &str, replace_invalid: bool) -> Option<String> {
     let (mut repaired, mut rest, mut is_in_string) = (String::new(), line, false);
     while let Some(next) = rest.chars().next() {
         let word = ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| rest.starts_with(word));

@@ -73,7 +73,7 @@ pub(super) fn rows<T: DeserializeOwned>(
                 Ok(record) => records.push(record),
                 Err(error) => {
                     let error = error.if_column_is_missing(|| format!("the file has {names:?}"));
-                    let (line, record) = (&|_| Ok(Some(number)), &|| batch.show(row));
+                    let (line, record) = (&|_| Ok(Some(number)), &|| batch.row_as_json(row));
                     bad_records
                         .add(error, RecordLocation { file: &path, byte: None, line, record })?;
                 }

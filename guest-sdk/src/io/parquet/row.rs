@@ -137,7 +137,7 @@ impl<'a> BatchReader<'a> {
 
     /// The row as JSON, with the reason in place of a value that cannot be read.
     #[cold]
-    pub fn show(&'a self, row: usize) -> String {
+    pub fn row_as_json(&'a self, row: usize) -> String {
         let names = self.layout.names.iter().take(self.columns.len()).enumerate();
         let values = names.map(|(index, name)| {
             let value = ParquetCells { batch: self, row }.read(index, PhantomData::<Value>);

@@ -23,7 +23,7 @@ pub(super) fn rows_to_read(
 ) -> Result<Vec<Range<u64>>> {
     let names = || conditions.iter().map(|condition| condition.column.clone()).collect();
     let group_statistics = statistics(split, names(), None)?;
-    let excluded = ruled_out(split, &group_statistics, conditions, rules)?;
+    let excluded = excluded_rows(split, &group_statistics, conditions, rules)?;
     let is_kept =
         |group: &&Range<u64>| excluded.binary_search_by_key(&group.start, |it| it.start).is_err();
     let groups: Vec<Range<u64>> = group_statistics.groups.iter().filter(is_kept).cloned().collect();
@@ -39,7 +39,8 @@ pub(super) fn rows_to_read(
         return Ok(groups);
     }
     let starts = groups.iter().map(|group| group.start).collect();
-    let pages = ruled_out(split, &statistics(split, names(), Some(starts))?, conditions, rules)?;
+    let pages =
+        excluded_rows(split, &statistics(split, names(), Some(starts))?, conditions, rules)?;
     add_to_counter("pages_skipped", pages.len());
     Ok(subtract_ranges(groups, &pages))
 }
@@ -59,7 +60,7 @@ fn add_to_counter(counter: &str, amount: usize) {
 
 /// The rows of the row groups or pages in which some condition matches nothing, sorted by their
 /// first row.
-fn ruled_out(
+fn excluded_rows(
     split: &Split,
     found: &SplitStatistics,
     conditions: &[Condition],

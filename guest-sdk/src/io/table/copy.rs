@@ -16,7 +16,7 @@ use crate::task::{self, OperatorLabel};
 use crate::{Rdd, Records, Result};
 
 #[inline]
-pub(super) fn stage(reader: TableReader, label: OperatorLabel) -> StageRows {
+pub(super) fn stage_rows(reader: TableReader, label: OperatorLabel) -> StageRows {
     Box::new(move |target| {
         let source = OperatorLabel { operator: reader.operator(), ..label };
         let mut scan = TableScan::open(reader)?;

@@ -66,7 +66,7 @@ impl<T: Data> Rdd<T> {
         TableWriter::new(
             connection,
             table,
-            record::stage(self.clone(), OperatorLabel::here("save_table")),
+            record::stage_rows(self.clone(), OperatorLabel::here("save_table")),
         )
     }
 }
@@ -83,6 +83,10 @@ impl TableReader {
     #[track_caller]
     #[inline]
     pub fn copy_to(self, connection: &str, table: &str) -> TableWriter {
-        TableWriter::new(connection, table, Ok(copy::stage(self, OperatorLabel::here("copy_to"))))
+        TableWriter::new(
+            connection,
+            table,
+            Ok(copy::stage_rows(self, OperatorLabel::here("copy_to"))),
+        )
     }
 }

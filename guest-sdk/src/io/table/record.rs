@@ -19,7 +19,7 @@ use crate::task::OperatorLabel;
 use crate::{Data, Rdd, Result};
 
 #[track_caller]
-pub(super) fn stage<T: Data>(mut rdd: Rdd<T>, label: OperatorLabel) -> Result<StageRows> {
+pub(super) fn stage_rows<T: Data>(mut rdd: Rdd<T>, label: OperatorLabel) -> Result<StageRows> {
     let (declared, found) = (trace::for_writing::<T>(), infer::output_schema(&mut rdd, false)?);
     Ok(Box::new(move |target| {
         let encoder = RowEncoder::new(&declared, found, target)?;
