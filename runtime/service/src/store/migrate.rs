@@ -19,8 +19,11 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0009_journals.sql"),
 ];
 
-/// Each replaces what an earlier version or a migration defined, so it may be edited.
+/// The current definition of every function and view. These files may be edited, unlike a released
+/// migration, since an upgrade applies them again.
 const FUNCTIONS: &str = concat!(
+    include_str!("functions/helpers.sql"),
+    include_str!("functions/modules.sql"),
     include_str!("functions/submit.sql"),
     include_str!("functions/secrets.sql"),
     include_str!("functions/schedules.sql"),
@@ -30,6 +33,11 @@ const FUNCTIONS: &str = concat!(
     include_str!("functions/report.sql"),
     include_str!("functions/journal.sql"),
     include_str!("functions/statements.sql"),
+    include_str!("functions/cancel.sql"),
+    include_str!("functions/leases.sql"),
+    include_str!("functions/outputs.sql"),
+    include_str!("functions/usage.sql"),
+    include_str!("functions/views.sql"),
 );
 
 /// The number of the last migration that this program knows.
@@ -128,4 +136,24 @@ async fn apply_functions(transaction: &Transaction<'_>) -> Result<(), StoreError
 /// The same whichever line ends a checkout has.
 fn checksum(sql: &str) -> String {
     hex::encode(Sha256::digest(sql.replace('\r', "")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_function_and_view_of_a_migration_has_a_current_definition() {
+        let migrations = MIGRATIONS.concat().replace("create or replace ", "create ");
+        for (kind, end) in [("function", '('), ("view", ' ')] {
+            let start = format!("create {kind} wisk.");
+            let definitions = migrations.split(&start).skip(1);
+            let names: Vec<_> = definitions.filter_map(|rest| rest.split(end).next()).collect();
+            assert!(names.len() > 9, "{names:?}");
+            for name in names {
+                let current = format!("create or replace {kind} wisk.{name}{end}");
+                assert!(FUNCTIONS.contains(&current), "the {kind} {name} is only in a migration");
+            }
+        }
+    }
 }

@@ -16,19 +16,20 @@ return least(coalesce(memory_mb, default_mb), ceiling_mb);
 
 -- Locks the job that is next among those of at most `room_mb`, and returns its id as `picked`.
 --
--- `kept` is the job for which the worker keeps room, and `fits_kept` says that this room is there now.
--- If another job should take its place, that one is returned as `passed_over` and none is picked. No
--- room is kept for a job above `most_mb`. With `only_plain`, a job must need nothing that version 0.1 lacks.
+-- `reserved` is the job for which the worker has reserved memory. `fits_reserved` says that this memory
+-- is free now. If another job should get the reservation, that job is returned as `passed_over` and none
+-- is picked. No memory is reserved for a job above `largest_mb`. With `only_plain`, only jobs that a
+-- worker of version 0.1 can run are considered.
 create or replace function wisk.next_job(
-    room_mb bigint, default_mb bigint, ceiling_mb bigint, most_mb bigint, kept wisk.jobs, fits_kept boolean,
+    room_mb bigint, default_mb bigint, ceiling_mb bigint, largest_mb bigint, reserved wisk.jobs, fits_reserved boolean,
     only_plain boolean, out picked bigint, out passed_over bigint
 ) language plpgsql as $$
 declare
-    turn wisk.tenants;
+    owner wisk.tenants;
     head record;
     is_blocked boolean;
 begin
-    for turn in
+    for owner in
         -- Hops along the index to the head of each tenant's queue, however long the queues are.
         with recursive heads as (
             (select tenant, priority from wisk.jobs where state = 'queued' and not held
@@ -46,16 +47,16 @@ begin
             (select started_at from wisk.jobs where tenant = t.name and started_at is not null
              order by started_at desc limit 1) nulls first
     loop
-        continue when turn.max_running is not null and not wisk.is_below_ceiling(turn);
+        continue when owner.max_running is not null and not wisk.is_below_ceiling(owner);
         is_blocked := false;
         -- A job is locked only if it fits, since other workers skip what is locked.
         for head in
             select id, priority, wisk.size_of(memory_mb, default_mb, ceiling_mb) as size_mb from wisk.jobs
-            where state = 'queued' and not held and tenant = turn.name and run_after <= now()
+            where state = 'queued' and not held and tenant = owner.name and run_after <= now()
                 and not (only_plain and (profile or num_nonnulls(env, files, secrets) > 0))
             order by priority desc, id
         loop
-            is_blocked := head.size_mb > room_mb and not (fits_kept and head.id = kept.id);
+            is_blocked := head.size_mb > room_mb and not (fits_reserved and head.id = reserved.id);
             exit when is_blocked;
             select id into picked from wisk.jobs where id = head.id and state = 'queued' and run_after <= now()
             for update skip locked;
@@ -65,9 +66,9 @@ begin
         end loop;
         continue when not is_blocked;
 
-        if head.size_mb <= most_mb and head.id is distinct from kept.id then
-            if kept.id is null or kept.tenant = turn.name or least(head.priority, turn.max_priority) > (
-                select least(greatest(kept.priority, 0), max_priority) from wisk.tenants where name = kept.tenant)
+        if head.size_mb <= largest_mb and head.id is distinct from reserved.id then
+            if reserved.id is null or reserved.tenant = owner.name or least(head.priority, owner.max_priority) > (
+                select least(greatest(reserved.priority, 0), max_priority) from wisk.tenants where name = reserved.tenant)
             then
                 passed_over := head.id;
                 return;
@@ -79,11 +80,11 @@ begin
         for head in
             select id from (
                 (select id, priority, memory_mb from wisk.jobs
-                 where state = 'queued' and not held and tenant = turn.name and coalesce(memory_mb, 0) = 0 and run_after <= now()
+                 where state = 'queued' and not held and tenant = owner.name and coalesce(memory_mb, 0) = 0 and run_after <= now()
                  order by coalesce(memory_mb, 0), priority desc, id limit 1)
                 union all
                 (select id, priority, memory_mb from wisk.jobs
-                 where state = 'queued' and not held and tenant = turn.name and coalesce(memory_mb, 0) > 0 and run_after <= now()
+                 where state = 'queued' and not held and tenant = owner.name and coalesce(memory_mb, 0) > 0 and run_after <= now()
                  order by coalesce(memory_mb, 0), priority desc, id limit 1)
             ) smaller
             where wisk.size_of(memory_mb, default_mb, ceiling_mb) <= room_mb order by priority desc, id
@@ -98,7 +99,7 @@ begin
     end loop;
 end $$;
 comment on function wisk.next_job is
-    'Internal: the turn goes to the tenant with the fewest running, then to the one served longest ago.';
+    'Internal: the next job comes from the tenant with the fewest running, then from the one served longest ago.';
 
 -- The caller has locked the job. A null `default_parallelism` stands for `auto`.
 create or replace function wisk.start_job(picked bigint, claimer text, default_parallelism integer)
@@ -129,7 +130,7 @@ end $$;
 -- Returns these rows, by `kind`:
 --   `submitted` or `started`, for each submission in turn: the job, or this worker's claim of it
 --   `claimed`, for each job taken from the queue: the claim
---   `passed_over`, if the worker should keep room for a job: its id and `memory_mb`
+--   `passed_over`, if the worker should reserve memory for a job: its id and `memory_mb`
 --   `backlog`, if any job is left in the queue
 -- A submission waits for no lock, since the others and the claims would wait with it.
 create or replace function wisk.submit_and_claim(submissions jsonb, capacity jsonb)
@@ -140,9 +141,9 @@ declare
     added record;
     choice record;
     job wisk.jobs;
-    kept wisk.jobs;
+    reserved wisk.jobs;
     size_mb bigint;
-    most_mb bigint;
+    largest_mb bigint;
     has_backlog boolean := exists (select from wisk.jobs where state = 'queued' and not held);
     starts_now boolean;
 begin
@@ -155,14 +156,14 @@ begin
         c.drivers := 0;
     end if;
     -- A job larger than this worker is left to a larger one, if there is any.
-    most_mb := c.ceiling_mb;
-    if c.total_mb < most_mb and exists (
+    largest_mb := c.ceiling_mb;
+    if c.total_mb < largest_mb and exists (
         select from wisk.workers
         where total_memory_mb > c.total_mb and drivers > 0 and not draining and heartbeat_at + lease >= now())
     then
-        most_mb := c.total_mb;
+        largest_mb := c.total_mb;
     end if;
-    c.room_mb := least(c.room_mb, most_mb);
+    c.room_mb := least(c.room_mb, largest_mb);
 
     for request in select jsonb_array_elements(submissions) loop
         size_mb := wisk.size_of((request ->> 'memory_mb')::bigint, c.default_mb, c.ceiling_mb);
@@ -173,7 +174,7 @@ begin
         if starts_now and added.is_new then
             select 'started', wisk.describe_claim(added.job), c.drivers - 1, c.default_jobs - 1
             into kind, document, c.drivers, c.default_jobs;
-            c.room_mb := least(c.default_mb, most_mb);
+            c.room_mb := least(c.default_mb, largest_mb);
             c.drivers := case when size_mb <= c.default_mb then least(c.drivers, c.default_jobs) else 0 end;
         else
             select 'submitted', to_json(added.job), has_backlog or added.is_new into kind, document, has_backlog;
@@ -184,31 +185,46 @@ begin
         return;
     end if;
 
-    select j.* into kept from wisk.jobs j, wisk.tenants t
+    select j.* into reserved from wisk.jobs j, wisk.tenants t
     where j.id = c.passed_over and j.state = 'queued' and j.run_after <= now() and t.name = j.tenant
         and (t.max_running is null
             or t.max_running > (select count(*) from wisk.jobs where state = 'running' and tenant = t.name));
+    -- When nothing fits, a search could only find a job to take the place of `reserved`. Such a job is ahead
+    -- of it in its tenant's queue, or belongs to a tenant that may use a higher priority.
+    if c.room_mb < 1 and not c.fits_passed_over and reserved.id is not null then
+        return query
+        select * from (values ('passed_over', json_build_array(reserved.id, reserved.memory_mb)), ('backlog', null)) unchanged
+        where reserved.id = (
+            select id from wisk.jobs where state = 'queued' and not held and tenant = reserved.tenant
+            order by priority desc, id limit 1
+        ) and not exists (
+            select from wisk.tenants where name <> reserved.tenant and max_priority > (
+                select least(greatest(reserved.priority, 0), max_priority) from wisk.tenants where name = reserved.tenant));
+        if found then
+            return;
+        end if;
+    end if;
     while c.drivers > 0 loop
-        choice := wisk.next_job(c.room_mb, c.default_mb, c.ceiling_mb, most_mb, kept, c.fits_passed_over, false);
+        choice := wisk.next_job(c.room_mb, c.default_mb, c.ceiling_mb, largest_mb, reserved, c.fits_passed_over, false);
         if choice.passed_over is not null then
-            select * into kept from wisk.jobs where id = choice.passed_over;
+            select * into reserved from wisk.jobs where id = choice.passed_over;
         end if;
         exit when choice.picked is null;
         job := wisk.start_job(choice.picked, c.worker, c.default_parallelism);
         select 'claimed', wisk.describe_claim(job), c.default_jobs - 1, false
         into kind, document, c.default_jobs, c.fits_passed_over;
         return next;
-        if job.id = kept.id then
-            kept := null;
+        if job.id = reserved.id then
+            reserved := null;
             exit;
         end if;
         exit when wisk.size_of(job.memory_mb, c.default_mb, c.ceiling_mb) > c.default_mb;
-        c.room_mb := least(c.default_mb, most_mb);
+        c.room_mb := least(c.default_mb, largest_mb);
         c.drivers := least(c.drivers - 1, c.default_jobs);
     end loop;
 
-    if kept.id is not null then
-        return query select 'passed_over', json_build_array(kept.id, kept.memory_mb);
+    if reserved.id is not null then
+        return query select 'passed_over', json_build_array(reserved.id, reserved.memory_mb);
     end if;
     return query select 'backlog', null::json where exists (select from wisk.jobs where state = 'queued' and not held);
 end $$;

@@ -1,5 +1,34 @@
 -- What a run stores: its progress, its result and its end.
 
+create or replace function wisk.append_log(job wisk.jobs, piece text) returns bigint language plpgsql as $$
+begin
+    insert into wisk.logs (job_id, position, attempt, text) values (job.id, job.log_bytes, job.attempt, piece);
+    return job.log_bytes + octet_length(piece);
+end $$;
+
+create or replace function wisk.store_tasks(job bigint, reports jsonb) returns void language plpgsql as $$
+begin
+    insert into wisk.tasks
+    select job, t.action, t.stage, t.partition, t.attempt, t.state, t.worker, t.speculative,
+        wisk.time_of(t.started_ms), wisk.time_of(t.finished_ms), f.run_micros,
+        -- Guests report these two, so they may be anything.
+        least(f.records_in, 9223372036854775807), least(f.records_out, 9223372036854775807),
+        f.input_bytes, f.output_bytes, f.shuffle_read_bytes, f.shuffle_write_bytes, f.spill_bytes, t.error
+    from jsonb_to_recordset(reports) t (
+        action bigint, stage bigint, partition bigint, attempt bigint, state text, worker text,
+        speculative boolean, started_ms numeric, finished_ms numeric, error jsonb, figures jsonb
+    ), jsonb_to_record(t.figures) f (
+        run_micros bigint, records_in numeric, records_out numeric, input_bytes bigint, output_bytes bigint,
+        shuffle_read_bytes bigint, shuffle_write_bytes bigint, spill_bytes bigint
+    )
+    on conflict on constraint tasks_pkey do update set
+        state = excluded.state, started_at = excluded.started_at, finished_at = excluded.finished_at, error = excluded.error,
+        run_micros = excluded.run_micros, records_in = excluded.records_in, records_out = excluded.records_out,
+        input_bytes = excluded.input_bytes, output_bytes = excluded.output_bytes,
+        shuffle_read_bytes = excluded.shuffle_read_bytes, shuffle_write_bytes = excluded.shuffle_write_bytes,
+        spill_bytes = excluded.spill_bytes;
+end $$;
+
 create or replace function wisk.report(
     reported bigint, fence integer, serial bigint, totals jsonb, action_ids bigint[], actions text[],
     tasks jsonb, log text, ending jsonb, first_rows bigint[], chunks text[]

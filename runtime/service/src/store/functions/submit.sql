@@ -30,6 +30,20 @@ create or replace trigger check_ceiling after insert on wisk.modules
 create or replace trigger check_ceiling after insert on wisk.job_files
     for each row execute function wisk.check_module_ceiling();
 
+create or replace function wisk.check_queue_has_room(owner text, newest bigint) returns void language plpgsql as $$
+declare
+    ceiling integer := (select max_queued from wisk.tenants where name = owner);
+    oldest bigint := (select id from wisk.jobs where state = 'queued' and tenant = owner order by id limit 1);
+begin
+    -- The span of ids bounds the count, and costs nothing to find.
+    if newest - oldest >= ceiling then
+        if (select count(*) from wisk.jobs where state = 'queued' and tenant = owner) > ceiling then
+            perform wisk.refuse(429, 'queue_full',
+                format('tenant `%s` may have %s queued jobs; wait for some, or cancel some', owner, ceiling));
+        end if;
+    end if;
+end $$;
+
 create or replace function wisk.is_object_of_strings(value jsonb) returns boolean language sql immutable
 return jsonb_typeof(value) = 'object' and not value @? 'strict $.* ? (@.type() != "string")';
 
