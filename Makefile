@@ -16,7 +16,7 @@ HOST := --release --locked --workspace
 GUEST := --release --locked --target wasm32-wasip1
 GUEST_WORKSPACES := plugins tests/guests bench/everyday
 
-.PHONY: build host plugins modules demo setup test test-host test-guests test-deploy
+.PHONY: build host plugins modules demo setup test test-unit test-e2e test-guests test-deploy
 .PHONY: lint lint-rust lint-shell lint-js fmt clean test-firefox test-install test-api test-crates fuzz
 .PHONY: bench test-bench lint-python chaos
 
@@ -45,11 +45,18 @@ setup:
 	@$(SETUP) rust rustfmt clippy wasi shellcheck $(TEST_TOOLS)
 
 # All that CI runs.
-test: setup lint test-bench test-host test-guests demo
+test: setup lint test-bench test-unit test-e2e test-guests demo
 
-# For some of them: make test-host ONLY=launcher
-test-host: setup host modules
-	cargo test $(HOST) --no-fail-fast -- $(ONLY)
+# Every test that needs no server. For some of them: make test-unit ONLY=scheduler
+UNIT := $(HOST) --config tests/unit-profile.toml --no-fail-fast
+test-unit:
+	@$(SETUP) rust
+	cargo test $(UNIT) --lib --bins --test operators --test seeded -- $(ONLY)
+	cargo test $(UNIT) --doc -- $(ONLY)
+
+# For some of them: make test-e2e ONLY=launcher
+test-e2e: setup host modules
+	cargo test $(HOST) --test e2e -- $(ONLY)
 
 # A plugin's own tests run natively, as a user's do.
 test-guests: setup host

@@ -10,13 +10,19 @@ source "$ROOT/scripts/cluster.sh"
 # Shared by all the builds, and kept, so that dependencies are compiled once.
 export CARGO_TARGET_DIR=$ROOT/target/test-install
 
+# This tests what is packaged, not its speed. Only the compiler of modules is too slow unoptimised.
+quick=(--config profile.release.opt-level=0)
+for crate in cranelift-codegen regalloc2 wasmparser; do
+  quick+=(--config "profile.release.package.$crate.opt-level=1")
+done
+
 work=$(mktemp -d)
 trap 'stop_cluster; rm -rf "$work"' EXIT
 # Cargo names its own copies of a repository after it, so the name is one that nothing else has.
 checkout=$work/wisk-${work##*.}
 
 install_from_git() {
-  cargo install --locked --root "$work/git" --git "file://$checkout" wisk
+  cargo install "${quick[@]}" --locked --root "$work/git" --git "file://$checkout" wisk
   rm -rf "${CARGO_HOME:-$HOME/.cargo}"/git/{db,checkouts}/"${checkout##*/}"-*
 }
 
@@ -34,7 +40,7 @@ install_from_packages() (
   done
   cd wisk-[0-9]*
   cargo update "${patches[@]}" --workspace
-  cargo install "${patches[@]}" --locked --root "$work/packaged" --path .
+  cargo install "${quick[@]}" "${patches[@]}" --locked --root "$work/packaged" --path .
 )
 
 # expect WHAT TEXT COMMAND...: the command succeeds and prints the text.
