@@ -23,7 +23,7 @@ pub struct Cluster {
 
 /// Killed when dropped. The methods of [`Process`] send it signals and read its log.
 #[must_use = "a worker is killed when it is dropped"]
-pub struct Worker {
+pub struct WorkerProcess {
     /// As the API shows it.
     pub id: Value,
     /// `ip:port` of its public API.
@@ -63,12 +63,12 @@ impl Cluster {
     }
 
     /// Starts a worker, and waits until HAProxy sends it requests.
-    pub fn worker(&self, flags: &[&str]) -> Worker {
+    pub fn worker(&self, flags: &[&str]) -> WorkerProcess {
         self.worker_from(self.wisk(&["worker"]).args(flags))
     }
 
     /// The same for `cluster.wisk(&["worker"])` with changes of the test's own.
-    pub fn worker_from(&self, command: &mut Command) -> Worker {
+    pub fn worker_from(&self, command: &mut Command) -> WorkerProcess {
         let mut process = Process::spawn(command);
         let client = Client::new(&process.wait_until_ready());
         let address = client.url.trim_start_matches("http://").to_owned();
@@ -76,7 +76,7 @@ impl Cluster {
             self.haproxy.serving().contains(&address).then_some(())
         });
         let id = client.get("/healthz").expect(200).json()["id"].take();
-        Worker { id, address, client, process }
+        WorkerProcess { id, address, client, process }
     }
 
     /// Waits until exactly `count` workers are live and HAProxy lists just those, and gives their
@@ -101,7 +101,7 @@ impl Cluster {
     }
 }
 
-impl Deref for Worker {
+impl Deref for WorkerProcess {
     type Target = Process;
 
     fn deref(&self) -> &Process {
@@ -109,7 +109,7 @@ impl Deref for Worker {
     }
 }
 
-impl DerefMut for Worker {
+impl DerefMut for WorkerProcess {
     fn deref_mut(&mut self) -> &mut Process {
         &mut self.process
     }

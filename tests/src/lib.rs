@@ -40,7 +40,7 @@ mod wait;
 
 pub use certificates::Certificates;
 pub use client::{Client, Reply};
-pub use cluster::{Cluster, Worker};
+pub use cluster::{Cluster, WorkerProcess};
 pub use command::{Finish, Output, Run, wisk};
 pub use data_plane_stand_in::DataPlaneStandIn;
 pub use emulators::{Azurite, Emulator, FakeGcs};

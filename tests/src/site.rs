@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
-    Client, Cluster, Emulator, Finish, Hadoop, Hdfs, Port, Process, Worker, scratch, tool,
+    Client, Cluster, Emulator, Finish, Hadoop, Hdfs, Port, Process, WorkerProcess, scratch, tool,
     wait_until,
 };
 
@@ -121,7 +121,7 @@ impl Site {
         command
     }
 
-    pub fn worker(&self, flags: &[&str]) -> Worker {
+    pub fn worker(&self, flags: &[&str]) -> WorkerProcess {
         self.cluster.worker_from(self.wisk(&["worker"]).args(flags))
     }
 

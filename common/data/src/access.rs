@@ -10,34 +10,34 @@ use crate::meter::Reservation;
 use crate::read::{self, LineCounter, MeteredInput, TableReads};
 use crate::response::to_json;
 use crate::write::OutputCommitter;
-use crate::{Caller, Outcome, Roots, find};
+use crate::{DataResponse, Roots, SandboxIdentity, find};
 
 /// A request's JSON body takes up to this many times its size once parsed.
 const JSON_MEMORY_FACTOR: u64 = 16;
 
 /// One sandbox's access to files and tables.
-pub struct Access {
+pub struct DataAccess {
     roots: Roots,
-    caller: Caller,
+    caller: SandboxIdentity,
     committer: OutputCommitter,
     table_reads: TableReads,
     /// The counter of the last request, so that asking for ever later lines reads a file only once.
     lines: Option<LineCounter>,
 }
 
-impl Access {
-    pub fn new(roots: Roots, caller: Caller) -> Self {
+impl DataAccess {
+    pub fn new(roots: Roots, caller: SandboxIdentity) -> Self {
         let (committer, table_reads) = Default::default();
         Self { roots: roots.with_meter(&caller.meter), caller, committer, table_reads, lines: None }
     }
 
     /// Skips a save that the job's journal shows as committed, so that a later save to the same
     /// path is not mistaken for it.
-    pub fn note_replayed_save(&mut self, save: &Save) -> Result<(), Fault> {
+    pub fn skip_replayed_save(&mut self, save: &Save) -> Result<(), Fault> {
         self.committer.take_committed_save(&self.roots, &self.caller, save).map(drop)
     }
 
-    pub fn handle(&mut self, request: DataRequest, body: &[u8]) -> Result<Outcome, Fault> {
+    pub fn handle(&mut self, request: DataRequest, body: &[u8]) -> Result<DataResponse, Fault> {
         let Self { roots, caller, committer, table_reads, lines } = self;
         caller.meter.check()?;
         committer.finish_earlier_attempts(roots, caller)?;
@@ -64,17 +64,17 @@ impl Access {
                 })?)
             }
             DataRequest::ReadBytes { file } => {
-                return read::open_bytes(&input(&file)?).map(Outcome::Source);
+                return read::open_bytes(&input(&file)?).map(DataResponse::Source);
             }
             DataRequest::ReadText { split, decoding, framing } => {
                 let range = split.start..split.end;
                 return read::open_text_split(&input(&split.file)?, range, &decoding, framing)
-                    .map(Outcome::Source);
+                    .map(DataResponse::Source);
             }
             DataRequest::ReadCsv { split, decoding, framing, quoting } => {
                 let (input, range) = (input(&split.file)?, split.start..split.end);
                 return read::open_csv_split(&input, range, &decoding, framing, quoting)
-                    .map(Outcome::Source);
+                    .map(DataResponse::Source);
             }
             DataRequest::LineAt { file, decoding, position } => {
                 let counter =
@@ -88,13 +88,13 @@ impl Access {
             DataRequest::ReadParquet { split, wanted } => {
                 let range = split.start..split.end;
                 return crate::parquet::read_rows(input(&split.file)?, range, wanted)
-                    .map(Outcome::Source);
+                    .map(DataResponse::Source);
             }
             #[cfg(feature = "parquet")]
             DataRequest::ReadParquetColumns { split, selection } => {
                 let (input, range) = (input(&split.file)?, split.start..split.end);
                 return crate::parquet::read_column_batches(input, range, selection)
-                    .map(Outcome::Source);
+                    .map(DataResponse::Source);
             }
             #[cfg(feature = "parquet")]
             DataRequest::ParquetStatistics { split, names, pages_in } => {
@@ -109,27 +109,27 @@ impl Access {
             | DataRequest::ParquetStatistics { .. } => Err(crate::error::needs_feature("parquet")),
             DataRequest::BeginSave(save) => to_json(committer.begin_save(roots, caller, &save)?),
             DataRequest::WritePart(save) => {
-                return committer.write_part(roots, caller, save).map(Outcome::Sink);
+                return committer.write_part(roots, caller, save).map(DataResponse::Sink);
             }
             DataRequest::CommitSave(save) => {
                 to_json(committer.commit_save(roots, caller, &save, body)?)
             }
             DataRequest::Table(TableRequest::OpenRead(read)) => {
-                return table_reads.open(roots, caller, &read).map(Outcome::Source);
+                return table_reads.open(roots, caller, &read).map(DataResponse::Source);
             }
             DataRequest::Table(TableRequest::ReadPartition(partition)) => {
-                return table_reads.partition(roots, caller, &partition).map(Outcome::Source);
+                return table_reads.partition(roots, caller, &partition).map(DataResponse::Source);
             }
             DataRequest::Table(TableRequest::BeginSave(save)) => {
                 to_json(committer.begin_table_save(roots, caller, &save)?)
             }
             DataRequest::Table(TableRequest::WritePart) => {
-                return committer.write_table_part(roots, caller).map(Outcome::Sink);
+                return committer.write_table_part(roots, caller).map(DataResponse::Sink);
             }
             DataRequest::Table(TableRequest::CommitSave { save, columns }) => {
                 to_json(committer.commit_table_save(roots, caller, &save, &columns, body)?)
             }
         };
-        reply.map(Outcome::Reply)
+        reply.map(DataResponse::Reply)
     }
 }

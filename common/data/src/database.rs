@@ -7,7 +7,7 @@ use wisk_abi::data::table::{PartitionRead, ReadPlan, SqlColumn, TableRead, Table
 use wisk_abi::{Fault, FaultCode};
 
 use crate::grant::AccessGrant;
-use crate::{Meter, Source, path};
+use crate::{FrameSource, ResourceMeter, path};
 
 /// Each call opens a session of its own, and gives up once `meter` says that it must stop.
 pub trait Database: Send + Sync {
@@ -15,29 +15,36 @@ pub trait Database: Send + Sync {
     fn open_read(
         &self,
         read: &TableRead,
-        meter: &Arc<dyn Meter>,
+        meter: &Arc<dyn ResourceMeter>,
     ) -> Result<(ReadPlan, Box<dyn Send>), Fault>;
 
     fn read_partition(
         &self,
         partition: &PartitionRead,
-        meter: &Arc<dyn Meter>,
-    ) -> Result<Box<dyn Source>, Fault>;
+        meter: &Arc<dyn ResourceMeter>,
+    ) -> Result<Box<dyn FrameSource>, Fault>;
 
     /// Fails if the save cannot succeed whatever its rows are. Returns the table's columns.
-    fn check_save(&self, save: &TableSave, meter: &Arc<dyn Meter>)
-    -> Result<Vec<SqlColumn>, Fault>;
+    fn check_save(
+        &self,
+        save: &TableSave,
+        meter: &Arc<dyn ResourceMeter>,
+    ) -> Result<Vec<SqlColumn>, Fault>;
 
     /// Starts a transaction, which holds no lock yet.
-    fn begin(&self, meter: &Arc<dyn Meter>) -> Result<Box<dyn Transaction>, Fault>;
+    fn begin(&self, meter: &Arc<dyn ResourceMeter>) -> Result<Box<dyn Transaction>, Fault>;
 
     /// Ends a transaction if it is still open, and says whether it committed.
-    fn settle(&self, transaction_id: &str, meter: &Arc<dyn Meter>) -> Result<bool, Fault>;
+    fn abort_unless_committed(
+        &self,
+        transaction_id: &str,
+        meter: &Arc<dyn ResourceMeter>,
+    ) -> Result<bool, Fault>;
 }
 
 /// An open transaction, which rolls back when dropped.
 pub trait Transaction {
-    /// The id for [`Database::settle`]. No other transaction gets it, even after a crash.
+    /// The id for [`Database::abort_unless_committed`]. No other transaction gets it, even after a crash.
     fn id(&self) -> &str;
 
     /// Writes `rows` to the table as the save's mode says. A read error from `rows` wraps a
@@ -49,7 +56,7 @@ pub trait Transaction {
         rows: &mut dyn Read,
     ) -> Result<(), Fault>;
 
-    /// After an error, only [`Database::settle`] can say whether it committed.
+    /// After an error, only [`Database::abort_unless_committed`] can say whether it committed.
     fn commit(self: Box<Self>) -> Result<(), Fault>;
 }
 

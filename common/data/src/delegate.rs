@@ -16,7 +16,7 @@ use wisk_abi::data::{DataRequest, Format};
 use wisk_abi::{Fault, FaultCode};
 
 use crate::error::{Result, abi_misuse};
-use crate::{Outcome, Sink, Source, UnsupervisedAccess};
+use crate::{DataResponse, FrameSink, FrameSource, NativeDataAccess};
 
 /// The first argument that starts `wisk` as a delegate. The second is the data root.
 pub const DELEGATE_ARGUMENT: &str = "serve-test-data";
@@ -35,8 +35,8 @@ enum DelegateRequest {
 #[derive(Serialize, Deserialize)]
 enum DelegateResponse {
     Reply(Value),
-    Source(u64),
-    Sink(u64),
+    FrameSource(u64),
+    FrameSink(u64),
     /// The length of the frame that was read. The message's body holds the frame if it fits.
     Length(usize),
 }
@@ -107,14 +107,19 @@ impl Delegate {
         Ok(Self(Arc::new(Mutex::new(DelegateProcess { child, responses }))))
     }
 
-    pub fn handle(&self, task: Option<u64>, request: DataRequest, body: &[u8]) -> Result<Outcome> {
+    pub fn handle(
+        &self,
+        task: Option<u64>,
+        request: DataRequest,
+        body: &[u8],
+    ) -> Result<DataResponse> {
         let open = |stream| Box::new(DelegatedStream { delegate: self.clone(), stream });
         Ok(
             match self.call(&DelegateRequest::Request { task, request: Box::new(request) }, body)?.0
             {
-                DelegateResponse::Reply(reply) => Outcome::Reply(reply),
-                DelegateResponse::Source(stream) => Outcome::Source(open(stream)),
-                DelegateResponse::Sink(stream) => Outcome::Sink(open(stream)),
+                DelegateResponse::Reply(reply) => DataResponse::Reply(reply),
+                DelegateResponse::Source(stream) => DataResponse::Source(open(stream)),
+                DelegateResponse::Sink(stream) => DataResponse::Sink(open(stream)),
                 DelegateResponse::Length(_) => return Err(unexpected_response()),
             },
         )
@@ -137,7 +142,7 @@ struct DelegatedStream {
     stream: u64,
 }
 
-impl Source for DelegatedStream {
+impl FrameSource for DelegatedStream {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         let call = DelegateRequest::Read { stream: self.stream, capacity: buffer.len() };
         let (DelegateResponse::Length(length), frame) = self.delegate.call(&call, &[])? else {
@@ -148,7 +153,7 @@ impl Source for DelegatedStream {
     }
 }
 
-impl Sink for DelegatedStream {
+impl FrameSink for DelegatedStream {
     fn write(&mut self, frame: &[u8]) -> Result<()> {
         self.delegate.call(&DelegateRequest::Write { stream: self.stream }, frame).map(drop)
     }
@@ -170,7 +175,7 @@ impl Drop for DelegatedStream {
 
 /// Runs in the child process, and answers requests until stdin is closed.
 pub fn serve_as_delegate(root: &str) -> io::Result<()> {
-    let access = UnsupervisedAccess::open(root).map_err(io::Error::other)?;
+    let access = NativeDataAccess::open(root).map_err(io::Error::other)?;
     let mut server = DelegateServer { streams: HashMap::new(), opened: 0, access };
     loop {
         let (call, mut body) = match receive(&mut io::stdin().lock()) {
@@ -184,9 +189,9 @@ pub fn serve_as_delegate(root: &str) -> io::Result<()> {
 }
 
 struct DelegateServer {
-    streams: HashMap<u64, Outcome>,
+    streams: HashMap<u64, DataResponse>,
     opened: u64,
-    access: UnsupervisedAccess,
+    access: NativeDataAccess,
 }
 
 impl DelegateServer {
@@ -198,15 +203,15 @@ impl DelegateServer {
                 let outcome = self.access.handle(task, *request, body)?;
                 self.opened += 1;
                 let answer = match outcome {
-                    Outcome::Reply(reply) => return Ok(DelegateResponse::Reply(reply)),
-                    Outcome::Source(_) => DelegateResponse::Source(self.opened),
-                    Outcome::Sink(_) => DelegateResponse::Sink(self.opened),
+                    DataResponse::Reply(reply) => return Ok(DelegateResponse::Reply(reply)),
+                    DataResponse::Source(_) => DelegateResponse::Source(self.opened),
+                    DataResponse::Sink(_) => DelegateResponse::Sink(self.opened),
                 };
                 self.streams.insert(self.opened, outcome);
                 Ok(answer)
             }
             DelegateRequest::Read { stream, capacity } => {
-                let Some(Outcome::Source(source)) = self.streams.get_mut(&stream) else {
+                let Some(DataResponse::Source(source)) = self.streams.get_mut(&stream) else {
                     return Err(not_open());
                 };
                 body.resize(capacity, 0);
@@ -215,13 +220,13 @@ impl DelegateServer {
                 Ok(DelegateResponse::Length(length))
             }
             DelegateRequest::Write { stream } => match self.streams.get_mut(&stream) {
-                Some(Outcome::Sink(sink)) => {
+                Some(DataResponse::Sink(sink)) => {
                     sink.write(body).map(|()| DelegateResponse::Reply(Value::Null))
                 }
                 _ => Err(not_open()),
             },
             DelegateRequest::Finish { stream } => match self.streams.remove(&stream) {
-                Some(Outcome::Sink(sink)) => sink.finish().map(DelegateResponse::Reply),
+                Some(DataResponse::Sink(sink)) => sink.finish().map(DelegateResponse::Reply),
                 _ => Err(not_open()),
             },
             DelegateRequest::Close { stream } => {

@@ -15,7 +15,7 @@ const UPLOAD_PREFIX: &str = ".upload-";
 const UPLOAD_ABANDONED_AFTER_MILLIS: i64 = 24 * 3600 * 1000;
 
 /// An open download of one version of a file.
-pub struct Download {
+pub struct FileDownload {
     pub size: u64,
     /// Fails if the file changes.
     pub reader: Box<dyn Read + Send>,
@@ -23,7 +23,7 @@ pub struct Download {
 
 /// An upload in progress. The file appears whole when finished, and nothing remains if this is
 /// dropped.
-pub struct Upload {
+pub struct FileUpload {
     resolved: ResolvedPath,
     file: Box<dyn AtomicFileWriter>,
     durable: bool,
@@ -73,17 +73,17 @@ impl Roots {
     }
 
     /// Opens a file for reading. Returns `None` for a folder.
-    pub fn download(&self, path: &str) -> Result<Option<Download>, Fault> {
+    pub fn download(&self, path: &str) -> Result<Option<FileDownload>, Fault> {
         let resolved = self.resolve_path(path)?;
         let FileStat { kind: FileType::File, size, version, .. } = resolved.stat_existing()? else {
             return Ok(None);
         };
         let reader = resolved.root.store.read(&resolved.key, &version, 0..size).at(path)?;
-        Ok(Some(Download { size, reader }))
+        Ok(Some(FileDownload { size, reader }))
     }
 
     /// Replaces any file at `path`, and makes the folders above it.
-    pub fn upload(&self, path: &str) -> Result<Upload, Fault> {
+    pub fn upload(&self, path: &str) -> Result<FileUpload, Fault> {
         let resolved = self.resolve_writable_path(path)?;
         if path.ends_with('/') || resolved.stat()?.is_some_and(|stat| stat.kind == FileType::Folder)
         {
@@ -99,7 +99,7 @@ impl Roots {
         store.delete(&abandoned).at(path)?;
         let scratch = format!("{STAGING_FOLDER}/{UPLOAD_PREFIX}{:016x}", self.clock.random());
         let file = store.create(&resolved.key, &scratch).at(path)?;
-        Ok(Upload { resolved, file, durable: self.durable })
+        Ok(FileUpload { resolved, file, durable: self.durable })
     }
 
     /// Removes a file, a link or an empty folder; with `recursive`, a folder and all that it holds.
@@ -121,7 +121,7 @@ impl Roots {
     }
 }
 
-impl Upload {
+impl FileUpload {
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         self.file.write_all(bytes).at(&self.resolved.path)
     }

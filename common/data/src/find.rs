@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::meter::Reservation;
 use crate::roots::ResolvedPath;
 use crate::store::{FileStat, FileType};
-use crate::{Meter, Roots, path};
+use crate::{ResourceMeter, Roots, path};
 
 /// The most files in one input or one output.
 pub(crate) const MAX_FILES: usize = 1_000_000;
@@ -29,7 +29,7 @@ pub(crate) fn too_many_files(path: &str) -> Fault {
 /// With `refuses_table_logs`, a Delta, Iceberg or Hudi table is an error.
 pub(crate) fn find(
     roots: &Roots,
-    meter: &Arc<dyn Meter>,
+    meter: &Arc<dyn ResourceMeter>,
     pattern: &str,
     filter: &FolderFilter,
     refuses_table_logs: bool,
@@ -50,7 +50,7 @@ pub(crate) fn find(
 
 struct FileFinder<'a> {
     roots: &'a Roots,
-    meter: &'a Arc<dyn Meter>,
+    meter: &'a Arc<dyn ResourceMeter>,
     memory: Reservation,
     filter: &'a FolderFilter,
     found: Found,

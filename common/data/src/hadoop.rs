@@ -111,12 +111,12 @@ impl Hadoop {
                     .with_kerberos_keytab(&keytab.file)
             }
         };
-        builder.build().map_err(|error| describe(&error))
+        builder.build().map_err(|error| error_message(&error))
     }
 }
 
 /// The error's message, without the Java stack trace that a NameNode adds to it.
-pub fn describe(error: &HdfsError) -> String {
+pub fn error_message(error: &HdfsError) -> String {
     let cause = match error {
         HdfsError::NoSASLMechanism => "the NameNode wants a Kerberos ticket",
         HdfsError::GSSAPIError(_, _, cause) => cause,

@@ -4,9 +4,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use wisk_abi::{Fault, FaultCode};
 
-/// The record of one save in a job's [`Ledger`].
+/// The record of one save in a job's [`SaveLedger`].
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Manifest {
+pub struct SaveManifest {
     /// Counts the job's saves from 0, so that a new attempt recognises its own.
     pub ordinal: u32,
     pub path: String,
@@ -20,11 +20,11 @@ pub struct Manifest {
     pub plan: Value,
 }
 
-impl Manifest {
+impl SaveManifest {
     /// The format of a save to a table, whose path is `CONNECTION/TABLE`.
     pub const TABLE_FORMAT: &str = "table";
 
-    /// The [`Caller::staging`](crate::Caller::staging) of the attempt that made the save.
+    /// The [`SandboxIdentity::staging`](crate::Caller::staging) of the attempt that made the save.
     pub fn staging(&self) -> Option<&str> {
         self.plan["staging"].as_str()
     }
@@ -44,16 +44,16 @@ impl Manifest {
 }
 
 /// Remembers a job's saves across its attempts. The data root decides whether each commits.
-pub trait Ledger: Send + Sync {
+pub trait SaveLedger: Send + Sync {
     /// What any attempt has recorded as the job's save number `ordinal`, and whether it is marked
     /// as published.
-    fn recorded(&self, ordinal: u32) -> Result<Option<(Manifest, bool)>, Fault>;
+    fn recorded(&self, ordinal: u32) -> Result<Option<(SaveManifest, bool)>, Fault>;
     /// Records a save just before its commit. Fails if the attempt is over or a cancel is pending.
-    fn record(&self, manifest: &Manifest) -> Result<(), Fault>;
+    fn record(&self, manifest: &SaveManifest) -> Result<(), Fault>;
     /// Marks the save as published, or else forgets it. Does nothing if the save is marked already,
-    /// or is recorded with another [`Manifest::commit_id`].
-    fn resolve(&self, manifest: &Manifest, is_published: bool) -> Result<(), Fault>;
-    /// The [`Caller::staging`](crate::Caller::staging) of each earlier attempt. A resumed save may
+    /// or is recorded with another [`SaveManifest::commit_id`].
+    fn resolve(&self, manifest: &SaveManifest, is_published: bool) -> Result<(), Fault>;
+    /// The [`SandboxIdentity::staging`](crate::Caller::staging) of each earlier attempt. A resumed save may
     /// commit their files.
     fn earlier_staging(&self) -> Vec<String> {
         Vec::new()

@@ -1,6 +1,6 @@
 //! Access to users' files and tables, for sandboxes and the HTTP API.
 //!
-//! - [`Access::handle`] is where a sandbox's requests arrive.
+//! - [`DataAccess::handle`] is where a sandbox's requests arrive.
 //! - `roots` checks each path and finds its `store`: a directory, a bucket or HDFS.
 //! - `find` expands input patterns, and `read` and `parquet` read splits.
 //! - `write` stages a save's files, and `commit` makes them appear atomically.
@@ -36,16 +36,16 @@ mod unsupervised;
 mod usage;
 mod write;
 
-pub use access::Access;
-pub use caller::Caller;
+pub use access::DataAccess;
+pub use caller::SandboxIdentity;
 pub use commit::UnfinishedCommit;
 pub use database::{Connection, Database, Transaction};
 pub use delegate::{DELEGATE_ARGUMENT, Delegate, serve_as_delegate};
-pub use files::{Download, Upload};
-pub use ledger::{Ledger, Manifest};
-pub use meter::{Meter, Reservation};
-pub use preview::Preview;
-pub use response::{Outcome, Sink, Source};
+pub use files::{FileDownload, FileUpload};
+pub use ledger::{SaveLedger, SaveManifest};
+pub use meter::{Reservation, ResourceMeter};
+pub use preview::FilePreview;
+pub use response::{DataResponse, FrameSink, FrameSource};
 pub use roots::{Roots, RootsConfig};
-pub use unsupervised::UnsupervisedAccess;
+pub use unsupervised::NativeDataAccess;
 pub use usage::over_file_ceiling;

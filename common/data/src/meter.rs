@@ -5,28 +5,28 @@ use std::sync::Arc;
 use crate::error::Result;
 
 /// Counts the host's work for a sandbox against that sandbox's limits.
-pub trait Meter: Send + Sync {
+pub trait ResourceMeter: Send + Sync {
     /// Fails once the sandbox must stop. Call it between steps of long work.
     fn check(&self) -> Result<()>;
     /// Counts host memory against the sandbox's memory limit.
     fn reserve(&self, bytes: u64) -> Result<()>;
     fn release(&self, bytes: u64);
     /// Counts bytes written to files against the job's limit.
-    fn wrote(&self, bytes: u64) -> Result<()>;
+    fn count_written(&self, bytes: u64) -> Result<()>;
     /// The most that the job's tenant may store in the data root.
     fn file_ceiling_mb(&self) -> Option<u64> {
         None
     }
 }
 
-/// Host memory that is reserved from a [`Meter`], and released when dropped.
+/// Host memory that is reserved from a [`ResourceMeter`], and released when dropped.
 pub struct Reservation {
-    meter: Arc<dyn Meter>,
+    meter: Arc<dyn ResourceMeter>,
     bytes: u64,
 }
 
 impl Reservation {
-    pub fn new(meter: &Arc<dyn Meter>, bytes: u64) -> Result<Self> {
+    pub fn new(meter: &Arc<dyn ResourceMeter>, bytes: u64) -> Result<Self> {
         meter.reserve(bytes)?;
         Ok(Self { meter: Arc::clone(meter), bytes })
     }
@@ -55,11 +55,11 @@ impl Drop for Reservation {
 /// A meter with no limits, for work that belongs to no sandbox.
 struct Unmetered;
 
-pub(crate) fn unmetered() -> Arc<dyn Meter> {
+pub(crate) fn unmetered() -> Arc<dyn ResourceMeter> {
     Arc::new(Unmetered)
 }
 
-impl Meter for Unmetered {
+impl ResourceMeter for Unmetered {
     fn check(&self) -> Result<()> {
         Ok(())
     }
@@ -70,7 +70,7 @@ impl Meter for Unmetered {
 
     fn release(&self, _bytes: u64) {}
 
-    fn wrote(&self, _bytes: u64) -> Result<()> {
+    fn count_written(&self, _bytes: u64) -> Result<()> {
         Ok(())
     }
 }

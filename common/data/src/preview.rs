@@ -11,25 +11,25 @@ use wisk_abi::{Fault, FaultCode};
 use crate::error::{AtPath, Result};
 use crate::read::MeteredInput;
 use crate::write::sample::RecordSample;
-use crate::{Meter, Roots};
+use crate::{ResourceMeter, Roots};
 
 /// A preview has no sandbox to limit its memory, and a small file can need a great deal.
 const MAX_MEMORY_MB: u64 = 128;
 const PARQUET_SIGNATURE: &[u8] = b"PAR1\x15";
 
-pub struct Preview {
+pub struct FilePreview {
     /// The rows of a Parquet file as objects, or the lines of any other as strings.
     pub records: Vec<Value>,
     /// Whether the file may have more.
-    pub is_cut: bool,
+    pub is_truncated: bool,
 }
 
 impl Roots {
     /// Reads up to 100 records and 1 MiB. Text is decompressed first.
-    pub fn preview(&self, path: &str) -> Result<Preview, Fault> {
+    pub fn preview(&self, path: &str) -> Result<FilePreview, Fault> {
         let stat = self.resolve_path(path)?.stat_existing()?;
         let file = InputFile { path: path.to_owned(), size: stat.size, version: stat.version };
-        let meter: Arc<dyn Meter> = Arc::new(BoundedMeter::default());
+        let meter: Arc<dyn ResourceMeter> = Arc::new(BoundedMeter::default());
         let input = MeteredInput::new(self, &meter, &file)?;
         let mut signature = Vec::new();
         input
@@ -42,7 +42,7 @@ impl Roots {
             if is_parquet { Format::Parquet { columns: Vec::new() } } else { Format::Text };
         let mut sample = RecordSample::default();
         sample.add(input, &format)?;
-        Ok(Preview { is_cut: sample.is_full(), records: sample.records })
+        Ok(FilePreview { is_truncated: sample.is_full(), records: sample.records })
     }
 }
 
@@ -51,7 +51,7 @@ struct BoundedMeter {
     reserved: AtomicU64,
 }
 
-impl Meter for BoundedMeter {
+impl ResourceMeter for BoundedMeter {
     fn check(&self) -> Result<()> {
         Ok(())
     }
@@ -68,7 +68,7 @@ impl Meter for BoundedMeter {
         self.reserved.fetch_sub(bytes, Relaxed);
     }
 
-    fn wrote(&self, _bytes: u64) -> Result<()> {
+    fn count_written(&self, _bytes: u64) -> Result<()> {
         Ok(())
     }
 }

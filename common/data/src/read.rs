@@ -15,7 +15,7 @@ use wisk_abi::data::InputFile;
 use crate::error::{AtPath, Result, io_fault};
 use crate::meter::Reservation;
 use crate::roots::ResolvedPath;
-use crate::{Meter, Roots, Source};
+use crate::{FrameSource, ResourceMeter, Roots};
 
 pub(crate) use lines::LineCounter;
 pub(crate) use split::{open_csv_split, open_text_split};
@@ -32,11 +32,11 @@ type BoxedReader = Box<dyn Read + Send>;
 pub(crate) struct MeteredInput {
     pub resolved: ResolvedPath,
     pub file: InputFile,
-    pub meter: Arc<dyn Meter>,
+    pub meter: Arc<dyn ResourceMeter>,
 }
 
 impl MeteredInput {
-    pub fn new(roots: &Roots, meter: &Arc<dyn Meter>, file: &InputFile) -> Result<Self> {
+    pub fn new(roots: &Roots, meter: &Arc<dyn ResourceMeter>, file: &InputFile) -> Result<Self> {
         Ok(Self {
             resolved: roots.resolve_path(&file.path)?,
             file: file.clone(),
@@ -65,7 +65,7 @@ impl MeteredInput {
 struct MeteredReader {
     inner: BoxedReader,
     path: String,
-    meter: Arc<dyn Meter>,
+    meter: Arc<dyn ResourceMeter>,
     _memory: Reservation,
 }
 
@@ -88,7 +88,7 @@ fn fill(reader: &mut BoxedReader, buffer: &mut [u8]) -> io::Result<usize> {
     Ok(filled)
 }
 
-pub(crate) fn open_bytes(input: &MeteredInput) -> Result<Box<dyn Source>> {
+pub(crate) fn open_bytes(input: &MeteredInput) -> Result<Box<dyn FrameSource>> {
     let reader = input.open_range(0..u64::MAX)?;
     Ok(Box::new(ByteSource { reader, path: input.file.path.clone() }))
 }
@@ -98,7 +98,7 @@ struct ByteSource {
     path: String,
 }
 
-impl Source for ByteSource {
+impl FrameSource for ByteSource {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         match buffer.len().min(8 * FRAME_BYTES) {
             0 => Ok(FRAME_BYTES),

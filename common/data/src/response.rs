@@ -6,20 +6,20 @@ use wisk_abi::{Fault, FaultCode};
 
 /// The response to a data request. For a source or a sink, the host sends the guest a new stream's
 /// id.
-pub enum Outcome {
+pub enum DataResponse {
     Reply(Value),
-    Source(Box<dyn Source>),
-    Sink(Box<dyn Sink>),
+    FrameSource(Box<dyn FrameSource>),
+    FrameSink(Box<dyn FrameSink>),
 }
 
-pub trait Source: Send {
+pub trait FrameSource: Send {
     /// Reads the next frame and returns its length, or 0 at the end. A length above the buffer's
     /// means that the frame did not fit and was not consumed.
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Fault>;
 }
 
 /// Dropping a sink that was not finished leaves nothing behind.
-pub trait Sink: Send {
+pub trait FrameSink: Send {
     fn write(&mut self, frame: &[u8]) -> Result<(), Fault>;
     fn finish(self: Box<Self>) -> Result<Value, Fault>;
 }

@@ -10,7 +10,7 @@ use crate::database::{self, Connection};
 use crate::error::{AtPath, Result};
 use crate::grant::{self, AccessGrant, DEFAULT_TENANT};
 use crate::store::{self, FileStat, FileStore, FileType, STAGING_FOLDER};
-use crate::{Meter, path};
+use crate::{ResourceMeter, path};
 
 /// The folder at the top of the data root that holds a folder for each tenant but the default one.
 pub(crate) const TENANTS_FOLDER: &str = "_tenants";
@@ -116,7 +116,7 @@ impl StorageRoot {
         Arc::new(Self { base, hidden, ..self.clone() })
     }
 
-    fn with_meter(&self, meter: &Arc<dyn Meter>) -> Self {
+    fn with_meter(&self, meter: &Arc<dyn ResourceMeter>) -> Self {
         Self { store: Arc::clone(&self.store).with_meter(meter), ..self.clone() }
     }
 
@@ -204,7 +204,7 @@ impl Roots {
     }
 
     /// The same view, but its slow requests are abandoned once the sandbox must stop.
-    pub(crate) fn with_meter(&self, meter: &Arc<dyn Meter>) -> Self {
+    pub(crate) fn with_meter(&self, meter: &Arc<dyn ResourceMeter>) -> Self {
         let visible = self.visible.iter().map(|root| Arc::new(root.with_meter(meter))).collect();
         Self { visible, ..self.clone() }
     }
@@ -300,7 +300,7 @@ impl Roots {
 }
 
 impl ResolvedPath {
-    pub fn with_meter(&self, meter: &Arc<dyn Meter>) -> Self {
+    pub fn with_meter(&self, meter: &Arc<dyn ResourceMeter>) -> Self {
         Self { root: Arc::new(self.root.with_meter(meter)), ..self.clone() }
     }
 

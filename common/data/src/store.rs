@@ -15,7 +15,7 @@ use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::Meter;
+use crate::ResourceMeter;
 use crate::error::file_changed;
 
 pub(crate) use directory::{canonical_address, if_present};
@@ -63,7 +63,7 @@ pub(crate) trait FileStore: Send + Sync {
     /// An absolute path or a URL, for comparing stores.
     fn address(&self) -> &str;
     /// The same store, but its slow requests are abandoned once the sandbox must stop.
-    fn with_meter(self: Arc<Self>, meter: &Arc<dyn Meter>) -> Arc<dyn FileStore>;
+    fn with_meter(self: Arc<Self>, meter: &Arc<dyn ResourceMeter>) -> Arc<dyn FileStore>;
     /// The most that a reader fetches ahead, and the least that is worth a request of its own.
     fn read_ahead_bytes(&self) -> u64;
 

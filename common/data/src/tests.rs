@@ -23,7 +23,10 @@ use wisk_abi::data::{
 use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
-use crate::{Access, Caller, Ledger, Manifest, Meter, Outcome, Roots, RootsConfig};
+use crate::{
+    DataAccess, DataResponse, ResourceMeter, Roots, RootsConfig, SandboxIdentity, SaveLedger,
+    SaveManifest,
+};
 
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() }
@@ -37,7 +40,7 @@ struct TestMeter {
     stopped: AtomicBool,
 }
 
-impl Meter for TestMeter {
+impl ResourceMeter for TestMeter {
     fn check(&self) -> Result<()> {
         if self.stopped.load(SeqCst) {
             Err(Fault::new(FaultCode::Cancelled, "stopped"))
@@ -58,7 +61,7 @@ impl Meter for TestMeter {
         self.reserved.fetch_sub(bytes, SeqCst);
     }
 
-    fn wrote(&self, _: u64) -> Result<()> {
+    fn count_written(&self, _: u64) -> Result<()> {
         Ok(())
     }
 }
@@ -66,16 +69,16 @@ impl Meter for TestMeter {
 /// One job's saves, each with whether it is published.
 #[derive(Default)]
 struct TestLedger {
-    saves: Mutex<Vec<(Manifest, bool)>>,
+    saves: Mutex<Vec<(SaveManifest, bool)>>,
     cancelled: AtomicBool,
 }
 
-impl Ledger for TestLedger {
-    fn recorded(&self, ordinal: u32) -> Result<Option<(Manifest, bool)>> {
+impl SaveLedger for TestLedger {
+    fn recorded(&self, ordinal: u32) -> Result<Option<(SaveManifest, bool)>> {
         Ok(self.saves.lock().unwrap().get(ordinal as usize).cloned())
     }
 
-    fn record(&self, manifest: &Manifest) -> Result<()> {
+    fn record(&self, manifest: &SaveManifest) -> Result<()> {
         if self.cancelled.load(SeqCst) {
             return Err(Fault::new(FaultCode::Cancelled, "a cancel is pending"));
         }
@@ -85,9 +88,9 @@ impl Ledger for TestLedger {
         Ok(())
     }
 
-    fn resolve(&self, manifest: &Manifest, is_published: bool) -> Result<()> {
+    fn resolve(&self, manifest: &SaveManifest, is_published: bool) -> Result<()> {
         let mut saves = self.saves.lock().unwrap();
-        let is_same = |save: &mut (Manifest, bool)| *save == (manifest.clone(), false);
+        let is_same = |save: &mut (SaveManifest, bool)| *save == (manifest.clone(), false);
         if saves.pop_if(is_same).is_some() && is_published {
             saves.push((manifest.clone(), true));
         }
@@ -122,7 +125,7 @@ impl TestRoot {
 }
 
 struct TestSandbox {
-    access: Access,
+    access: DataAccess,
     meter: Arc<TestMeter>,
 }
 
@@ -131,19 +134,21 @@ impl TestSandbox {
         Self::with_ledger(roots, staging, job.clone())
     }
 
-    fn with_ledger(roots: &Roots, staging: &str, ledger: Arc<dyn Ledger>) -> Self {
+    fn with_ledger(roots: &Roots, staging: &str, ledger: Arc<dyn SaveLedger>) -> Self {
         let meter = Arc::new(TestMeter::default());
-        let caller = Caller {
+        let caller = SandboxIdentity {
             staging: staging.to_owned(),
             sandbox: 0,
             ledger: Some(ledger),
             meter: meter.clone(),
         };
-        Self { access: Access::new(roots.clone(), caller), meter }
+        Self { access: DataAccess::new(roots.clone(), caller), meter }
     }
 
     fn request<R: DeserializeOwned>(&mut self, request: DataRequest, body: &[u8]) -> Result<R> {
-        let Outcome::Reply(reply) = self.access.handle(request, body)? else { panic!("no reply") };
+        let DataResponse::Reply(reply) = self.access.handle(request, body)? else {
+            panic!("no reply")
+        };
         Ok(serde_json::from_value(reply).unwrap())
     }
 
@@ -153,7 +158,7 @@ impl TestSandbox {
 
     /// Reads with a buffer of `room` bytes, and a larger one only for a frame that asks for it.
     fn frames(&mut self, request: DataRequest, buffer_bytes: usize) -> Result<Vec<Vec<u8>>> {
-        let Outcome::Source(mut source) = self.access.handle(request, &[])? else {
+        let DataResponse::Source(mut source) = self.access.handle(request, &[])? else {
             panic!("no source")
         };
         let (mut frames, mut buffer) = (Vec::new(), vec![0; buffer_bytes]);
@@ -172,7 +177,9 @@ impl TestSandbox {
     /// Stages one task's part, with one record for each folder.
     fn stage(&mut self, save: &Save, records: &[(&str, &[u8])]) -> Result<Vec<StagedFile>> {
         let request = DataRequest::WritePart(save.clone());
-        let Outcome::Sink(mut sink) = self.access.handle(request, &[])? else { panic!("no sink") };
+        let DataResponse::Sink(mut sink) = self.access.handle(request, &[])? else {
+            panic!("no sink")
+        };
         for (folder, record) in records {
             let mut frame = record.to_vec();
             PartTrailer { folder, records: 1 }.append_to(&mut frame);

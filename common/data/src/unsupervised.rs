@@ -7,18 +7,20 @@ use wisk_abi::Fault;
 use wisk_abi::data::DataRequest;
 
 use crate::meter::unmetered;
-use crate::{Access, Caller, Ledger, Manifest, Outcome, Roots, RootsConfig};
+use crate::{
+    DataAccess, DataResponse, Roots, RootsConfig, SandboxIdentity, SaveLedger, SaveManifest,
+};
 
 /// Serves a driver and its tasks, which run one after another.
-pub struct UnsupervisedAccess {
+pub struct NativeDataAccess {
     roots: Roots,
     staging: String,
-    driver: Access,
+    driver: DataAccess,
     /// The latest task, with its number.
-    task: Option<(u64, Access)>,
+    task: Option<(u64, DataAccess)>,
 }
 
-impl UnsupervisedAccess {
+impl NativeDataAccess {
     pub fn open(root: &str) -> Result<Self, Fault> {
         let roots = Roots::open(&RootsConfig { root: root.to_owned(), ..RootsConfig::default() })?;
         let staging = format!("native-{:016x}", RandomState::new().hash_one(std::process::id()));
@@ -31,7 +33,7 @@ impl UnsupervisedAccess {
         task: Option<u64>,
         request: DataRequest,
         body: &[u8],
-    ) -> Result<Outcome, Fault> {
+    ) -> Result<DataResponse, Fault> {
         let Some(number) = task else { return self.driver.handle(request, body) };
         self.task.take_if(|(latest, _)| *latest != number);
         let start = || (number, access(&self.roots, &self.staging, task));
@@ -39,35 +41,35 @@ impl UnsupervisedAccess {
     }
 }
 
-impl Drop for UnsupervisedAccess {
+impl Drop for NativeDataAccess {
     fn drop(&mut self) {
         // Staged files are hidden from readers, so any that remain do no harm.
         self.roots.discard_staged(&self.staging).ok();
     }
 }
 
-fn access(roots: &Roots, staging: &str, task: Option<u64>) -> Access {
-    let caller = Caller {
+fn access(roots: &Roots, staging: &str, task: Option<u64>) -> DataAccess {
+    let caller = SandboxIdentity {
         staging: staging.to_owned(),
         sandbox: task.unwrap_or(0),
-        ledger: task.is_none().then(|| Arc::new(NoLedger) as Arc<dyn Ledger>),
+        ledger: task.is_none().then(|| Arc::new(NoLedger) as Arc<dyn SaveLedger>),
         meter: unmetered(),
     };
-    Access::new(roots.clone(), caller)
+    DataAccess::new(roots.clone(), caller)
 }
 
 struct NoLedger;
 
-impl Ledger for NoLedger {
-    fn recorded(&self, _: u32) -> Result<Option<(Manifest, bool)>, Fault> {
+impl SaveLedger for NoLedger {
+    fn recorded(&self, _: u32) -> Result<Option<(SaveManifest, bool)>, Fault> {
         Ok(None)
     }
 
-    fn record(&self, _: &Manifest) -> Result<(), Fault> {
+    fn record(&self, _: &SaveManifest) -> Result<(), Fault> {
         Ok(())
     }
 
-    fn resolve(&self, _: &Manifest, _: bool) -> Result<(), Fault> {
+    fn resolve(&self, _: &SaveManifest, _: bool) -> Result<(), Fault> {
         Ok(())
     }
 }

@@ -18,7 +18,7 @@ pub fn over_file_ceiling(ceiling_mb: u64) -> Fault {
 impl Roots {
     /// How many bytes the tenant may store in place of whatever is at `path`. This lists all of its
     /// files.
-    pub fn room_at(&self, path: &str, ceiling_mb: u64) -> Result<u64, Fault> {
+    pub fn bytes_allowed_at(&self, path: &str, ceiling_mb: u64) -> Result<u64, Fault> {
         let resolved = self.resolve_path(path)?;
         self.bytes_under_ceiling(&resolved, ceiling_mb, |key| key == resolved.key)
     }

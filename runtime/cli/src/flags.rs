@@ -9,7 +9,7 @@ use std::{env, thread};
 use anyhow::{Context, ensure};
 use rustix::process::geteuid;
 use wisk_data::{Roots, RootsConfig};
-use wisk_engine::{EngineConfig, Limits, Member, Parallelism};
+use wisk_engine::{EngineConfig, Limits, Parallelism, WorkerInfo};
 use wisk_service::tables::parse_connection;
 
 use crate::job_inputs::InputFlags;
@@ -129,7 +129,7 @@ impl EngineFlags {
         let roots = self.data.open(&[&state.state, &cache_dir, &scratch_dir])?;
         let cores = || thread::available_parallelism().map_or(1, NonZero::get) as u32;
         Ok(EngineConfig {
-            member: Member {
+            member: WorkerInfo {
                 id: "local".to_owned(),
                 address: String::new(),
                 slots: self.slots.unwrap_or_else(cores),

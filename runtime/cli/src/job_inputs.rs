@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail};
-use wisk_engine::{MOST_ATTACHED_BYTES, Secrets, check_env, check_files, check_secret_name};
+use wisk_engine::{JobSecrets, MAX_ATTACHED_BYTES, check_env, check_files, check_secret_name};
 
 use crate::error::UsageError;
 
@@ -47,7 +47,7 @@ impl InputFlags {
     }
 
     /// Reads the secrets from this process's environment, for a job that runs without a cluster.
-    pub fn secrets_from_environment(&self) -> anyhow::Result<Secrets> {
+    pub fn secrets_from_environment(&self) -> anyhow::Result<JobSecrets> {
         let mut values = BTreeMap::new();
         for name in self.secret_names()? {
             // The variable's own error would show a value that is not UTF-8.
@@ -59,7 +59,7 @@ impl InputFlags {
             })?;
             values.insert(name, value);
         }
-        Secrets::new(values).map_err(anyhow::Error::msg)
+        JobSecrets::new(values).map_err(anyhow::Error::msg)
     }
 
     /// Each file's bytes, by its base name.
@@ -68,7 +68,7 @@ impl InputFlags {
         for path in &self.files {
             let (shown, mut content) = (path.display(), Vec::new());
             File::open(path)
-                .and_then(|file| file.take(MOST_ATTACHED_BYTES + 1).read_to_end(&mut content))
+                .and_then(|file| file.take(MAX_ATTACHED_BYTES + 1).read_to_end(&mut content))
                 .with_context(|| format!("cannot attach {shown}"))?;
             let name = path.file_name().and_then(|name| name.to_str());
             let name =

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::Context;
-use wisk_data::{Ledger, Manifest, Roots};
+use wisk_data::{Roots, SaveLedger, SaveManifest};
 use wisk_engine::{Fault, FaultCode, JobHost};
 
 use crate::progress::ProgressDisplay;
@@ -14,7 +14,7 @@ pub struct MemoryLedger {
     module: Vec<u8>,
     files: BTreeMap<String, Vec<u8>>,
     /// Each save, with whether it is published. Only the driver's thread changes them, in order.
-    saves: Mutex<Vec<(Manifest, bool)>>,
+    saves: Mutex<Vec<(SaveManifest, bool)>>,
 }
 
 impl MemoryLedger {
@@ -30,7 +30,9 @@ impl MemoryLedger {
         display: &mut ProgressDisplay,
     ) -> anyhow::Result<()> {
         if let Some((manifest, false)) = self.saves().last() {
-            roots.resolve(manifest).with_context(|| format!("cannot finish {}", manifest.path))?;
+            roots
+                .abort_or_finish_save(manifest)
+                .with_context(|| format!("cannot finish {}", manifest.path))?;
         }
         if let Err(fault) = roots.discard_staged(staging) {
             display.note(&format!("warning: unfinished output was left behind: {fault}"));
@@ -38,22 +40,22 @@ impl MemoryLedger {
         Ok(())
     }
 
-    fn saves(&self) -> MutexGuard<'_, Vec<(Manifest, bool)>> {
+    fn saves(&self) -> MutexGuard<'_, Vec<(SaveManifest, bool)>> {
         self.saves.lock().expect("nothing panics with the lock held")
     }
 }
 
-impl Ledger for MemoryLedger {
-    fn recorded(&self, ordinal: u32) -> Result<Option<(Manifest, bool)>, Fault> {
+impl SaveLedger for MemoryLedger {
+    fn recorded(&self, ordinal: u32) -> Result<Option<(SaveManifest, bool)>, Fault> {
         Ok(self.saves().get(ordinal as usize).cloned())
     }
 
-    fn record(&self, manifest: &Manifest) -> Result<(), Fault> {
-        self.saves().push((Manifest { sample: Vec::new(), ..manifest.clone() }, false));
+    fn record(&self, manifest: &SaveManifest) -> Result<(), Fault> {
+        self.saves().push((SaveManifest { sample: Vec::new(), ..manifest.clone() }, false));
         Ok(())
     }
 
-    fn resolve(&self, _: &Manifest, is_published: bool) -> Result<(), Fault> {
+    fn resolve(&self, _: &SaveManifest, is_published: bool) -> Result<(), Fault> {
         let mut saves = self.saves();
         let unresolved = saves.pop_if(|(_, is_published)| !*is_published);
         saves.extend(unresolved.filter(|_| is_published).map(|(manifest, _)| (manifest, true)));

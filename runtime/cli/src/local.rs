@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
 use wisk_engine::{
-    ActionReport, AttemptId, Digest, Engine, JobHandle, JobSpec, Outcome, StackTime, TenantCeilings,
+    ActionReport, AttemptId, AttemptResult, Digest, Engine, JobHandle, JobSpec, StackTime,
+    TenantCeilings,
 };
 use wisk_service::speedscope::ProfileFile;
 
@@ -69,7 +70,7 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<FinishedJob> {
         tenant: None,
         ceilings: TenantCeilings::default(),
         staging: staging.clone(),
-        module: Digest::of(&module.wasm),
+        module: Digest::from_bytes(&module.wasm),
         args: flags.args,
         env,
         secrets,
@@ -94,7 +95,7 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<FinishedJob> {
         terminal::note(&top_functions::describe(&profile));
     }
     let rows = match outcome {
-        Outcome::Succeeded { rows } => {
+        AttemptResult::Succeeded { rows } => {
             let time = units::duration(started.elapsed().as_millis() as u64);
             display.note(&format!("{name} succeeded in {time} (seed {seed})"));
             rows.pieces().try_fold(Vec::new(), |mut lines, piece| {
@@ -102,10 +103,10 @@ pub fn run(job: PathBuf, flags: LocalFlags) -> anyhow::Result<FinishedJob> {
                 Ok(lines)
             })
         }
-        Outcome::Failed(fault) | Outcome::Retry(fault) => {
+        AttemptResult::Failed(fault) | AttemptResult::Retry(fault) => {
             Err(anyhow!("{name} failed ({}, seed {seed}): {fault}", fault.code))
         }
-        Outcome::Stopped => Err(anyhow!("{name} was cancelled")),
+        AttemptResult::Stopped => Err(anyhow!("{name} was cancelled")),
     };
     Ok(FinishedJob { actions, profile, rows })
 }
@@ -114,7 +115,7 @@ async fn watch(
     job: JobHandle,
     mut signals: StopSignals,
     display: &mut ProgressDisplay,
-) -> anyhow::Result<(Outcome, Vec<ActionReport>, Vec<StackTime>)> {
+) -> anyhow::Result<(AttemptResult, Vec<ActionReport>, Vec<StackTime>)> {
     let mut actions = BTreeMap::new();
     let mut counters = BTreeMap::new();
     let mut stacks = BTreeMap::new();
@@ -133,7 +134,7 @@ async fn watch(
         };
         let progress = job.take_progress();
         match &mut outcome {
-            Some(Outcome::Failed(fault) | Outcome::Retry(fault)) => {
+            Some(AttemptResult::Failed(fault) | AttemptResult::Retry(fault)) => {
                 display.log_before_failure(&progress.log, &mut fault.message);
             }
             _ => display.log(&progress.log),

@@ -13,7 +13,7 @@ const MAX_DEPARTURES: usize = 1024;
 
 /// A worker that runs tasks and serves blocks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Member {
+pub struct WorkerInfo {
     /// A worker that restarts gets a new id.
     pub id: String,
     /// Whatever the [`Network`] needs to reach it.
@@ -32,7 +32,7 @@ pub trait Network: Send + Sync {
     /// Where the futures run.
     fn runtime(&self) -> &tokio::runtime::Handle;
     /// Whether bytes to `address` leave this machine, so that compressing them may pay.
-    fn is_far(&self, address: &str) -> bool {
+    fn is_other_machine(&self, address: &str) -> bool {
         let socket = address.split_once('/').map_or(address, |(socket, _path)| socket);
         !socket.parse::<SocketAddr>().is_ok_and(|socket| socket.ip().is_loopback())
     }
@@ -43,14 +43,14 @@ pub(crate) struct Membership(Mutex<MembershipState>);
 
 #[derive(Default)]
 struct MembershipState {
-    live: Arc<Vec<Member>>,
+    live: Arc<Vec<WorkerInfo>>,
     /// Workers known to have left. One that is merely absent from `live` may be newer than that list.
     departed: VecDeque<String>,
     idle: Vec<String>,
 }
 
 impl Membership {
-    pub fn set(&self, members: Vec<Member>) {
+    pub fn set(&self, members: Vec<WorkerInfo>) {
         let mut state = self.0.lock();
         if *state.live == members {
             return;
@@ -72,7 +72,7 @@ impl Membership {
     }
 
     /// Returns the same `Arc` until the list changes, so callers can compare pointers.
-    pub fn live(&self) -> Arc<Vec<Member>> {
+    pub fn live(&self) -> Arc<Vec<WorkerInfo>> {
         Arc::clone(&self.0.lock().live)
     }
 

@@ -11,7 +11,7 @@ use sha2::{Digest as _, Sha256};
 pub struct Digest(pub [u8; 32]);
 
 impl Digest {
-    pub fn of(wasm: &[u8]) -> Self {
+    pub fn from_bytes(wasm: &[u8]) -> Self {
         Self(Sha256::digest(wasm).into())
     }
 }

@@ -17,12 +17,12 @@ use crate::module::ModuleCache;
 use crate::resources::ResourceManager;
 use crate::worker_env::WorkerEnv;
 use crate::{
-    AttemptId, ClaimCapacity, JobHandle, JobHost, JobSpec, Limits, Member, Network, peer_server,
+    AttemptId, ClaimCapacity, JobHandle, JobHost, JobSpec, Limits, Network, WorkerInfo, peer_server,
 };
 
 pub struct EngineConfig {
     /// This worker. `wisk run` is `local`, with no address.
-    pub member: Member,
+    pub member: WorkerInfo,
     /// The memory for sandboxes, snapshots and compiles. Three quarters of the machine's if absent.
     pub memory_mb: Option<u64>,
     /// The block store's memory, beyond which it uses the disk.
@@ -39,7 +39,7 @@ pub struct EngineConfig {
 
 /// What an engine is doing.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Load {
+pub struct EngineLoad {
     pub drivers: u32,
     pub running_tasks: u32,
     pub waiting_tasks: u32,
@@ -98,9 +98,9 @@ impl Engine {
     /// Takes the id and `memory_mb` of a queued job that was next and did not fit. Until that job
     /// starts here, or this is called with another, later jobs get only memory that will not delay
     /// it.
-    pub fn keep_room_for(&self, job: Option<(i64, Option<u64>)>) {
+    pub fn reserve_memory_for(&self, job: Option<(i64, Option<u64>)>) {
         let bytes = |asked_mb| mib_to_bytes(self.worker.limits.sandbox_mb(asked_mb));
-        self.worker.resources.keep_room_for(job.map(|(id, asked_mb)| (id, bytes(asked_mb))));
+        self.worker.resources.reserve_memory_for(job.map(|(id, asked_mb)| (id, bytes(asked_mb))));
     }
 
     pub fn total_memory_mb(&self) -> u64 {
@@ -113,7 +113,7 @@ impl Engine {
     }
 
     /// Sets the live workers, with or without this one. Tasks and blocks on any other worker count as lost.
-    pub fn set_members(&self, members: Vec<Member>) {
+    pub fn set_members(&self, members: Vec<WorkerInfo>) {
         self.worker.membership.set(members);
     }
 
@@ -123,7 +123,7 @@ impl Engine {
     }
 
     /// The attempts of other workers' drivers that have tasks or blocks here.
-    pub fn guest_attempts(&self) -> Vec<AttemptId> {
+    pub fn attempts_with_remote_driver(&self) -> Vec<AttemptId> {
         self.attempts.ids_with_remote_driver()
     }
 
@@ -154,9 +154,9 @@ impl Engine {
         }
     }
 
-    pub fn load(&self) -> Load {
+    pub fn load(&self) -> EngineLoad {
         let (running_tasks, waiting_tasks, reserved_bytes) = self.worker.resources.load();
-        Load {
+        EngineLoad {
             drivers: self.worker.drivers.load(Relaxed),
             running_tasks,
             waiting_tasks,

@@ -6,7 +6,7 @@ const MAX_VARIABLES: usize = 1000;
 const MAX_VARIABLE_BYTES: usize = 128 << 10;
 const MAX_FILES: usize = 100;
 /// The limit on the total size of a job's attached files.
-pub const MOST_ATTACHED_BYTES: u64 = 32 << 20;
+pub const MAX_ATTACHED_BYTES: u64 = 32 << 20;
 
 pub fn check_env(env: &BTreeMap<String, String>) -> Result<(), String> {
     let bytes: usize = env.iter().map(|(name, value)| name.len() + value.len()).sum();
@@ -28,7 +28,7 @@ pub fn check_env(env: &BTreeMap<String, String>) -> Result<(), String> {
 pub fn check_files<'a>(files: impl IntoIterator<Item = (&'a str, u64)>) -> Result<(), String> {
     let (names, sizes): (Vec<&str>, Vec<u64>) = files.into_iter().unzip();
     if names.len() > MAX_FILES
-        || sizes.into_iter().fold(0, u64::saturating_add) > MOST_ATTACHED_BYTES
+        || sizes.into_iter().fold(0, u64::saturating_add) > MAX_ATTACHED_BYTES
     {
         return Err("a job may have 100 attached files, of 32 MiB in all; \
             put larger data in the data root"

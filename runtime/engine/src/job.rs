@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Secrets;
+use crate::JobSecrets;
 use crate::digest::{Digest, ModuleVariant};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -22,14 +22,14 @@ pub struct JobSpec {
     /// tenant sees the whole root.
     pub tenant: Option<String>,
     pub ceilings: TenantCeilings,
-    /// Names the attempt's staged output; see [`wisk_data::Caller::staging`].
+    /// Names the attempt's staged output; see [`wisk_data::SandboxIdentity::staging`].
     pub staging: String,
     pub module: Digest,
     /// The arguments, without the program's name.
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// Further variables, whose values are masked in its log and errors.
-    pub secrets: Secrets,
+    pub secrets: JobSecrets,
     /// The names of its attached files.
     pub files: Vec<String>,
     pub seed: u64,

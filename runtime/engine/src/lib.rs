@@ -34,12 +34,12 @@ mod task;
 mod worker_env;
 
 pub use admission::ClaimCapacity;
-pub use cluster::{Member, Network};
+pub use cluster::{Network, WorkerInfo};
 pub use digest::Digest;
-pub use driver::{JobHandle, JobHost, Outcome, ResultPiece, ResultRows};
-pub use engine::{Engine, EngineConfig, Load};
+pub use driver::{AttemptResult, JobHandle, JobHost, ResultPiece, ResultRows};
+pub use engine::{Engine, EngineConfig, EngineLoad};
 pub(crate) use inputs::check_file_name;
-pub use inputs::{MOST_ATTACHED_BYTES, check_env, check_files};
+pub use inputs::{MAX_ATTACHED_BYTES, check_env, check_files};
 pub use job::{AttemptId, JobSpec, TenantCeilings};
 pub use journal::{JournalStore, JournalWriter};
 pub use limits::Limits;
@@ -47,9 +47,9 @@ pub use module::{COMPILER_ARGUMENT, check_module, compiler_main};
 pub use parallelism::Parallelism;
 pub use profile::StackTime;
 pub use progress::{
-    ActionReport, Figures, OperatorReport, Progress, RunState, StageReport, TaskReport,
+    ActionReport, OperatorReport, ProgressUpdate, RunMetrics, RunState, StageReport, TaskReport,
 };
 pub use sandbox::check_address_space;
 pub use sandbox::is_library_function;
-pub use secrets::{MOST_SECRET_BYTES, Secrets, check_secret_name, check_secret_value};
+pub use secrets::{JobSecrets, MAX_SECRET_BYTES, check_secret_name, check_secret_value};
 pub use wisk_abi::{Fault, FaultCode};

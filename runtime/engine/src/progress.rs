@@ -9,7 +9,7 @@ use crate::StackTime;
 
 /// What changed since progress was last taken.
 #[derive(Clone, Debug, Default)]
-pub struct Progress {
+pub struct ProgressUpdate {
     /// Counted over the whole attempt, without skipped stages.
     pub tasks_done: u64,
     pub tasks_total: u64,
@@ -27,7 +27,7 @@ pub struct Progress {
     pub stacks: Vec<StackTime>,
 }
 
-impl Progress {
+impl ProgressUpdate {
     /// Whether nothing changed.
     pub fn is_empty(&self) -> bool {
         self.actions.is_empty()
@@ -74,7 +74,7 @@ pub struct ActionReport {
 
 impl ActionReport {
     /// Sets the end time of the action and of its started stages, where a lost driver left none.
-    pub fn end_by(&mut self, finished_ms: u64) {
+    pub fn fill_missing_end_times(&mut self, finished_ms: u64) {
         self.finished_ms.get_or_insert(finished_ms);
         for stage in self.stages.iter_mut().filter(|stage| stage.started_ms.is_some()) {
             stage.finished_ms.get_or_insert(finished_ms);
@@ -96,7 +96,7 @@ pub struct StageReport {
     pub started_ms: Option<u64>,
     pub finished_ms: Option<u64>,
     /// Summed over the successful run of each task.
-    pub figures: Figures,
+    pub figures: RunMetrics,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -120,11 +120,11 @@ pub struct TaskReport {
     pub started_ms: u64,
     pub finished_ms: Option<u64>,
     pub error: Option<Fault>,
-    pub figures: Figures,
+    pub figures: RunMetrics,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Figures {
+pub struct RunMetrics {
     /// Time in a slot, in microseconds.
     pub run_micros: u64,
     pub records_in: u64,
@@ -136,7 +136,7 @@ pub struct Figures {
     pub spill_bytes: u64,
 }
 
-impl Figures {
+impl RunMetrics {
     pub(crate) fn add(&mut self, other: &Self) {
         // Guests report the record counts, so these may be anything.
         self.records_in = bounded_sum(self.records_in, other.records_in);

@@ -8,17 +8,17 @@ use std::sync::Arc;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::Progress;
+use crate::ProgressUpdate;
 
 const MASK: &[u8] = b"***";
-pub const MOST_SECRET_BYTES: usize = 16 << 10;
+pub const MAX_SECRET_BYTES: usize = 16 << 10;
 const MAX_SECRETS: usize = 32;
 /// A shorter line of a secret, such as JSON's `},`, would be masked all over the log.
 const MIN_MASKED_LINE_BYTES: usize = 8;
 
 /// Each secret's value by its name. Cheap to clone, and free for a job that has none.
 #[derive(Clone, Default)]
-pub struct Secrets(Option<Arc<Masker>>);
+pub struct JobSecrets(Option<Arc<Masker>>);
 
 struct Masker {
     values: BTreeMap<String, String>,
@@ -42,7 +42,7 @@ pub fn check_secret_name(name: &str) -> Result<(), String> {
 
 pub fn check_secret_value(value: &[u8]) -> Result<&str, String> {
     let fault = match str::from_utf8(value) {
-        _ if value.len() > MOST_SECRET_BYTES => "a secret may have 16 KiB",
+        _ if value.len() > MAX_SECRET_BYTES => "a secret may have 16 KiB",
         Ok(text) if text.trim().is_empty() => "the secret is empty",
         Ok(text) if !text.contains('\0') => return Ok(text),
         _ => "a secret must be UTF-8 text with no NUL; store other bytes in Base64",
@@ -59,7 +59,7 @@ fn mask_patterns(value: &str) -> Vec<String> {
     [value].into_iter().chain(escaped).chain(lines).map(str::to_owned).collect()
 }
 
-impl Secrets {
+impl JobSecrets {
     pub fn new(values: BTreeMap<String, String>) -> Result<Self, String> {
         if values.is_empty() {
             return Ok(Self(None));
@@ -135,7 +135,7 @@ impl Secrets {
     }
 
     /// Masks everything except the log, which each sandbox masks as it prints.
-    pub(crate) fn masked_progress(&self, mut progress: Progress) -> Progress {
+    pub(crate) fn masked_progress(&self, mut progress: ProgressUpdate) -> ProgressUpdate {
         if self.0.is_none() {
             return progress;
         }
@@ -153,20 +153,20 @@ impl Secrets {
     }
 }
 
-impl fmt::Debug for Secrets {
+impl fmt::Debug for JobSecrets {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_list().entries(self.variables().map(|(name, _)| name)).finish()
     }
 }
 
 /// For the other workers that run the job's tasks.
-impl Serialize for Secrets {
+impl Serialize for JobSecrets {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.variables().collect::<BTreeMap<_, _>>().serialize(serializer)
     }
 }
 
-impl<'de> Deserialize<'de> for Secrets {
+impl<'de> Deserialize<'de> for JobSecrets {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::new(BTreeMap::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
@@ -176,9 +176,9 @@ impl<'de> Deserialize<'de> for Secrets {
 pub(crate) mod tests {
     use super::*;
 
-    pub fn secrets(values: &[&str]) -> Secrets {
+    pub fn secrets(values: &[&str]) -> JobSecrets {
         let named = values.iter().zip(0..).map(|(value, n)| (format!("S{n}"), value.to_string()));
-        Secrets::new(named.collect()).unwrap()
+        JobSecrets::new(named.collect()).unwrap()
     }
 
     fn masked(values: &[&str], text: &str) -> String {

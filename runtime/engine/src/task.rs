@@ -7,7 +7,7 @@ use wisk_abi::{CacheKey, Fault, RddId};
 
 use crate::plan::ShuffleDependency;
 use crate::scheduler::{ExecutorId, TaskEndReason, TaskInputs, TaskRunId};
-use crate::{Figures, Member};
+use crate::{RunMetrics, WorkerInfo};
 
 /// One run of a task, with all that an executor needs besides the attempt and the snapshot.
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub(crate) struct TaskDescription {
     pub shuffle: Option<ShuffleDependency>,
     pub inputs: TaskInputs,
     /// The worker behind each executor id that the attempt has used.
-    pub executors: Arc<Vec<Member>>,
+    pub executors: Arc<Vec<WorkerInfo>>,
     pub executor: ExecutorId,
 }
 
@@ -32,7 +32,7 @@ pub(crate) struct TaskCompletion {
     pub end_reason: TaskEndReason,
     pub result: FrameList,
     pub updates: Vec<AccumulatorUpdate>,
-    pub figures: Figures,
+    pub figures: RunMetrics,
     pub started_ms: u64,
 }
 

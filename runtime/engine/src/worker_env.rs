@@ -7,7 +7,7 @@ use wisk_abi::JobInfo;
 use wisk_data::Roots;
 
 use crate::blocks::{BlockBudget, BlockManager};
-use crate::cluster::{Member, Membership, Network};
+use crate::cluster::{Membership, Network, WorkerInfo};
 use crate::module::ModuleCache;
 use crate::resources::ResourceManager;
 use crate::{JobSpec, Limits};
@@ -15,7 +15,7 @@ use crate::{JobSpec, Limits};
 const MIN_BOOKKEEPING_BYTES: u64 = 256 << 20;
 
 pub(crate) struct WorkerEnv {
-    pub member: Member,
+    pub member: WorkerInfo,
     pub limits: Limits,
     pub roots: Roots,
     pub module_cache: ModuleCache,

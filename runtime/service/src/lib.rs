@@ -20,8 +20,8 @@ pub mod web;
 pub mod wire;
 mod worker;
 
-pub use http_client::outside_http_client;
+pub use http_client::user_http_client;
 pub use secret_keys::SecretKeys;
-pub use server::Server;
+pub use server::WorkerServer;
 pub use tls::WorkerTls;
 pub use worker::{GarbageCollectionCounts, WorkerConfig, collect_garbage};

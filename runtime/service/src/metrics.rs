@@ -8,7 +8,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
-use wisk_engine::{Load, RunState, TaskReport};
+use wisk_engine::{EngineLoad, RunState, TaskReport};
 
 use crate::store::QueueDepth;
 use crate::wire::{Job, JobState};
@@ -117,7 +117,7 @@ impl Metrics {
         &self,
         queue: QueueDepth,
         workers: usize,
-        load: Load,
+        load: EngineLoad,
     ) -> Result<String, std::fmt::Error> {
         let mut gauges = Registry::with_prefix("wisk");
         for (name, help, value) in [

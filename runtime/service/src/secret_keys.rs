@@ -6,7 +6,7 @@ use anyhow::Context;
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
-use wisk_engine::{Fault, Secrets};
+use wisk_engine::{Fault, JobSecrets};
 
 use crate::error_code::ErrorCode;
 use crate::wire::Job;
@@ -125,13 +125,13 @@ impl SecretKeys {
         &self,
         job: &Job,
         stored: &BTreeMap<String, EncryptedSecret>,
-    ) -> Result<Secrets, SecretError> {
+    ) -> Result<JobSecrets, SecretError> {
         let mut values = BTreeMap::new();
         for name in &job.secrets {
             let secret = stored.get(name).ok_or_else(|| SecretError::Deleted(name.clone()))?;
             values.insert(name.clone(), self.decrypt(&job.tenant, name, secret)?);
         }
-        Secrets::new(values).map_err(SecretError::Invalid)
+        JobSecrets::new(values).map_err(SecretError::Invalid)
     }
 
     fn decrypt(

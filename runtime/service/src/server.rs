@@ -24,7 +24,7 @@ use crate::{api, http};
 const SHUTDOWN_STEP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A worker that serves and takes jobs.
-pub struct Server {
+pub struct WorkerServer {
     config: Arc<WorkerConfig>,
     drainer: Drainer,
     closing: CancellationToken,
@@ -34,7 +34,7 @@ pub struct Server {
     registration: Option<Registration>,
 }
 
-impl Server {
+impl WorkerServer {
     /// Binds both ports, joins the cluster and starts serving. It fills in the `member` and the
     /// `network` of `engine`.
     pub async fn start(
@@ -117,7 +117,7 @@ impl Server {
 
     /// Resolves only if one of the worker's loops has crashed. Then the process should end, since
     /// with its lease alive nobody would take over its jobs.
-    pub async fn broken(&mut self) -> anyhow::Error {
+    pub async fn wait_for_crash(&mut self) -> anyhow::Error {
         match self.loops.join_next().await {
             Some(Err(crash)) => anyhow::Error::new(crash).context("the worker broke"),
             _ => anyhow::anyhow!("one of the worker's loops ended"),

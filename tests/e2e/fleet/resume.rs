@@ -17,7 +17,7 @@ impl Trial {
     }
 
     /// With one slot, so that a job's tasks run in order.
-    fn worker(&self, flags: &[&str]) -> Worker {
+    fn worker(&self, flags: &[&str]) -> WorkerProcess {
         let mut command = self.cluster.wisk(&["worker"]);
         self.cluster
             .worker_from(command.env("WISK_SLOTS", "1").env("WISK_LEASE_SECS", "120").args(flags))
@@ -30,7 +30,7 @@ impl Trial {
     }
 
     /// Submits the case with only one attempt, and waits until it has halted.
-    fn start(&mut self, worker: &Worker, case: &str, mut job: Value) {
+    fn start(&mut self, worker: &WorkerProcess, case: &str, mut job: Value) {
         let client = &worker.client;
         (job["module"], job["args"]) = (json!(client.upload("resumable")), json!([case]));
         job["max_attempts"] = job.get("max_attempts").cloned().unwrap_or(json!(1));
@@ -69,18 +69,18 @@ impl Trial {
     }
 
     /// Its lease ends at once, which spares the test the wait.
-    fn lose(&self, worker: &mut Worker) {
+    fn lose(&self, worker: &mut WorkerProcess) {
         worker.kill();
         self.end_lease(worker);
     }
 
-    fn end_lease(&self, worker: &Worker) {
+    fn end_lease(&self, worker: &WorkerProcess) {
         self.sql.query("delete from wisk.workers where id = $1", &[&worker.id.as_str()]);
     }
 
     /// Lets the job go on, waits for its success, and checks that nothing is left of its journal.
     #[track_caller]
-    fn finish(&self, worker: &Worker) -> Vec<Value> {
+    fn finish(&self, worker: &WorkerProcess) -> Vec<Value> {
         self.write("go", "");
         let rows = worker.client.result(self.id);
         self.assert_nothing_left();

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn wait_until_idle(workers: &[Worker]) {
+fn wait_until_idle(workers: &[WorkerProcess]) {
     let gauges = ["wisk_tasks_running", "wisk_tasks_waiting", "wisk_drivers_running"];
     wait_until("every sandbox to stop", || {
         workers.iter().all(|worker| gauges.iter().all(|gauge| metric(&worker.client, gauge) == 0.0))

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn start_draining(cluster: &Cluster, worker: &Worker) {
+fn start_draining(cluster: &Cluster, worker: &WorkerProcess) {
     worker.signal(Signal::TERM);
     wait_until("the worker to drain", || worker.client.get("/healthz").status == 503);
     assert!(!cluster.haproxy.serving().contains(&worker.address));

@@ -13,7 +13,7 @@ fn key(digit: &str) -> String {
     digit.repeat(64)
 }
 
-fn worker_with_keys(cluster: &Cluster, keys: &str, flags: &[&str]) -> Worker {
+fn worker_with_keys(cluster: &Cluster, keys: &str, flags: &[&str]) -> WorkerProcess {
     cluster.worker_from(cluster.wisk(&["worker"]).args(flags).env("WISK_SECRET_KEY", keys))
 }
 

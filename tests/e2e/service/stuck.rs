@@ -10,7 +10,7 @@ fn on_each_piece(sql: &Sql, action: &str) {
     ));
 }
 
-fn strict_cluster() -> (Cluster, Worker) {
+fn strict_cluster() -> (Cluster, WorkerProcess) {
     let cluster = Cluster::start();
     cluster.wisk(&["migrate"]).finish().success();
     let url = format!("{}?options=-c%20statement_timeout%3D150", cluster.postgres.url());

@@ -6,7 +6,7 @@ use arbitrary::{Result, Unstructured};
 
 use wisk_abi::FaultCode;
 
-use crate::jobs::{BENCH, OUTSIDE};
+use crate::jobs::{FIXTURE, OUTSIDE};
 use crate::requests::{action, bytes, encode, list, one_in, or_wild, small};
 use crate::script::{Function, SPARE, Script, Step};
 
@@ -49,7 +49,7 @@ pub fn attached(case: &[u8]) -> Result<String> {
     let task = steps(u, &mut script)?;
     let action = action(u)?;
     driver.insert(driver.len() / 2, script.call(&encode(u, &action)?, &[]));
-    let (ending, log) = BENCH.play(script.into_argument(&driver, &task), &FILES);
+    let (ending, log) = FIXTURE.play(script.into_argument(&driver, &task), &FILES);
     assert_ne!(ending, FaultCode::Trap.as_str(), "a call that changes a file succeeded");
     // A script can print its own bytes.
     let is_in_case = case.windows(OUTSIDE.len()).any(|window| window == OUTSIDE.as_bytes());

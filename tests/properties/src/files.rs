@@ -10,7 +10,7 @@ use arbitrary::{Result, Unstructured};
 use serde_json::Value;
 use wisk_abi::data::{DataRequest, Decoding, Framing, InputFile, POSITION_BYTES, Split};
 use wisk_abi::{Fault, FaultCode};
-use wisk_data::{Access, Caller, Meter, Outcome, Roots, RootsConfig};
+use wisk_data::{DataAccess, DataResponse, ResourceMeter, Roots, RootsConfig, SandboxIdentity};
 
 use crate::requests::{bytes, list, one_in};
 
@@ -126,7 +126,7 @@ pub fn splits(case: &[u8]) -> Result<String> {
 }
 
 fn records(roots: &Roots, request: DataRequest, room: usize) -> Result<Vec<u8>, Fault> {
-    let Outcome::Source(mut source) = access(roots).handle(request, &[])? else {
+    let DataResponse::Source(mut source) = access(roots).handle(request, &[])? else {
         panic!("reading gave no stream");
     };
     let (mut buffer, mut text) = (vec![0; room], Vec::new());
@@ -141,21 +141,24 @@ fn records(roots: &Roots, request: DataRequest, room: usize) -> Result<Vec<u8>, 
 
 fn ask(roots: &Roots, request: DataRequest) -> Result<Value, Fault> {
     match access(roots).handle(request, &[])? {
-        Outcome::Reply(reply) => Ok(reply),
+        DataResponse::Reply(reply) => Ok(reply),
         _ => panic!("a question gave a stream"),
     }
 }
 
-fn access(roots: &Roots) -> Access {
+fn access(roots: &Roots) -> DataAccess {
     let meter = Arc::new(Budget::default());
-    Access::new(roots.clone(), Caller { staging: "case".into(), sandbox: 1, ledger: None, meter })
+    DataAccess::new(
+        roots.clone(),
+        SandboxIdentity { staging: "case".into(), sandbox: 1, ledger: None, meter },
+    )
 }
 
 /// A sandbox's memory, which must all come back.
 #[derive(Default)]
 struct Budget(AtomicU64);
 
-impl Meter for Budget {
+impl ResourceMeter for Budget {
     fn check(&self) -> Result<(), Fault> {
         Ok(())
     }
@@ -172,7 +175,7 @@ impl Meter for Budget {
         assert!(self.0.fetch_sub(bytes, Relaxed) >= bytes, "more came back than was taken");
     }
 
-    fn wrote(&self, _: u64) -> Result<(), Fault> {
+    fn count_written(&self, _: u64) -> Result<(), Fault> {
         panic!("reading wrote to a file")
     }
 }

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use arbitrary::{Result, Unstructured};
 use wisk_abi::data::{InputFile, PartTrailer};
 use wisk_abi::{Fault, FaultCode, Request, StreamId};
-use wisk_data::{Ledger, Manifest, Roots};
+use wisk_data::{Roots, SaveLedger, SaveManifest};
 use wisk_engine::{
-    AttemptId, COMPILER_ARGUMENT, Digest, Engine, EngineConfig, JobHost, JobSpec, Limits, Member,
-    Outcome, compiler_main,
+    AttemptId, AttemptResult, COMPILER_ARGUMENT, Digest, Engine, EngineConfig, JobHost, JobSpec,
+    Limits, WorkerInfo, compiler_main,
 };
 
 use crate::attached::file_calls;
@@ -24,7 +24,7 @@ const STAGING: &str = "script";
 /// The name and the content of files that no job may see.
 pub(crate) const OUTSIDE: &str = "OUT-OF-REACH";
 
-pub(crate) static BENCH: LazyLock<Bench> = LazyLock::new(Bench::new);
+pub(crate) static FIXTURE: LazyLock<Fixture> = LazyLock::new(Fixture::new);
 
 /// The engine compiles by starting its own program again, so `main` calls this first.
 pub fn be_the_compiler_if_asked() {
@@ -40,7 +40,7 @@ pub fn abi(case: &[u8]) -> Result<String> {
     let task = list(u, 10, |u| step(u, &mut script, true))?;
     let action = action(u)?;
     driver.insert(driver.len() / 2, script.call(&encode(u, &action)?, &[]));
-    Ok(BENCH.play(script.into_argument(&driver, &task), &[]).0)
+    Ok(FIXTURE.play(script.into_argument(&driver, &task), &[]).0)
 }
 
 /// No series of lineages, sound or not, harms the host or stalls the job. Says how it ended.
@@ -56,7 +56,7 @@ pub fn plans(case: &[u8]) -> Result<String> {
         let request = if one_in(u, 5)? { release(u)? } else { action(u)? };
         Ok(script.call(&encode(u, &request)?, &[]))
     })?;
-    let (ending, _) = BENCH.play(script.into_argument(&driver, &task), &[]);
+    let (ending, _) = FIXTURE.play(script.into_argument(&driver, &task), &[]);
     assert_ne!(ending, FaultCode::Timeout.as_str(), "an action never ended");
     Ok(ending)
 }
@@ -65,7 +65,7 @@ fn step(u: &mut Unstructured, script: &mut Script, is_task: bool) -> Result<Step
     let stream = if one_in(u, 2)? { small(u, 4)? } else { u32::from(!is_task) };
     let (function, mut arguments) = match u.int_in_range(0..=23)? {
         0..=11 => {
-            let request = request(u, is_task, &BENCH.file)?;
+            let request = request(u, is_task, &FIXTURE.file)?;
             let (noise, staged) = (bytes(u)?, br#"[[{"name":"1-0","folder":"","records":1}]]"#);
             let rows = br#"[{"name":"1-0","records":1,"bytes":0}]"#;
             let body = *u.choose(&[b"", &b"[]"[..], staged, rows, &noise])?;
@@ -98,14 +98,14 @@ fn step(u: &mut Unstructured, script: &mut Script, is_task: bool) -> Result<Step
     Ok((function, arguments))
 }
 
-pub(crate) struct Bench {
+pub(crate) struct Fixture {
     engine: Engine,
     roots: Roots,
     player: Arc<Player>,
     file: InputFile,
 }
 
-impl Bench {
+impl Fixture {
     fn new() -> Self {
         let (root, state) = (folder("jobs/data"), folder("jobs/state"));
         std::fs::write(root.join("in.csv"), "a,\"b\r\nc\"\r\n1,2\n3").unwrap();
@@ -117,7 +117,7 @@ impl Bench {
         }
         let roots = open(&root, Vec::new()).with_connections(vec![tables::connection()]).unwrap();
         let member =
-            Member { id: "local".into(), address: String::new(), slots: 1, draining: false };
+            WorkerInfo { id: "local".into(), address: String::new(), slots: 1, draining: false };
         let engine = Engine::new(EngineConfig {
             member,
             memory_mb: Some(1024),
@@ -141,7 +141,7 @@ impl Bench {
         let spec = JobSpec {
             id: AttemptId { job: 0, attempt: 1 },
             staging: STAGING.to_owned(),
-            module: Digest::of(&self.player.0),
+            module: Digest::from_bytes(&self.player.0),
             args: vec![script],
             files: files.iter().map(|name| (*name).to_owned()).collect(),
             seed: 1,
@@ -152,11 +152,11 @@ impl Bench {
         };
         let job = self.engine.start_job(spec, self.player.clone());
         let fault = match futures::executor::block_on(job.finished()) {
-            Outcome::Succeeded { rows } => {
+            AttemptResult::Succeeded { rows } => {
                 drop(rows);
                 None
             }
-            Outcome::Failed(fault) => Some(fault),
+            AttemptResult::Failed(fault) => Some(fault),
             other => panic!("a guest passed its fault off as the cluster's: {other:?}"),
         };
         // The player goes on after an action fails, so look at those faults too.
@@ -208,16 +208,16 @@ impl JobHost for Player {
     }
 }
 
-impl Ledger for Player {
-    fn recorded(&self, _: u32) -> Result<Option<(Manifest, bool)>, Fault> {
+impl SaveLedger for Player {
+    fn recorded(&self, _: u32) -> Result<Option<(SaveManifest, bool)>, Fault> {
         Ok(None)
     }
 
-    fn record(&self, _: &Manifest) -> Result<(), Fault> {
+    fn record(&self, _: &SaveManifest) -> Result<(), Fault> {
         Ok(())
     }
 
-    fn resolve(&self, _: &Manifest, _: bool) -> Result<(), Fault> {
+    fn resolve(&self, _: &SaveManifest, _: bool) -> Result<(), Fault> {
         Ok(())
     }
 }

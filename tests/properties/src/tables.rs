@@ -8,7 +8,7 @@ use wisk_abi::data::table::{
     PartitionRead, ReadPlan, RowSource, SqlColumn, TableMode, TableRead, TableRequest, TableSave,
 };
 use wisk_abi::{Fault, FaultCode};
-use wisk_data::{Connection, Database, Meter, Source, Transaction};
+use wisk_data::{Connection, Database, FrameSource, ResourceMeter, Transaction};
 
 use crate::requests::{one_in, small, text};
 
@@ -46,7 +46,7 @@ impl Database for Discarding {
     fn open_read(
         &self,
         _: &TableRead,
-        _: &Arc<dyn Meter>,
+        _: &Arc<dyn ResourceMeter>,
     ) -> Result<(ReadPlan, Box<dyn Send>), Fault> {
         let plan = ReadPlan { columns: Vec::new(), snapshot: String::new(), boundaries: vec![1] };
         Ok((plan, Box::new(())))
@@ -55,20 +55,24 @@ impl Database for Discarding {
     fn read_partition(
         &self,
         _: &PartitionRead,
-        _: &Arc<dyn Meter>,
-    ) -> Result<Box<dyn Source>, Fault> {
+        _: &Arc<dyn ResourceMeter>,
+    ) -> Result<Box<dyn FrameSource>, Fault> {
         Err(Fault::new(FaultCode::DatabaseError, "it stores no rows"))
     }
 
-    fn check_save(&self, _: &TableSave, _: &Arc<dyn Meter>) -> Result<Vec<SqlColumn>, Fault> {
+    fn check_save(
+        &self,
+        _: &TableSave,
+        _: &Arc<dyn ResourceMeter>,
+    ) -> Result<Vec<SqlColumn>, Fault> {
         Ok(Vec::new())
     }
 
-    fn begin(&self, _: &Arc<dyn Meter>) -> Result<Box<dyn Transaction>, Fault> {
+    fn begin(&self, _: &Arc<dyn ResourceMeter>) -> Result<Box<dyn Transaction>, Fault> {
         Ok(Box::new(Self))
     }
 
-    fn settle(&self, _: &str, _: &Arc<dyn Meter>) -> Result<bool, Fault> {
+    fn abort_unless_committed(&self, _: &str, _: &Arc<dyn ResourceMeter>) -> Result<bool, Fault> {
         Ok(true)
     }
 }

@@ -42,7 +42,7 @@ fn freeze_when(site: &Site, process: &Process, path: &str, has_begun: impl Fn() 
 /// to a folder. Gives the folder and the job. `has_begun` gets the folder.
 fn freeze_publisher(
     site: &Site,
-    worker: &Worker,
+    worker: &WorkerProcess,
     start: impl Fn(&str) -> i64,
     has_begun: impl Fn(&str) -> bool,
 ) -> (String, i64) {
@@ -58,7 +58,7 @@ fn freeze_publisher(
 }
 
 /// Starts a worker that knows the module, so that what follows does not wait for the compiler.
-fn warm_worker(site: &Site, flags: &[&str]) -> Worker {
+fn warm_worker(site: &Site, flags: &[&str]) -> WorkerProcess {
     let worker = site.worker(flags);
     site.cluster.client.run("files", &["save", "warm", "overwrite", "a", "1", ""]);
     worker
@@ -73,7 +73,12 @@ fn has_published_100_parts(site: &Site, path: &str) -> bool {
     }
 }
 
-fn kill_publisher(site: &Site, mut worker: Worker, mode: &str, parts: usize) -> (String, i64) {
+fn kill_publisher(
+    site: &Site,
+    mut worker: WorkerProcess,
+    mode: &str,
+    parts: usize,
+) -> (String, i64) {
     let start = |path: &str| submit(site, path, mode, "a", parts);
     let has_begun = |path: &str| has_published_100_parts(site, path);
     let caught = freeze_publisher(site, &worker, start, has_begun);

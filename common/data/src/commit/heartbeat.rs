@@ -9,7 +9,7 @@ use crate::clock::ClockAndRandom;
 use crate::error::Result;
 use crate::meter::unmetered;
 use crate::store::STAGING_FOLDER;
-use crate::{Meter, Roots};
+use crate::{ResourceMeter, Roots};
 
 const INTERVAL_MILLIS: u64 = 500;
 const HEARTBEAT_FILE: &str = "heartbeat";
@@ -19,13 +19,13 @@ const HEARTBEAT_FILE: &str = "heartbeat";
 pub(super) struct CommitHeartbeat {
     commit: CommitHandle,
     clock: Arc<dyn ClockAndRandom>,
-    inner: Arc<dyn Meter>,
+    inner: Arc<dyn ResourceMeter>,
     last_millis: AtomicU64,
     has_written: AtomicBool,
 }
 
 impl CommitHeartbeat {
-    pub fn new(roots: &Roots, commit: &CommitHandle, inner: &Arc<dyn Meter>) -> Arc<Self> {
+    pub fn new(roots: &Roots, commit: &CommitHandle, inner: &Arc<dyn ResourceMeter>) -> Arc<Self> {
         Arc::new(Self {
             commit: commit.with_meter(inner),
             clock: Arc::clone(&roots.clock),
@@ -46,7 +46,7 @@ impl CommitHeartbeat {
     }
 }
 
-impl Meter for CommitHeartbeat {
+impl ResourceMeter for CommitHeartbeat {
     fn check(&self) -> Result<()> {
         self.inner.check()?;
         let now = self.clock.now().as_millis() as u64;
@@ -64,8 +64,8 @@ impl Meter for CommitHeartbeat {
         self.inner.release(bytes);
     }
 
-    fn wrote(&self, bytes: u64) -> Result<()> {
-        self.inner.wrote(bytes)
+    fn count_written(&self, bytes: u64) -> Result<()> {
+        self.inner.count_written(bytes)
     }
 }
 

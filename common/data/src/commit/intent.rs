@@ -20,7 +20,7 @@ use super::PublishPlan;
 use crate::error::Result;
 use crate::roots::{StorageRoot, TENANTS_FOLDER};
 use crate::store::{FileStore, PUT_IF_ABSENT_FILE, STAGING_FOLDER};
-use crate::{Meter, Roots, path};
+use crate::{ResourceMeter, Roots, path};
 
 const INTENT_PREFIX: &str = ".commit-";
 
@@ -91,7 +91,7 @@ impl LockScope {
 }
 
 impl CommitHandle {
-    pub fn new(root: &StorageRoot, meter: &Arc<dyn Meter>, intent: CommitIntent) -> Self {
+    pub fn new(root: &StorageRoot, meter: &Arc<dyn ResourceMeter>, intent: CommitIntent) -> Self {
         Self {
             store: Arc::clone(&root.store).with_meter(meter),
             is_writable: root.writable,
@@ -100,7 +100,10 @@ impl CommitHandle {
     }
 
     /// Every intent in one root.
-    pub fn list_in_root(root: &StorageRoot, meter: &Arc<dyn Meter>) -> io::Result<Vec<Self>> {
+    pub fn list_in_root(
+        root: &StorageRoot,
+        meter: &Arc<dyn ResourceMeter>,
+    ) -> io::Result<Vec<Self>> {
         let store = Arc::clone(&root.store).with_meter(meter);
         let mut commits = Vec::new();
         for (name, _) in store.list(STAGING_FOLDER)? {
@@ -123,7 +126,7 @@ impl CommitHandle {
     pub fn list_in_overlapping_roots(
         roots: &Roots,
         store: &dyn FileStore,
-        meter: &Arc<dyn Meter>,
+        meter: &Arc<dyn ResourceMeter>,
     ) -> io::Result<Vec<Self>> {
         let top = |store| LockScope { is_store_root: false, ..LockScope::new(store, "") };
         let mut near: Vec<&StorageRoot> =
@@ -141,7 +144,7 @@ impl CommitHandle {
         Ok(commits)
     }
 
-    pub fn with_meter(&self, meter: &Arc<dyn Meter>) -> Self {
+    pub fn with_meter(&self, meter: &Arc<dyn ResourceMeter>) -> Self {
         Self { store: Arc::clone(&self.store).with_meter(meter), ..self.clone() }
     }
 

@@ -14,7 +14,7 @@ use super::plan::{PublishPlan, ReplacedPaths};
 use crate::error::{AtPath, Result};
 use crate::roots::StorageRoot;
 use crate::store::{FileStat, FileStore, STAGING_FOLDER, StoreBackend};
-use crate::{Manifest, Meter, Roots, path};
+use crate::{ResourceMeter, Roots, SaveManifest, path};
 
 /// Version 0.1.0 leased a path with a file of this prefix, which holds its attempt's name.
 const LEASE_FILE_PREFIX: &str = ".claim-";
@@ -31,8 +31,8 @@ struct LegacyPlan {
 pub(super) fn publish(
     roots: &Roots,
     root: &StorageRoot,
-    manifest: &Manifest,
-    meter: &Arc<dyn Meter>,
+    manifest: &SaveManifest,
+    meter: &Arc<dyn ResourceMeter>,
 ) -> Result<()> {
     let legacy: LegacyPlan = manifest.parse_plan()?;
     let staging = staging_folder(&legacy.staging)?;

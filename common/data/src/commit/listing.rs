@@ -20,7 +20,7 @@ use super::wait::finish_committed;
 use crate::error::{AtPath, Result};
 use crate::roots::{ListingObserver, ResolvedPath, StorageRoot};
 use crate::store::{FileStat, FileType};
-use crate::{Caller, Meter, Roots, path};
+use crate::{ResourceMeter, Roots, SandboxIdentity, path};
 
 const MAX_TRIES: u32 = 20;
 
@@ -97,7 +97,7 @@ impl ListingFingerprint {
 
     /// Finishes the commits in progress that overlap the listing, and returns whether there were
     /// any.
-    fn finish_commits(&self, roots: &Roots, meter: &Arc<dyn Meter>) -> io::Result<bool> {
+    fn finish_commits(&self, roots: &Roots, meter: &Arc<dyn ResourceMeter>) -> io::Result<bool> {
         let mut found = false;
         for KeysReadInRoot { root, keys, .. } in self.roots.values() {
             let is_seen = |commit: &CommitHandle| {
@@ -118,11 +118,11 @@ impl ListingFingerprint {
     }
 }
 
-type ListFn<'a, T> = dyn Fn(&Roots, &Arc<dyn Meter>) -> Result<T> + 'a;
+type ListFn<'a, T> = dyn Fn(&Roots, &Arc<dyn ResourceMeter>) -> Result<T> + 'a;
 
 fn list_with_fingerprint<T>(
     roots: &Roots,
-    meter: &Arc<dyn Meter>,
+    meter: &Arc<dyn ResourceMeter>,
     list: &ListFn<T>,
 ) -> (Result<T>, ListingFingerprint) {
     let recorder = Arc::<ListingRecorder>::default();
@@ -134,9 +134,9 @@ fn list_with_fingerprint<T>(
 /// Runs `list` until it has seen no half-published save. `path` is only for error messages.
 pub(crate) fn list_consistently<T>(
     roots: &Roots,
-    caller: &Caller,
+    caller: &SandboxIdentity,
     path: &str,
-    list: impl Fn(&Roots, &Arc<dyn Meter>) -> Result<T>,
+    list: impl Fn(&Roots, &Arc<dyn ResourceMeter>) -> Result<T>,
 ) -> Result<T> {
     let meter = &caller.meter;
     let mut request = Some(LockRequest::shared(roots, &caller.staging));
@@ -180,7 +180,7 @@ fn list_locked<T>(
     roots: &Roots,
     request: &LockRequest,
     earlier: &ListingFingerprint,
-    meter: &Arc<dyn Meter>,
+    meter: &Arc<dyn ResourceMeter>,
     list: &ListFn<T>,
 ) -> io::Result<Option<Result<T>>> {
     let (mut locks, mut scopes, mut meter) = (Vec::new(), Vec::new(), Arc::clone(meter));

@@ -13,7 +13,7 @@ use super::publish::publish;
 use super::wait::CommitWaiter;
 use crate::meter::unmetered;
 use crate::store::{FileStore, STAGING_FOLDER};
-use crate::{Meter, Roots};
+use crate::{ResourceMeter, Roots};
 
 /// One process's request for a lock. It keeps its age and its count of aborts across retries.
 pub(crate) struct LockRequest<'a> {
@@ -26,7 +26,7 @@ pub(crate) struct PathLock<'a> {
     /// Unmetered: its requests go on when the sandbox stops, so that a cancel leaves nothing half
     /// done.
     commit: CommitHandle,
-    heartbeat: Arc<dyn Meter>,
+    heartbeat: Arc<dyn ResourceMeter>,
     may_be_committed: bool,
 }
 
@@ -52,7 +52,7 @@ impl<'a> LockRequest<'a> {
         &self,
         store: &Arc<dyn FileStore>,
         key: &str,
-        meter: &Arc<dyn Meter>,
+        meter: &Arc<dyn ResourceMeter>,
     ) -> io::Result<PathLock<'a>> {
         let roots = self.roots;
         let mut waiter = CommitWaiter::new(roots, meter);
@@ -96,7 +96,7 @@ impl<'a> LockRequest<'a> {
 fn conflicting_commits(
     roots: &Roots,
     own: &CommitHandle,
-    meter: &Arc<dyn Meter>,
+    meter: &Arc<dyn ResourceMeter>,
 ) -> io::Result<Vec<CommitHandle>> {
     let mut commits = CommitHandle::list_in_overlapping_roots(roots, &*own.store, meter)?;
     commits.retain(|other| {
@@ -112,7 +112,7 @@ impl PathLock<'_> {
     }
 
     /// Work that checks this meter keeps waiters from breaking the lock.
-    pub fn meter(&self) -> &Arc<dyn Meter> {
+    pub fn meter(&self) -> &Arc<dyn ResourceMeter> {
         &self.heartbeat
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::meter::Reservation;
 use crate::store::{FileStore, FileType, StoreBackend};
-use crate::{Meter, path};
+use crate::{ResourceMeter, path};
 
 pub(crate) const SUCCESS_FILE: &str = "_SUCCESS";
 /// Roughly the memory that a replaced file takes in a listing, the plan and its JSON, without its
@@ -52,7 +52,7 @@ impl PublishPlan {
         store: &dyn FileStore,
         target: &str,
         replaced: &ReplacedPaths,
-        meter: &Arc<dyn Meter>,
+        meter: &Arc<dyn ResourceMeter>,
     ) -> io::Result<Reservation> {
         let mut memory = Reservation::new(meter, 0).map_err(io::Error::other)?;
         let mut folders = self.folders();

@@ -12,14 +12,14 @@ use super::heartbeat::CommitHeartbeat;
 use super::intent::CommitHandle;
 use super::plan::PublishPlan;
 use crate::store::StoreBackend;
-use crate::{Meter, Roots};
+use crate::{ResourceMeter, Roots};
 
 /// Returns early, with the intent still there, if another publisher takes over.
 pub(super) fn publish(
     roots: &Roots,
     commit: &CommitHandle,
     plan: &PublishPlan,
-    meter: &Arc<dyn Meter>,
+    meter: &Arc<dyn ResourceMeter>,
     is_takeover: bool,
 ) -> io::Result<()> {
     let heartbeat = CommitHeartbeat::new(roots, commit, meter);
@@ -27,7 +27,7 @@ pub(super) fn publish(
         // Beat at once, so that the other waiting processes do not all take over too.
         heartbeat.beat();
     }
-    let meter: Arc<dyn Meter> = heartbeat;
+    let meter: Arc<dyn ResourceMeter> = heartbeat;
     let commit = &commit.with_meter(&meter);
     match commit.store.backend() {
         StoreBackend::FileSystem(files) => {

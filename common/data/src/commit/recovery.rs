@@ -16,12 +16,12 @@ use crate::error::{AtPath, Result};
 use crate::meter::unmetered;
 use crate::roots::StorageRoot;
 use crate::store::STAGING_FOLDER;
-use crate::{Manifest, Meter, Roots, path};
+use crate::{ResourceMeter, Roots, SaveManifest, path};
 
 /// An uncommitted intent of this age was probably left by a `wisk run` that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
-/// The [`Manifest::plan`] of a save to files. The fields' names are a released format.
+/// The [`SaveManifest::plan`] of a save to files. The fields' names are a released format.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CommitReference {
     /// The mount's name; empty for the data root.
@@ -51,7 +51,11 @@ impl UnfinishedCommit {
 }
 
 /// Aborts the commit of an attempt that is over or, if it is too late for that, finishes it.
-fn abort_or_finish(roots: &Roots, commit: &CommitHandle, meter: &Arc<dyn Meter>) -> io::Result<()> {
+fn abort_or_finish(
+    roots: &Roots,
+    commit: &CommitHandle,
+    meter: &Arc<dyn ResourceMeter>,
+) -> io::Result<()> {
     if commit.intent_exists()? && commit.abort_unless_committed()? {
         CommitWaiter::new(roots, meter).finish(commit)?;
     }
@@ -66,19 +70,19 @@ impl Roots {
     /// Aborts a recorded save, or finishes it if it has committed, and returns whether it is
     /// published. The answer is final. Store it in the ledger before discarding the attempt's
     /// staged files.
-    pub fn resolve(&self, manifest: &Manifest) -> Result<bool, Fault> {
-        self.resolve_with_meter(manifest, &unmetered())
+    pub fn abort_or_finish_save(&self, manifest: &SaveManifest) -> Result<bool, Fault> {
+        self.abort_or_finish_save_with_meter(manifest, &unmetered())
     }
 
-    pub(crate) fn resolve_with_meter(
+    pub(crate) fn abort_or_finish_save_with_meter(
         &self,
-        manifest: &Manifest,
-        meter: &Arc<dyn Meter>,
+        manifest: &SaveManifest,
+        meter: &Arc<dyn ResourceMeter>,
     ) -> Result<bool> {
-        if manifest.format == Manifest::TABLE_FORMAT {
+        if manifest.format == SaveManifest::TABLE_FORMAT {
             let field = |name: &str| manifest.plan[name].as_str().unwrap_or_default();
             let database = &self.connection(field("connection"))?.database;
-            return database.settle(field("transaction"), meter);
+            return database.abort_unless_committed(field("transaction"), meter);
         }
         let name = manifest.plan["root"].as_str().unwrap_or_default();
         let root = self.all.iter().find(|root| root.name == name).ok_or_else(|| {
@@ -122,7 +126,7 @@ impl Roots {
     }
 
     /// The attempts that have a staging folder, in any root.
-    pub fn staged(&self) -> Result<BTreeSet<String>, Fault> {
+    pub fn staging_folders(&self) -> Result<BTreeSet<String>, Fault> {
         let mut attempts = BTreeSet::new();
         for root in self.writable_roots() {
             let names = root

@@ -10,7 +10,7 @@ use super::publish::publish;
 use crate::error::{AtPath, Result};
 use crate::roots::ResolvedPath;
 use crate::store::FileStat;
-use crate::{Meter, Roots};
+use crate::{ResourceMeter, Roots};
 
 /// How long a commit may show no progress before it is taken over: four heartbeats.
 const STALL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -22,7 +22,7 @@ const MAX_BACKOFF: Duration = Duration::from_millis(200);
 
 pub(super) struct CommitWaiter<'a> {
     roots: &'a Roots,
-    meter: &'a Arc<dyn Meter>,
+    meter: &'a Arc<dyn ResourceMeter>,
     started: Duration,
     progress_by_commit: HashMap<String, CommitProgress>,
 }
@@ -37,7 +37,7 @@ struct CommitProgress {
 }
 
 impl<'a> CommitWaiter<'a> {
-    pub fn new(roots: &'a Roots, meter: &'a Arc<dyn Meter>) -> Self {
+    pub fn new(roots: &'a Roots, meter: &'a Arc<dyn ResourceMeter>) -> Self {
         Self { roots, meter, started: roots.clock.now(), progress_by_commit: HashMap::new() }
     }
 
@@ -96,7 +96,7 @@ impl<'a> CommitWaiter<'a> {
 pub(super) fn finish_committed(
     roots: &Roots,
     commits: impl IntoIterator<Item = CommitHandle>,
-    meter: &Arc<dyn Meter>,
+    meter: &Arc<dyn ResourceMeter>,
 ) -> io::Result<bool> {
     let mut found = false;
     for commit in commits {
@@ -112,7 +112,7 @@ pub(super) fn finish_committed(
 pub(crate) fn finish_commits_at(
     roots: &Roots,
     resolved: &ResolvedPath,
-    meter: &Arc<dyn Meter>,
+    meter: &Arc<dyn ResourceMeter>,
 ) -> Result<()> {
     let store = &*resolved.root.store;
     let scope = LockScope::new(store, &resolved.key);

@@ -19,7 +19,7 @@ use super::pages::RowGroupChunkReader;
 use super::projection::{Projection, project};
 use super::render::{self, FrameBuffer, RenderFn};
 use super::{batch, footer, ranges};
-use crate::Source;
+use crate::FrameSource;
 use crate::error::{Result, abi_misuse, bad_file};
 use crate::meter::Reservation;
 use crate::read::{FRAME_BYTES, MeteredInput};
@@ -65,7 +65,7 @@ pub(crate) fn read_rows(
     input: MeteredInput,
     range: Range<u64>,
     wanted: DataType,
-) -> Result<Box<dyn Source>> {
+) -> Result<Box<dyn FrameSource>> {
     let path = input.path().to_owned();
     catch_library_panic(&path, || {
         let mut memory = Reservation::new(&input.meter, 0)?;
@@ -78,7 +78,7 @@ pub(crate) fn read_rows(
         let mask = ProjectionMask::roots(metadata.parquet_schema(), selected);
         let format = RowFormat::Converted { wanted, folders: hive::folder_values(&path) };
         Ok(Box::new(ParquetSplitReader::new(input, range, metadata, mask, format, memory)?)
-            as Box<dyn Source>)
+            as Box<dyn FrameSource>)
     })
 }
 
@@ -86,7 +86,7 @@ pub(crate) fn read_column_batches(
     input: MeteredInput,
     range: Range<u64>,
     selection: Selection,
-) -> Result<Box<dyn Source>> {
+) -> Result<Box<dyn FrameSource>> {
     let Selection { columns: wanted, rows: selected_rows, all_as_message_pack } = selection;
     if !selected_rows.as_deref().is_none_or(ranges::are_ascending) {
         return Err(abi_misuse("the rows to read are out of order"));
@@ -120,7 +120,7 @@ pub(crate) fn read_column_batches(
         };
         let header = serde_json::to_vec(&ParquetHeader { columns, selected: stored });
         rows.frame.bytes = header.map_err(|error| bad_file(&path, error))?;
-        Ok(Box::new(rows) as Box<dyn Source>)
+        Ok(Box::new(rows) as Box<dyn FrameSource>)
     })
 }
 
@@ -303,7 +303,7 @@ fn render_rows(
     Ok(rows.start)
 }
 
-impl Source for ParquetSplitReader {
+impl FrameSource for ParquetSplitReader {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         if self.frame.bytes.is_empty() {
             let path = self.input.path().to_owned();

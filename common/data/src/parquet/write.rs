@@ -17,7 +17,7 @@ use wisk_abi::data::{Column, Compression, DataType, Save, find_column};
 use super::columns::{BatchMemoryBudget, ColumnBuilder};
 use super::int96;
 use super::schema::{check_columns, descriptor};
-use crate::Meter;
+use crate::ResourceMeter;
 use crate::meter::Reservation;
 use crate::tokens::{Token, Tokens, bad_record};
 use crate::write::{RecordEncoder, StagedFileWriter};
@@ -42,7 +42,7 @@ struct ParquetEncoder {
     leaves: u64,
     /// The schema for the footer if the file has INT96 columns, which the writer treats as bytes.
     with_int96: Option<SchemaDescriptor>,
-    meter: Arc<dyn Meter>,
+    meter: Arc<dyn ResourceMeter>,
 }
 
 fn io_error(error: impl Into<ParquetError>) -> io::Error {
@@ -66,7 +66,7 @@ pub(crate) fn open_encoder(
     save: &Save,
     columns: &[Column],
     output: StagedFileWriter,
-    meter: &Arc<dyn Meter>,
+    meter: &Arc<dyn ResourceMeter>,
 ) -> io::Result<Box<dyn RecordEncoder>> {
     let is_in_file =
         |&index: &usize| find_column(&columns[index].name, &save.partition_by) == Ok(None);

@@ -8,7 +8,7 @@ use wisk_abi::data::InputCompression;
 use wisk_abi::{Fault, FaultCode};
 
 use super::{BoxedReader, MeteredInput};
-use crate::Meter;
+use crate::ResourceMeter;
 use crate::error::{AtPath, Result, bad_file};
 use crate::meter::Reservation;
 
@@ -97,7 +97,7 @@ struct ExpansionLimitedReader {
     left: u64,
     ratio: u32,
     path: String,
-    meter: Arc<dyn Meter>,
+    meter: Arc<dyn ResourceMeter>,
     _memory: Reservation,
 }
 

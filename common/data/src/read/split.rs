@@ -12,7 +12,7 @@ use wisk_abi::data::{Decoding, Framing, POSITION_BYTES, Quotes, Quoting};
 use wisk_abi::{Fault, FaultCode};
 
 use super::{BoxedReader, FRAME_BYTES, LineCounter, MeteredInput, decode, fill};
-use crate::Source;
+use crate::FrameSource;
 use crate::error::{AtPath, Result};
 use crate::meter::Reservation;
 
@@ -44,7 +44,7 @@ pub(crate) fn open_text_split(
     range: Range<u64>,
     decoding: &Decoding,
     framing: Framing,
-) -> Result<Box<dyn Source>> {
+) -> Result<Box<dyn FrameSource>> {
     open_csv_split(input, range, decoding, framing, Quoting::default())
 }
 
@@ -54,7 +54,7 @@ pub(crate) fn open_csv_split(
     decoding: &Decoding,
     framing: Framing,
     quoting: Quoting,
-) -> Result<Box<dyn Source>> {
+) -> Result<Box<dyn FrameSource>> {
     let is_first = range.start == 0 && !range.is_empty();
     let text = decode::open_text(input, decoding, is_first)?;
     let origin = framing.origin.max(text.position);
@@ -241,7 +241,7 @@ impl TextSplitReader {
     }
 }
 
-impl Source for TextSplitReader {
+impl FrameSource for TextSplitReader {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         if self.position >= self.end {
             return Ok(0);

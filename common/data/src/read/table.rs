@@ -6,7 +6,7 @@ use wisk_abi::data::table::{PartitionRead, TableRead};
 use wisk_abi::{Fault, FaultCode};
 
 use crate::error::{Result, abi_misuse};
-use crate::{Caller, Roots, Source};
+use crate::{FrameSource, Roots, SandboxIdentity};
 
 /// So that one job cannot take all of a server's sessions.
 const MAX_OPEN_READS: usize = 32;
@@ -19,9 +19,9 @@ impl TableReads {
     pub fn open(
         &self,
         roots: &Roots,
-        caller: &Caller,
+        caller: &SandboxIdentity,
         read: &TableRead,
-    ) -> Result<Box<dyn Source>> {
+    ) -> Result<Box<dyn FrameSource>> {
         if caller.ledger.is_none() {
             return Err(abi_misuse("only the driver can start to read a table"));
         }
@@ -38,14 +38,17 @@ impl TableReads {
     pub fn partition(
         &self,
         roots: &Roots,
-        caller: &Caller,
+        caller: &SandboxIdentity,
         partition: &PartitionRead,
-    ) -> Result<Box<dyn Source>> {
+    ) -> Result<Box<dyn FrameSource>> {
         let database = &roots.connection(&partition.read.connection)?.database;
         self.counted(|| database.read_partition(partition, &caller.meter))
     }
 
-    fn counted(&self, open: impl FnOnce() -> Result<Box<dyn Source>>) -> Result<Box<dyn Source>> {
+    fn counted(
+        &self,
+        open: impl FnOnce() -> Result<Box<dyn FrameSource>>,
+    ) -> Result<Box<dyn FrameSource>> {
         if Arc::strong_count(&self.0) > MAX_OPEN_READS {
             let message = format!(
                 "a sandbox may have {MAX_OPEN_READS} reads of tables open; \
@@ -58,11 +61,11 @@ impl TableReads {
 }
 
 struct CountedSource {
-    source: Box<dyn Source>,
+    source: Box<dyn FrameSource>,
     _count: TableReads,
 }
 
-impl Source for CountedSource {
+impl FrameSource for CountedSource {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         self.source.read(buffer)
     }
@@ -73,7 +76,7 @@ struct PlanSource {
     _snapshot: Box<dyn Send>,
 }
 
-impl Source for PlanSource {
+impl FrameSource for PlanSource {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         let length = self.json.len();
         if let Some(destination) = buffer.get_mut(..length) {

@@ -29,7 +29,7 @@ use super::{
     StoreBackend,
 };
 use crate::meter::unmetered;
-use crate::{Meter, path};
+use crate::{ResourceMeter, path};
 
 const PARALLEL_REQUESTS: usize = 16;
 
@@ -39,7 +39,7 @@ pub(super) struct BucketStore {
     prefix: String,
     address: String,
     runtime: &'static Runtime,
-    meter: Arc<dyn Meter>,
+    meter: Arc<dyn ResourceMeter>,
 }
 
 fn to_file_stat(object: ObjectMeta) -> FileStat {
@@ -92,7 +92,7 @@ impl FileStore for BucketStore {
         &self.address
     }
 
-    fn with_meter(self: Arc<Self>, meter: &Arc<dyn Meter>) -> Arc<dyn FileStore> {
+    fn with_meter(self: Arc<Self>, meter: &Arc<dyn ResourceMeter>) -> Arc<dyn FileStore> {
         Arc::new(Self { meter: Arc::clone(meter), ..Self::clone(&self) })
     }
 

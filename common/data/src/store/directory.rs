@@ -14,7 +14,7 @@ use super::{
 };
 use crate::clock::{ClockAndRandom, SystemClock};
 use crate::error::file_changed;
-use crate::{Meter, path};
+use crate::{ResourceMeter, path};
 
 #[derive(Clone)]
 pub(super) struct DirectoryStore {
@@ -96,7 +96,7 @@ impl FileStore for DirectoryStore {
         &self.address
     }
 
-    fn with_meter(self: Arc<Self>, _meter: &Arc<dyn Meter>) -> Arc<dyn FileStore> {
+    fn with_meter(self: Arc<Self>, _meter: &Arc<dyn ResourceMeter>) -> Arc<dyn FileStore> {
         self
     }
 

@@ -22,7 +22,7 @@ use super::{
 use crate::clock::{ClockAndRandom, SystemClock};
 use crate::hadoop::{Hadoop, Login};
 use crate::meter::unmetered;
-use crate::{Meter, path};
+use crate::{ResourceMeter, path};
 
 /// The cluster's umask applies.
 const FOLDER_MODE: u32 = 0o777;
@@ -41,7 +41,7 @@ pub(super) struct HdfsStore {
     top: String,
     address: String,
     runtime: &'static Runtime,
-    meter: Arc<dyn Meter>,
+    meter: Arc<dyn ResourceMeter>,
 }
 
 fn to_file_stat(status: &FileStatus) -> FileStat {
@@ -133,7 +133,7 @@ impl FileStore for HdfsStore {
         &self.address
     }
 
-    fn with_meter(self: Arc<Self>, meter: &Arc<dyn Meter>) -> Arc<dyn FileStore> {
+    fn with_meter(self: Arc<Self>, meter: &Arc<dyn ResourceMeter>) -> Arc<dyn FileStore> {
         Arc::new(Self { meter: Arc::clone(meter), ..Self::clone(&self) })
     }
 

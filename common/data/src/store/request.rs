@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use tokio::task::AbortHandle;
 
-use crate::Meter;
+use crate::ResourceMeter;
 
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
@@ -24,13 +24,13 @@ pub(super) fn runtime() -> Result<&'static Runtime, String> {
 pub(super) struct RemoteRequest<T> {
     answer: mpsc::Receiver<io::Result<T>>,
     task: AbortHandle,
-    meter: Arc<dyn Meter>,
+    meter: Arc<dyn ResourceMeter>,
 }
 
 impl<T: Send + 'static> RemoteRequest<T> {
     pub fn start(
         runtime: &Runtime,
-        meter: &Arc<dyn Meter>,
+        meter: &Arc<dyn ResourceMeter>,
         request: impl Future<Output = io::Result<T>> + Send + 'static,
     ) -> Self {
         let (sender, answer) = mpsc::channel();

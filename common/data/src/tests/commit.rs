@@ -50,7 +50,7 @@ fn an_overwrite_replaces_files_with_folders_and_the_reverse() {
 }
 
 /// What version 0.1.0 left when it died having moved the first of two parts.
-fn half_published_by_first_release(replaced: &[&str]) -> (TestRoot, Manifest) {
+fn half_published_by_first_release(replaced: &[&str]) -> (TestRoot, SaveManifest) {
     let data = TestRoot::with(&[
         ("out/part-00000", b"a\n"),
         ("out/part-00001", b"other\n"),
@@ -74,7 +74,7 @@ fn what_the_first_release_committed_is_published_once_and_over_nothing_that_must
     for (replaced, expected) in [(&[""][..], "a\nb\n"), (&[], "a\nother\nb\n")] {
         let (data, manifest) = half_published_by_first_release(replaced);
         for _ in 0..2 {
-            assert_eq!(data.roots.resolve(&manifest), Ok(true));
+            assert_eq!(data.roots.abort_or_finish_save(&manifest), Ok(true));
             data.roots.discard_staged("1-1").unwrap();
             let found = read_tree(data.folder.path());
             assert_eq!(found.first_key_value().unwrap().0, "out/_SUCCESS");
@@ -90,7 +90,7 @@ fn a_refused_commit_leaves_the_old_output_whole() {
     job.cancelled.store(true, SeqCst);
     let save = text_output("out", SaveMode::Overwrite, &["k"]);
     assert_eq!(code(TestSandbox::new(&data.roots, "1-1", &job).save(&save, PARTS)), "cancelled");
-    assert_eq!(data.roots.staged().unwrap(), ["1-1".to_owned()].into());
+    assert_eq!(data.roots.staging_folders().unwrap(), ["1-1".to_owned()].into());
     data.roots.discard_staged("1-1").unwrap();
     assert_eq!(read_tree(data.folder.path()), old);
     assert!(!data.folder.path().join(".wisk-staging").exists());
@@ -105,7 +105,7 @@ fn publishing_again_does_not_undo_a_later_save() {
         .save(&save, &[&[("", b"second\n")], &[]])
         .unwrap();
     let (manifest, _) = job.recorded(0).unwrap().unwrap();
-    data.roots.resolve(&manifest).unwrap();
+    data.roots.abort_or_finish_save(&manifest).unwrap();
     assert_eq!(
         read_tree(data.folder.path()),
         files([("out/_SUCCESS", ""), ("out/part-00000", "second\n"), ("out/part-00001", "")])

@@ -187,7 +187,7 @@ fn reading_stops_for_a_file_that_changed_and_for_a_cancel() {
         .access
         .handle(DataRequest::ReadBytes { file: file.clone() }, &[])?
     {
-        Outcome::Source(source) => Ok(source),
+        DataResponse::Source(source) => Ok(source),
         _ => panic!("no source"),
     };
     let mut begun = open(&mut sandbox, &old).unwrap();

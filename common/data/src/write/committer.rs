@@ -23,7 +23,7 @@ use crate::meter::Reservation;
 use crate::response::to_json;
 use crate::roots::ResolvedPath;
 use crate::store::{FileType, StoreBackend, if_present};
-use crate::{Caller, Ledger, Manifest, Roots, Sink, path};
+use crate::{FrameSink, Roots, SandboxIdentity, SaveLedger, SaveManifest, path};
 
 const MAX_PARTITION_KEYS: usize = 16;
 
@@ -33,14 +33,14 @@ pub(crate) struct OutputCommitter {
     /// How many outputs the job is known to have committed. `None` until the ledger is asked.
     pub(super) committed_count: Option<u32>,
     /// The committed saves to files that this attempt has not reached yet.
-    unmatched_saves: Vec<(Manifest, SaveMode)>,
+    unmatched_saves: Vec<(SaveManifest, SaveMode)>,
     /// The committed saves to tables, by their path and number.
     pub(super) committed_to_tables: HashMap<(String, u64), Saved>,
     /// Numbers this sandbox's sinks.
     sink_count: u32,
 }
 
-pub(super) fn driver_ledger(caller: &Caller) -> Result<&Arc<dyn Ledger>> {
+pub(super) fn driver_ledger(caller: &SandboxIdentity) -> Result<&Arc<dyn SaveLedger>> {
     caller.ledger.as_ref().ok_or_else(|| abi_misuse("only the driver can save an output"))
 }
 
@@ -146,7 +146,11 @@ fn plan_publishing(
 
 impl OutputCommitter {
     /// Before a driver first looks at any file, completes what its job committed before a crash.
-    pub fn finish_earlier_attempts(&mut self, roots: &Roots, caller: &Caller) -> Result<()> {
+    pub fn finish_earlier_attempts(
+        &mut self,
+        roots: &Roots,
+        caller: &SandboxIdentity,
+    ) -> Result<()> {
         if caller.ledger.is_some() && self.committed_count.is_none() {
             self.sync_with_ledger(roots, caller)?;
         }
@@ -155,22 +159,29 @@ impl OutputCommitter {
 
     /// Loads the ledger's saves that this sandbox does not know yet, aborting or finishing any that
     /// is unresolved. Returns the next ordinal.
-    pub(super) fn sync_with_ledger(&mut self, roots: &Roots, caller: &Caller) -> Result<u32> {
+    pub(super) fn sync_with_ledger(
+        &mut self,
+        roots: &Roots,
+        caller: &SandboxIdentity,
+    ) -> Result<u32> {
         let (ledger, mut next) = (driver_ledger(caller)?, self.committed_count.unwrap_or(0));
         while let Some((manifest, is_published)) = ledger.recorded(next)? {
             if !is_published {
                 // Then read the ledger again: a worker may have resolved the save, and deleted its
                 // decision, meanwhile.
-                ledger.resolve(&manifest, roots.resolve_with_meter(&manifest, &caller.meter)?)?;
+                ledger.resolve(
+                    &manifest,
+                    roots.abort_or_finish_save_with_meter(&manifest, &caller.meter)?,
+                )?;
                 continue;
             }
-            if manifest.format == Manifest::TABLE_FORMAT {
-                let Manifest { path, records, bytes, plan, .. } = manifest;
+            if manifest.format == SaveManifest::TABLE_FORMAT {
+                let SaveManifest { path, records, bytes, plan, .. } = manifest;
                 let number = plan["number"].as_u64().unwrap_or_default();
                 self.committed_to_tables.insert((path, number), Saved { records, bytes });
             } else {
                 let mode = SaveMode::deserialize(&manifest.plan["mode"]).unwrap_or_default();
-                let manifest = Manifest { sample: Vec::new(), plan: ().into(), ..manifest };
+                let manifest = SaveManifest { sample: Vec::new(), plan: ().into(), ..manifest };
                 self.unmatched_saves.push((manifest, mode));
             }
             next += 1;
@@ -185,7 +196,7 @@ impl OutputCommitter {
     pub fn take_committed_save(
         &mut self,
         roots: &Roots,
-        caller: &Caller,
+        caller: &SandboxIdentity,
         save: &Save,
     ) -> Result<Option<Saved>> {
         // A commit of this very attempt may have landed although its answer was lost.
@@ -194,7 +205,7 @@ impl OutputCommitter {
         // Saves are matched by path, not by position or mode, because a job that finds its output
         // may skip a save or append instead. But a save that was refused because its folder existed
         // must be refused again.
-        let is_same = |(earlier, mode): &(Manifest, SaveMode)| {
+        let is_same = |(earlier, mode): &(SaveManifest, SaveMode)| {
             let was_refused = save.mode == SaveMode::ErrorIfExists && *mode != save.mode;
             earlier.path == target.path
                 && earlier.format == format_name(&save.format)
@@ -202,13 +213,13 @@ impl OutputCommitter {
         };
         let claimed =
             self.unmatched_saves.iter().position(is_same).map(|at| self.unmatched_saves.remove(at));
-        Ok(claimed.map(|(Manifest { records, bytes, .. }, _)| Saved { records, bytes }))
+        Ok(claimed.map(|(SaveManifest { records, bytes, .. }, _)| Saved { records, bytes }))
     }
 
     pub fn begin_save(
         &mut self,
         roots: &Roots,
-        caller: &Caller,
+        caller: &SandboxIdentity,
         save: &Save,
     ) -> Result<Option<Saved>> {
         if let Some(saved) = self.take_committed_save(roots, caller, save)? {
@@ -227,18 +238,18 @@ impl OutputCommitter {
     pub fn write_part(
         &mut self,
         roots: &Roots,
-        caller: &Caller,
+        caller: &SandboxIdentity,
         save: Save,
-    ) -> Result<Box<dyn Sink>> {
+    ) -> Result<Box<dyn FrameSink>> {
         Ok(Box::new(self.sink(roots, caller, save)?))
     }
 
-    fn sink(&mut self, roots: &Roots, caller: &Caller, save: Save) -> Result<PartSink> {
+    fn sink(&mut self, roots: &Roots, caller: &SandboxIdentity, save: Save) -> Result<PartSink> {
         let target = validate_save(roots, &save)?;
         PartSink::new(save, target, self.next_staged_key(caller)?, &caller.meter, roots.durable)
     }
 
-    pub(super) fn next_staged_key(&mut self, caller: &Caller) -> Result<String> {
+    pub(super) fn next_staged_key(&mut self, caller: &SandboxIdentity) -> Result<String> {
         self.sink_count =
             self.sink_count.checked_add(1).ok_or_else(|| abi_misuse("too many outputs"))?;
         Ok(format!("{}/{}-{}", staging_folder(&caller.staging)?, caller.sandbox, self.sink_count))
@@ -249,7 +260,7 @@ impl OutputCommitter {
     pub fn commit_save(
         &mut self,
         roots: &Roots,
-        caller: &Caller,
+        caller: &SandboxIdentity,
         save: &Save,
         body: &[u8],
     ) -> Result<Saved> {
@@ -268,7 +279,7 @@ impl OutputCommitter {
         }
         let mut output = StagedOutput::new(caller, save, &target, parts)?;
         let saved = Saved { records: output.records, bytes: output.bytes };
-        let mut manifest = Manifest {
+        let mut manifest = SaveManifest {
             ordinal,
             path: target.path.clone(),
             format: format_name(&save.format).to_owned(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use wisk_abi::data::decimal::Decimal;
 
 use super::encoder::{Compressor, RecordEncoder, StagedFileWriter};
-use crate::Meter;
+use crate::ResourceMeter;
 use crate::error::Result;
 use crate::meter::Reservation;
 use crate::tokens::{self, Token, Tokens};
@@ -17,7 +17,7 @@ const MAX_EXPANSION_FACTOR: u64 = 16;
 
 pub(super) struct CsvEncoder {
     file: Compressor,
-    meter: Arc<dyn Meter>,
+    meter: Arc<dyn ResourceMeter>,
     columns: Vec<String>,
     delimiter: u8,
     /// Whether a cell that holds this byte must be quoted.
@@ -56,7 +56,7 @@ fn spell_infinity(token: Token) -> Token {
 impl CsvEncoder {
     pub fn new(
         file: Compressor,
-        meter: &Arc<dyn Meter>,
+        meter: &Arc<dyn ResourceMeter>,
         columns: &[String],
         delimiter: u8,
         for_spreadsheet: bool,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use flate2::write::GzEncoder;
 use wisk_abi::data::Compression;
 
-use crate::Meter;
+use crate::ResourceMeter;
 use crate::store::AtomicFileWriter;
 
 /// The most bytes to write between two checks of whether the sandbox must stop.
@@ -26,13 +26,17 @@ const WRITE_BEHIND_BYTES: u64 = 2 << 20;
 /// A staged file whose bytes count against the job's limit.
 pub(crate) struct StagedFileWriter {
     file: Box<dyn AtomicFileWriter>,
-    meter: Arc<dyn Meter>,
+    meter: Arc<dyn ResourceMeter>,
     durable: bool,
     pub written: u64,
 }
 
 impl StagedFileWriter {
-    pub fn new(file: Box<dyn AtomicFileWriter>, meter: &Arc<dyn Meter>, durable: bool) -> Self {
+    pub fn new(
+        file: Box<dyn AtomicFileWriter>,
+        meter: &Arc<dyn ResourceMeter>,
+        durable: bool,
+    ) -> Self {
         Self { file, meter: Arc::clone(meter), durable, written: 0 }
     }
 
@@ -47,7 +51,7 @@ impl StagedFileWriter {
 
 impl Write for StagedFileWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.meter.wrote(bytes.len() as u64).map_err(io::Error::other)?;
+        self.meter.count_written(bytes.len() as u64).map_err(io::Error::other)?;
         self.file.write_all(bytes)?;
         let in_whole_steps = |bytes: u64| bytes - bytes % WRITE_BEHIND_BYTES;
         let sent = in_whole_steps(self.written);

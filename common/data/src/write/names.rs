@@ -10,7 +10,7 @@ use super::staged::StagedOutput;
 use crate::error::{AtPath, Result};
 use crate::roots::ResolvedPath;
 use crate::store::{FileType, StoreBackend};
-use crate::{Meter, path};
+use crate::{ResourceMeter, path};
 
 /// Pairs each staged file's name with its final path, relative to the output's folder.
 pub(super) fn plan_moves(
@@ -19,7 +19,7 @@ pub(super) fn plan_moves(
     output: &StagedOutput,
     layout: &PartitionLayout,
     commit_id: &str,
-    meter: &dyn Meter,
+    meter: &dyn ResourceMeter,
 ) -> Result<Vec<(String, String)>> {
     let first = if save.mode == SaveMode::Append { next_part_number(target, meter)? } else { 0 };
     // Names of one width sort in the partitions' order.
@@ -47,7 +47,7 @@ pub(super) fn plan_moves(
 }
 
 /// One more than the highest `part-NNNNN` anywhere in the output.
-fn next_part_number(target: &ResolvedPath, meter: &dyn Meter) -> Result<u64> {
+fn next_part_number(target: &ResolvedPath, meter: &dyn ResourceMeter) -> Result<u64> {
     let number_after = |name: &str| {
         let digits = name.strip_prefix("part-")?.split(|c: char| !c.is_ascii_digit()).next()?;
         digits.parse::<u64>().ok().filter(|number| *number < 1 << 60).map(|number| number + 1)

@@ -13,7 +13,7 @@ use crate::find::{MAX_FILES, too_many_files};
 use crate::meter::Reservation;
 use crate::response::to_json;
 use crate::roots::ResolvedPath;
-use crate::{Meter, Sink, path};
+use crate::{FrameSink, ResourceMeter, path};
 
 /// Beyond either limit, the least recently written file is finished. Its folder gets a new file if
 /// needed.
@@ -28,7 +28,7 @@ pub(super) struct PartSink {
     target: ResolvedPath,
     /// The key of each staged file, without the file's number.
     prefix: String,
-    meter: Arc<dyn Meter>,
+    meter: Arc<dyn ResourceMeter>,
     durable: bool,
     /// Ordered from least to most recently written.
     open: Vec<OpenFile>,
@@ -47,7 +47,7 @@ struct OpenFile {
 fn open_encoder(
     save: &Save,
     output: StagedFileWriter,
-    meter: &Arc<dyn Meter>,
+    meter: &Arc<dyn ResourceMeter>,
 ) -> Result<Box<dyn RecordEncoder>> {
     let compressed = |output| Compressor::new(output, save.compression).at(&save.path);
     Ok(match &save.format {
@@ -71,7 +71,7 @@ impl PartSink {
         save: Save,
         target: ResolvedPath,
         prefix: String,
-        meter: &Arc<dyn Meter>,
+        meter: &Arc<dyn ResourceMeter>,
         durable: bool,
     ) -> Result<Self> {
         let save_bytes = 4 * to_json(&save)?.to_string().len() as u64;
@@ -116,7 +116,7 @@ impl PartSink {
         }
         self.names.grow(512 + 2 * folder.len() as u64)?;
         // A file takes up a block however little it holds.
-        self.meter.wrote(4096)?;
+        self.meter.count_written(4096)?;
         let key = self.key(index);
         let file = self.target.root.store.create(&key, &key).at(&self.target.path)?;
         let encoder = open_encoder(
@@ -143,7 +143,7 @@ impl PartSink {
     }
 }
 
-impl Sink for PartSink {
+impl FrameSink for PartSink {
     fn write(&mut self, frame: &[u8]) -> Result<()> {
         self.meter.check()?;
         let (records, trailer) =

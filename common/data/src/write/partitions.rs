@@ -10,7 +10,7 @@ use crate::commit::ReplacedPaths;
 use crate::error::{AtPath, Result, abi_misuse};
 use crate::roots::ResolvedPath;
 use crate::store::FileType;
-use crate::{Meter, path};
+use crate::{ResourceMeter, path};
 
 /// The bytes of a key that are set aside for a part's name.
 const PART_NAME_BYTES: usize = 64;
@@ -117,7 +117,7 @@ impl Partitioning {
         target: &ResolvedPath,
         mode: SaveMode,
         written: &BTreeSet<PartitionValues>,
-        meter: &dyn Meter,
+        meter: &dyn ResourceMeter,
     ) -> Result<PartitionLayout<'_>> {
         let mut layout = PartitionLayout::new(&self.keys);
         let replaced = match mode {
@@ -192,7 +192,7 @@ impl<'a> PartitionLayout<'a> {
         folder: &str,
         merged: &PartitionValues,
         replaced: &BTreeSet<PartitionValues>,
-        meter: &dyn Meter,
+        meter: &dyn ResourceMeter,
     ) -> Result<()> {
         let (mut files, mut is_shared) = (Vec::new(), false);
         let mut unlisted = Vec::from_iter(merged.contains(&None).then(|| folder.to_owned()));

@@ -4,7 +4,7 @@ use serde_json::Value;
 use wisk_abi::FaultCode;
 use wisk_abi::data::{Decoding, Format, Framing, POSITION_BYTES};
 
-use crate::Source;
+use crate::FrameSource;
 use crate::error::Result;
 use crate::meter::Reservation;
 use crate::read::{self, MeteredInput};
@@ -85,7 +85,7 @@ impl RecordSample {
 
     fn read(
         &mut self,
-        mut source: Box<dyn Source>,
+        mut source: Box<dyn FrameSource>,
         mut add: impl FnMut(&mut Self, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let mut buffer = vec![0; POSITION_BYTES + MAX_SAMPLE_BYTES];

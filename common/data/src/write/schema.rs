@@ -19,7 +19,7 @@ use crate::meter::Reservation;
 use crate::read::{self, MeteredInput};
 use crate::roots::ResolvedPath;
 use crate::store::FileType;
-use crate::{Meter, path};
+use crate::{ResourceMeter, path};
 
 /// Reading every footer of a large table would take longer than most saves.
 const MAX_FILES_COMPARED: usize = 32;
@@ -31,7 +31,7 @@ pub(super) fn check(
     target: &ResolvedPath,
     example: &MeteredInput,
     replaced: &ReplacedPaths,
-    meter: &Arc<dyn Meter>,
+    meter: &Arc<dyn ResourceMeter>,
 ) -> Result<()> {
     let is_table = matches!(save.format, Format::Csv { .. } | Format::Parquet { .. });
     if !is_table || save.allow_schema_change || replaced.folders.contains("") {
@@ -140,7 +140,7 @@ struct FileSampler<'a> {
     target: &'a ResolvedPath,
     replaced: &'a ReplacedPaths,
     replaced_files: HashSet<&'a str>,
-    meter: &'a Arc<dyn Meter>,
+    meter: &'a Arc<dyn ResourceMeter>,
     /// Each with its path from the table's folder.
     files: Vec<(String, MeteredInput)>,
 }

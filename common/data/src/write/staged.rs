@@ -15,7 +15,7 @@ use crate::find::{MAX_FILES, too_many_files};
 use crate::read::MeteredInput;
 use crate::roots::ResolvedPath;
 use crate::store::{FileStat, FileStore, STAGING_FOLDER, StoreBackend, if_present};
-use crate::{Caller, path};
+use crate::{SandboxIdentity, path};
 
 pub(super) struct StagedOutput {
     /// For each of the RDD's partitions, each file's staged name and the values of its folders.
@@ -29,7 +29,7 @@ pub(super) struct StagedOutput {
 
 impl StagedOutput {
     pub fn new(
-        caller: &Caller,
+        caller: &SandboxIdentity,
         save: &Save,
         target: &ResolvedPath,
         parts: Vec<Vec<StagedFile>>,
@@ -81,7 +81,7 @@ impl StagedOutput {
 /// Lists the attempt's staging folder, after moving there those of `names` that earlier attempts
 /// staged. Those attempts' commits must be resolved already, so that none can still use a file.
 pub(super) fn adopt_staged_files<'a>(
-    caller: &Caller,
+    caller: &SandboxIdentity,
     store: &dyn FileStore,
     names: impl Iterator<Item = &'a str>,
 ) -> Result<HashMap<String, FileStat>> {

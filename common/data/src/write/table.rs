@@ -19,9 +19,9 @@ use crate::read::MeteredInput;
 use crate::response::to_json;
 use crate::roots::ResolvedPath;
 use crate::store::STAGING_FOLDER;
-use crate::{Caller, Database, Manifest, Meter, Roots, Sink, path};
+use crate::{Database, FrameSink, ResourceMeter, Roots, SandboxIdentity, SaveManifest, path};
 
-/// The [`Manifest::plan`] of a save to a table. The fields' names are a released format.
+/// The [`SaveManifest::plan`] of a save to a table. The fields' names are a released format.
 #[derive(Serialize)]
 struct TransactionReference {
     connection: String,
@@ -48,7 +48,7 @@ impl OutputCommitter {
     pub fn begin_table_save(
         &mut self,
         roots: &Roots,
-        caller: &Caller,
+        caller: &SandboxIdentity,
         save: &TableSave,
     ) -> Result<SaveStart> {
         self.sync_with_ledger(roots, caller)?;
@@ -59,10 +59,14 @@ impl OutputCommitter {
         }
     }
 
-    pub fn write_table_part(&mut self, roots: &Roots, caller: &Caller) -> Result<Box<dyn Sink>> {
+    pub fn write_table_part(
+        &mut self,
+        roots: &Roots,
+        caller: &SandboxIdentity,
+    ) -> Result<Box<dyn FrameSink>> {
         let key = self.next_staged_key(caller)?;
         // A file takes up a block however little it holds.
-        caller.meter.wrote(4096)?;
+        caller.meter.count_written(4096)?;
         let file = roots.resolve_path("")?.root.store.create(&key, &key).at(STAGING_FOLDER)?;
         Ok(Box::new(RowSink {
             // Not durable: if a power cut shortens the file, the commit notices and refuses it.
@@ -76,7 +80,7 @@ impl OutputCommitter {
     pub fn commit_table_save(
         &mut self,
         roots: &Roots,
-        caller: &Caller,
+        caller: &SandboxIdentity,
         save: &TableSave,
         columns: &[SqlColumn],
         body: &[u8],
@@ -100,10 +104,10 @@ impl OutputCommitter {
 
         let mut transaction = database.begin(&caller.meter)?;
         let id = transaction.id().to_owned();
-        let manifest = Manifest {
+        let manifest = SaveManifest {
             ordinal,
             path: manifest_path(save),
-            format: Manifest::TABLE_FORMAT.to_owned(),
+            format: SaveManifest::TABLE_FORMAT.to_owned(),
             records: saved.records,
             bytes: saved.bytes,
             sample: Vec::new(),
@@ -141,9 +145,13 @@ impl OutputCommitter {
 }
 
 /// Waits through an outage, since a job that was told of a failure might save the rows again.
-fn has_committed(database: &dyn Database, id: &str, meter: &Arc<dyn Meter>) -> Result<bool> {
+fn has_committed(
+    database: &dyn Database,
+    id: &str,
+    meter: &Arc<dyn ResourceMeter>,
+) -> Result<bool> {
     loop {
-        match database.settle(id, meter) {
+        match database.abort_unless_committed(id, meter) {
             Err(fault) if fault.code == FaultCode::Io => meter.check()?,
             outcome => return outcome,
         }
@@ -152,7 +160,7 @@ fn has_committed(database: &dyn Database, id: &str, meter: &Arc<dyn Meter>) -> R
 
 fn staged_inputs(
     roots: &Roots,
-    caller: &Caller,
+    caller: &SandboxIdentity,
     parts: &[StagedRows],
 ) -> Result<Vec<MeteredInput>> {
     let (root, staging) = (roots.resolve_path("")?, staging_folder(&caller.staging)?);
@@ -184,7 +192,7 @@ struct RowSink {
     records: u64,
 }
 
-impl Sink for RowSink {
+impl FrameSink for RowSink {
     fn write(&mut self, frame: &[u8]) -> Result<()> {
         let (rows, count) =
             frame.split_last_chunk().ok_or_else(|| abi_misuse("a frame has no count of rows"))?;

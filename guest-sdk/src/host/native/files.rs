@@ -2,7 +2,7 @@
 
 use wisk_abi::Fault;
 use wisk_abi::data::DataRequest;
-use wisk_data::{Delegate, Outcome, UnsupervisedAccess};
+use wisk_data::{DataResponse, Delegate, NativeDataAccess};
 
 #[derive(Default)]
 pub(crate) struct FileAccess {
@@ -15,14 +15,14 @@ pub(crate) struct FileAccess {
 
 struct OpenRoot {
     location: String,
-    access: UnsupervisedAccess,
+    access: NativeDataAccess,
     /// Started by the first request that needs it.
     delegate: Option<Delegate>,
 }
 
 impl OpenRoot {
     fn open(location: &str) -> Result<Self, Fault> {
-        let access = UnsupervisedAccess::open(location)?;
+        let access = NativeDataAccess::open(location)?;
         // The job may have changed its current directory by the time that the delegate starts.
         let absolute = std::fs::canonicalize(location).ok();
         let location = absolute.as_deref().and_then(|it| it.to_str()).unwrap_or(location);
@@ -45,7 +45,11 @@ impl FileAccess {
         self.task = None;
     }
 
-    pub(super) fn handle(&mut self, request: DataRequest, body: &[u8]) -> Result<Outcome, Fault> {
+    pub(super) fn handle(
+        &mut self,
+        request: DataRequest,
+        body: &[u8],
+    ) -> Result<DataResponse, Fault> {
         let root = match &mut self.root {
             Some(root) => root,
             none => none.insert(OpenRoot::open(".")?),

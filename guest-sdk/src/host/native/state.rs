@@ -8,7 +8,7 @@ use wisk_abi::{
     ActionDone, CacheKey, Fault, FaultCode, JOB_ROWS, JobInfo, Node, RESULT_STAGE, Request,
     ShuffleId, StreamId, TASK_OUTPUT,
 };
-use wisk_data::{Outcome, Sink, Source};
+use wisk_data::{DataResponse, FrameSink, FrameSource};
 
 use super::files::FileAccess;
 
@@ -18,8 +18,8 @@ enum OpenStream {
     Reading(std::vec::IntoIter<Rc<[u8]>>),
     Caching(CacheKey, StoredFrames),
     Spill(StoredFrames),
-    Source(Box<dyn Source>),
-    Sink(Box<dyn Sink>),
+    FrameSource(Box<dyn FrameSource>),
+    FrameSink(Box<dyn FrameSink>),
 }
 
 /// What the running action has produced. None of it is kept if the action fails.
@@ -94,9 +94,9 @@ impl NativeHost {
             }
             Request::Measure(_) | Request::Backtrace => None,
             Request::Data(request) => match self.files.handle(request.clone(), body)? {
-                Outcome::Reply(reply) => return Ok(reply),
-                Outcome::Source(source) => Some(OpenStream::Source(source)),
-                Outcome::Sink(sink) => Some(OpenStream::Sink(sink)),
+                DataResponse::Reply(reply) => return Ok(reply),
+                DataResponse::Source(source) => Some(OpenStream::Source(source)),
+                DataResponse::Sink(sink) => Some(OpenStream::Sink(sink)),
             },
             Request::RunAction(_) | Request::Fail(_) => return Err(misuse(request)),
         };

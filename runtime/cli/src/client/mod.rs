@@ -72,7 +72,7 @@ impl ClientFlags {
         if let Some(tenant) = &self.tenant {
             headers.insert(TENANT_HEADER, header("--tenant", tenant)?);
         }
-        let mut http = wisk_service::outside_http_client()
+        let mut http = wisk_service::user_http_client()
             .default_headers(headers)
             .user_agent(concat!("wisk/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(Duration::from_secs(10));

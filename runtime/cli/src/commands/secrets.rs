@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use anyhow::Context;
 use reqwest::Method;
 use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
-use wisk_engine::{MOST_SECRET_BYTES, check_secret_name, check_secret_value};
+use wisk_engine::{MAX_SECRET_BYTES, check_secret_name, check_secret_value};
 use wisk_service::wire::{Secret, Secrets};
 
 use crate::client::ClientFlags;
@@ -79,7 +79,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 fn read_piped() -> anyhow::Result<Vec<u8>> {
     // Enough for CRLF and one more byte, so that a value that is too long is noticed.
-    let (mut input, max_bytes) = (Vec::new(), MOST_SECRET_BYTES as u64 + 3);
+    let (mut input, max_bytes) = (Vec::new(), MAX_SECRET_BYTES as u64 + 3);
     io::stdin().take(max_bytes).read_to_end(&mut input)?;
     Ok(input)
 }

@@ -1,5 +1,5 @@
 use clap::value_parser;
-use wisk_service::store::{Ceilings, Holder, Store};
+use wisk_service::store::{CeilingChanges, Store, TokenHolder};
 
 use crate::flags::DatabaseFlags;
 use crate::runtime::block_on;
@@ -88,8 +88,8 @@ fn parse_ceiling(text: &str, min: i32) -> Result<Ceiling, String> {
 }
 
 impl TenantArgs {
-    fn ceilings(&self) -> Ceilings {
-        Ceilings {
+    fn ceilings(&self) -> CeilingChanges {
+        CeilingChanges {
             max_running: self.max_running,
             max_slots: self.max_slots,
             max_queued: self.max_queued,
@@ -114,8 +114,8 @@ struct TokenHolderArgs {
 }
 
 impl TokenHolderArgs {
-    fn holder(&self) -> Holder<'_> {
-        self.name.as_deref().map_or(Holder::Operator, Holder::Tenant)
+    fn holder(&self) -> TokenHolder<'_> {
+        self.name.as_deref().map_or(TokenHolder::Operator, TokenHolder::Tenant)
     }
 }
 
@@ -127,7 +127,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 let store = connect(&tenant.database).await?;
                 store.create_tenant(&tenant.name).await?;
                 store.set_ceilings(&tenant.name, tenant.ceilings()).await?;
-                issue_token(&store, Holder::Tenant(&tenant.name)).await
+                issue_token(&store, TokenHolder::Tenant(&tenant.name)).await
             }
             TenantCommand::Set(tenant) => Ok(connect(&tenant.database)
                 .await?
@@ -149,7 +149,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })
 }
 
-async fn issue_token(store: &Store, holder: Holder<'_>) -> anyhow::Result<()> {
+async fn issue_token(store: &Store, holder: TokenHolder<'_>) -> anyhow::Result<()> {
     let was_open = !store.has_tokens().await?;
     let token = store.issue_token(holder).await?;
     if was_open {

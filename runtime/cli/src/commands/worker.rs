@@ -6,7 +6,7 @@ use anyhow::ensure;
 use clap::value_parser;
 use wisk_service::proxy::Proxy;
 use wisk_service::store::Store;
-use wisk_service::{Server, WorkerConfig, WorkerTls};
+use wisk_service::{WorkerConfig, WorkerServer, WorkerTls};
 
 use crate::error::UsageError;
 use crate::flags::{DatabaseFlags, EngineFlags};
@@ -154,12 +154,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     serve(async {
         let mut signals = StopSignals::listen()?;
         let mut server = tokio::select! {
-            server = Server::start(&store, config, engine) => server?,
+            server = WorkerServer::start(&store, config, engine) => server?,
             () = signals.next() => return Ok(()),
         };
         terminal::write_stdout(|out| writeln!(out, "ready {}", server.url()))?;
         tokio::select! {
-            error = server.broken() => return Err(error),
+            error = server.wait_for_crash() => return Err(error),
             () = signals.next() => {}
         }
         server.drain(signals.next()).await;

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 use wisk_abi::{Fault, JobInfo};
-use wisk_data::{Access, Caller, Ledger, Roots};
+use wisk_data::{DataAccess, Roots, SandboxIdentity, SaveLedger};
 
 use started_runs::StartedRuns;
 
@@ -116,13 +116,13 @@ impl Attempt {
         limiter: Arc<MemoryLimiter>,
         interrupt: Arc<InterruptHandle>,
         random_stream: [u32; 3],
-        ledger: Option<Arc<dyn Ledger>>,
+        ledger: Option<Arc<dyn SaveLedger>>,
     ) -> Sandbox {
         let staging = self.job.spec.staging.clone();
         // A resumed save has files that several attempts staged, and their names must differ.
         let number = u64::from(self.id().attempt.cast_unsigned()) << 40 | number;
-        let caller = Caller { staging, sandbox: number, ledger, meter: limiter.clone() };
-        let access = Access::new(self.roots.clone(), caller);
+        let caller = SandboxIdentity { staging, sandbox: number, ledger, meter: limiter.clone() };
+        let access = DataAccess::new(self.roots.clone(), caller);
         Sandbox { job: Arc::clone(&self.job), limiter, interrupt, access, random_stream }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use wisk_abi::Fault;
-use wisk_data::Source;
+use wisk_data::FrameSource;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::pages::{PagedBuffer, ScratchSpace};
@@ -112,7 +112,7 @@ impl BlockReader {
     }
 }
 
-impl Source for BlockReader {
+impl FrameSource for BlockReader {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Fault> {
         let Some(frame) = self.block.index[self.remaining.clone()].first() else { return Ok(0) };
         if let Some(buffer) = buffer.get_mut(..frame.len as usize) {
@@ -126,7 +126,7 @@ impl Source for BlockReader {
 
 /// Reads the next frame into `buffer`, which grows until the frame fits. `None` at the end.
 pub(crate) fn read_frame<'a>(
-    source: &mut dyn Source,
+    source: &mut dyn FrameSource,
     buffer: &'a mut Vec<u8>,
 ) -> Result<Option<&'a [u8]>, Fault> {
     loop {

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use wisk_abi::FaultCode;
-use wisk_data::Source;
+use wisk_data::FrameSource;
 
 use super::{BlockBudget, BlockKind, BlockManager, BlockReader};
 use crate::Limits;

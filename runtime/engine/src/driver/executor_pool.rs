@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 use wisk_abi::{Fault, FaultCode};
 
 use super::idle_slots::usable_slots;
-use crate::Member;
+use crate::WorkerInfo;
 use crate::blocks::{BlockId, StoredBlock};
 use crate::executor::{Executor, LocalExecutor, RemoteExecutor};
 use crate::peer::PeerClient;
@@ -26,7 +26,7 @@ const REMOTE_STOP_TIMEOUT: Duration = Duration::from_millis(500);
 /// What executors and background calls report to a driver that waits for an action.
 pub(super) enum ExecutorEvent {
     RunEnded(TaskRunId, ExecutorId, Box<TaskCompletion>),
-    AttemptRegistered(Member, Result<AttemptRegistered, Fault>),
+    AttemptRegistered(WorkerInfo, Result<AttemptRegistered, Fault>),
     BlocksCopied { source: ExecutorId, target: ExecutorId, copies: Result<Vec<BlockId>, Fault> },
     OtherJobsTasksChanged(ExecutorId, u32),
     ExecutorUnreachable(ExecutorId, Fault),
@@ -35,11 +35,11 @@ pub(super) enum ExecutorEvent {
 pub(super) struct ExecutorPool {
     pub local: LocalExecutor,
     /// The worker behind each executor id, present or lost.
-    pub workers_by_executor: Arc<Vec<Member>>,
+    pub workers_by_executor: Arc<Vec<WorkerInfo>>,
     remote: HashMap<ExecutorId, RemoteExecutor>,
     /// Every worker on which an executor was ever requested, by worker id.
     contacts: HashMap<String, WorkerContact>,
-    members: Arc<Vec<Member>>,
+    members: Arc<Vec<WorkerInfo>>,
     pub event_sender: Sender<ExecutorEvent>,
 }
 
@@ -92,7 +92,7 @@ impl ExecutorPool {
     /// The slots that the job's tasks could run on, whether or not their workers serve it yet.
     pub fn usable_slots(&self) -> u64 {
         let LocalExecutor { worker, attempt } = &self.local;
-        let count = |workers: &[Member]| usable_slots(workers, attempt.job.spec.ceilings.slots);
+        let count = |workers: &[WorkerInfo]| usable_slots(workers, attempt.job.spec.ceilings.slots);
         // Without a cluster, the list of live workers is empty.
         count(&worker.membership.live()).max(count(std::slice::from_ref(&worker.member)))
     }
@@ -103,14 +103,14 @@ impl ExecutorPool {
         if Arc::ptr_eq(&members, &self.members) {
             return Vec::new();
         }
-        let live: HashMap<&str, &Member> =
+        let live: HashMap<&str, &WorkerInfo> =
             members.iter().map(|member| (&*member.id, member)).collect();
         let change =
             |(id, contact): (&String, &WorkerContact)| match (&contact.state, live.get(&**id)) {
                 (RegistrationState::Active(executor), None) => {
                     Some(SchedulerEvent::ExecutorLost(*executor))
                 }
-                (RegistrationState::Active(executor), Some(Member { draining: true, .. })) => {
+                (RegistrationState::Active(executor), Some(WorkerInfo { draining: true, .. })) => {
                     Some(SchedulerEvent::ExecutorDraining(*executor))
                 }
                 _ => None,
@@ -155,7 +155,7 @@ impl ExecutorPool {
         }
     }
 
-    fn request_executor(&mut self, member: &Member, earlier_blocks: Vec<StoredBlock>) {
+    fn request_executor(&mut self, member: &WorkerInfo, earlier_blocks: Vec<StoredBlock>) {
         let LocalExecutor { worker, attempt } = &self.local;
         let peer = PeerClient::new(worker, member, attempt.id());
         let Some(peer) = peer.filter(|_| member.id != worker.member.id) else { return };
@@ -173,7 +173,7 @@ impl ExecutorPool {
     /// `reply` says how many tasks other jobs have there.
     pub fn handle_registration(
         &mut self,
-        member: Member,
+        member: WorkerInfo,
         reply: Result<u32, Fault>,
     ) -> Option<SchedulerEvent> {
         let contact = self.contacts.get_mut(&member.id)?;

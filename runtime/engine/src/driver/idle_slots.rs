@@ -1,6 +1,6 @@
 //! Notices a job that has too few partitions for the slots that it could use.
 
-use crate::{Member, StageReport};
+use crate::{StageReport, WorkerInfo};
 
 /// The warning is given if each task of a stage reads at least this much input.
 const LARGE_INPUT_BYTES: u64 = 4 << 20;
@@ -8,8 +8,8 @@ const LARGE_INPUT_BYTES: u64 = 4 << 20;
 const MAX_IDLE_MICROS: u64 = 1_000_000;
 
 /// Counts the slots of the workers that take tasks, with at most `max_per_worker` on each.
-pub(super) fn usable_slots(workers: &[Member], max_per_worker: Option<u32>) -> u64 {
-    let usable = |worker: &Member| worker.slots.min(max_per_worker.unwrap_or(u32::MAX));
+pub(super) fn usable_slots(workers: &[WorkerInfo], max_per_worker: Option<u32>) -> u64 {
+    let usable = |worker: &WorkerInfo| worker.slots.min(max_per_worker.unwrap_or(u32::MAX));
     workers.iter().filter(|worker| !worker.draining).map(|worker| u64::from(usable(worker))).sum()
 }
 
@@ -45,7 +45,7 @@ impl IdleSlotWarning {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Figures, RunState};
+    use crate::{RunMetrics, RunState};
 
     fn stage(tasks: u32, run_micros: u64, input_bytes: u64) -> StageReport {
         StageReport {
@@ -58,7 +58,7 @@ mod tests {
             operators: Vec::new(),
             started_ms: None,
             finished_ms: None,
-            figures: Figures { run_micros, input_bytes, ..Figures::default() },
+            figures: RunMetrics { run_micros, input_bytes, ..RunMetrics::default() },
         }
     }
 
@@ -79,8 +79,12 @@ mod tests {
 
     #[test]
     fn draining_workers_and_slots_beyond_the_tenants_ceiling_do_not_count() {
-        let worker =
-            |slots, draining| Member { id: String::new(), address: String::new(), slots, draining };
+        let worker = |slots, draining| WorkerInfo {
+            id: String::new(),
+            address: String::new(),
+            slots,
+            draining,
+        };
         let workers = [worker(2, false), worker(16, false), worker(16, true)];
         assert_eq!([None, Some(4)].map(|max| usable_slots(&workers, max)), [18, 6]);
     }

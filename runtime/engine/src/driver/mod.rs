@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use wisk_abi::{Fault, FaultCode, JobInfo};
 
 pub use job_host::JobHost;
-pub use outcome::Outcome;
+pub use outcome::AttemptResult;
 use outcome::Recovery;
 use progress_tracker::ProgressTracker;
 use role::DriverRole;
@@ -42,7 +42,7 @@ use crate::profile::JobProfile;
 use crate::resources::JobResources;
 use crate::sandbox::{EntryPoint, MemoryLimiter};
 use crate::worker_env::WorkerEnv;
-use crate::{JobSpec, Progress, Secrets};
+use crate::{JobSecrets, JobSpec, ProgressUpdate};
 
 /// Tasks may take the memory that was free when the job was claimed. If the driver is not admitted
 /// within this time, the job returns to the queue, where any worker can take it.
@@ -55,8 +55,8 @@ pub struct JobHandle {
     log: Arc<Mutex<JobLog>>,
     profile: Arc<Mutex<JobProfile>>,
     journal: Option<Arc<JournalWriter>>,
-    secrets: Secrets,
-    outcome: futures::lock::Mutex<oneshot::Receiver<Outcome>>,
+    secrets: JobSecrets,
+    outcome: futures::lock::Mutex<oneshot::Receiver<AttemptResult>>,
 }
 
 /// The state of the thread that runs the driver. It counts as one of the worker's drivers until dropped.
@@ -125,14 +125,14 @@ impl JobHandle {
             let attempt = job.attempts.end_attempt(id, job.finish_journal(result.as_ref().err()));
             job.progress.lock().close();
             drop(job);
-            let _ = sender.send(Outcome::from_result(result));
+            let _ = sender.send(AttemptResult::from_result(result));
             // Freeing blocks takes time, so it comes after the outcome is sent.
             drop(attempt);
         };
         if let Err(error) = worker.resources.threads.try_spawn(run_driver) {
             let sender;
             (sender, outcome) = oneshot::channel();
-            let _ = sender.send(Outcome::Retry(io("start the driver's thread")(error)));
+            let _ = sender.send(AttemptResult::Retry(io("start the driver's thread")(error)));
         }
         Self {
             cancel_token: CancelOnDrop(cancel_token),
@@ -147,9 +147,9 @@ impl JobHandle {
 
     /// Resolves once the driver and its tasks here have stopped and the other workers have been told.
     /// Safe to drop and call again, as in `select!`, until it has resolved. Needs no runtime.
-    pub async fn finished(&self) -> Outcome {
+    pub async fn finished(&self) -> AttemptResult {
         let outcome = (&mut *self.outcome.lock().await).await;
-        let lost = |_| Outcome::Failed(internal("the driver left no outcome"));
+        let lost = |_| AttemptResult::Failed(internal("the driver left no outcome"));
         outcome.unwrap_or_else(lost).masked(&self.secrets)
     }
 
@@ -164,10 +164,10 @@ impl JobHandle {
     }
 
     /// Takes the progress since the last call. Call it periodically, and once more after the end.
-    pub fn take_progress(&self) -> Progress {
+    pub fn take_progress(&self) -> ProgressUpdate {
         let mut progress = self.progress.lock();
         let mut log = self.log.lock();
-        self.secrets.masked_progress(Progress {
+        self.secrets.masked_progress(ProgressUpdate {
             log: if progress.is_closed() { log.take_all() } else { log.take_head() },
             stacks: self.profile.lock().take_changed(),
             ..progress.take()

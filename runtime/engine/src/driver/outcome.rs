@@ -3,11 +3,11 @@
 use wisk_abi::{Fault, FaultCode};
 
 use super::ResultRows;
-use crate::Secrets;
+use crate::JobSecrets;
 
 /// How an attempt ended.
 #[derive(Debug)]
-pub enum Outcome {
+pub enum AttemptResult {
     Succeeded {
         rows: ResultRows,
     },
@@ -41,7 +41,7 @@ impl Recovery {
     }
 }
 
-impl Outcome {
+impl AttemptResult {
     pub(super) fn from_result(result: Result<ResultRows, Fault>) -> Self {
         match result {
             Ok(rows) => Self::Succeeded { rows },
@@ -55,7 +55,7 @@ impl Outcome {
         }
     }
 
-    pub(super) fn masked(mut self, secrets: &Secrets) -> Self {
+    pub(super) fn masked(mut self, secrets: &JobSecrets) -> Self {
         if let Self::Failed(fault) | Self::Retry(fault) = &mut self {
             secrets.mask(&mut fault.message);
         }

@@ -8,7 +8,9 @@ use wisk_abi::{Fault, FaultCode};
 use crate::plan::{ActionPlan, PlannedRdd, StageIndex};
 use crate::progress::now_ms;
 use crate::scheduler::{TaskRun, TaskRunId};
-use crate::{ActionReport, Figures, OperatorReport, Progress, RunState, StageReport, TaskReport};
+use crate::{
+    ActionReport, OperatorReport, ProgressUpdate, RunMetrics, RunState, StageReport, TaskReport,
+};
 
 /// The error of a timeout or a cancel names at most this many of the tasks that it interrupted.
 const MAX_TASKS_NAMED: usize = 3;
@@ -41,7 +43,7 @@ pub(super) struct ProgressTracker {
 pub(super) struct TaskRunDetails {
     pub started_ms: Option<u64>,
     pub error: Option<Fault>,
-    pub figures: Figures,
+    pub figures: RunMetrics,
 }
 
 impl ProgressTracker {
@@ -60,7 +62,7 @@ impl ProgressTracker {
             operators: stage.shown_rdds().map(|index| operator(&plan.rdds[index])).collect(),
             started_ms: None,
             finished_ms: None,
-            figures: Figures::default(),
+            figures: RunMetrics::default(),
         });
         let report = ActionReport {
             id,
@@ -115,7 +117,7 @@ impl ProgressTracker {
             started_ms: now_ms(),
             finished_ms: None,
             error: None,
-            figures: Figures::default(),
+            figures: RunMetrics::default(),
         };
         self.launched.insert(run.id, report);
     }
@@ -233,7 +235,7 @@ impl ProgressTracker {
     }
 
     /// Takes everything that changed, except the log and the profile.
-    pub fn take(&mut self) -> Progress {
+    pub fn take(&mut self) -> ProgressUpdate {
         let mut actions = std::mem::take(&mut self.ended_actions);
         self.ended_stages = 0;
         if let Some((action, has_changed @ true)) = &mut self.action {
@@ -243,14 +245,14 @@ impl ProgressTracker {
         let mut tasks = std::mem::take(&mut self.ended_tasks);
         let unreported = std::mem::take(&mut self.unreported);
         tasks.extend(unreported.iter().filter_map(|run| self.running.get(run)).cloned());
-        Progress {
+        ProgressUpdate {
             tasks_done: self.tasks_done,
             tasks_total: self.tasks_total,
             replayed_actions: self.replayed_actions,
             actions,
             tasks,
             counters: self.counters.take(),
-            ..Progress::default()
+            ..ProgressUpdate::default()
         }
     }
 }

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use wisk_abi::{Fault, FaultCode};
-use wisk_data::{Meter, Source};
+use wisk_data::{FrameSource, ResourceMeter};
 
-use crate::Member;
+use crate::WorkerInfo;
 use crate::attempt::Attempt;
 use crate::blocks::{BlockId, BlockKind, BlockReader};
 use crate::peer::wire::{FetchBlocks, FrameBatch};
@@ -27,7 +27,7 @@ const MAX_BLOCKS_PER_FETCH: usize = 4096;
 pub(crate) struct BlockFetcher {
     worker: Arc<WorkerEnv>,
     attempt: Arc<Attempt>,
-    executors: Arc<Vec<Member>>,
+    executors: Arc<Vec<WorkerInfo>>,
     own_executor: ExecutorId,
     limiter: Arc<MemoryLimiter>,
     unreachable: OnceLock<ExecutorId>,
@@ -38,7 +38,7 @@ impl BlockFetcher {
     pub fn new(
         worker: &Arc<WorkerEnv>,
         attempt: &Arc<Attempt>,
-        executors: &Arc<Vec<Member>>,
+        executors: &Arc<Vec<WorkerInfo>>,
         own_executor: ExecutorId,
         limiter: &Arc<MemoryLimiter>,
     ) -> Arc<Self> {
@@ -58,7 +58,7 @@ impl BlockFetcher {
         blocks: Vec<BlockRef>,
         channel: u32,
         kind: BlockKind,
-    ) -> Result<Box<dyn Source>, Fault> {
+    ) -> Result<Box<dyn FrameSource>, Fault> {
         let mut remote: HashMap<ExecutorId, VecDeque<BlockId>> = HashMap::new();
         for at in blocks.iter().filter(|at| at.executor != self.own_executor) {
             remote.entry(at.executor).or_default().push_back(at.block);
@@ -132,7 +132,7 @@ struct FetchStream {
     reserved: u64,
 }
 
-impl Source for FetchStream {
+impl FrameSource for FetchStream {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize, Fault> {
         let fetcher = &self.fetcher;
         while let Some(&BlockRef { executor, block }) = self.blocks.front() {
@@ -196,7 +196,7 @@ impl RemoteCursor {
                 channel,
                 skip_frames: self.skip_frames,
                 max_bytes: self.max_bytes,
-                compress: self.peer.is_far(),
+                compress: self.peer.is_other_machine(),
             })
         });
     }
@@ -221,7 +221,7 @@ impl RemoteCursor {
         Ok(())
     }
 
-    /// Like [`Source::read`], for the current block.
+    /// Like [`FrameSource::read`], for the current block.
     fn read(&mut self, buffer: &mut [u8]) -> usize {
         let len = self.lens.front().map_or(0, |len| *len as usize);
         if let Some(buffer) = buffer.get_mut(..len) {

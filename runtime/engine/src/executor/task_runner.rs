@@ -8,10 +8,10 @@ use serde_json::Value;
 use wisk_abi::{
     CacheKey, Fault, FaultCode, RESULT_STAGE, Request, ShuffleId, StreamId, TASK_OUTPUT,
 };
-use wisk_data::Meter;
+use wisk_data::ResourceMeter;
 
 use super::BlockFetcher;
-use crate::Figures;
+use crate::RunMetrics;
 use crate::attempt::Attempt;
 use crate::blocks::{Block, BlockKind, BlockWriter};
 use crate::cancellation::CancelToken;
@@ -38,7 +38,7 @@ struct TaskRole {
     cached: BTreeMap<CacheKey, Arc<Block>>,
     updates: Vec<AccumulatorUpdate>,
     bytes_for_driver: u64,
-    figures: Figures,
+    figures: RunMetrics,
 }
 
 pub(super) fn run(
@@ -64,7 +64,7 @@ pub(super) fn run(
         cached: BTreeMap::new(),
         updates: Vec::new(),
         bytes_for_driver: 0,
-        figures: Figures::default(),
+        figures: RunMetrics::default(),
     };
     let partition = task.partition;
     let shuffle = task.shuffle.map_or(RESULT_STAGE, |shuffle| shuffle.id.0);
@@ -157,10 +157,10 @@ impl TaskRole {
                 self.reserve_for_driver(ENTRY_OVERHEAD + names + body.len())?;
                 self.updates.push(AccumulatorUpdate { within, counters, body: body.to_vec() });
             }
-            Request::Measure(metrics) => self.figures.add(&Figures {
+            Request::Measure(metrics) => self.figures.add(&RunMetrics {
                 records_in: metrics.records_in,
                 records_out: metrics.records_out,
-                ..Figures::default()
+                ..RunMetrics::default()
             }),
             Request::RunAction(_) => {
                 let message = "a task started an action; only `main` may, outside any closure that \

@@ -83,7 +83,7 @@ impl ModuleCache {
         }
 
         // A cached file that is missing, damaged or stale is made again.
-        let stored = self.wasm(digest).ok().filter(|wasm| Digest::of(wasm) == digest);
+        let stored = self.wasm(digest).ok().filter(|wasm| Digest::from_bytes(wasm) == digest);
         let new = match stored.as_deref().map(|wasm| self.load(variant, wasm)) {
             Some(Ok(loaded)) => loaded,
             _ => {
@@ -142,7 +142,7 @@ impl ModuleCache {
         cancel_token: &CancelToken,
     ) -> Result<(), Fault> {
         let ModuleVariant { digest, is_profiled } = variant;
-        if Digest::of(wasm) != digest {
+        if Digest::from_bytes(wasm) != digest {
             return Err(internal(format!("the bytes given for module {digest} are not its own")));
         }
         let _ = self.prune();

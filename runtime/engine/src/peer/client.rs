@@ -10,7 +10,7 @@ use wisk_abi::{Fault, FaultCode};
 use super::wire::{self, EndAttempt, Envelope, PeerMessage};
 use crate::AttemptId;
 use crate::cancellation::CancelToken;
-use crate::cluster::{Member, Membership, Network};
+use crate::cluster::{Membership, Network, WorkerInfo};
 use crate::worker_env::WorkerEnv;
 
 /// How long a worker that still holds its lease may leave a simple request unanswered.
@@ -20,7 +20,7 @@ pub(crate) const RPC_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) struct PeerClient {
     network: Arc<dyn Network>,
     membership: Arc<Membership>,
-    member: Arc<Member>,
+    member: Arc<WorkerInfo>,
     attempt: AttemptId,
 }
 
@@ -33,7 +33,7 @@ pub(crate) struct PendingReply<T> {
 
 impl PeerClient {
     /// `None` for a worker that has no network.
-    pub fn new(worker: &WorkerEnv, member: &Member, attempt: AttemptId) -> Option<Self> {
+    pub fn new(worker: &WorkerEnv, member: &WorkerInfo, attempt: AttemptId) -> Option<Self> {
         let (network, membership) = (worker.network.clone()?, Arc::clone(&worker.membership));
         Some(Self { network, membership, member: Arc::new(member.clone()), attempt })
     }
@@ -43,8 +43,8 @@ impl PeerClient {
         self.send_one_way(EndAttempt { retain_blocks });
     }
 
-    pub fn is_far(&self) -> bool {
-        self.network.is_far(&self.member.address)
+    pub fn is_other_machine(&self) -> bool {
+        self.network.is_other_machine(&self.member.address)
     }
 
     pub async fn call<M: PeerMessage>(&self, message: M) -> Result<M::Reply, Fault> {

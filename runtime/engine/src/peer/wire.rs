@@ -17,7 +17,7 @@ use crate::fault::internal;
 use crate::sandbox::SnapshotManifest;
 use crate::scheduler::TaskRunId;
 use crate::task::{TaskCompletion, TaskDescription};
-use crate::{AttemptId, JobSpec, Member};
+use crate::{AttemptId, JobSpec, WorkerInfo};
 
 /// The first byte of every message. Workers of different versions do not share a job's tasks.
 /// Change it with any type that these messages hold.
@@ -74,7 +74,7 @@ messages! {
 pub(crate) struct RegisterAttempt {
     pub spec: Box<JobSpec>,
     pub info: JobInfo,
-    pub driver: Member,
+    pub driver: WorkerInfo,
     /// The blocks of the job's earlier attempts that are still wanted. Any others are freed.
     pub earlier_blocks: Vec<StoredBlock>,
 }
@@ -119,7 +119,7 @@ pub(crate) struct EndAttempt {
 /// From a driver: copy these blocks from another worker. The reply has the ids of the first few copies.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CopyBlocks {
-    pub from: Member,
+    pub from: WorkerInfo,
     pub blocks: Vec<(BlockId, BlockKind)>,
 }
 

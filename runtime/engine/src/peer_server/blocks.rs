@@ -75,7 +75,7 @@ fn copy_block(
     let lost = || Fault::new(FaultCode::WorkerLost, "the block cannot be had");
     let (mut copy, mut skip_frames) = (attempt.blocks.create(kind), 0);
     loop {
-        let request = GetBlock { block, skip_frames, compress: from.is_far() };
+        let request = GetBlock { block, skip_frames, compress: from.is_other_machine() };
         let piece = from.start(request).wait(&attempt.cancel_token)?.ok_or_else(lost)?;
         let bytes = piece.bytes.unpack()?;
         let mut rest = bytes.as_slice();

@@ -204,7 +204,7 @@ fn register_attempt(
     let resources = worker.resources.add_remote_job(&spec, info.memory_bytes).ok_or_else(|| {
         Fault::new(FaultCode::OutOfMemory, "the worker has no room for the job's tasks")
     })?;
-    let compress = driver.is_far();
+    let compress = driver.is_other_machine();
     let fetch_module = || driver.start(GetModule { compress }).wait(cancel_token)?.unpack();
     let module = worker.module_cache.get(spec.variant(), &resources, cancel_token, fetch_module)?;
     let log = Arc::new(Mutex::new(JobLog::new(&worker.limits)));
@@ -282,8 +282,11 @@ fn fetch_snapshot(
     let create = |bytes| attempt.snapshot_file(bytes);
     let snapshot =
         Arc::new(Snapshot::assemble(manifest, previous.as_deref(), create, |indices| {
-            let request =
-                GetChunks { action, indices: indices.to_vec(), compress: driver.is_far() };
+            let request = GetChunks {
+                action,
+                indices: indices.to_vec(),
+                compress: driver.is_other_machine(),
+            };
             driver.start(request).wait(&attempt.cancel_token)?.unpack()
         })?);
     *attempt.snapshot.lock() = Some((action, Arc::clone(&snapshot)));

@@ -128,7 +128,7 @@ impl ResourceManager {
     }
 
     /// Takes a queued job's id and the limit of its sandboxes.
-    pub fn keep_room_for(self: &Arc<Self>, job: Option<(i64, u64)>) {
+    pub fn reserve_memory_for(self: &Arc<Self>, job: Option<(i64, u64)>) {
         let (id, sandbox_bytes) = job.unzip();
         let mut state = self.state.lock();
         if std::mem::replace(&mut state.passed_over, id) != id {

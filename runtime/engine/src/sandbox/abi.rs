@@ -6,7 +6,7 @@ use serde_json::Value;
 use wasmtime::{Caller, Linker, WasmBacktrace};
 use wasmtime_wasi::HostMonotonicClock;
 use wisk_abi::{Fault, FaultCode, IMPORT_MODULE, Request, StreamId};
-use wisk_data::Meter;
+use wisk_data::ResourceMeter;
 
 use super::backtrace::describe_backtrace;
 use super::failure::ReportedFailure;

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use wisk_abi::Fault;
 
 use super::JobContext;
-use crate::Secrets;
+use crate::JobSecrets;
 
 /// A longer line is passed on in pieces.
 pub(super) const MAX_LINE_BYTES: usize = 64 << 10;
@@ -42,14 +42,14 @@ impl Console {
         self.take_rest(&job.spec.secrets).map_or(Ok(()), |text| job.log(&text))
     }
 
-    pub fn stderr_tail(&mut self, secrets: &Secrets) -> String {
+    pub fn stderr_tail(&mut self, secrets: &JobSecrets) -> String {
         let tail = self.stderr_tail.make_contiguous();
         let shown = tail.len().saturating_sub(STDERR_TAIL)..tail.len();
         secrets.masked_part(tail, shown).trim().to_owned()
     }
 
     /// Returns what is now ready for the log.
-    fn push(&mut self, bytes: &[u8], secrets: &Secrets) -> Option<String> {
+    fn push(&mut self, bytes: &[u8], secrets: &JobSecrets) -> Option<String> {
         self.buffer.extend_from_slice(bytes);
         let is_long = |end: usize| end - self.logged > MAX_LINE_BYTES;
         if !bytes.contains(&b'\n') && !is_long(self.buffer.len()) {
@@ -69,14 +69,14 @@ impl Console {
         Some(self.take(end, secrets))
     }
 
-    fn take_rest(&mut self, secrets: &Secrets) -> Option<String> {
+    fn take_rest(&mut self, secrets: &JobSecrets) -> Option<String> {
         if *self.buffer[self.logged..].last()? != b'\n' {
             self.buffer.push(b'\n');
         }
         Some(self.take(self.buffer.len(), secrets))
     }
 
-    fn take(&mut self, end: usize, secrets: &Secrets) -> String {
+    fn take(&mut self, end: usize, secrets: &JobSecrets) -> String {
         let text = secrets.masked_part(&self.buffer, self.logged..end);
         self.logged = end.min(secrets.longest_pattern());
         self.buffer.drain(..end - self.logged);
@@ -89,7 +89,7 @@ mod tests {
     use super::*;
     use crate::secrets::tests::secrets;
 
-    fn printed(text: &str, write_bytes: usize, secrets: &Secrets) -> String {
+    fn printed(text: &str, write_bytes: usize, secrets: &JobSecrets) -> String {
         let mut console = Console::default();
         let writes = text.as_bytes().chunks(write_bytes);
         let log: String = writes.filter_map(|bytes| console.push(bytes, secrets)).collect();

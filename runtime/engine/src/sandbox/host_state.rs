@@ -5,7 +5,7 @@ use std::any::Any;
 use serde_json::Value;
 use wasmtime::{Global, Memory, ResourceLimiter};
 use wisk_abi::{Fault, FaultCode, Request, StreamId};
-use wisk_data::Meter;
+use wisk_data::ResourceMeter;
 
 use super::replay::DriverReplay;
 use super::sampler::TaskSampler;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use wisk_abi::{Fault, FaultCode};
-use wisk_data::Meter;
+use wisk_data::ResourceMeter;
 
 use super::JobContext;
 use crate::cancellation::CancelToken;
@@ -69,7 +69,7 @@ impl MemoryLimiter {
     }
 }
 
-impl Meter for MemoryLimiter {
+impl ResourceMeter for MemoryLimiter {
     fn check(&self) -> Result<(), Fault> {
         self.cancel_token.check()
     }
@@ -88,7 +88,7 @@ impl Meter for MemoryLimiter {
         let _ = self.host_bytes.fetch_update(Relaxed, Relaxed, less);
     }
 
-    fn wrote(&self, bytes: u64) -> Result<(), Fault> {
+    fn count_written(&self, bytes: u64) -> Result<(), Fault> {
         self.output_bytes.fetch_add(bytes, Relaxed);
         let limit = self.job.limits.output_mb;
         if self.job.output_bytes.fetch_add(bytes, Relaxed) + bytes > mib_to_bytes(limit) {

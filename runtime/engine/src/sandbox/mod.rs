@@ -27,7 +27,7 @@ mod wasi;
 
 use std::sync::Arc;
 
-use wisk_data::Access;
+use wisk_data::DataAccess;
 
 pub use backtrace::is_library_function;
 use host_state::{HostState, guest_range};
@@ -48,7 +48,7 @@ pub(crate) struct Sandbox {
     pub job: Arc<JobContext>,
     pub limiter: Arc<MemoryLimiter>,
     pub interrupt: Arc<InterruptHandle>,
-    pub access: Access,
+    pub access: DataAccess,
     /// Together with the job's seed, this decides the guest's random bytes.
     pub random_stream: [u32; 3],
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use wisk_abi::data::DataRequest;
 use wisk_abi::data::table::TableRequest;
 use wisk_abi::{Fault, FaultCode, StreamId};
-use wisk_data::{Access, Outcome, Source};
+use wisk_data::{DataAccess, DataResponse, FrameSource};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::OpenStream;
@@ -78,12 +78,12 @@ pub(super) enum DataResponse {
     Stream(OpenStream),
 }
 
-impl From<Outcome> for DataResponse {
-    fn from(outcome: Outcome) -> Self {
+impl From<DataResponse> for DataResponse {
+    fn from(outcome: DataResponse) -> Self {
         match outcome {
-            Outcome::Reply(reply) => Self::Reply(reply),
-            Outcome::Source(source) => Self::Stream(OpenStream::Input(source)),
-            Outcome::Sink(sink) => Self::Stream(OpenStream::Output(sink)),
+            DataResponse::Reply(reply) => Self::Reply(reply),
+            DataResponse::Source(source) => Self::Stream(OpenStream::Input(source)),
+            DataResponse::Sink(sink) => Self::Stream(OpenStream::Output(sink)),
         }
     }
 }
@@ -95,7 +95,7 @@ impl DriverReplay {
 
     pub fn data_request(
         &mut self,
-        access: &mut Access,
+        access: &mut DataAccess,
         request: DataRequest,
         body: &[u8],
     ) -> Result<DataResponse, Fault> {
@@ -109,9 +109,9 @@ impl DriverReplay {
             None => {
                 let outcome = self.handle_request(access, request, body);
                 let answer = match &outcome {
-                    Ok(Outcome::Reply(reply)) => Ok(Some(reply.to_string())),
-                    Ok(Outcome::Source(_)) => Ok(None),
-                    Ok(Outcome::Sink(_)) => {
+                    Ok(DataResponse::Reply(reply)) => Ok(Some(reply.to_string())),
+                    Ok(DataResponse::Source(_)) => Ok(None),
+                    Ok(DataResponse::Sink(_)) => {
                         self.journal.stop_recording("`main` writes a part of an output itself");
                         Ok(None)
                     }
@@ -125,7 +125,7 @@ impl DriverReplay {
 
     fn recorded_answer(
         &mut self,
-        access: &mut Access,
+        access: &mut DataAccess,
         request: DataRequest,
         body: &[u8],
         reply: Option<String>,
@@ -142,17 +142,17 @@ impl DriverReplay {
         if let DataRequest::BeginSave(save) | DataRequest::CommitSave(save) = &request
             && !reply.is_null()
         {
-            access.note_replayed_save(save).map_err(|fault| self.journal.end_attempt(fault))?;
+            access.skip_replayed_save(save).map_err(|fault| self.journal.end_attempt(fault))?;
         }
         Ok(DataResponse::Reply(reply))
     }
 
     fn handle_request(
         &mut self,
-        access: &mut Access,
+        access: &mut DataAccess,
         request: DataRequest,
         body: &[u8],
-    ) -> Result<Outcome, Fault> {
+    ) -> Result<DataResponse, Fault> {
         let is_commit = commits_save(&request);
         let is_resumed =
             (is_commit || begins_save(&request)) && std::mem::take(&mut self.is_resuming_save);
@@ -167,10 +167,10 @@ impl DriverReplay {
         })
     }
 
-    /// As [`Source::read`], for one of the user's files.
+    /// As [`FrameSource::read`], for one of the user's files.
     pub fn read(
         &self,
-        access: &mut Access,
+        access: &mut DataAccess,
         (id, stream): (StreamId, &mut OpenStream),
         buffer: &mut [u8],
     ) -> Result<usize, Fault> {
@@ -212,8 +212,9 @@ impl DriverReplay {
 
 impl ReplayedInput {
     /// Opens the file and repeats the reads. Returns `None` if they give other data than before.
-    fn reopen(&self, access: &mut Access) -> Option<Box<dyn Source>> {
-        let Ok(Outcome::Source(mut file)) = access.handle(self.request.clone(), &self.body) else {
+    fn reopen(&self, access: &mut DataAccess) -> Option<Box<dyn FrameSource>> {
+        let Ok(DataResponse::Source(mut file)) = access.handle(self.request.clone(), &self.body)
+        else {
             return None;
         };
         let mut buffer = vec![0; self.capacities.iter().copied().max().unwrap_or(0)];

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use wisk_abi::{CacheKey, Fault, FaultCode, JOB_ROWS, StreamId};
-use wisk_data::{Sink, Source};
+use wisk_data::{FrameSink, FrameSource};
 
 use super::MemoryLimiter;
 use super::replay::ReplayedInput;
@@ -15,12 +15,12 @@ use crate::fault::over_limit;
 
 pub(crate) enum OpenStream {
     /// One of the user's files. Its faults are the guest's to handle.
-    Input(Box<dyn Source>),
+    Input(Box<dyn FrameSource>),
     /// One of the user's files, while its frames come from the journal.
     Replayed(Box<ReplayedInput>),
-    Output(Box<dyn Sink>),
+    Output(Box<dyn FrameSink>),
     /// Blocks that are being read. A fault in reading them ends the sandbox.
-    Reading(Box<dyn Source>),
+    Reading(Box<dyn FrameSource>),
     /// A cached partition that is being written or, without a key, a spill.
     Writing(BlockWriter, Option<CacheKey>),
     Spilled(Arc<Block>),

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use utoipa::{IntoParams, ToSchema};
 use wisk_abi::data::{Entry, EntryKind};
-use wisk_data::{Download, over_file_ceiling};
+use wisk_data::{FileDownload, over_file_ceiling};
 use wisk_engine::{Fault, FaultCode};
 
 use super::auth::ApiCaller;
@@ -121,7 +121,7 @@ pub(super) async fn get_file(caller: ApiCaller, Path(path): Path<String>) -> Api
 }
 
 /// If the file changes during the download, the response ends short of its `Content-Length`.
-fn download_response(Download { size, reader }: Download) -> Response {
+fn download_response(FileDownload { size, reader }: FileDownload) -> Response {
     let chunks = stream::try_unfold(reader, async |mut reader| {
         spawn_blocking(move || {
             let mut chunk = Vec::with_capacity(CHUNK_BYTES);
@@ -154,7 +154,10 @@ pub(super) async fn put_file(
     let ceiling_mb = state.store.file_ceiling_mb(caller.tenant()).await?;
     let free_bytes = async || {
         let (roots, path) = (roots.clone(), path.clone());
-        run_blocking(move || ceiling_mb.map_or(Ok(u64::MAX), |mb| roots.room_at(&path, mb))).await
+        run_blocking(move || {
+            ceiling_mb.map_or(Ok(u64::MAX), |mb| roots.bytes_allowed_at(&path, mb))
+        })
+        .await
     };
     let check = |size: u64, free_bytes: u64| match ceiling_mb {
         Some(ceiling_mb) if size > free_bytes => Err(file_error(over_file_ceiling(ceiling_mb))),

@@ -85,7 +85,7 @@ pub(super) async fn store_module(
     caller: &ApiCaller,
     wasm: Bytes,
 ) -> ApiResult<Digest> {
-    let (digest, wasm) = spawn_blocking(move || (Digest::of(&wasm), wasm)).await?;
+    let (digest, wasm) = spawn_blocking(move || (Digest::from_bytes(&wasm), wasm)).await?;
     if !state.store.touch_module(caller.tenant(), digest).await? {
         let limits = state.limits.clone();
         let wasm = spawn_blocking(move || check_module(&wasm, &limits).map(|()| wasm))

@@ -46,7 +46,7 @@ pub(super) async fn get_preview(
         let entry = roots.stat(&path)?.ok_or_else(missing)?;
         let read = (entry.kind == EntryKind::File).then(|| roots.preview(&path));
         let (records, truncated, error) = match read {
-            Some(Ok(preview)) => (preview.records, preview.is_cut, None),
+            Some(Ok(preview)) => (preview.records, preview.is_truncated, None),
             Some(Err(fault)) => (Vec::new(), false, Some(fault.into())),
             None => (Vec::new(), false, None),
         };

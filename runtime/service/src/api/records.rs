@@ -25,7 +25,9 @@ pub(super) async fn list_actions(
     let job = state.store.job(caller.scope(), id).await?;
     let mut actions = state.store.actions(id).await?;
     if let Some(end) = job.finished_at {
-        actions.iter_mut().for_each(|action| action.end_by(end.timestamp_millis().cast_unsigned()));
+        actions.iter_mut().for_each(|action| {
+            action.fill_missing_end_times(end.timestamp_millis().cast_unsigned())
+        });
     }
     Ok(Json(Actions { actions }))
 }

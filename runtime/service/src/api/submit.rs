@@ -10,7 +10,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use wisk_engine::{
-    Limits, MOST_ATTACHED_BYTES, Parallelism, check_env, check_files, check_secret_name,
+    Limits, MAX_ATTACHED_BYTES, Parallelism, check_env, check_files, check_secret_name,
 };
 
 use super::auth::ApiCaller;
@@ -26,7 +26,7 @@ use crate::wire::{Job, JobChanges, NewJob};
 use crate::worker::JobEndReceiver;
 
 /// The attached files are in Base64, which may have line breaks.
-const JSON_WITH_FILES_LIMIT_MB: u64 = JSON_LIMIT_MB + (MOST_ATTACHED_BYTES >> 20) * 3 / 2;
+const JSON_WITH_FILES_LIMIT_MB: u64 = JSON_LIMIT_MB + (MAX_ATTACHED_BYTES >> 20) * 3 / 2;
 
 /// Submit a job
 ///

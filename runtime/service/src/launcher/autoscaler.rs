@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Autoscale {
+pub struct AutoscaleConfig {
     pub max_workers: u32,
     /// Queued and running jobs that one worker is enough for.
     pub jobs_per_worker: NonZero<u32>,
@@ -23,7 +23,7 @@ pub(super) struct Autoscaler {
 impl Autoscaler {
     pub fn desired_workers(
         &mut self,
-        rule: &Autoscale,
+        rule: &AutoscaleConfig,
         jobs: u64,
         serving: u32,
         now: Instant,
@@ -45,7 +45,7 @@ mod tests {
     use super::*;
 
     fn counts(serving: u32, jobs_at_second: &[(u64, u64)]) -> Vec<u32> {
-        let rule = Autoscale {
+        let rule = AutoscaleConfig {
             max_workers: 5,
             jobs_per_worker: NonZero::new(4).unwrap(),
             cooldown: Duration::from_secs(60),

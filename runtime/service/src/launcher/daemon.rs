@@ -115,7 +115,7 @@ impl Daemon {
     }
 
     /// Describes how the process ended, with the end of its log.
-    pub fn obituary(&mut self) -> String {
+    pub fn describe_exit(&mut self) -> String {
         let status = self.exit_status().map(|status| format!(" ({status})")).unwrap_or_default();
         let output = self.last_output().unwrap_or_else(|error| error.to_string());
         format!("ended{status}; the end of {}:\n{}", self.log_file().display(), output.trim_end())

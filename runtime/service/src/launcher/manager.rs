@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 pub(crate) const CONTAINER_VARIABLE: &str = "WISK_CONTAINER";
 
 /// Something that runs workers: this machine, Nomad, YARN, or whatever can be told a count.
-pub trait Manager: Send {
+pub trait ClusterManager: Send {
     /// Moves toward `target.wanted` workers, without waiting for them. It is called in every round,
     /// and must recognise the workers that an earlier launcher left running. Returns a message,
     /// with the last output, for each worker that has failed since the last call.

@@ -16,14 +16,14 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use futures::future::join_all;
 
-pub use autoscaler::Autoscale;
+pub use autoscaler::AutoscaleConfig;
 use autoscaler::Autoscaler;
 pub use daemon::Daemon;
 use health::{HealthChecker, ProbeOutcome, SILENCE_TIMEOUT};
 pub(crate) use manager::CONTAINER_VARIABLE;
-pub use manager::{Manager, ScaleTarget, ServingWorkers, WorkerCommand};
+pub use manager::{ClusterManager, ScaleTarget, ServingWorkers, WorkerCommand};
 pub use nomad::{Nomad, NomadJob, NomadTls};
-pub use processes::Processes;
+pub use processes::LocalProcessManager;
 pub use yarn::{Yarn, YarnService};
 
 use crate::proxy::{Proxy, server_name};
@@ -31,17 +31,17 @@ use crate::repeated_error_log::RepeatedErrorLog;
 use crate::store::Store;
 
 /// The pause between two rounds.
-pub const PAUSE: Duration = Duration::from_millis(500);
+pub const ROUND_INTERVAL: Duration = Duration::from_millis(500);
 /// How many workers there are if nobody has said.
 pub const DEFAULT_WORKERS: u32 = 2;
 /// The lease of the leading launcher. It outlasts a round in which health checks time out.
 const LEADER_LEASE: Duration = Duration::from_secs(8);
 
 /// What a launcher needs to start and drain workers.
-pub struct Scaling {
+pub struct ScalingConfig {
     pub store: Store,
-    pub manager: Box<dyn Manager>,
-    pub autoscale: Option<Autoscale>,
+    pub manager: Box<dyn ClusterManager>,
+    pub autoscale: Option<AutoscaleConfig>,
     /// Whether other launchers may share the manager, so that one of them must be chosen to lead.
     pub elect: bool,
 }
@@ -61,7 +61,7 @@ pub struct Launcher {
 }
 
 struct Scaler {
-    config: Scaling,
+    config: ScalingConfig,
     id: String,
     autoscaler: Autoscaler,
     /// `None` unless this launcher leads.
@@ -71,7 +71,7 @@ struct Scaler {
 
 impl Launcher {
     /// Without `scaling` it only prunes, and leaves the count to Kubernetes, systemd or the like.
-    pub fn new(proxy: Proxy, scaling: Option<Scaling>) -> Result<Self> {
+    pub fn new(proxy: Proxy, scaling: Option<ScalingConfig>) -> Result<Self> {
         Ok(Self {
             proxy,
             health_checker: HealthChecker::new()?,
@@ -90,16 +90,16 @@ impl Launcher {
     /// Runs rounds for ever.
     pub async fn run(&mut self) {
         loop {
-            for failure in self.turn().await.failures {
+            for failure in self.run_round().await.failures {
                 tracing::error!("{failure}");
             }
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(ROUND_INTERVAL).await;
         }
     }
 
     /// Runs one round: prunes HAProxy's list, and then scales. An error is logged, and the next
     /// round tries again.
-    pub async fn turn(&mut self) -> RoundOutcome {
+    pub async fn run_round(&mut self) -> RoundOutcome {
         let found = self.prune().await;
         let found = self.errors.record(found).unwrap_or_default();
         let serving = found.workers;
@@ -176,7 +176,7 @@ impl Scaler {
 
     /// The number of workers to have, or `None` if another launcher leads.
     async fn desired_workers(&mut self, serving: u32) -> Result<Option<u32>> {
-        let Scaling { store, autoscale, elect, .. } = &self.config;
+        let ScalingConfig { store, autoscale, elect, .. } = &self.config;
         if *elect && !store.try_lead_launchers(&self.id, LEADER_LEASE).await? {
             self.autoscaler = Autoscaler::default();
             return Ok(None);

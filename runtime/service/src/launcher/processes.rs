@@ -16,14 +16,14 @@ use rustix::process::Signal;
 use super::backoff::Backoff;
 use super::daemon::Daemon;
 use super::health::{HealthChecker, ProbeOutcome, SILENCE_TIMEOUT};
-use super::manager::{Manager, ScaleTarget, WorkerCommand};
+use super::manager::{ClusterManager, ScaleTarget, WorkerCommand};
 
 /// A worker that fails sooner than this has crashed at its start.
 const STARTUP_PERIOD: Duration = Duration::from_secs(10);
 /// A worker that was told to drain is killed after this long without an answer.
 const DRAIN_SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub struct Processes {
+pub struct LocalProcessManager {
     folder: PathBuf,
     command: WorkerCommand,
     health_checker: HealthChecker,
@@ -40,7 +40,7 @@ struct WorkerProcess {
     draining: bool,
 }
 
-impl Processes {
+impl LocalProcessManager {
     /// `folder` must exist. It takes the workers' pid files and logs.
     pub fn new(folder: &Path, command: WorkerCommand) -> Result<Self> {
         Ok(Self {
@@ -106,7 +106,7 @@ impl Processes {
             let gave_up = status.is_some_and(|status| status.code().is_some());
             crashed_at_start |=
                 worker.address.is_none() || (gave_up && worker.started.elapsed() < STARTUP_PERIOD);
-            failures.push(format!("{} {}", process_name(number), worker.daemon.obituary()));
+            failures.push(format!("{} {}", process_name(number), worker.daemon.describe_exit()));
         }
         if crashed_at_start {
             let pause = self.backoff.record_failure(Instant::now());
@@ -134,7 +134,7 @@ impl Processes {
     }
 }
 
-impl Manager for Processes {
+impl ClusterManager for LocalProcessManager {
     fn scale(&mut self, target: ScaleTarget) -> BoxFuture<'_, Result<Vec<String>>> {
         self.converge(target).boxed()
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use wisk_engine::Member;
+use wisk_engine::WorkerInfo;
 
 use super::error::StoreResult;
 use super::pool::{STATEMENT_TIMEOUT, Store};
@@ -36,7 +36,7 @@ pub(crate) struct WorkerHeartbeat<'a> {
 
 /// A worker that has not been declared dead, though its lease may be overdue.
 pub(crate) struct RegisteredWorker {
-    pub member: Member,
+    pub member: WorkerInfo,
     pub is_overdue: bool,
     /// Whether it had a slot free at its last heartbeat.
     pub is_idle: bool,
@@ -95,7 +95,7 @@ impl Store {
             from wisk.workers order by id";
         let rows = self.query(sql, &[]).await?;
         let workers = rows.iter().map(|row| RegisteredWorker {
-            member: Member {
+            member: WorkerInfo {
                 id: row.get(0),
                 address: row.get(1),
                 slots: row.get::<_, i32>(2).cast_unsigned(),

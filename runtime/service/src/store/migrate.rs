@@ -5,7 +5,8 @@ use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 use tokio_postgres::Transaction;
 
-use super::{PROMPT, Store, StoreError};
+use super::error::StoreError;
+use super::pool::{STATEMENT_TIMEOUT, Store};
 
 const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0001_tables.sql"),
@@ -77,8 +78,9 @@ impl Store {
     }
 
     async fn apply_migrations(&self) -> Result<usize, StoreError> {
-        let mut client =
-            timeout(PROMPT, self.pool.get()).await.map_err(|_| StoreError::TimedOut)??;
+        let mut client = timeout(STATEMENT_TIMEOUT, self.pool.get())
+            .await
+            .map_err(|_| StoreError::TimedOut)??;
         let transaction = client.transaction().await?;
         transaction.batch_execute(LOCK_AND_PREPARE).await?;
         let latest = "select coalesce(max(version), 0) from wisk.migrations";

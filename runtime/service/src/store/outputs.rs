@@ -3,7 +3,7 @@
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio_postgres::Row;
-use wisk_data::Manifest;
+use wisk_data::SaveManifest;
 use wisk_engine::AttemptId;
 
 use super::error::StoreResult;
@@ -22,7 +22,7 @@ impl Store {
     pub(crate) async fn record_output(
         &self,
         run: AttemptId,
-        manifest: &Manifest,
+        manifest: &SaveManifest,
     ) -> StoreResult<bool> {
         let params = params![
             run.job,
@@ -33,7 +33,7 @@ impl Store {
             manifest.records.cast_signed(),
             manifest.bytes.cast_signed(),
             json!(manifest.sample).to_string(),
-            json!(Manifest { sample: Vec::new(), ..manifest.clone() }).to_string(),
+            json!(SaveManifest { sample: Vec::new(), ..manifest.clone() }).to_string(),
         ];
         Ok(self
             .query_one("select wisk.commit_output($1, $2, $3, $4, $5, $6, $7, $8, $9)", params)
@@ -46,30 +46,30 @@ impl Store {
         &self,
         job: i64,
         ordinal: u32,
-    ) -> StoreResult<Option<(Manifest, bool)>> {
+    ) -> StoreResult<Option<(SaveManifest, bool)>> {
         let sql = "select json_build_array(manifest, published_at is not null) as document
             from wisk.outputs where job_id = $1 and ordinal = $2";
         Ok(json_documents(self.query(sql, params![job, i64::from(ordinal)]).await?)?.pop())
     }
 
-    pub(crate) async fn unpublished_outputs(&self, job: i64) -> StoreResult<Vec<Manifest>> {
+    pub(crate) async fn unpublished_outputs(&self, job: i64) -> StoreResult<Vec<SaveManifest>> {
         let sql = "select manifest as document from wisk.outputs
             where job_id = $1 and published_at is null order by ordinal";
         json_documents(self.query(sql, params![job]).await?)
     }
 
     /// Returns each save with its job's id, in the order in which version 0.1.0 committed them.
-    pub(crate) async fn unpublished_legacy_outputs(&self) -> StoreResult<Vec<(i64, Manifest)>> {
+    pub(crate) async fn unpublished_legacy_outputs(&self) -> StoreResult<Vec<(i64, SaveManifest)>> {
         let sql = "select json_build_array(job_id, manifest) as document from wisk.outputs
             where published_at is null and manifest -> 'plan' ->> 'commit' is null order by committed_at";
         json_documents(self.query_with_timeout(BULK_STATEMENT_TIMEOUT, sql, &[]).await?)
     }
 
-    /// As [`wisk_data::Ledger::resolve`].
+    /// As [`wisk_data::SaveLedger::resolve`].
     pub(crate) async fn resolve_output(
         &self,
         job: i64,
-        manifest: &Manifest,
+        manifest: &SaveManifest,
         is_published: bool,
     ) -> StoreResult<()> {
         let change = match is_published {

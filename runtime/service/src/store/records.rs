@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use tokio_postgres::Row;
 use tokio_postgres::types::Json;
-use wisk_engine::{ActionReport, Figures, TaskReport};
+use wisk_engine::{ActionReport, RunMetrics, TaskReport};
 
 use super::error::{StoreError, StoreResult};
 use super::pool::Store;
@@ -108,7 +108,7 @@ fn read_task(row: &Row) -> StoreResult<TaskReport> {
         started_ms: millis(row.get("started_at")),
         finished_ms: row.get::<_, Option<_>>("finished_at").map(millis),
         error: row.get::<_, Option<_>>("error").map(|Json(error)| error),
-        figures: Figures {
+        figures: RunMetrics {
             run_micros: number("run_micros"),
             records_in: number("records_in"),
             records_out: number("records_out"),

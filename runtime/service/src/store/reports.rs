@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use wisk_engine::{AttemptId, Fault, Limits, Progress, ResultPiece, TaskReport};
+use wisk_engine::{AttemptId, Fault, Limits, ProgressUpdate, ResultPiece, TaskReport};
 
 use super::error::{StoreError, StoreResult};
 use super::jobs::{StoredJob, read_job};
@@ -57,11 +57,11 @@ pub(crate) struct RunReport {
 impl RunReport {
     /// A report with no progress, to carry only an outcome.
     pub fn empty(run: AttemptId) -> Self {
-        Self::from_tasks(run, 0, &Progress::default(), &[])
+        Self::from_tasks(run, 0, &ProgressUpdate::default(), &[])
     }
 
     /// Splits the progress into one or more reports, numbered on from `last_serial`.
-    pub fn split(run: AttemptId, last_serial: i64, progress: &Progress) -> Vec<Self> {
+    pub fn split(run: AttemptId, last_serial: i64, progress: &ProgressUpdate) -> Vec<Self> {
         let mut actions =
             progress.actions.iter().map(|it| (it.id, json_without_nul(it))).peekable();
         let mut tasks = progress.tasks.chunks(MAX_REPORT_TASKS).peekable();
@@ -86,7 +86,12 @@ impl RunReport {
         reports
     }
 
-    fn from_tasks(run: AttemptId, serial: i64, progress: &Progress, tasks: &[TaskReport]) -> Self {
+    fn from_tasks(
+        run: AttemptId,
+        serial: i64,
+        progress: &ProgressUpdate,
+        tasks: &[TaskReport],
+    ) -> Self {
         let figures = || tasks.iter().map(|task| &task.figures);
         let totals = json!({
             "tasks_done": progress.tasks_done,

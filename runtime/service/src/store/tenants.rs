@@ -24,12 +24,12 @@ pub(crate) enum TokenAccess {
 
 /// Whom a token belongs to.
 #[derive(Clone, Copy)]
-pub enum Holder<'a> {
+pub enum TokenHolder<'a> {
     Tenant(&'a str),
     Operator,
 }
 
-impl<'a> Holder<'a> {
+impl<'a> TokenHolder<'a> {
     fn tenant(self) -> Option<&'a str> {
         match self {
             Self::Tenant(name) => Some(name),
@@ -40,7 +40,7 @@ impl<'a> Holder<'a> {
 
 /// Changes to a tenant's ceilings. `None` leaves one as it is, and `Some(None)` lifts it.
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Ceilings {
+pub struct CeilingChanges {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_running: Option<Option<i32>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -141,7 +141,7 @@ impl Store {
         self.query(sql, params![name]).await.map(drop)
     }
 
-    pub async fn set_ceilings(&self, name: &str, ceilings: Ceilings) -> StoreResult<()> {
+    pub async fn set_ceilings(&self, name: &str, ceilings: CeilingChanges) -> StoreResult<()> {
         let columns = "max_running, max_slots, max_queued, max_priority, \
             max_module_mb, max_file_mb, max_scratch_mb, max_request_rate";
         let sql = &format!(
@@ -160,7 +160,7 @@ impl Store {
     }
 
     /// Only the token's hash is stored. A token has 256 random bits, so a fast hash is enough.
-    pub async fn issue_token(&self, holder: Holder<'_>) -> StoreResult<String> {
+    pub async fn issue_token(&self, holder: TokenHolder<'_>) -> StoreResult<String> {
         self.require_holder_exists(holder).await?;
         let token = format!("wisk_{}", hex::encode(rand::random::<[u8; 32]>()));
         let sql = "insert into wisk.tokens (sha256, tenant) values ($1, $2)";
@@ -169,7 +169,11 @@ impl Store {
     }
 
     /// Returns how many it revoked.
-    pub async fn revoke_tokens(&self, holder: Holder<'_>, keep_newest: bool) -> StoreResult<usize> {
+    pub async fn revoke_tokens(
+        &self,
+        holder: TokenHolder<'_>,
+        keep_newest: bool,
+    ) -> StoreResult<usize> {
         self.require_holder_exists(holder).await?;
         let sql = "update wisk.tokens set revoked_at = now() where id in (
             select id from wisk.tokens where tenant is not distinct from $1 and revoked_at is null
@@ -177,9 +181,11 @@ impl Store {
         Ok(self.query(sql, params![holder.tenant(), i64::from(keep_newest)]).await?.len())
     }
 
-    async fn require_holder_exists(&self, holder: Holder<'_>) -> StoreResult<()> {
+    async fn require_holder_exists(&self, holder: TokenHolder<'_>) -> StoreResult<()> {
         match holder {
-            Holder::Tenant(name) if !self.has_tenant(name).await? => Err(tenant_not_found(name)),
+            TokenHolder::Tenant(name) if !self.has_tenant(name).await? => {
+                Err(tenant_not_found(name))
+            }
             _ => Ok(()),
         }
     }

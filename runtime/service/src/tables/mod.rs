@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use wisk_abi::Fault;
 use wisk_abi::data::table::{PartitionRead, ReadPlan, SqlColumn, TableRead, TableSave};
-use wisk_data::{Connection, Database, Meter, Source, Transaction};
+use wisk_data::{Connection, Database, FrameSource, ResourceMeter, Transaction};
 
 use self::session::{DatabaseServer, Session};
 use crate::store::ConnectionSettings;
@@ -36,7 +36,7 @@ impl Database for PostgresDatabase {
     fn open_read(
         &self,
         read: &TableRead,
-        meter: &Arc<dyn Meter>,
+        meter: &Arc<dyn ResourceMeter>,
     ) -> Result<(ReadPlan, Box<dyn Send>), Fault> {
         let session = Session::open(&self.0, meter)?;
         Ok((read::plan(&session, read)?, Box::new(session)))
@@ -45,24 +45,28 @@ impl Database for PostgresDatabase {
     fn read_partition(
         &self,
         partition: &PartitionRead,
-        meter: &Arc<dyn Meter>,
-    ) -> Result<Box<dyn Source>, Fault> {
+        meter: &Arc<dyn ResourceMeter>,
+    ) -> Result<Box<dyn FrameSource>, Fault> {
         Ok(Box::new(read::partition(Session::open(&self.0, meter)?, partition)?))
     }
 
     fn check_save(
         &self,
         save: &TableSave,
-        meter: &Arc<dyn Meter>,
+        meter: &Arc<dyn ResourceMeter>,
     ) -> Result<Vec<SqlColumn>, Fault> {
         write::check(&Session::open(&self.0, meter)?, save)
     }
 
-    fn begin(&self, meter: &Arc<dyn Meter>) -> Result<Box<dyn Transaction>, Fault> {
+    fn begin(&self, meter: &Arc<dyn ResourceMeter>) -> Result<Box<dyn Transaction>, Fault> {
         Ok(Box::new(transaction::SaveTransaction::begin(&self.0, meter)?))
     }
 
-    fn settle(&self, transaction_id: &str, meter: &Arc<dyn Meter>) -> Result<bool, Fault> {
-        transaction::settle(&Session::open(&self.0, meter)?, transaction_id)
+    fn abort_unless_committed(
+        &self,
+        transaction_id: &str,
+        meter: &Arc<dyn ResourceMeter>,
+    ) -> Result<bool, Fault> {
+        transaction::abort_unless_committed(&Session::open(&self.0, meter)?, transaction_id)
     }
 }

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt};
 use tokio_postgres::types::{FromSql, ToSql, Type};
 use tokio_postgres::{Error, Row};
 use wisk_abi::Fault;
-use wisk_data::{Reservation, Source};
+use wisk_data::{FrameSource, Reservation};
 use wisk_engine::FaultCode;
 
 use super::error::Result;
@@ -71,7 +71,7 @@ impl RowStream {
     }
 }
 
-impl Source for RowStream {
+impl FrameSource for RowStream {
     fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
         self.fill()?;
         let length = self.frame.len();

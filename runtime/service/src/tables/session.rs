@@ -10,7 +10,7 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Error, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use wisk_abi::Fault;
-use wisk_data::Meter;
+use wisk_data::ResourceMeter;
 use wisk_engine::FaultCode;
 
 use super::error::{Result, fault};
@@ -38,7 +38,7 @@ pub(super) struct DatabaseServer {
 /// Dropping it closes it, which rolls its transaction back.
 pub(super) struct Session {
     pub client: Client,
-    pub meter: Arc<dyn Meter>,
+    pub meter: Arc<dyn ResourceMeter>,
     server: Arc<DatabaseServer>,
     // Declared after `client`, so that it is dropped later and can then close the connection
     // cleanly.
@@ -57,7 +57,7 @@ impl SessionRuntime {
         self.runtime.as_ref().expect("taken only when dropped").block_on(work)
     }
 
-    fn wait<T>(&self, meter: &dyn Meter, work: impl Future<Output = T>) -> Result<T> {
+    fn wait<T>(&self, meter: &dyn ResourceMeter, work: impl Future<Output = T>) -> Result<T> {
         self.block_on(async {
             let mut work = pin!(work);
             loop {
@@ -84,7 +84,7 @@ impl Drop for SessionRuntime {
 }
 
 impl Session {
-    pub fn open(server: &Arc<DatabaseServer>, meter: &Arc<dyn Meter>) -> Result<Self> {
+    pub fn open(server: &Arc<DatabaseServer>, meter: &Arc<dyn ResourceMeter>) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| {
             Fault::new(FaultCode::Io, format!("cannot open a session: {error}"))

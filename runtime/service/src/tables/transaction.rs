@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use tokio_postgres::error::SqlState;
 use wisk_abi::Fault;
 use wisk_abi::data::table::{SqlColumn, TableSave};
-use wisk_data::{Meter, Transaction};
+use wisk_data::{ResourceMeter, Transaction};
 use wisk_engine::FaultCode;
 
 use super::error::Result;
@@ -30,7 +30,7 @@ pub(super) struct SaveTransaction {
 }
 
 impl SaveTransaction {
-    pub fn begin(server: &Arc<DatabaseServer>, meter: &Arc<dyn Meter>) -> Result<Self> {
+    pub fn begin(server: &Arc<DatabaseServer>, meter: &Arc<dyn ResourceMeter>) -> Result<Self> {
         let session = Session::open(server, meter)?;
         session.execute(BEGIN)?;
         let id = session.row("select pg_current_xact_id()::text", &[])?.get(0);
@@ -59,7 +59,7 @@ impl Transaction for SaveTransaction {
     }
 }
 
-pub(super) fn settle(session: &Session, id: &str) -> Result<bool> {
+pub(super) fn abort_unless_committed(session: &Session, id: &str) -> Result<bool> {
     let (name, start) = (session.connection_name(), Instant::now());
     while start.elapsed() < TERMINATE_TIMEOUT {
         let ask = "select pg_xact_status($1::text::xid8)";

@@ -42,7 +42,7 @@ pub(super) async fn schedule_abandoned_cleanups(
     cluster_id: &str,
 ) -> StoreResult<()> {
     for Tenant { name: tenant, .. } in store.tenants().await? {
-        let staged = with_tenant_roots(roots, &tenant, |roots| roots.staged())
+        let staged = with_tenant_roots(roots, &tenant, |roots| roots.staging_folders())
             .await
             .unwrap_or_else(|error| {
                 tracing::warn!(tenant, %error, "could not look for abandoned output");

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
-use wisk_data::{Ledger, Manifest};
+use wisk_data::{SaveLedger, SaveManifest};
 use wisk_engine::{AttemptId, Fault, FaultCode, JobHost, JournalStore};
 
 use super::journal::RunJournal;
@@ -88,13 +88,13 @@ impl JobHost for RunHost {
     }
 }
 
-impl Ledger for RunHost {
-    fn recorded(&self, ordinal: u32) -> Result<Option<(Manifest, bool)>, Fault> {
+impl SaveLedger for RunHost {
+    fn recorded(&self, ordinal: u32) -> Result<Option<(SaveManifest, bool)>, Fault> {
         self.has_used_ledger.store(true, Ordering::Relaxed);
         self.query_blocking(|| self.store.recorded_output(self.run.job, ordinal))
     }
 
-    fn record(&self, manifest: &Manifest) -> Result<(), Fault> {
+    fn record(&self, manifest: &SaveManifest) -> Result<(), Fault> {
         self.has_used_ledger.store(true, Ordering::Relaxed);
         if self.query_blocking(|| self.store.record_output(self.run, manifest))? {
             return Ok(());
@@ -103,7 +103,7 @@ impl Ledger for RunHost {
         Err(stopped())
     }
 
-    fn resolve(&self, manifest: &Manifest, is_published: bool) -> Result<(), Fault> {
+    fn resolve(&self, manifest: &SaveManifest, is_published: bool) -> Result<(), Fault> {
         self.query_blocking(|| self.store.resolve_output(self.run.job, manifest, is_published))
     }
 

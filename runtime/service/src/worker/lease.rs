@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use wisk_engine::{Engine, Member};
+use wisk_engine::{Engine, WorkerInfo};
 
 use super::config::WorkerConfig;
 use super::polling::{POLL_INTERVAL, wait_for_wakeup};
@@ -46,14 +46,14 @@ pub(super) struct LeaseKeeper {
     /// Has a connection of its own, so that no amount of other work delays a heartbeat.
     pub store: Store,
     pub engine: Engine,
-    pub own_member: Member,
+    pub own_member: WorkerInfo,
     pub public_address: SocketAddr,
     pub default_memory_mb: u64,
     pub database_health: Arc<DatabaseHealth>,
     pub shutdown: ShutdownSignals,
     pub wakeup: Arc<Notify>,
     /// The cluster's members, as the engine was last told them.
-    pub members: Vec<Member>,
+    pub members: Vec<WorkerInfo>,
 }
 
 impl LeaseKeeper {
@@ -118,7 +118,7 @@ impl LeaseKeeper {
         self.engine.set_idle_members(idle.map(|worker| worker.member.id.clone()).collect());
         // An overdue member stays until it is reaped, since an outage makes every worker overdue. But
         // an overdue worker does not become a member: it may be left from a cluster that died whole.
-        let is_known = |member: &Member| self.members.iter().any(|known| known.id == member.id);
+        let is_known = |member: &WorkerInfo| self.members.iter().any(|known| known.id == member.id);
         let members: Vec<_> = workers
             .into_iter()
             .filter(|worker| !worker.is_overdue || is_known(&worker.member))
@@ -128,7 +128,7 @@ impl LeaseKeeper {
             return Ok(());
         }
         let own_row =
-            |members: &[Member]| members.iter().find(|it| it.id == self.own_member.id).cloned();
+            |members: &[WorkerInfo]| members.iter().find(|it| it.id == self.own_member.id).cloned();
         let has_own_row_changed = own_row(&members) != own_row(&self.members);
         self.engine.set_members(members.clone());
         self.members = members;

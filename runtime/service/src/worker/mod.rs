@@ -39,7 +39,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use wisk_data::Roots;
-use wisk_engine::{Engine, Limits, Member};
+use wisk_engine::{Engine, Limits, WorkerInfo};
 
 use crate::metrics::Metrics;
 use crate::store::{Store, StoreResult};
@@ -70,7 +70,7 @@ pub(crate) struct WorkerResources {
     pub engine: Engine,
     pub roots: Roots,
     pub limits: Limits,
-    pub member: Member,
+    pub member: WorkerInfo,
     pub public_address: SocketAddr,
     pub cluster_id: String,
     pub metrics: Arc<Metrics>,

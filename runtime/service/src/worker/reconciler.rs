@@ -44,7 +44,7 @@ impl RunReconciler {
     async fn reconcile(&mut self) -> StoreResult<()> {
         // These are read before Postgres is asked, so that its answer is newer than all of them.
         let stop_tokens = self.active_runs.stop_tokens();
-        let hosted = self.engine.guest_attempts();
+        let hosted = self.engine.attempts_with_remote_driver();
         let retained = self.engine.retained_attempts();
         let awaited = self.waiters.awaited_jobs();
         let jobs = hosted

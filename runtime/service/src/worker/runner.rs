@@ -9,8 +9,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use wisk_engine::{
-    AttemptId, Engine, Fault, FaultCode, JobHandle, JobSpec, Limits, Outcome, Parallelism,
-    Progress, ResultRows,
+    AttemptId, AttemptResult, Engine, Fault, FaultCode, JobHandle, JobSpec, Limits, Parallelism,
+    ProgressUpdate, ResultRows,
 };
 
 use super::active_runs::ActiveRuns;
@@ -169,12 +169,12 @@ impl JobRun {
         // A stopped run is reported as handed back. If a cancel was requested, Postgres cancels the
         // job instead.
         let run_outcome = match outcome {
-            Outcome::Succeeded { rows } => self
+            AttemptResult::Succeeded { rows } => self
                 .store_result(rows)
                 .await
                 .unwrap_or_else(|error| RunOutcome::Failed(log_storage_failure("result", &error))),
-            Outcome::Failed(fault) if !stop_token.is_cancelled() => RunOutcome::Failed(fault),
-            Outcome::Retry(fault)
+            AttemptResult::Failed(fault) if !stop_token.is_cancelled() => RunOutcome::Failed(fault),
+            AttemptResult::Retry(fault)
                 if !stop_token.is_cancelled() && !self.runner.draining.is_cancelled() =>
             {
                 RunOutcome::Lost(fault)
@@ -194,7 +194,7 @@ impl JobRun {
         &mut self,
         handle: &JobHandle,
         journal: &mut JournalFlusher,
-    ) -> Outcome {
+    ) -> AttemptResult {
         loop {
             if let Ok(outcome) = timeout(POLL_INTERVAL, handle.finished()).await {
                 return outcome;
@@ -213,7 +213,7 @@ impl JobRun {
     }
 
     /// Takes the engine's progress, stores the profile's stacks from it, and returns the rest.
-    async fn take_progress(&self, handle: &JobHandle) -> Progress {
+    async fn take_progress(&self, handle: &JobHandle) -> ProgressUpdate {
         let (store, mut progress) = (&self.runner.store, handle.take_progress());
         let stacks = std::mem::take(&mut progress.stacks);
         if !stacks.is_empty()
@@ -224,7 +224,7 @@ impl JobRun {
         progress
     }
 
-    fn split_into_reports(&mut self, progress: &Progress) -> Vec<RunReport> {
+    fn split_into_reports(&mut self, progress: &ProgressUpdate) -> Vec<RunReport> {
         self.runner.metrics.record_ended_tasks(&progress.tasks);
         let reports = RunReport::split(self.id, self.last_report_serial, progress);
         self.last_report_serial += reports.len() as i64;
@@ -290,7 +290,7 @@ impl JobRun {
 }
 
 /// Never returns, so that the caller goes on to wait for the engine's outcome.
-async fn stop_job_when_asked(stop_token: &CancellationToken, handle: &JobHandle) -> Outcome {
+async fn stop_job_when_asked(stop_token: &CancellationToken, handle: &JobHandle) -> AttemptResult {
     stop_token.cancelled().await;
     handle.stop();
     std::future::pending().await

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::sleep;
-use wisk_data::{Manifest, Roots};
+use wisk_data::{Roots, SaveManifest};
 use wisk_engine::Fault;
 
 use crate::repeated_error_log::RepeatedErrorLog;
@@ -50,10 +50,10 @@ pub(super) async fn resolve_output(
     store: &Store,
     roots: &Roots,
     job: i64,
-    manifest: Manifest,
+    manifest: SaveManifest,
 ) -> anyhow::Result<()> {
     let (roots, copy) = (roots.clone(), manifest.clone());
-    let is_published = spawn_blocking(move || roots.resolve(&copy)).await??;
+    let is_published = spawn_blocking(move || roots.abort_or_finish_save(&copy)).await??;
     store.resolve_output(job, &manifest, is_published).await?;
     tracing::info!(job, ordinal = manifest.ordinal, is_published, "settled a save of a past run");
     Ok(())

@@ -11,7 +11,7 @@ use super::missing_part::abandon_or_fail;
 use crate::commit::intent::CommitHandle;
 use crate::commit::plan::{PublishPlan, SUCCESS_FILE};
 use crate::store::{FileSystemOps, if_present};
-use crate::{Meter, Roots, path};
+use crate::{ResourceMeter, Roots, path};
 
 const PUBLISHER_PREFIX: &str = "publisher-";
 /// Prefixes of names in a publisher's folder: a staged file or a new folder on its way into the
@@ -23,7 +23,7 @@ const REMOVED_PREFIX: &str = "old-";
 struct FileSystemPublisher<'a> {
     files: &'a dyn FileSystemOps,
     commit: &'a CommitHandle,
-    meter: &'a dyn Meter,
+    meter: &'a dyn ResourceMeter,
     folder: String,
     /// Counts the entries that pass through the folder, to give each a new name.
     changes: u64,
@@ -34,7 +34,7 @@ pub(super) fn publish(
     files: &dyn FileSystemOps,
     commit: &CommitHandle,
     plan: &PublishPlan,
-    meter: &dyn Meter,
+    meter: &dyn ResourceMeter,
 ) -> io::Result<()> {
     let folder =
         commit.commit_folder_key(&format!("{PUBLISHER_PREFIX}{:016x}", roots.clock.random()));

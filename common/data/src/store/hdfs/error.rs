@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 
 use hdfs_native::HdfsError;
 
-use crate::hadoop::describe;
+use crate::hadoop::error_message;
 
 /// The end of an exception's class name, and its kind.
 const EXCEPTION_KINDS: [(&str, ErrorKind); 8] = [
@@ -22,7 +22,7 @@ const EXCEPTION_KINDS: [(&str, ErrorKind); 8] = [
 ];
 
 pub(super) fn io_error(error: HdfsError) -> io::Error {
-    let message = describe(&error);
+    let message = error_message(&error);
     let kind = match &error {
         HdfsError::FileNotFound(_) => ErrorKind::NotFound,
         HdfsError::AlreadyExists(_) => ErrorKind::AlreadyExists,

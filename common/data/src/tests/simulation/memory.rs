@@ -10,7 +10,7 @@ use crate::store::{
     AtomicFileWriter, BucketOps, FileStat, FileStore, FileSystemOps, FileType, PUT_IF_ABSENT_FILE,
     StoreBackend,
 };
-use crate::{Meter, path};
+use crate::{ResourceMeter, path};
 
 #[derive(Clone)]
 pub struct MemoryStore(Arc<Mutex<MemoryEntries>>);
@@ -107,7 +107,7 @@ impl FileStore for MemoryStore {
         "memory"
     }
 
-    fn with_meter(self: Arc<Self>, _: &Arc<dyn Meter>) -> Arc<dyn FileStore> {
+    fn with_meter(self: Arc<Self>, _: &Arc<dyn ResourceMeter>) -> Arc<dyn FileStore> {
         self
     }
 

@@ -54,12 +54,12 @@ impl AttemptLedger {
     }
 }
 
-impl Ledger for AttemptLedger {
-    fn recorded(&self, ordinal: u32) -> Result<Option<(Manifest, bool)>> {
+impl SaveLedger for AttemptLedger {
+    fn recorded(&self, ordinal: u32) -> Result<Option<(SaveManifest, bool)>> {
         self.step("asks the ledger", || self.ledger.recorded(ordinal))
     }
 
-    fn record(&self, manifest: &Manifest) -> Result<()> {
+    fn record(&self, manifest: &SaveManifest) -> Result<()> {
         self.protocol_history.lock().unwrap().saves.extend(manifest.commit_id().map(str::to_owned));
         self.step("records", || match self.attempt < self.ended.load(SeqCst) {
             true => Err(Fault::new(FaultCode::Cancelled, "the attempt is over")),
@@ -67,7 +67,7 @@ impl Ledger for AttemptLedger {
         })
     }
 
-    fn resolve(&self, manifest: &Manifest, is_published: bool) -> Result<()> {
+    fn resolve(&self, manifest: &SaveManifest, is_published: bool) -> Result<()> {
         self.step("resolves", || self.ledger.resolve(manifest, is_published))
     }
 }
@@ -181,7 +181,7 @@ impl Simulation {
             ledger.step("asks the ledger", || Ok(ledger.ledger.saves.lock().unwrap().clone()))?;
         for (manifest, is_published) in saves {
             if !is_published && manifest.staging() == Some(&staging(job, attempt)) {
-                ledger.resolve(&manifest, roots.resolve(&manifest)?)?;
+                ledger.resolve(&manifest, roots.abort_or_finish_save(&manifest)?)?;
             }
         }
         roots.discard_staged(&staging(job, attempt))

@@ -11,7 +11,7 @@ use crate::store::{
     AtomicFileWriter, BucketOps, FileStat, FileStore, FileSystemOps, FileType, PUT_IF_ABSENT_FILE,
     STAGING_FOLDER, StoreBackend, if_present,
 };
-use crate::{Meter, path};
+use crate::{ResourceMeter, path};
 
 const READ: (&str, bool) = ("reads", false);
 
@@ -85,7 +85,7 @@ impl FileStore for ProcessStore {
         self.inner.address()
     }
 
-    fn with_meter(self: Arc<Self>, _: &Arc<dyn Meter>) -> Arc<dyn FileStore> {
+    fn with_meter(self: Arc<Self>, _: &Arc<dyn ResourceMeter>) -> Arc<dyn FileStore> {
         self
     }
 

@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use wisk_service::launcher::{
-    Autoscale, Launcher, Manager, Nomad, Processes, Scaling, WorkerCommand, Yarn,
+    AutoscaleConfig, ClusterManager, Launcher, LocalProcessManager, Nomad, ScalingConfig,
+    WorkerCommand, Yarn,
 };
 use wisk_service::proxy::Proxy;
 use wisk_service::store::Store;
@@ -67,7 +68,7 @@ pub struct Args {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ManagerKind {
     /// Processes on this machine, with their logs in --state
-    Processes,
+    LocalProcessManager,
     /// A Nomad job
     Nomad,
     /// A YARN service
@@ -97,13 +98,13 @@ pub fn worker_count_parser() -> clap::builder::RangedI64ValueParser<u32> {
 }
 
 impl CountFlags {
-    pub fn autoscale(&self) -> Result<Option<Autoscale>> {
+    pub fn autoscale(&self) -> Result<Option<AutoscaleConfig>> {
         let Some(max_workers) = self.max_workers else { return Ok(None) };
         if self.workers.is_some_and(|min| min > max_workers) {
             bail!(UsageError("--workers is more than --max-workers".to_owned()));
         }
         let cooldown = Duration::from_secs(self.cooldown_secs);
-        Ok(Some(Autoscale { max_workers, jobs_per_worker: self.jobs_per_worker, cooldown }))
+        Ok(Some(AutoscaleConfig { max_workers, jobs_per_worker: self.jobs_per_worker, cooldown }))
     }
 }
 
@@ -122,14 +123,14 @@ pub fn run(args: Args) -> Result<()> {
     })
 }
 
-async fn scaling(args: Args) -> Result<Option<Scaling>> {
+async fn scaling(args: Args) -> Result<Option<ScalingConfig>> {
     let command = || {
         let mut command = worker_command(&args.database.url()?, &args.proxy, args.worker_flags)?;
         command.program = args.worker_program.unwrap_or(command.program);
         args.environment.add_to(&mut command)?;
         anyhow::Ok(command)
     };
-    let manager: Box<dyn Manager> = match args.manager {
+    let manager: Box<dyn ClusterManager> = match args.manager {
         ManagerKind::Processes => {
             let state = &args.database.state;
             Box::new(process_manager(state, &run_folder(state)?, command()?)?)
@@ -159,7 +160,7 @@ async fn scaling(args: Args) -> Result<Option<Scaling>> {
     if let Some(workers) = args.count.workers {
         store.set_wanted_workers(workers).await?;
     }
-    Ok(Some(Scaling { store, manager, autoscale, elect: true }))
+    Ok(Some(ScalingConfig { store, manager, autoscale, elect: true }))
 }
 
 pub fn worker_command(database_url: &str, proxy: &str, args: Vec<String>) -> Result<WorkerCommand> {
@@ -180,9 +181,9 @@ pub fn process_manager(
     state: &StateFlags,
     folder: &Path,
     mut command: WorkerCommand,
-) -> Result<Processes> {
+) -> Result<LocalProcessManager> {
     command.env.push(("WISK_STATE".to_owned(), text(&state.state)?));
-    Processes::new(folder, command)
+    LocalProcessManager::new(folder, command)
 }
 
 fn text(path: &Path) -> Result<String> {

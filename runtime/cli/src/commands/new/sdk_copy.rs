@@ -25,7 +25,7 @@ pub fn is_sdk_copy(folder: &Path) -> bool {
 }
 
 fn checksum_line(path: &Path, content: &[u8]) -> String {
-    format!("{}  {}", Digest::of(content), path.display())
+    format!("{}  {}", Digest::from_bytes(content), path.display())
 }
 
 pub fn write(to: &Path) -> anyhow::Result<()> {

@@ -64,7 +64,7 @@ impl HaproxyServer {
 
     pub async fn wait_until_ready(&mut self) -> Result<()> {
         while UnixStream::connect(&self.config.socket).is_err() {
-            ensure!(self.daemon.is_running(), "HAProxy {}", self.daemon.obituary());
+            ensure!(self.daemon.is_running(), "HAProxy {}", self.daemon.describe_exit());
             tokio::time::sleep(STARTUP_POLL_INTERVAL).await;
         }
         Ok(())

@@ -15,7 +15,9 @@ use futures::future::join_all;
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use wisk_service::SecretKeys;
-use wisk_service::launcher::{DEFAULT_WORKERS, Daemon, Launcher, PAUSE, Processes, Scaling};
+use wisk_service::launcher::{
+    DEFAULT_WORKERS, Daemon, Launcher, LocalProcessManager, ROUND_INTERVAL, ScalingConfig,
+};
 use wisk_service::proxy::Proxy;
 use wisk_service::store::Store;
 
@@ -140,16 +142,16 @@ async fn serve(args: &Args, folder: &Path, servers: &mut Servers) -> Result<()> 
         .extend(["--listen=127.0.0.1:0", "--internal-listen=127.0.0.1:0"].map(String::from));
     let manager = Box::new(process_manager(&args.state, folder, command)?);
     // The lock on the state already makes this the only launcher of these processes.
-    let scaling = Scaling { store, manager, autoscale, elect: false };
+    let scaling = ScalingConfig { store, manager, autoscale, elect: false };
     let mut launcher = Launcher::new(Proxy::from_url(&haproxy.admin_url())?, Some(scaling))?;
 
     haproxy.wait_until_ready().await?;
     loop {
-        let turn = launcher.turn().await;
-        if let Some(failure) = turn.failures.first() {
+        let round = launcher.run_round().await;
+        if let Some(failure) = round.failures.first() {
             bail!("{failure}");
         }
-        if turn.serving >= workers {
+        if round.serving >= workers {
             break;
         }
         tokio::time::sleep(STARTUP_POLL_INTERVAL).await;
@@ -164,10 +166,10 @@ impl Servers {
         loop {
             let postgres = self.postgres.as_mut().map(PostgresServer::restart_if_exited);
             let haproxy = self.haproxy.as_mut().map(HaproxyServer::restart_if_exited);
-            let mut pause = PAUSE;
+            let mut pause = ROUND_INTERVAL;
             for error in [postgres, haproxy].into_iter().flatten().filter_map(Result::err) {
                 tracing::error!("{error:#}");
-                pause = 4 * PAUSE;
+                pause = 4 * ROUND_INTERVAL;
             }
             tokio::time::sleep(pause).await;
         }
@@ -175,7 +177,7 @@ impl Servers {
 }
 
 async fn stop_workers(folder: &Path, signal: Signal) {
-    let mut workers = Processes::running_in(folder).unwrap_or_default();
+    let mut workers = LocalProcessManager::running_in(folder).unwrap_or_default();
     join_all(workers.values_mut().map(|worker| worker.stop(signal, STOP_TIMEOUT))).await;
 }
 

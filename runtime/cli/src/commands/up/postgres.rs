@@ -55,8 +55,8 @@ impl PostgresServer {
                 }
                 tokio::time::sleep(STARTUP_POLL_INTERVAL).await;
             }
-            let obituary = daemon.obituary();
-            ensure!(is_port_in_use(&obituary), "Postgres {obituary}");
+            let describe_exit = daemon.describe_exit();
+            ensure!(is_port_in_use(&describe_exit), "Postgres {obituary}");
         }
         bail!("Postgres found no free port")
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use wisk_abi::Fault;
 
 use super::ActionRunner;
-use crate::Member;
+use crate::WorkerInfo;
 use crate::blocks::{BlockId, StoredBlock};
 use crate::cancellation::POLL_INTERVAL;
 use crate::driver::executor_pool::ExecutorEvent;
@@ -87,7 +87,7 @@ impl ActionRunner {
     /// Returns the new executor, and the blocks of earlier attempts that it has.
     pub(super) fn add_executor(
         &mut self,
-        member: Member,
+        member: WorkerInfo,
         reply: Result<AttemptRegistered, Fault>,
     ) -> Option<(ExecutorId, HashSet<BlockId>)> {
         let other_tasks = reply.as_ref().map(|reply| reply.other_tasks).map_err(Fault::clone);

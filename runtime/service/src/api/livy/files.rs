@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use tokio::task::spawn_blocking;
-use wisk_engine::{FaultCode, MOST_ATTACHED_BYTES, check_files};
+use wisk_engine::{FaultCode, MAX_ATTACHED_BYTES, check_files};
 
 use crate::api::auth::ApiCaller;
 use crate::api::error::{ApiError, ApiResult};
@@ -55,7 +55,7 @@ pub(super) async fn attach(
 ) -> ApiResult<()> {
     let named = files.iter().map(|file| file.rsplit_once('#').unwrap_or((file, base_name(file))));
     check_files(named.clone().map(|(_, name)| (name, 0))).map_err(ApiError::invalid)?;
-    let mut bytes_left = MOST_ATTACHED_BYTES;
+    let mut bytes_left = MAX_ATTACHED_BYTES;
     for (path, name) in named {
         let too_large = || ApiError::invalid("a batch's `files` may have 32 MiB in all");
         let content = read(caller, path, bytes_left, too_large).await?.ok_or_else(|| {

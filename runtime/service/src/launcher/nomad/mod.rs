@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 pub use self::tls::NomadTls;
-use super::manager::{Manager, ScaleTarget, WorkerCommand, memory_settings};
+use super::manager::{ClusterManager, ScaleTarget, WorkerCommand, memory_settings};
 use crate::http_client::cluster_http_client;
 
 /// The name of both the task and its group.
@@ -216,7 +216,7 @@ impl Nomad {
     }
 }
 
-impl Manager for Nomad {
+impl ClusterManager for Nomad {
     fn scale(&mut self, target: ScaleTarget) -> BoxFuture<'_, Result<Vec<String>>> {
         async move {
             self.submit(target.wanted).await?;

@@ -25,7 +25,7 @@ use tokio::task::JoinHandle;
 use self::reconciler::YarnReconciler;
 pub use self::service::YarnService;
 use super::backoff::Backoff;
-use super::manager::{Manager, ScaleTarget, WorkerCommand};
+use super::manager::{ClusterManager, ScaleTarget, WorkerCommand};
 
 /// The least time from the start of one round to the next. Each costs the ResourceManager some work.
 const ROUND_INTERVAL: Duration = Duration::from_secs(1);
@@ -74,7 +74,7 @@ impl Yarn {
     }
 }
 
-impl Manager for Yarn {
+impl ClusterManager for Yarn {
     fn scale(&mut self, target: ScaleTarget) -> BoxFuture<'_, Result<Vec<String>>> {
         self.poll_round(target).boxed()
     }

@@ -11,7 +11,7 @@
 use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use hdfs_native::{Client, HdfsError, WriteOptions};
-use wisk_data::hadoop::describe;
+use wisk_data::hadoop::error_message;
 
 use super::spec::ServiceSpec;
 
@@ -94,6 +94,10 @@ impl VersionFolders {
     }
 
     fn explain(&self, error: &HdfsError) -> anyhow::Error {
-        anyhow!("cannot keep the workers' files in {} of HDFS: {}", self.folder, describe(error))
+        anyhow!(
+            "cannot keep the workers' files in {} of HDFS: {}",
+            self.folder,
+            error_message(error)
+        )
     }
 }
