@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::panic::Location;
 
-use wisk_abi::{CODE_MARK, Fault, FaultCode};
+use wisk_abi::{ERROR_CODE_MARKER, Fault, FaultCode};
 
 use crate::host;
 
@@ -163,7 +163,7 @@ impl fmt::Debug for Error {
         match self.fault_code() {
             FaultCode::JobError if self.0.backtrace.is_empty() => write!(formatter, "{self}"),
             FaultCode::JobError => write!(formatter, "{}", self.to_fault("")),
-            code => write!(formatter, "{self}{CODE_MARK}{code}"),
+            code => write!(formatter, "{self}{ERROR_CODE_MARKER}{code}"),
         }
     }
 }

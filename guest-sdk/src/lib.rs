@@ -97,4 +97,8 @@ impl<T: Data + std::hash::Hash + Eq> Key for T {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/writing-jobs.md")]
 #[doc = include_str!("../../docs/tables.md")]
+#[doc = include_str!("../../docs/data.md")]
+#[doc = include_str!("../../docs/reading.md")]
+#[doc = include_str!("../../docs/types.md")]
+#[doc = include_str!("../../docs/profiling.md")]
 struct Manual;

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use wisk_abi::{Dependency, FaultCode, Narrow, Node, RddId, Request, ShuffleId};
+use wisk_abi::{Dependency, FaultCode, NarrowMapping, PlanNode, RddId, Request, ShuffleId};
 
 use crate::task::OperatorLabel;
 use crate::{Error, Result, host, job};
@@ -35,7 +35,7 @@ pub(crate) trait PartitionerEq: Any + Send + Sync {
 }
 
 pub(crate) enum LineageDependency {
-    Narrow(Arc<Lineage>, Narrow),
+    Narrow(Arc<Lineage>, NarrowMapping),
     Shuffle(Arc<ShuffleDependency>),
 }
 
@@ -151,7 +151,7 @@ impl Lineage {
         found
     }
 
-    pub fn to_plan_node(&self) -> Node {
+    pub fn to_plan_node(&self) -> PlanNode {
         let dependencies = self.dependencies.iter().map(|dependency| {
             let parent = dependency.parent().id;
             match dependency {
@@ -163,7 +163,7 @@ impl Lineage {
                 }
             }
         });
-        Node {
+        PlanNode {
             id: self.id,
             operator: self.label.operator.to_owned(),
             site: self.label.site(),

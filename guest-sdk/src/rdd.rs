@@ -4,7 +4,7 @@ use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
-use wisk_abi::Narrow;
+use wisk_abi::NarrowMapping;
 
 use crate::failure::or_fail_task;
 use crate::lineage::{Lineage, LineageDependency, drop_without_recursion};
@@ -88,7 +88,7 @@ impl RddNode {
 
     #[track_caller]
     fn child_lineage(&self, operator: &'static str) -> Lineage {
-        let dependency = LineageDependency::Narrow(self.lineage.clone(), Narrow::OneToOne);
+        let dependency = LineageDependency::Narrow(self.lineage.clone(), NarrowMapping::OneToOne);
         Lineage::new(
             OperatorLabel::here(operator),
             self.lineage.partitions as usize,
@@ -211,7 +211,7 @@ impl<T: 'static> Rdd<T> {
         &self.0.lineage
     }
 
-    pub(crate) fn dependency(&self, mapping: Narrow) -> LineageDependency {
+    pub(crate) fn dependency(&self, mapping: NarrowMapping) -> LineageDependency {
         LineageDependency::Narrow(self.lineage().clone(), mapping)
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wisk_abi::{Narrow, Request, ShuffleId, TASK_OUTPUT};
+use wisk_abi::{NarrowMapping, Request, ShuffleId, TASK_OUTPUT};
 
 use crate::frames::{self, FRAME_BYTES, RecordFrameWriter};
 use crate::host::HostStream;
@@ -46,7 +46,7 @@ impl<T: Data> OperatorInput<T> {
 
     pub fn dependency(&self) -> LineageDependency {
         match self {
-            Self::InPlace(rdd) => rdd.dependency(Narrow::OneToOne),
+            Self::InPlace(rdd) => rdd.dependency(NarrowMapping::OneToOne),
             Self::Shuffled(shuffle) => LineageDependency::Shuffle(shuffle.clone()),
         }
     }

@@ -19,11 +19,13 @@ use serde::{Deserialize, Serialize};
 
 pub use compressed::InputCompression;
 pub use input::{InputFile, Split};
-pub use quotes::{Quotes, Quoting};
+pub use quotes::{QuoteScanner, Quoting};
 pub use save::{Compression, Format, PartTrailer, Save, SaveMode, Saved, StagedFile};
 pub use schema::{Annotation, Column, DataType, MAX_COLUMNS, MAX_NESTING, TimeUnit, find_column};
-pub use selection::{FolderFilter, Found, Selection, SplitStatistics, Statistics, StoredValue};
-pub use tokens::{Token, Tokens};
+pub use selection::{
+    FolderFilter, FoundFiles, Selection, SplitStatistics, Statistics, StoredValue,
+};
+pub use tokens::{MessagePackReader, MessagePackToken};
 
 /// A frame of records that is read starts with this many bytes: its position in the file, as a
 /// little-endian `u64`. That is a byte offset in the decoded text or, for Parquet, a row index.
@@ -47,7 +49,7 @@ pub enum DataRequest {
     Find {
         pattern: String,
     },
-    /// As [`Self::Find`], with a [`FolderFilter`] as the body. Replies with [`Found`]. It may be
+    /// As [`Self::Find`], with a [`FolderFilter`] as the body. Replies with [`FoundFiles`]. It may be
     /// asked to refuse the files of a Delta, Iceberg or Hudi table.
     FindWhere {
         pattern: String,
@@ -126,7 +128,7 @@ pub enum DataRequest {
 pub struct ParquetHeader {
     pub columns: Vec<Column>,
     /// The index and storage of each column that the batches contain, in ascending order.
-    pub selected: Vec<(usize, buffers::Storage)>,
+    pub selected: Vec<(usize, buffers::ColumnStorage)>,
 }
 
 /// A file or a folder.

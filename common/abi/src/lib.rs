@@ -29,8 +29,8 @@ mod request;
 
 pub use fault::Fault;
 pub use fault_code::FaultCode;
-pub use plan::{Action, Dependency, Narrow, Node, RddId, ShuffleId};
-pub use request::{ActionDone, CacheKey, Failure, JobInfo, Request, StreamId, TaskMetrics};
+pub use plan::{Action, Dependency, NarrowMapping, PlanNode, RddId, ShuffleId};
+pub use request::{ActionResult, CacheKey, Failure, JobInfo, Request, StreamId, TaskMetrics};
 
 /// The import module. Its name carries the ABI's version, which is checked at upload.
 pub const IMPORT_MODULE: &str = "wisk_v1";
@@ -43,7 +43,7 @@ pub const RESULT_STAGE: u32 = u32::MAX;
 
 /// A failing `main` prints its error. If that text ends with this marker and a name, the name is
 /// the error's [`FaultCode`].
-pub const CODE_MARK: &str = "\n  with the code ";
+pub const ERROR_CODE_MARKER: &str = "\n  with the code ";
 
 /// Open for writing in every task: a map task's shuffle output, or a result task's result.
 pub const TASK_OUTPUT: StreamId = StreamId(0);

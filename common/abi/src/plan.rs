@@ -20,7 +20,7 @@ pub struct Action {
     #[serde(default)]
     pub site: String,
     /// Each RDD once, parents before children. The action runs on the last.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<PlanNode>,
     /// The distinct partitions to run, in the order of their results. All of them if absent.
     #[serde(default)]
     pub partitions: Option<Vec<u32>>,
@@ -32,7 +32,7 @@ pub struct Action {
 
 /// One RDD.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Node {
+pub struct PlanNode {
     pub id: RddId,
     /// Only a label: the host gives it no meaning.
     pub operator: String,
@@ -51,7 +51,7 @@ pub struct Node {
 #[serde(rename_all = "snake_case")]
 pub enum Dependency {
     /// Computed in the same task.
-    Narrow { parent: RddId, mapping: Narrow },
+    Narrow { parent: RddId, mapping: NarrowMapping },
     /// A map task for each of the parent's partitions, a reducer for each of this node's.
     Shuffle { parent: RddId, shuffle: ShuffleId },
 }
@@ -59,7 +59,7 @@ pub enum Dependency {
 /// Which of a parent's partitions a child's partition reads.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Narrow {
+pub enum NarrowMapping {
     /// The partition with the same index.
     OneToOne,
     /// The parent's partitions appear in order from this index on, as in `union`.
@@ -72,7 +72,7 @@ pub enum Narrow {
     Remainder,
 }
 
-impl Narrow {
+impl NarrowMapping {
     /// The parent's partitions that `partition` reads, given how many child and parent have.
     pub fn parent_partitions(self, partition: u32, children: u32, parents: u32) -> Range<u32> {
         let only = |index: Option<u32>| match index {

@@ -25,7 +25,7 @@ pub enum Request {
     /// Replies with a [`JobInfo`].
     JobInfo,
     /// Driver only. Takes the snapshot and blocks until the action ends. Replies with an
-    /// [`ActionDone`], or with the fault of the first task that failed.
+    /// [`ActionResult`], or with the fault of the first task that failed.
     RunAction(Action),
     /// Frees cached partitions and shuffle output. Ignored in a task.
     Release { rdds: Vec<RddId>, shuffles: Vec<ShuffleId> },
@@ -51,7 +51,7 @@ pub enum Request {
     Close(StreamId),
 
     /// Adds to named counters. A task's body, if not empty, reaches the driver as one frame of
-    /// [`ActionDone::updates`]. An update counts once however often its work is redone. It belongs
+    /// [`ActionResult::updates`]. An update counts once however often its work is redone. It belongs
     /// to the cached partition `within`, if computing that caused it, and otherwise to the task.
     Accumulate { within: Option<CacheKey>, counters: Vec<(String, i64)> },
     /// Task only. Adds to the figures that are shown for the task.
@@ -78,7 +78,7 @@ pub struct JobInfo {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ActionDone {
+pub struct ActionResult {
     /// Every result task's frames, in the order of [`Action::partitions`]. Close it when done.
     pub results: StreamId,
     /// The bodies of [`Request::Accumulate`], if any, in an order that timing does not change.

@@ -35,8 +35,8 @@ enum DelegateRequest {
 #[derive(Serialize, Deserialize)]
 enum DelegateResponse {
     Reply(Value),
-    FrameSource(u64),
-    FrameSink(u64),
+    Source(u64),
+    Sink(u64),
     /// The length of the frame that was read. The message's body holds the frame if it fits.
     Length(usize),
 }

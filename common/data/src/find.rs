@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobMatcher};
-use wisk_abi::data::{FolderFilter, Found, InputFile, find_column, hive};
+use wisk_abi::data::{FolderFilter, FoundFiles, InputFile, find_column, hive};
 use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
@@ -33,8 +33,8 @@ pub(crate) fn find(
     pattern: &str,
     filter: &FolderFilter,
     refuses_table_logs: bool,
-) -> Result<Found> {
-    let (memory, found) = (Reservation::new(meter, 0)?, Found::default());
+) -> Result<FoundFiles> {
+    let (memory, found) = (Reservation::new(meter, 0)?, FoundFiles::default());
     let folders_without_log = refuses_table_logs.then(HashSet::new);
     let mut finder = FileFinder {
         roots,
@@ -53,7 +53,7 @@ struct FileFinder<'a> {
     meter: &'a Arc<dyn ResourceMeter>,
     memory: Reservation,
     filter: &'a FolderFilter,
-    found: Found,
+    found: FoundFiles,
     /// How many folders were skipped or undecided.
     excluded_folders: u64,
     /// The folders that are known to have no table log. `None` if such tables are allowed.

@@ -8,8 +8,8 @@ use wisk_abi::{Fault, FaultCode};
 /// id.
 pub enum DataResponse {
     Reply(Value),
-    FrameSource(Box<dyn FrameSource>),
-    FrameSink(Box<dyn FrameSink>),
+    Source(Box<dyn FrameSource>),
+    Sink(Box<dyn FrameSink>),
 }
 
 pub trait FrameSource: Send {

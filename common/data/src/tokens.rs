@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rmp::Marker;
 use wisk_abi::data::MAX_NESTING;
-pub(crate) use wisk_abi::data::{Token, Tokens};
+pub(crate) use wisk_abi::data::{MessagePackReader, MessagePackToken};
 use wisk_abi::{Fault, FaultCode};
 
 use crate::error::Result;
@@ -19,16 +19,16 @@ pub(crate) fn bad_record(reason: String) -> Fault {
 /// Reads the struct that `token` began. For each field it calls `field` with the field's index in
 /// `names`, and that call must consume the value.
 pub(crate) fn for_each_field<'a>(
-    tokens: &mut Tokens<'a>,
-    token: Token,
+    tokens: &mut MessagePackReader<'a>,
+    token: MessagePackToken,
     names: &[String],
-    mut field: impl FnMut(usize, &mut Tokens<'a>) -> Result<()>,
+    mut field: impl FnMut(usize, &mut MessagePackReader<'a>) -> Result<()>,
 ) -> Result<()> {
     match token {
-        Token::Array(length) if length as usize == names.len() => {
+        MessagePackToken::Array(length) if length as usize == names.len() => {
             (0..names.len()).try_for_each(|index| field(index, tokens))
         }
-        Token::Map(length) if length as usize <= 2 * names.len() + 1 => {
+        MessagePackToken::Map(length) if length as usize <= 2 * names.len() + 1 => {
             let mut next = 0;
             (0..length).try_for_each(|_| {
                 let index = read_field_index(tokens, names, next)?;
@@ -42,7 +42,11 @@ pub(crate) fn for_each_field<'a>(
 
 /// Reads a key. Fields nearly always come in order, so the search starts at `next`.
 #[inline]
-fn read_field_index(tokens: &mut Tokens, names: &[String], next: usize) -> Result<usize> {
+fn read_field_index(
+    tokens: &mut MessagePackReader,
+    names: &[String],
+    next: usize,
+) -> Result<usize> {
     if let (Some(expected), [marker, rest @ ..]) = (names.get(next), tokens.0)
         && matches!(Marker::from_u8(*marker), Marker::FixStr(len) if expected.len() == usize::from(len))
         && let Some(rest) = rest.strip_prefix(expected.as_bytes())
@@ -58,21 +62,21 @@ fn read_field_index(tokens: &mut Tokens, names: &[String], next: usize) -> Resul
 
 /// Appends, as JSON, the value that `token` began.
 pub(crate) fn write_json(
-    tokens: &mut Tokens,
-    token: Token,
+    tokens: &mut MessagePackReader,
+    token: MessagePackToken,
     json: &mut String,
     depth: usize,
 ) -> Result<()> {
-    let quoted = |token: Token| serde_json::Value::from(scalar_text(token)).to_string();
+    let quoted = |token: MessagePackToken| serde_json::Value::from(scalar_text(token)).to_string();
     let (length, open, close) = match token {
         _ if depth > 2 * MAX_NESTING => return Err(bad_record("it is nested too deeply".into())),
-        Token::Array(length) => (length, '[', ']'),
-        Token::Map(length) => (length, '{', '}'),
+        MessagePackToken::Array(length) => (length, '[', ']'),
+        MessagePackToken::Map(length) => (length, '{', '}'),
         scalar => {
             let bare = match scalar {
-                Token::Float32(number) => number.is_finite(),
-                Token::Float64(number) => number.is_finite(),
-                _ => matches!(scalar, Token::Bool(_) | Token::Integer(_)),
+                MessagePackToken::Float32(number) => number.is_finite(),
+                MessagePackToken::Float64(number) => number.is_finite(),
+                _ => matches!(scalar, MessagePackToken::Bool(_) | MessagePackToken::Integer(_)),
             };
             json.push_str(
                 &scalar_text(scalar).filter(|_| bare).unwrap_or_else(|| quoted(scalar).into()),
@@ -100,10 +104,10 @@ pub(crate) fn write_json(
 }
 
 /// A scalar as text, unquoted.
-pub(crate) fn scalar_text<'a>(token: Token<'a>) -> Option<std::borrow::Cow<'a, str>> {
+pub(crate) fn scalar_text<'a>(token: MessagePackToken<'a>) -> Option<std::borrow::Cow<'a, str>> {
     match token {
-        Token::Text(text) => Some(text.into()),
-        Token::Null | Token::Array(_) | Token::Map(_) => None,
+        MessagePackToken::Text(text) => Some(text.into()),
+        MessagePackToken::Null | MessagePackToken::Array(_) | MessagePackToken::Map(_) => None,
         _ => {
             let mut text = String::new();
             push_scalar_text(token, &mut text);
@@ -113,14 +117,14 @@ pub(crate) fn scalar_text<'a>(token: Token<'a>) -> Option<std::borrow::Cow<'a, s
 }
 
 /// Appends the text that [`scalar_text`] would return, if any.
-pub(crate) fn push_scalar_text(token: Token, to: &mut String) {
+pub(crate) fn push_scalar_text(token: MessagePackToken, to: &mut String) {
     match token {
-        Token::Text(text) => to.push_str(text),
-        Token::Bool(value) => to.push_str(if value { "true" } else { "false" }),
-        Token::Integer(number) => _ = write!(to, "{number}"),
-        Token::Float32(number) => _ = write!(to, "{number:?}"),
-        Token::Float64(number) => _ = write!(to, "{number:?}"),
-        Token::Bytes(bytes) => BASE64_STANDARD.encode_string(bytes, to),
-        Token::Null | Token::Array(_) | Token::Map(_) => {}
+        MessagePackToken::Text(text) => to.push_str(text),
+        MessagePackToken::Bool(value) => to.push_str(if value { "true" } else { "false" }),
+        MessagePackToken::Integer(number) => _ = write!(to, "{number}"),
+        MessagePackToken::Float32(number) => _ = write!(to, "{number:?}"),
+        MessagePackToken::Float64(number) => _ = write!(to, "{number:?}"),
+        MessagePackToken::Bytes(bytes) => BASE64_STANDARD.encode_string(bytes, to),
+        MessagePackToken::Null | MessagePackToken::Array(_) | MessagePackToken::Map(_) => {}
     }
 }

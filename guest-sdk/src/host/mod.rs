@@ -6,7 +6,7 @@ pub(crate) mod backend;
 
 use serde::de::DeserializeOwned;
 use wisk_abi::data::DataRequest;
-use wisk_abi::{Action, ActionDone, FaultCode, Request, StreamId};
+use wisk_abi::{Action, ActionResult, FaultCode, Request, StreamId};
 
 pub(crate) use backend::{backtrace, fail, install_panic_hook, memory_size, write};
 
@@ -26,7 +26,7 @@ pub(crate) fn call_data<R: DeserializeOwned>(request: DataRequest) -> Result<R> 
 }
 
 /// Blocks until the host has run all the action's tasks, each by calling `tasks`.
-pub(crate) fn run_action(action: Action, tasks: TaskRunner) -> Result<ActionDone> {
+pub(crate) fn run_action(action: Action, tasks: TaskRunner) -> Result<ActionResult> {
     parse(&backend::run_action(action, tasks)?)
 }
 

@@ -200,7 +200,7 @@ impl Reader {
         let is_utf8 = |label: &str| label.replace('-', "").eq_ignore_ascii_case("utf8");
         let is_utf8 = self.decoding.encoding.as_deref().is_none_or(is_utf8);
         let can_split =
-            |file: &InputFile| is_utf8 && InputCompression::of_path(&file.path).is_none();
+            |file: &InputFile| is_utf8 && InputCompression::from_path(&file.path).is_none();
         self.scan(operator, files, Splitting::Where(&can_split), open)
     }
 

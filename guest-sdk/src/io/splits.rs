@@ -31,7 +31,7 @@ pub(super) fn plan_partitions(
     // give too few partitions.
     let open_bytes = if min_partitions > 1 { 0 } else { OPEN_COST_BYTES };
     let weight = |file: &InputFile| {
-        let is_compressed = !can_split(file) && InputCompression::of_path(&file.path).is_some();
+        let is_compressed = !can_split(file) && InputCompression::from_path(&file.path).is_some();
         file.size * if is_compressed { TYPICAL_COMPRESSION_RATIO } else { 1 }
     };
     let total: u64 = files.iter().map(|file| weight(file) + open_bytes).sum();

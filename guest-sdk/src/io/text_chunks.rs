@@ -6,7 +6,7 @@ use std::sync::Arc;
 use memchr::memchr2;
 use wisk_abi::Request;
 use wisk_abi::data::{
-    DataRequest, Decoding, Framing, InputFile, POSITION_BYTES, Quotes, Quoting, Split,
+    DataRequest, Decoding, Framing, InputFile, POSITION_BYTES, QuoteScanner, Quoting, Split,
 };
 
 use super::Reader;
@@ -30,7 +30,7 @@ pub(super) struct TextChunks {
     path: Arc<str>,
     stream: HostStream,
     /// For CSV, the state of the quote scanner at the start of a record.
-    quotes: Option<Quotes>,
+    quotes: Option<QuoteScanner>,
     replace_invalid: bool,
     frame: Vec<u8>,
     /// How much of the frame is used up.
@@ -108,7 +108,7 @@ pub(super) fn after_line_end(bytes: &[u8], end: usize) -> usize {
 }
 
 /// The first end of a record at `from` or later. `bytes` starts with a record.
-fn record_end(bytes: &[u8], from: usize, quotes: Option<Quotes>) -> usize {
+fn record_end(bytes: &[u8], from: usize, quotes: Option<QuoteScanner>) -> usize {
     let found = match quotes {
         None => memchr2(b'\n', b'\r', &bytes[from..]),
         Some(mut quotes) => {
@@ -138,7 +138,7 @@ impl TextChunks {
                 decoding,
                 counts_lines: split.start <= MAX_LINE_NUMBERED_OFFSET,
             },
-            quotes: framing.delimiter.map(|delimiter| Quotes::new(delimiter, quoting)),
+            quotes: framing.delimiter.map(|delimiter| QuoteScanner::new(delimiter, quoting)),
             replace_invalid: reader.replace_invalid,
             frame: Vec::new(),
             taken: 0,

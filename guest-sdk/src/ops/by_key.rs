@@ -31,7 +31,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         let lineage = Lineage::new(
             label,
             self.partition_count(),
-            vec![self.dependency(wisk_abi::Narrow::OneToOne)],
+            vec![self.dependency(wisk_abi::NarrowMapping::OneToOne)],
         );
         let partial = self.derive(lineage, move |_, all| aggregate(all, values.clone(), when_full));
         partial.combine_after_shuffle(label, &partitioner, combiners)

@@ -2,7 +2,7 @@
 
 use std::iter::once;
 
-use wisk_abi::Narrow;
+use wisk_abi::NarrowMapping;
 
 use crate::action_runner::PartitionSelection;
 use crate::hash::GOLDEN_RATIO;
@@ -87,7 +87,7 @@ impl<T: 'static> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn coalesce(&self, partitions: usize) -> Self {
-        let (parent, dependencies) = (self.clone(), vec![self.dependency(Narrow::Grouped)]);
+        let (parent, dependencies) = (self.clone(), vec![self.dependency(NarrowMapping::Grouped)]);
         let lineage = Lineage::with_requested_partitions(
             OperatorLabel::here("coalesce"),
             partitions.min(self.partition_count()),
@@ -95,7 +95,7 @@ impl<T: 'static> Rdd<T> {
         );
         let (children, parents) = (lineage.partitions, self.lineage().partitions);
         Self::new(lineage, move |partition| {
-            let mut group = Narrow::Grouped.parent_partitions(partition, children, parents);
+            let mut group = NarrowMapping::Grouped.parent_partitions(partition, children, parents);
             let parent = parent.clone();
             Ok(Records::concat_lazily(move || Ok(group.next().map(|member| parent.open(member)))))
         })

@@ -3,7 +3,7 @@
 use std::iter::repeat;
 use std::rc::Rc;
 
-use wisk_abi::Narrow;
+use wisk_abi::NarrowMapping;
 
 use crate::blocking::memory::{MemoryReservation, estimate_size};
 use crate::failure::or_fail_task;
@@ -34,7 +34,7 @@ impl Context {
         });
         if shared.is_some() {
             let dependencies =
-                parents.iter().map(|parent| parent.dependency(Narrow::OneToOne)).collect();
+                parents.iter().map(|parent| parent.dependency(NarrowMapping::OneToOne)).collect();
             let lineage = Lineage::new(label, parents[0].partition_count(), dependencies)
                 .with_partitioner(shared);
             return Rdd::new(lineage, move |partition| {
@@ -47,7 +47,7 @@ impl Context {
         let (mut starts, mut dependencies, mut total) = (Vec::new(), Vec::new(), 0u32);
         for parent in &parents {
             starts.push(total);
-            dependencies.push(parent.dependency(Narrow::Offset(total)));
+            dependencies.push(parent.dependency(NarrowMapping::Offset(total)));
             total = total.saturating_add(parent.lineage().partitions);
         }
         Rdd::new(Lineage::new(label, total as usize, dependencies), move |partition| {
@@ -121,8 +121,10 @@ impl<T: 'static> Rdd<T> {
         f: impl Fn(Records<T>, Records<U>) -> I + Send + Sync + 'static,
     ) -> Rdd<I::Item> {
         let (ours, theirs) = (self.partition_count(), other.partition_count());
-        let dependencies =
-            vec![self.dependency(Narrow::OneToOne), other.dependency(Narrow::OneToOne)];
+        let dependencies = vec![
+            self.dependency(NarrowMapping::OneToOne),
+            other.dependency(NarrowMapping::OneToOne),
+        ];
         let lineage = Lineage::new(label, ours, dependencies).require(
             ours == theirs,
             format_args!(
@@ -150,8 +152,10 @@ impl<T: 'static> Rdd<T> {
         T: Clone,
     {
         let across = other.lineage().partitions;
-        let dependencies =
-            vec![self.dependency(Narrow::Quotient(across)), other.dependency(Narrow::Remainder)];
+        let dependencies = vec![
+            self.dependency(NarrowMapping::Quotient(across)),
+            other.dependency(NarrowMapping::Remainder),
+        ];
         let partitions = self.partition_count().saturating_mul(other.partition_count());
         let (left, right) = (self.clone(), other.clone());
         Rdd::new(

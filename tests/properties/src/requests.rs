@@ -5,8 +5,8 @@ use wisk_abi::data::{
     Compression, DataRequest, Decoding, Format, Framing, InputFile, Quoting, Save, SaveMode, Split,
 };
 use wisk_abi::{
-    Action, CacheKey, Dependency, Failure, Fault, FaultCode, Narrow, Node, RddId, Request,
-    ShuffleId, StreamId, TaskMetrics,
+    Action, CacheKey, Dependency, Failure, Fault, FaultCode, NarrowMapping, PlanNode, RddId,
+    Request, ShuffleId, StreamId, TaskMetrics,
 };
 
 use crate::script::MEMORY_END;
@@ -67,15 +67,15 @@ pub fn action(u: &mut Unstructured) -> Result<Request> {
     Ok(Request::RunAction(Action { name, site, nodes, partitions, checkpoint }))
 }
 
-fn node(u: &mut Unstructured, id: u32) -> Result<Node> {
+fn node(u: &mut Unstructured, id: u32) -> Result<PlanNode> {
     let dependencies = list(u, id.min(3), |u| {
         let parent = RddId(small(u, id - 1)?);
         let mapping = match u.int_in_range(0..=7)? {
-            0 => Narrow::OneToOne,
-            1 => Narrow::Offset(small(u, 3)?),
-            2 => Narrow::Grouped,
-            3 => Narrow::Quotient(small(u, 3)?),
-            4 => Narrow::Remainder,
+            0 => NarrowMapping::OneToOne,
+            1 => NarrowMapping::Offset(small(u, 3)?),
+            2 => NarrowMapping::Grouped,
+            3 => NarrowMapping::Quotient(small(u, 3)?),
+            4 => NarrowMapping::Remainder,
             _ => {
                 return Ok(Dependency::Shuffle {
                     parent,
@@ -87,7 +87,7 @@ fn node(u: &mut Unstructured, id: u32) -> Result<Node> {
     })?;
     let (id, partitions) = (RddId(or_wild(u, id)?), if one_in(u, 3)? { small(u, 4)? } else { 2 });
     let (operator, site) = ("map".to_owned(), "\0".to_owned());
-    Ok(Node { id, operator, site, partitions, cached: one_in(u, 3)?, dependencies })
+    Ok(PlanNode { id, operator, site, partitions, cached: one_in(u, 3)?, dependencies })
 }
 
 pub fn release(u: &mut Unstructured) -> Result<Request> {

@@ -13,7 +13,7 @@ pub const BATCH_MARK: u8 = 0xc1;
 /// How a column's values lie in its buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Storage {
+pub enum ColumnStorage {
     /// One byte each.
     Bool,
     /// Integers, and the numbers that stand for dates, times and decimals.
@@ -27,7 +27,7 @@ pub enum Storage {
     MessagePack,
 }
 
-impl Storage {
+impl ColumnStorage {
     /// How a guest sends a column of this type.
     pub fn for_writing(data_type: &DataType) -> Self {
         match data_type {
@@ -80,7 +80,7 @@ impl<'a> Buffers<'a> {
     }
 
     /// Takes the next column off `batch`. `None` unless it has a value for each of `rows`.
-    pub fn take(batch: &mut &'a [u8], rows: usize, storage: Storage) -> Option<Self> {
+    pub fn take(batch: &mut &'a [u8], rows: usize, storage: ColumnStorage) -> Option<Self> {
         let mut buffer = || take_length(batch).and_then(|length| batch.split_off(..length));
         let (validity, ends, values) = (buffer()?, buffer()?.as_chunks().0, buffer()?);
         let is_complete = match storage.width() {

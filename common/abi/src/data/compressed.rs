@@ -11,7 +11,7 @@ pub enum InputCompression {
 
 impl InputCompression {
     /// The compression that a file's extension names.
-    pub fn of_path(path: &str) -> Option<Self> {
+    pub fn from_path(path: &str) -> Option<Self> {
         Some(match path.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
             "gz" | "gzip" => Self::Gzip,
             "zst" | "zstd" => Self::Zstd,
@@ -23,7 +23,7 @@ impl InputCompression {
     }
 
     /// The compression whose signature is in a file's first ten bytes. Brotli has no signature.
-    pub fn of_signature(head: &[u8]) -> Option<Self> {
+    pub fn from_signature(head: &[u8]) -> Option<Self> {
         Some(match head {
             [0x1f, 0x8b, 0x08, ..] => Self::Gzip,
             [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Zstd,

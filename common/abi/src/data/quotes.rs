@@ -24,7 +24,7 @@ impl Default for Quoting {
 /// A quote opens a field only at the field's start, after any spaces; elsewhere it is text. A
 /// doubled quote counts as closing the field and opening it again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Quotes {
+pub struct QuoteScanner {
     delimiter: u8,
     quoting: Quoting,
     state: QuoteState,
@@ -42,7 +42,7 @@ enum QuoteState {
     InComment,
 }
 
-impl Quotes {
+impl QuoteScanner {
     /// The state at the start of a record.
     pub fn new(delimiter: u8, quoting: Quoting) -> Self {
         let state =
@@ -51,7 +51,7 @@ impl Quotes {
     }
 
     /// Every state that the scan could be in at an arbitrary position in a file.
-    pub fn every_state(self) -> impl Iterator<Item = Self> {
+    pub fn possible_states(self) -> impl Iterator<Item = Self> {
         [QuoteState::MayOpen, QuoteState::InText, QuoteState::InQuotes]
             .into_iter()
             .chain(self.quoting.escape.map(|_| QuoteState::Escaped))

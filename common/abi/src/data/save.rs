@@ -91,7 +91,7 @@ pub enum Compression {
 impl Compression {
     /// The compression that a file's extension names, if a save can write it, and otherwise `None`.
     pub fn of(path: &str) -> Self {
-        match InputCompression::of_path(path) {
+        match InputCompression::from_path(path) {
             Some(InputCompression::Gzip) => Self::Gzip,
             Some(InputCompression::Zstd) => Self::Zstd,
             _ => Self::None,

@@ -18,7 +18,7 @@ pub struct FolderFilter {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Found {
+pub struct FoundFiles {
     /// The list is complete only if no folder is undecided.
     pub files: Vec<InputFile>,
     /// The names of folders that the filter has yet to decide on.

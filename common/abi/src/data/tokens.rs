@@ -7,7 +7,7 @@ use crate::{Fault, FaultCode};
 type Result<T> = std::result::Result<T, Fault>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Token<'a> {
+pub enum MessagePackToken<'a> {
     Null,
     Bool(bool),
     Integer(i128),
@@ -21,14 +21,14 @@ pub enum Token<'a> {
     Map(u32),
 }
 
-pub struct Tokens<'a>(pub &'a [u8]);
+pub struct MessagePackReader<'a>(pub &'a [u8]);
 
 #[cold]
 fn malformed() -> Fault {
     Fault::new(FaultCode::AbiMisuse, "a record is not valid MessagePack")
 }
 
-impl<'a> Tokens<'a> {
+impl<'a> MessagePackReader<'a> {
     #[inline]
     fn take(&mut self, length: usize) -> Result<&'a [u8]> {
         self.0.split_off(..length).ok_or_else(malformed)
@@ -40,9 +40,9 @@ impl<'a> Tokens<'a> {
     }
 
     #[inline]
-    fn signed(&mut self, width: usize) -> Result<Token<'a>> {
+    fn signed(&mut self, width: usize) -> Result<MessagePackToken<'a>> {
         let unused = 64 - 8 * width;
-        Ok(Token::Integer((((self.unsigned(width)? << unused) as i64) >> unused).into()))
+        Ok(MessagePackToken::Integer((((self.unsigned(width)? << unused) as i64) >> unused).into()))
     }
 
     #[inline]
@@ -53,39 +53,40 @@ impl<'a> Tokens<'a> {
 
     #[inline(always)]
     #[expect(clippy::should_implement_trait, reason = "to run out of tokens is an error")]
-    pub fn next(&mut self) -> Result<Token<'a>> {
-        let text = |bytes| std::str::from_utf8(bytes).map(Token::Text).map_err(|_| malformed());
+    pub fn next(&mut self) -> Result<MessagePackToken<'a>> {
+        let text =
+            |bytes| std::str::from_utf8(bytes).map(MessagePackToken::Text).map_err(|_| malformed());
         let byte = self.take(1)?[0];
         // Markers of one kind are consecutive, and each is twice as wide as the one before.
         let width = |narrowest: Marker| 1_usize << (byte - narrowest.to_u8());
         Ok(match Marker::from_u8(byte) {
-            Marker::Null => Token::Null,
-            Marker::True => Token::Bool(true),
-            Marker::False => Token::Bool(false),
-            Marker::FixPos(number) => Token::Integer(number.into()),
-            Marker::FixNeg(number) => Token::Integer(number.into()),
+            Marker::Null => MessagePackToken::Null,
+            Marker::True => MessagePackToken::Bool(true),
+            Marker::False => MessagePackToken::Bool(false),
+            Marker::FixPos(number) => MessagePackToken::Integer(number.into()),
+            Marker::FixNeg(number) => MessagePackToken::Integer(number.into()),
             Marker::U8 | Marker::U16 | Marker::U32 | Marker::U64 => {
-                Token::Integer(self.unsigned(width(Marker::U8))?.into())
+                MessagePackToken::Integer(self.unsigned(width(Marker::U8))?.into())
             }
             Marker::I8 | Marker::I16 | Marker::I32 | Marker::I64 => {
                 self.signed(width(Marker::I8))?
             }
-            Marker::F32 => Token::Float32(f32::from_bits(self.unsigned(4)? as u32)),
-            Marker::F64 => Token::Float64(f64::from_bits(self.unsigned(8)?)),
+            Marker::F32 => MessagePackToken::Float32(f32::from_bits(self.unsigned(4)? as u32)),
+            Marker::F64 => MessagePackToken::Float64(f64::from_bits(self.unsigned(8)?)),
             Marker::FixStr(length) => text(self.take(length.into())?)?,
             Marker::Str8 | Marker::Str16 | Marker::Str32 => {
                 text(self.length_prefixed(width(Marker::Str8))?)?
             }
             Marker::Bin8 | Marker::Bin16 | Marker::Bin32 => {
-                Token::Bytes(self.length_prefixed(width(Marker::Bin8))?)
+                MessagePackToken::Bytes(self.length_prefixed(width(Marker::Bin8))?)
             }
-            Marker::FixArray(length) => Token::Array(length.into()),
+            Marker::FixArray(length) => MessagePackToken::Array(length.into()),
             Marker::Array16 | Marker::Array32 => {
-                Token::Array(self.unsigned(2 * width(Marker::Array16))? as u32)
+                MessagePackToken::Array(self.unsigned(2 * width(Marker::Array16))? as u32)
             }
-            Marker::FixMap(length) => Token::Map(length.into()),
+            Marker::FixMap(length) => MessagePackToken::Map(length.into()),
             Marker::Map16 | Marker::Map32 => {
-                Token::Map(self.unsigned(2 * width(Marker::Map16))? as u32)
+                MessagePackToken::Map(self.unsigned(2 * width(Marker::Map16))? as u32)
             }
             _ => return Err(malformed()),
         })
@@ -96,8 +97,8 @@ impl<'a> Tokens<'a> {
         let (start, mut pending) = (self.0, 1_u64);
         while pending > 0 {
             pending = match self.next()? {
-                Token::Array(length) => pending.saturating_add(length.into()),
-                Token::Map(length) => pending.saturating_add(2 * u64::from(length)),
+                MessagePackToken::Array(length) => pending.saturating_add(length.into()),
+                MessagePackToken::Map(length) => pending.saturating_add(2 * u64::from(length)),
                 _ => pending,
             } - 1;
         }
@@ -105,7 +106,7 @@ impl<'a> Tokens<'a> {
     }
 }
 
-impl Token<'_> {
+impl MessagePackToken<'_> {
     pub fn kind(self) -> &'static str {
         match self {
             Self::Null => "a null",

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BinaryViewArray};
 use arrow_schema::DataType as Arrow;
 use wisk_abi::data::DataType;
-use wisk_abi::data::buffers::{Buffers, Storage};
+use wisk_abi::data::buffers::{Buffers, ColumnStorage};
 use wisk_abi::data::decimal::resize_signed;
 
 use super::render::FrameBuffer;
@@ -19,18 +19,18 @@ use crate::read::{FRAME_BYTES, MeteredInput};
 const BYTES_PER_VALUE: usize = 1 + 4 + 16;
 
 /// How a column of this type, which the library decodes as `physical`, goes to the guest.
-pub(super) fn storage(data_type: &DataType, physical: &Arrow) -> Storage {
+pub(super) fn storage(data_type: &DataType, physical: &Arrow) -> ColumnStorage {
     use DataType::{Decimal, UInt8, UInt16, UInt32};
     match (data_type.nullable(), physical) {
-        (UInt8 | UInt16 | UInt32, _) => Storage::MessagePack,
-        (Decimal { .. }, Arrow::FixedSizeBinary(..=16)) => Storage::Int128,
-        (_, Arrow::Boolean) => Storage::Bool,
-        (_, Arrow::Int32) => Storage::Int32,
-        (_, Arrow::Int64) => Storage::Int64,
-        (_, Arrow::Float32) => Storage::Float32,
-        (_, Arrow::Float64) => Storage::Float64,
-        (_, Arrow::BinaryView | Arrow::FixedSizeBinary(_)) => Storage::Bytes,
-        _ => Storage::MessagePack,
+        (UInt8 | UInt16 | UInt32, _) => ColumnStorage::MessagePack,
+        (Decimal { .. }, Arrow::FixedSizeBinary(..=16)) => ColumnStorage::Int128,
+        (_, Arrow::Boolean) => ColumnStorage::Bool,
+        (_, Arrow::Int32) => ColumnStorage::Int32,
+        (_, Arrow::Int64) => ColumnStorage::Int64,
+        (_, Arrow::Float32) => ColumnStorage::Float32,
+        (_, Arrow::Float64) => ColumnStorage::Float64,
+        (_, Arrow::BinaryView | Arrow::FixedSizeBinary(_)) => ColumnStorage::Bytes,
+        _ => ColumnStorage::MessagePack,
     }
 }
 
@@ -44,7 +44,7 @@ impl VariableWidthColumn {
     /// Takes rows until they fill `byte_limit`, since a dictionary can make a few rows very large.
     fn new(
         array: &dyn Array,
-        (data_type, storage): &(DataType, Storage),
+        (data_type, storage): &(DataType, ColumnStorage),
         rows: Range<usize>,
         byte_limit: usize,
         input: &MeteredInput,
@@ -52,7 +52,7 @@ impl VariableWidthColumn {
         let values = FrameBuffer::new(Reservation::new(&input.meter, 0)?, input.path());
         let mut column = Self { ends: Vec::with_capacity(rows.len()), values };
         match (storage, array.as_binary_view_opt()) {
-            (Storage::MessagePack, _) => {
+            (ColumnStorage::MessagePack, _) => {
                 let render = stored::value(array, data_type);
                 column.fill(
                     rows,
@@ -121,7 +121,7 @@ fn push_view(views: &BinaryViewArray, row: usize, out: &mut FrameBuffer) -> Resu
 /// Appends as many of `rows` as make about one frame, and returns the index of the next row.
 pub(super) fn render(
     arrays: &[ArrayRef],
-    columns: &[(DataType, Storage)],
+    columns: &[(DataType, ColumnStorage)],
     mut rows: Range<usize>,
     input: &MeteredInput,
     out: &mut FrameBuffer,
@@ -157,7 +157,7 @@ pub(super) fn render(
     Ok(rows.end)
 }
 
-fn fixed_values(array: &dyn Array, storage: Storage) -> Vec<u8> {
+fn fixed_values(array: &dyn Array, storage: ColumnStorage) -> Vec<u8> {
     use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type};
     macro_rules! little_endian {
         ($type:ty) => {{
@@ -166,12 +166,12 @@ fn fixed_values(array: &dyn Array, storage: Storage) -> Vec<u8> {
         }};
     }
     match storage {
-        Storage::Bool => array.as_boolean().values().iter().map(u8::from).collect(),
-        Storage::Int32 => little_endian!(Int32Type),
-        Storage::Int64 => little_endian!(Int64Type),
-        Storage::Float32 => little_endian!(Float32Type),
-        Storage::Float64 => little_endian!(Float64Type),
-        Storage::Int128 => {
+        ColumnStorage::Bool => array.as_boolean().values().iter().map(u8::from).collect(),
+        ColumnStorage::Int32 => little_endian!(Int32Type),
+        ColumnStorage::Int64 => little_endian!(Int64Type),
+        ColumnStorage::Float32 => little_endian!(Float32Type),
+        ColumnStorage::Float64 => little_endian!(Float64Type),
+        ColumnStorage::Int128 => {
             let widen = |stored: Option<&[u8]>| {
                 let mut bytes = [0; 16];
                 resize_signed(stored.unwrap_or_default(), &mut bytes);
@@ -179,6 +179,6 @@ fn fixed_values(array: &dyn Array, storage: Storage) -> Vec<u8> {
             };
             array.as_fixed_size_binary().iter().map(widen).collect::<Vec<_>>().into_flattened()
         }
-        Storage::Bytes | Storage::MessagePack => Vec::new(),
+        ColumnStorage::Bytes | ColumnStorage::MessagePack => Vec::new(),
     }
 }

@@ -10,14 +10,14 @@ use arrow_array::{ArrayRef, ListArray, MapArray, StructArray};
 use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, Field};
 use parquet::basic::Type as Physical;
-use wisk_abi::data::buffers::{Buffers, Storage, take_length};
+use wisk_abi::data::buffers::{Buffers, ColumnStorage, take_length};
 use wisk_abi::data::{Column, DataType};
 use wisk_abi::{Fault, FaultCode};
 
 use super::{schema, values};
 use crate::error::{Result, abi_misuse};
 use crate::meter::Reservation;
-use crate::tokens::{self, Token, Tokens, bad_record};
+use crate::tokens::{self, MessagePackReader, MessagePackToken, bad_record};
 
 /// The memory for a value, its offset, its levels and the spare capacity of a growing buffer.
 const BYTES_PER_VALUE: u64 = 24;
@@ -83,10 +83,10 @@ enum ValuesBuilder {
 
 /// `Some(None)` for a null, and `None` for a value that does not fit.
 fn convert<'a, T>(
-    token: Token<'a>,
-    value: impl FnOnce(Token<'a>) -> Option<T>,
+    token: MessagePackToken<'a>,
+    value: impl FnOnce(MessagePackToken<'a>) -> Option<T>,
 ) -> Option<Option<T>> {
-    if token == Token::Null { Some(None) } else { value(token).map(Some) }
+    if token == MessagePackToken::Null { Some(None) } else { value(token).map(Some) }
 }
 
 impl ValuesBuilder {
@@ -142,26 +142,23 @@ impl ColumnBuilder {
     /// Appends the value that `token` began.
     pub fn push(
         &mut self,
-        token: Token,
-        tokens: &mut Tokens,
+        token: MessagePackToken,
+        tokens: &mut MessagePackReader,
         budget: &mut BatchMemoryBudget,
     ) -> Result<()> {
         let payload = match token {
-            Token::Text(text) => text.len(),
-            Token::Bytes(bytes) => bytes.len(),
+            MessagePackToken::Text(text) => text.len(),
+            MessagePackToken::Bytes(bytes) => bytes.len(),
             _ => 0,
         };
         budget.reserve(BYTES_PER_VALUE + 2 * payload as u64)?;
         let data_type = &self.data_type;
         let integer = |token| values::integer(token, data_type);
         let pushed = match &mut self.values {
-            ValuesBuilder::Bool(values) => {
-                convert(
-                    token,
-                    |token| if let Token::Bool(value) = token { Some(value) } else { None },
-                )
-                .map(|v| values.append_option(v))
-            }
+            ValuesBuilder::Bool(values) => convert(token, |token| {
+                if let MessagePackToken::Bool(value) = token { Some(value) } else { None }
+            })
+            .map(|v| values.append_option(v)),
             // An unsigned number is stored as its bits.
             ValuesBuilder::Int32(column) => {
                 convert(token, integer).map(|value| column.append_option(value.map(|v| v as i32)))
@@ -184,8 +181,8 @@ impl ColumnBuilder {
                 }
             }
             ValuesBuilder::Repeated { parts, lengths, nulls } => match (token, parts.len()) {
-                (Token::Null, _) => Some(0),
-                (Token::Array(length), 1) | (Token::Map(length), 2) => {
+                (MessagePackToken::Null, _) => Some(0),
+                (MessagePackToken::Array(length), 1) | (MessagePackToken::Map(length), 2) => {
                     for _ in 0..length {
                         parts
                             .iter_mut()
@@ -197,10 +194,10 @@ impl ColumnBuilder {
             }
             .map(|length| {
                 lengths.push(length);
-                nulls.append(token != Token::Null);
+                nulls.append(token != MessagePackToken::Null);
             }),
             ValuesBuilder::Struct { names, fields, nulls } => {
-                if token != Token::Null {
+                if token != MessagePackToken::Null {
                     tokens::for_each_field(tokens, token, names, |index, tokens| {
                         if fields[index].length > self.length {
                             return Err(bad_record(format!(
@@ -212,9 +209,9 @@ impl ColumnBuilder {
                     })?;
                 }
                 for absent in fields.iter_mut().filter(|field| field.length == self.length) {
-                    absent.push(Token::Null, tokens, budget)?;
+                    absent.push(MessagePackToken::Null, tokens, budget)?;
                 }
-                nulls.append(token != Token::Null);
+                nulls.append(token != MessagePackToken::Null);
                 Some(())
             }
         };
@@ -237,10 +234,10 @@ impl ColumnBuilder {
             return Err(malformed());
         };
         for (field, column) in fields.iter_mut().zip(columns) {
-            let storage = Storage::for_writing(&column.data_type);
+            let storage = ColumnStorage::for_writing(&column.data_type);
             let buffers = Buffers::take(frame, rows, storage).ok_or_else(malformed)?;
-            if storage == Storage::MessagePack {
-                let mut tokens = Tokens(buffers.values);
+            if storage == ColumnStorage::MessagePack {
+                let mut tokens = MessagePackReader(buffers.values);
                 (0..rows).try_for_each(|_| field.push(tokens.next()?, &mut tokens, budget))?;
             } else {
                 budget.reserve(BYTES_PER_VALUE * rows as u64 + 2 * buffers.values.len() as u64)?;
@@ -252,7 +249,7 @@ impl ColumnBuilder {
         Ok(())
     }
 
-    /// Appends `buffers`, whose layout is the [`Storage::for_writing`] of this column's type.
+    /// Appends `buffers`, whose layout is the [`ColumnStorage::for_writing`] of this column's type.
     fn extend(&mut self, buffers: Buffers, rows: usize) -> Option<()> {
         fn each<T>(
             buffers: Buffers,

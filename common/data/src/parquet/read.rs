@@ -12,7 +12,7 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
 };
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetStatisticsPolicy};
-use wisk_abi::data::buffers::Storage;
+use wisk_abi::data::buffers::ColumnStorage;
 use wisk_abi::data::{DataType, POSITION_BYTES, ParquetHeader, Selection, hive};
 
 use super::pages::RowGroupChunkReader;
@@ -35,7 +35,7 @@ enum RowFormat {
     /// `key=value` folders.
     Converted { wanted: DataType, folders: Vec<(String, Option<String>)> },
     /// Buffers of these columns, with the values as they are stored.
-    Columns(Vec<(DataType, Storage)>),
+    Columns(Vec<(DataType, ColumnStorage)>),
 }
 
 struct ParquetSplitReader {
@@ -104,7 +104,7 @@ pub(crate) fn read_column_batches(
             project(&input, &mut columns, wanted.as_deref())?;
         let mask = ProjectionMask::leaves(metadata.parquet_schema(), leaves);
         let storage = |index: usize| match all_as_message_pack {
-            true => Storage::MessagePack,
+            true => ColumnStorage::MessagePack,
             false => batch::storage(
                 &columns[index].data_type,
                 metadata.schema().field(index).data_type(),

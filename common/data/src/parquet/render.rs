@@ -16,7 +16,7 @@ use wisk_abi::{Fault, FaultCode};
 
 use crate::error::{Result, bad_file};
 use crate::meter::Reservation;
-use crate::tokens::{Token, scalar_text};
+use crate::tokens::{MessagePackToken, scalar_text};
 
 /// In the metadata of a field that holds UUIDs.
 pub(super) const UUID: &str = "wisk.uuid";
@@ -55,28 +55,30 @@ impl FrameBuffer {
         self.reserve(bytes.len()).map(|()| self.bytes.extend_from_slice(bytes))
     }
 
-    pub fn push(&mut self, token: Token) -> Result<()> {
+    pub fn push(&mut self, token: MessagePackToken) -> Result<()> {
         let payload = match token {
-            Token::Text(text) => text.len(),
-            Token::Bytes(bytes) => bytes.len(),
+            MessagePackToken::Text(text) => text.len(),
+            MessagePackToken::Bytes(bytes) => bytes.len(),
             _ => 0,
         };
         self.reserve(16 + payload)?;
         let mut buffer = ByteBuf::from_vec(std::mem::take(&mut self.bytes));
         // Writing to memory cannot fail.
         let _ = match token {
-            Token::Null => encode::write_nil(&mut buffer).is_ok(),
-            Token::Bool(value) => encode::write_bool(&mut buffer, value).is_ok(),
-            Token::Integer(number) if number < 0 => {
+            MessagePackToken::Null => encode::write_nil(&mut buffer).is_ok(),
+            MessagePackToken::Bool(value) => encode::write_bool(&mut buffer, value).is_ok(),
+            MessagePackToken::Integer(number) if number < 0 => {
                 encode::write_sint(&mut buffer, number as i64).is_ok()
             }
-            Token::Integer(number) => encode::write_uint(&mut buffer, number as u64).is_ok(),
-            Token::Float32(number) => encode::write_f32(&mut buffer, number).is_ok(),
-            Token::Float64(number) => encode::write_f64(&mut buffer, number).is_ok(),
-            Token::Text(text) => encode::write_str(&mut buffer, text).is_ok(),
-            Token::Bytes(bytes) => encode::write_bin(&mut buffer, bytes).is_ok(),
-            Token::Array(length) => encode::write_array_len(&mut buffer, length).is_ok(),
-            Token::Map(length) => encode::write_map_len(&mut buffer, length).is_ok(),
+            MessagePackToken::Integer(number) => {
+                encode::write_uint(&mut buffer, number as u64).is_ok()
+            }
+            MessagePackToken::Float32(number) => encode::write_f32(&mut buffer, number).is_ok(),
+            MessagePackToken::Float64(number) => encode::write_f64(&mut buffer, number).is_ok(),
+            MessagePackToken::Text(text) => encode::write_str(&mut buffer, text).is_ok(),
+            MessagePackToken::Bytes(bytes) => encode::write_bin(&mut buffer, bytes).is_ok(),
+            MessagePackToken::Array(length) => encode::write_array_len(&mut buffer, length).is_ok(),
+            MessagePackToken::Map(length) => encode::write_map_len(&mut buffer, length).is_ok(),
         };
         self.bytes = buffer.into_vec();
         Ok(())
@@ -84,18 +86,25 @@ impl FrameBuffer {
 
     /// Appends a scalar. It becomes text if the guest wants text, or if a dynamic row cannot hold
     /// it.
-    fn push_as(&mut self, token: Token, wanted: &DataType) -> Result<()> {
+    fn push_as(&mut self, token: MessagePackToken, wanted: &DataType) -> Result<()> {
         match (token, wanted) {
-            (Token::Bytes(bytes), DataType::Text) => {
-                self.push(std::str::from_utf8(bytes).map_or(token, Token::Text))
+            (MessagePackToken::Bytes(bytes), DataType::Text) => {
+                self.push(std::str::from_utf8(bytes).map_or(token, MessagePackToken::Text))
             }
-            (Token::Float32(number), DataType::Any) if number.is_finite() => {
-                self.push(Token::Float64(number.to_string().parse().unwrap_or(number.into())))
+            (MessagePackToken::Float32(number), DataType::Any) if number.is_finite() => self.push(
+                MessagePackToken::Float64(number.to_string().parse().unwrap_or(number.into())),
+            ),
+            (MessagePackToken::Float64(number), DataType::Any) if number.is_finite() => {
+                self.push(token)
             }
-            (Token::Float64(number), DataType::Any) if number.is_finite() => self.push(token),
-            (Token::Float32(_) | Token::Float64(_) | Token::Bytes(_), DataType::Any)
+            (
+                MessagePackToken::Float32(_)
+                | MessagePackToken::Float64(_)
+                | MessagePackToken::Bytes(_),
+                DataType::Any,
+            )
             | (_, DataType::Text) => {
-                self.push(scalar_text(token).as_deref().map_or(token, Token::Text))
+                self.push(scalar_text(token).as_deref().map_or(token, MessagePackToken::Text))
             }
             _ => self.push(token),
         }
@@ -105,8 +114,10 @@ impl FrameBuffer {
     /// one.
     fn push_parsed(&mut self, text: &str, wanted: &DataType) -> Result<()> {
         let parsed = match wanted {
-            DataType::Bool => text.parse().ok().map(Token::Bool),
-            DataType::Float32 | DataType::Float64 => text.parse().ok().map(Token::Float64),
+            DataType::Bool => text.parse().ok().map(MessagePackToken::Bool),
+            DataType::Float32 | DataType::Float64 => {
+                text.parse().ok().map(MessagePackToken::Float64)
+            }
             DataType::Int32 | DataType::Int64 | DataType::UInt64 => {
                 let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
                 let fits = |number: &i128| (i64::MIN.into()..=u64::MAX.into()).contains(number);
@@ -114,16 +125,16 @@ impl FrameBuffer {
                     .parse()
                     .ok()
                     .filter(|n| fits(n) && fraction.bytes().all(|digit| digit == b'0'))
-                    .map(Token::Integer)
+                    .map(MessagePackToken::Integer)
             }
             _ => None,
         };
-        self.push(parsed.unwrap_or(Token::Text(text)))
+        self.push(parsed.unwrap_or(MessagePackToken::Text(text)))
     }
 
     fn push_time(&mut self, text: Option<String>) -> Result<()> {
         let text = text.ok_or_else(|| bad_file(&self.path, "a date or time is out of range"))?;
-        self.push(Token::Text(&text))
+        self.push(MessagePackToken::Text(&text))
     }
 }
 
@@ -195,7 +206,7 @@ fn record<'a>(
         let render =
             match index.checked_sub(fields.len()).map(|folder| folders[folder].1.as_deref()) {
                 None => value(&fields[index], &arrays[index], data_type)?,
-                Some(None) => Box::new(|_, out: &mut FrameBuffer| out.push(Token::Null)),
+                Some(None) => Box::new(|_, out: &mut FrameBuffer| out.push(MessagePackToken::Null)),
                 Some(Some(text)) => {
                     Box::new(move |_, out: &mut FrameBuffer| out.push_parsed(text, data_type))
                 }
@@ -205,10 +216,14 @@ fn record<'a>(
     let by_position = matches!(wanted, DataType::Tuple(_) | DataType::List(_));
     Ok(Box::new(move |row, out| {
         let length = columns.len() as u32;
-        out.push(if by_position { Token::Array(length) } else { Token::Map(length) })?;
+        out.push(if by_position {
+            MessagePackToken::Array(length)
+        } else {
+            MessagePackToken::Map(length)
+        })?;
         columns.iter().try_for_each(|(name, render)| {
             if !by_position {
-                out.push(Token::Text(name))?;
+                out.push(MessagePackToken::Text(name))?;
             }
             render(row, out)
         })
@@ -227,7 +242,9 @@ fn integers<'a, T: ArrowPrimitiveType<Native: Into<i128>>>(
     array: &'a dyn Array,
     wanted: &'a DataType,
 ) -> RenderFn<'a> {
-    primitives::<T>(array, move |number, out| out.push_as(Token::Integer(number.into()), wanted))
+    primitives::<T>(array, move |number, out| {
+        out.push_as(MessagePackToken::Integer(number.into()), wanted)
+    })
 }
 
 fn decimals<'a, T: DecimalType>(array: &'a dyn Array, wanted: &'a DataType) -> RenderFn<'a> {
@@ -254,7 +271,7 @@ fn timestamps<'a, T: ArrowTimestampType>(
         if let (DataType::Int64 | DataType::UInt64, Ok(micros)) =
             (wanted, i64::try_from(nanos.div_euclid(1000)))
         {
-            return out.push(Token::Integer(micros.into()));
+            return out.push(MessagePackToken::Integer(micros.into()));
         }
         let (seconds, nanos) =
             (nanos.div_euclid(1_000_000_000) as i64, nanos.rem_euclid(1_000_000_000) as u32);
@@ -295,9 +312,9 @@ fn value<'a>(
 ) -> Result<RenderFn<'a>, String> {
     use TimeUnit::{Microsecond, Millisecond, Nanosecond};
     let render: RenderFn = match array.data_type() {
-        Arrow::Null => Box::new(|_, out| out.push(Token::Null)),
+        Arrow::Null => Box::new(|_, out| out.push(MessagePackToken::Null)),
         Arrow::Boolean => Box::new(move |row, out| {
-            out.push_as(Token::Bool(array.as_boolean().value(row)), wanted)
+            out.push_as(MessagePackToken::Bool(array.as_boolean().value(row)), wanted)
         }),
         Arrow::Int8 => integers::<Int8Type>(array, wanted),
         Arrow::Int16 => integers::<Int16Type>(array, wanted),
@@ -308,31 +325,33 @@ fn value<'a>(
         Arrow::UInt32 => integers::<UInt32Type>(array, wanted),
         Arrow::UInt64 => integers::<UInt64Type>(array, wanted),
         Arrow::Float16 => primitives::<Float16Type>(array, move |n, out| {
-            out.push_as(Token::Float32(n.to_f32()), wanted)
+            out.push_as(MessagePackToken::Float32(n.to_f32()), wanted)
         }),
-        Arrow::Float32 => {
-            primitives::<Float32Type>(array, move |n, out| out.push_as(Token::Float32(n), wanted))
-        }
-        Arrow::Float64 => {
-            primitives::<Float64Type>(array, move |n, out| out.push_as(Token::Float64(n), wanted))
-        }
+        Arrow::Float32 => primitives::<Float32Type>(array, move |n, out| {
+            out.push_as(MessagePackToken::Float32(n), wanted)
+        }),
+        Arrow::Float64 => primitives::<Float64Type>(array, move |n, out| {
+            out.push_as(MessagePackToken::Float64(n), wanted)
+        }),
         Arrow::Decimal128(..) => decimals::<Decimal128Type>(array, wanted),
         Arrow::Decimal256(..) => decimals::<Decimal256Type>(array, wanted),
         Arrow::Utf8View => {
             let array = array.as_string_view();
-            Box::new(move |row, out| out.push(Token::Text(array.value(row))))
+            Box::new(move |row, out| out.push(MessagePackToken::Text(array.value(row))))
         }
         Arrow::BinaryView => Box::new(move |row, out| {
-            out.push_as(Token::Bytes(array.as_binary_view().value(row)), wanted)
+            out.push_as(MessagePackToken::Bytes(array.as_binary_view().value(row)), wanted)
         }),
         Arrow::FixedSizeBinary(_) => {
             let array = array.as_fixed_size_binary();
             if field.metadata().contains_key(UUID)
                 && matches!(wanted, DataType::Any | DataType::Text)
             {
-                Box::new(move |row, out| out.push(Token::Text(&uuid(array.value(row)))))
+                Box::new(move |row, out| out.push(MessagePackToken::Text(&uuid(array.value(row)))))
             } else {
-                Box::new(move |row, out| out.push_as(Token::Bytes(array.value(row)), wanted))
+                Box::new(move |row, out| {
+                    out.push_as(MessagePackToken::Bytes(array.value(row)), wanted)
+                })
             }
         }
         Arrow::Date32 => primitives::<Date32Type>(array, |days, out| {
@@ -354,7 +373,11 @@ fn value<'a>(
         Arrow::List(item) => {
             let list = array.as_list::<i32>();
             let wanted = if let DataType::List(item) = wanted { item } else { &DataType::Any };
-            repeated(list.value_offsets(), Token::Array, vec![value(item, list.values(), wanted)?])
+            repeated(
+                list.value_offsets(),
+                MessagePackToken::Array,
+                vec![value(item, list.values(), wanted)?],
+            )
         }
         Arrow::Map(..) => {
             let entries = array.as_map().entries();
@@ -366,7 +389,11 @@ fn value<'a>(
             };
             let parts = entries.fields().iter().zip(entries.columns()).zip(wanted);
             let parts = parts.map(|((field, array), wanted)| value(field, array, wanted));
-            repeated(array.as_map().value_offsets(), Token::Map, parts.collect::<Result<_, _>>()?)
+            repeated(
+                array.as_map().value_offsets(),
+                MessagePackToken::Map,
+                parts.collect::<Result<_, _>>()?,
+            )
         }
         other => {
             return Err(format!(
@@ -381,20 +408,16 @@ fn value<'a>(
 pub(super) fn or_null<'a>(array: &'a dyn Array, render: RenderFn<'a>) -> RenderFn<'a> {
     match array.nulls() {
         None => render,
-        Some(nulls) => {
-            Box::new(
-                move |row, out| {
-                    if nulls.is_null(row) { out.push(Token::Null) } else { render(row, out) }
-                },
-            )
-        }
+        Some(nulls) => Box::new(move |row, out| {
+            if nulls.is_null(row) { out.push(MessagePackToken::Null) } else { render(row, out) }
+        }),
     }
 }
 
 /// A list or a map: each of its entries is one value of each of `parts`.
 pub(super) fn repeated<'a>(
     offsets: &'a [i32],
-    start: fn(u32) -> Token<'static>,
+    start: fn(u32) -> MessagePackToken<'static>,
     parts: Vec<RenderFn<'a>>,
 ) -> RenderFn<'a> {
     Box::new(move |row, out| {

@@ -7,16 +7,16 @@ use wisk_abi::Fault;
 use wisk_abi::data::decimal::{Decimal, resize_signed};
 use wisk_abi::data::{DataType, TimeUnit};
 
-use crate::tokens::{Token, bad_record, scalar_text};
+use crate::tokens::{MessagePackToken, bad_record, scalar_text};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
 /// For a column that is stored as INT32 or INT64.
-pub(super) fn integer(token: Token, data_type: &DataType) -> Option<i64> {
+pub(super) fn integer(token: MessagePackToken, data_type: &DataType) -> Option<i64> {
     let number = match (token, data_type) {
         (_, &DataType::Decimal { precision, scale }) => unscaled(token, precision, scale)?,
-        (Token::Integer(number), _) => number,
-        (Token::Text(text), _) => ticks(text, data_type)?,
+        (MessagePackToken::Integer(number), _) => number,
+        (MessagePackToken::Text(text), _) => ticks(text, data_type)?,
         _ => return None,
     };
     match data_type {
@@ -59,9 +59,9 @@ fn ticks(text: &str, data_type: &DataType) -> Option<i128> {
     (nanos % per_tick == 0).then(|| i128::from(seconds) * per_second + i128::from(nanos / per_tick))
 }
 
-fn unscaled(token: Token, precision: u32, scale: u32) -> Option<i128> {
+fn unscaled(token: MessagePackToken, precision: u32, scale: u32) -> Option<i128> {
     let number = match token {
-        Token::Bytes(stored) => {
+        MessagePackToken::Bytes(stored) => {
             let mut bytes = [0; 16];
             resize_signed(stored, &mut bytes)?;
             i128::from_be_bytes(bytes)
@@ -75,29 +75,31 @@ fn unscaled(token: Token, precision: u32, scale: u32) -> Option<i128> {
         .then_some(number)
 }
 
-pub(super) fn float(token: Token) -> Option<f64> {
+pub(super) fn float(token: MessagePackToken) -> Option<f64> {
     match token {
-        Token::Float32(number) => Some(number.into()),
-        Token::Float64(number) => Some(number),
-        Token::Integer(number) => Some(number as f64).filter(|float| *float as i128 == number),
+        MessagePackToken::Float32(number) => Some(number.into()),
+        MessagePackToken::Float64(number) => Some(number),
+        MessagePackToken::Integer(number) => {
+            Some(number as f64).filter(|float| *float as i128 == number)
+        }
         // A dynamic row has no other way to hold NaN and infinity.
-        Token::Text(text) => text.parse().ok().filter(|float: &f64| !float.is_finite()),
+        MessagePackToken::Text(text) => text.parse().ok().filter(|float: &f64| !float.is_finite()),
         _ => None,
     }
 }
 
-pub(super) fn bytes<'a>(token: Token<'a>, data_type: &DataType) -> Option<&'a [u8]> {
+pub(super) fn bytes<'a>(token: MessagePackToken<'a>, data_type: &DataType) -> Option<&'a [u8]> {
     match (token, data_type) {
-        (Token::Bytes(bytes), DataType::Bytes) => Some(bytes),
+        (MessagePackToken::Bytes(bytes), DataType::Bytes) => Some(bytes),
         (_, DataType::Bytes) => None,
-        (Token::Text(text), _) => Some(text.as_bytes()),
-        (Token::Bytes(bytes), _) => str::from_utf8(bytes).is_ok().then_some(bytes),
+        (MessagePackToken::Text(text), _) => Some(text.as_bytes()),
+        (MessagePackToken::Bytes(bytes), _) => str::from_utf8(bytes).is_ok().then_some(bytes),
         _ => None,
     }
 }
 
 pub(super) fn fixed_bytes<'a>(
-    token: Token<'a>,
+    token: MessagePackToken<'a>,
     data_type: &DataType,
     length: usize,
 ) -> Option<Cow<'a, [u8]>> {
@@ -106,23 +108,23 @@ pub(super) fn fixed_bytes<'a>(
         resize_signed(number, &mut bytes).map(|()| bytes.into())
     };
     match (token, data_type) {
-        (Token::Bytes(stored), DataType::Decimal { .. }) => resized(stored),
+        (MessagePackToken::Bytes(stored), DataType::Decimal { .. }) => resized(stored),
         (_, &DataType::Decimal { precision, scale }) => {
             resized(&unscaled(token, precision, scale)?.to_be_bytes())
         }
-        (Token::Text(text), DataType::Uuid) => {
+        (MessagePackToken::Text(text), DataType::Uuid) => {
             let digits = text.replace('-', "");
             let is_whole = digits.len() == 32 && !digits.starts_with('+');
             let number = u128::from_str_radix(&digits, 16).ok().filter(|_| is_whole)?;
             Some(number.to_be_bytes().to_vec().into())
         }
-        (Token::Bytes(bytes), _) if bytes.len() == length => Some(bytes.into()),
+        (MessagePackToken::Bytes(bytes), _) if bytes.len() == length => Some(bytes.into()),
         _ => None,
     }
 }
 
 #[cold]
-pub(super) fn type_mismatch(token: Token, column: &str, data_type: &DataType) -> Fault {
+pub(super) fn type_mismatch(token: MessagePackToken, column: &str, data_type: &DataType) -> Fault {
     let advice = match data_type {
         DataType::Decimal { .. } => "; round it, or give the column more digits with `decimal`",
         DataType::Time { unit: TimeUnit::Micros, .. }

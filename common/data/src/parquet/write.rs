@@ -19,7 +19,7 @@ use super::int96;
 use super::schema::{check_columns, descriptor};
 use crate::ResourceMeter;
 use crate::meter::Reservation;
-use crate::tokens::{Token, Tokens, bad_record};
+use crate::tokens::{MessagePackReader, MessagePackToken, bad_record};
 use crate::write::{RecordEncoder, StagedFileWriter};
 
 /// A row group is written once it takes this much memory.
@@ -113,7 +113,10 @@ pub(crate) fn open_encoder(
 
 impl ParquetEncoder {
     /// Gathers rows from `tokens` until they end or make a batch.
-    fn buffer_rows(&mut self, tokens: &mut Tokens) -> crate::error::Result<BatchMemoryBudget> {
+    fn buffer_rows(
+        &mut self,
+        tokens: &mut MessagePackReader,
+    ) -> crate::error::Result<BatchMemoryBudget> {
         self.meter.check()?;
         let mut budget = BatchMemoryBudget::new(Reservation::new(&self.meter, 0)?);
         if let Some(batch) = tokens.0.strip_prefix(&[BATCH_MARK]) {
@@ -122,7 +125,9 @@ impl ParquetEncoder {
         }
         while !tokens.0.is_empty() && budget.used < BATCH_BYTES {
             match tokens.next()? {
-                Token::Null => return Err(bad_record("it is null, and a row cannot be".into())),
+                MessagePackToken::Null => {
+                    return Err(bad_record("it is null, and a row cannot be".into()));
+                }
                 row => self.rows.push(row, tokens, &mut budget)?,
             }
         }
@@ -138,7 +143,7 @@ impl RecordEncoder for ParquetEncoder {
             if self.writer.in_progress_rows() == 0 { fixed } else { 0 },
         )
         .map_err(io::Error::other)?;
-        let mut tokens = Tokens(records);
+        let mut tokens = MessagePackReader(records);
         while !tokens.0.is_empty() {
             let _budget = self.buffer_rows(&mut tokens).map_err(io::Error::other)?;
             self.writer

@@ -42,14 +42,14 @@ pub(super) fn open_text(
     let path = input.path();
     let mut reader = input.open_range(0..if whole { u64::MAX } else { SIGNATURE_BYTES as u64 })?;
     let mut head = peek(&mut reader, path)?;
-    let compression = InputCompression::of_signature(&head).or(InputCompression::of_path(path));
+    let compression = InputCompression::from_signature(&head).or(InputCompression::from_path(path));
     if let Some(compression) = compression.filter(|_| !head.is_empty()) {
         if !whole {
             return Ok(DecodedText { reader: Box::new(io::empty()), position: 0, seekable: false });
         }
         reader = decompress::open(input, reader, compression, decoding.max_expansion)?;
         head = peek(&mut reader, path)?;
-        if InputCompression::of_signature(&head).is_some() {
+        if InputCompression::from_signature(&head).is_some() {
             return Err(bad_file(path, "it is compressed twice; decompress it once"));
         }
     }

@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use memchr::{memchr2, memrchr2};
-use wisk_abi::data::{Decoding, Framing, POSITION_BYTES, Quotes, Quoting};
+use wisk_abi::data::{Decoding, Framing, POSITION_BYTES, QuoteScanner, Quoting};
 use wisk_abi::{Fault, FaultCode};
 
 use super::{BoxedReader, FRAME_BYTES, LineCounter, MeteredInput, decode, fill};
@@ -21,7 +21,7 @@ const FIRST_LOOKBACK_BYTES: u64 = 32 << 10;
 
 /// Finds line ends, outside quotes if there are any.
 #[derive(Clone, Copy, PartialEq)]
-struct RecordEndFinder(Option<Quotes>);
+struct RecordEndFinder(Option<QuoteScanner>);
 
 impl RecordEndFinder {
     fn next(&mut self, bytes: &[u8]) -> Option<usize> {
@@ -100,7 +100,7 @@ struct TextSplitReader {
 impl TextSplitReader {
     fn at_record_start(&self) -> RecordEndFinder {
         RecordEndFinder(
-            self.framing.delimiter.map(|delimiter| Quotes::new(delimiter, self.quoting)),
+            self.framing.delimiter.map(|delimiter| QuoteScanner::new(delimiter, self.quoting)),
         )
     }
 
@@ -140,17 +140,17 @@ impl TextSplitReader {
     /// the split that owns the long record reports it.
     fn quoting_state_at(
         &self,
-        first: Quotes,
+        first: QuoteScanner,
         origin: u64,
         position: u64,
-    ) -> Result<Option<Quotes>> {
+    ) -> Result<Option<QuoteScanner>> {
         let limit = self.max_record_bytes() as u64;
         let mut buffer = vec![0; FRAME_BYTES];
         let mut distance = FIRST_LOOKBACK_BYTES.min(limit + 1);
         loop {
             let from = position.saturating_sub(distance).max(origin);
             // Each with how much of its current record it has seen.
-            let mut states = first.every_state().map(|quotes| (quotes, 0)).collect::<Vec<_>>();
+            let mut states = first.possible_states().map(|quotes| (quotes, 0)).collect::<Vec<_>>();
             if from == origin {
                 states = vec![(first, 0)];
             }

@@ -9,7 +9,7 @@ use super::encoder::{Compressor, RecordEncoder, StagedFileWriter};
 use crate::ResourceMeter;
 use crate::error::Result;
 use crate::meter::Reservation;
-use crate::tokens::{self, Token, Tokens};
+use crate::tokens::{self, MessagePackReader, MessagePackToken};
 
 const STEP_BYTES: usize = 64 << 10;
 /// The most that a byte of MessagePack can grow to, as JSON in a quoted cell.
@@ -40,15 +40,15 @@ impl CsvCell {
 }
 
 /// Spark does not read Rust's `inf`.
-fn spell_infinity(token: Token) -> Token {
+fn spell_infinity(token: MessagePackToken) -> MessagePackToken {
     let number = match token {
-        Token::Float32(number) => number.into(),
-        Token::Float64(number) => number,
+        MessagePackToken::Float32(number) => number.into(),
+        MessagePackToken::Float64(number) => number,
         _ => return token,
     };
     match number {
-        f64::INFINITY => Token::Text("Infinity"),
-        f64::NEG_INFINITY => Token::Text("-Infinity"),
+        f64::INFINITY => MessagePackToken::Text("Infinity"),
+        f64::NEG_INFINITY => MessagePackToken::Text("-Infinity"),
         _ => token,
     }
 }
@@ -96,7 +96,7 @@ impl CsvEncoder {
         if is_formula && !is_negative_number() { "'" } else { "" }
     }
 
-    fn read_row(&self, tokens: &mut Tokens, cells: &mut [CsvCell]) -> Result<()> {
+    fn read_row(&self, tokens: &mut MessagePackReader, cells: &mut [CsvCell]) -> Result<()> {
         cells.iter_mut().for_each(CsvCell::clear);
         let row = tokens.next()?;
         tokens::for_each_field(tokens, row, &self.columns, |index, tokens| {
@@ -104,12 +104,12 @@ impl CsvEncoder {
             // Of a field that comes twice, the last counts.
             cell.clear();
             match tokens.next()? {
-                Token::Text(text) => {
+                MessagePackToken::Text(text) => {
                     cell.text.extend([self.formula_escape(text), text]);
                     cell.is_empty_text = text.is_empty();
                 }
-                Token::Bytes([]) => cell.is_empty_text = true,
-                nested @ (Token::Array(_) | Token::Map(_)) => {
+                MessagePackToken::Bytes([]) => cell.is_empty_text = true,
+                nested @ (MessagePackToken::Array(_) | MessagePackToken::Map(_)) => {
                     tokens::write_json(tokens, nested, &mut cell.text, 0)?
                 }
                 scalar => tokens::push_scalar_text(spell_infinity(scalar), &mut cell.text),
@@ -145,7 +145,7 @@ impl RecordEncoder for CsvEncoder {
     fn write(&mut self, records: &[u8]) -> io::Result<()> {
         let _memory = Reservation::new(&self.meter, MAX_EXPANSION_FACTOR * records.len() as u64)
             .map_err(io::Error::other)?;
-        let (mut tokens, mut text) = (Tokens(records), Vec::new());
+        let (mut tokens, mut text) = (MessagePackReader(records), Vec::new());
         let mut cells = vec![CsvCell::default(); self.columns.len()];
         while !tokens.0.is_empty() {
             self.read_row(&mut tokens, &mut cells).map_err(io::Error::other)?;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 use wisk_abi::{
-    ActionDone, CacheKey, Fault, FaultCode, JOB_ROWS, JobInfo, Node, RESULT_STAGE, Request,
+    ActionResult, CacheKey, Fault, FaultCode, JOB_ROWS, JobInfo, PlanNode, RESULT_STAGE, Request,
     ShuffleId, StreamId, TASK_OUTPUT,
 };
 use wisk_data::{DataResponse, FrameSink, FrameSource};
@@ -18,8 +18,8 @@ enum OpenStream {
     Reading(std::vec::IntoIter<Rc<[u8]>>),
     Caching(CacheKey, StoredFrames),
     Spill(StoredFrames),
-    FrameSource(Box<dyn FrameSource>),
-    FrameSink(Box<dyn FrameSink>),
+    Source(Box<dyn FrameSource>),
+    Sink(Box<dyn FrameSink>),
 }
 
 /// What the running action has produced. None of it is kept if the action fails.
@@ -178,7 +178,7 @@ impl NativeHost {
         Ok(())
     }
 
-    pub(super) fn has_cached(&self, node: &Node) -> bool {
+    pub(super) fn has_cached(&self, node: &PlanNode) -> bool {
         (0..node.partitions)
             .all(|partition| self.cache.contains_key(&CacheKey { rdd: node.id, partition }))
     }
@@ -203,7 +203,7 @@ impl NativeHost {
         self.files.end_task();
     }
 
-    pub(super) fn end_action(&mut self, outcome: crate::Result<()>) -> crate::Result<ActionDone> {
+    pub(super) fn end_action(&mut self, outcome: crate::Result<()>) -> crate::Result<ActionResult> {
         let PendingAction { shuffles, cached, results, updates, counters } =
             std::mem::take(&mut self.pending);
         outcome.inspect_err(|_| {
@@ -211,7 +211,7 @@ impl NativeHost {
             self.cache.retain(|key, _| !cached.contains(key));
         })?;
         self.accumulate(&counters, &[]);
-        Ok(ActionDone {
+        Ok(ActionResult {
             results: self.open(OpenStream::Reading(results.into_iter())),
             updates: Some(self.open(OpenStream::Reading(updates.into_iter()))),
             counters: self.counters.clone(),

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use wide::i8x16;
-use wisk_abi::data::{Quotes, Quoting};
+use wisk_abi::data::{QuoteScanner, Quoting};
 
 use crate::io::record_error::RecordError;
 use crate::io::text_chunks::after_line_end;
@@ -107,7 +107,7 @@ fn next_with_quotes<'a>(
 ) -> (CsvRecord<'a>, Option<RecordError>) {
     // Only a record's start can begin a comment, and this record did not start with one.
     let quoting = Quoting { comment: None, ..dialect.quoting };
-    let end = Quotes::new(dialect.delimiter, quoting).next_end(&rest.as_bytes()[start..]);
+    let end = QuoteScanner::new(dialect.delimiter, quoting).next_end(&rest.as_bytes()[start..]);
     let end = end.map_or(rest.len(), |end| start + end);
     let text = &rest[..end];
     *rest = &rest[after_line_end(rest.as_bytes(), end)..];

@@ -1,6 +1,6 @@
 //! Finding an input's files without listing the `key=value` folders that its filter rules out.
 
-use wisk_abi::data::{DataRequest, FolderFilter, Found, InputFile, hive};
+use wisk_abi::data::{DataRequest, FolderFilter, FoundFiles, InputFile, hive};
 use wisk_abi::{FaultCode, Request};
 
 use crate::io::Reader;
@@ -18,7 +18,7 @@ pub(in crate::io) fn find(reader: &Reader, refuses_table_logs: bool) -> Result<V
     let keys = reader.conditions.iter().map(|condition| condition.column.clone()).collect();
     let mut filter = FolderFilter { keys, ..FolderFilter::default() };
     for _ in 0..MAX_LISTINGS {
-        let found: Found = host::call(&request, &serde_json::to_vec(&filter)?)?;
+        let found: FoundFiles = host::call(&request, &serde_json::to_vec(&filter)?)?;
         if found.undecided.is_empty() {
             if found.skipped_folders > 0 {
                 Context::new().counter("folders_skipped").add(found.skipped_folders as i64);

@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Visitor};
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
-use wisk_abi::data::buffers::{Buffers, Storage};
+use wisk_abi::data::buffers::{Buffers, ColumnStorage};
 use wisk_abi::data::{DataType, TimeUnit};
 
 use crate::Text;
@@ -48,32 +48,34 @@ fn decimals_as_floats<const N: usize>(
 impl<'a> DirectColumn<'a> {
     pub fn new(
         Buffers { validity, ends, values }: Buffers<'a>,
-        (data_type, storage): (&DataType, Storage),
+        (data_type, storage): (&DataType, ColumnStorage),
         wants_float: bool,
         rules: &ConversionRules,
     ) -> Self {
         let mut column = Self { validity, ..Self::default() };
         match (storage, data_type) {
-            (Storage::Bool, DataType::Bool) => column.bools = values,
-            (Storage::Int32, DataType::Int32) => column.int32 = values.as_chunks().0,
-            (Storage::Int64, DataType::Int64) => column.int64 = values.as_chunks().0,
-            (Storage::Float64, DataType::Float64) => column.floats = values.as_chunks().0.into(),
-            (Storage::Int32, DataType::Date) => column.days = values.as_chunks().0,
-            (Storage::Int64, DataType::DateTime { unit: TimeUnit::Micros, .. }) => {
+            (ColumnStorage::Bool, DataType::Bool) => column.bools = values,
+            (ColumnStorage::Int32, DataType::Int32) => column.int32 = values.as_chunks().0,
+            (ColumnStorage::Int64, DataType::Int64) => column.int64 = values.as_chunks().0,
+            (ColumnStorage::Float64, DataType::Float64) => {
+                column.floats = values.as_chunks().0.into()
+            }
+            (ColumnStorage::Int32, DataType::Date) => column.days = values.as_chunks().0,
+            (ColumnStorage::Int64, DataType::DateTime { unit: TimeUnit::Micros, .. }) => {
                 column.micros = values.as_chunks().0;
             }
             (_, &DataType::Decimal { scale, .. }) if wants_float => {
                 let narrow = |wide| i128::from_le_bytes(wide).try_into().unwrap_or(i64::MAX);
                 column.floats = Cow::Owned(match storage {
-                    Storage::Int32 => {
+                    ColumnStorage::Int32 => {
                         decimals_as_floats(values, scale, |it| i32::from_le_bytes(it).into())
                     }
-                    Storage::Int64 => decimals_as_floats(values, scale, i64::from_le_bytes),
-                    Storage::Int128 => decimals_as_floats(values, scale, narrow),
+                    ColumnStorage::Int64 => decimals_as_floats(values, scale, i64::from_le_bytes),
+                    ColumnStorage::Int128 => decimals_as_floats(values, scale, narrow),
                     _ => Vec::new(),
                 });
             }
-            (Storage::Bytes, DataType::Text) if rules.null_values.is_empty() => {
+            (ColumnStorage::Bytes, DataType::Text) if rules.null_values.is_empty() => {
                 if let Ok(text) = simdutf8::basic::from_utf8(values) {
                     (column.text, column.text_ends) = (text, ends);
                 }

@@ -5,7 +5,7 @@ use std::any::type_name;
 use serde::Deserializer;
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeSeed, Visitor};
-use wisk_abi::data::{Column, DataType, Token, Tokens};
+use wisk_abi::data::{Column, DataType, MessagePackReader, MessagePackToken};
 
 use super::scalar::scalar;
 use crate::io::binding::bind;
@@ -65,7 +65,11 @@ impl ColumnNode {
         rules: &'de ConversionRules,
         seed: S,
     ) -> Result<S::Value, RecordError> {
-        seed.deserialize(NestedDeserializer { node: self, tokens: &mut Tokens(value), rules })
+        seed.deserialize(NestedDeserializer {
+            node: self,
+            tokens: &mut MessagePackReader(value),
+            rules,
+        })
     }
 
     #[cold]
@@ -77,13 +81,13 @@ impl ColumnNode {
 /// The value that `tokens` starts with.
 struct NestedDeserializer<'de, 't> {
     node: &'de ColumnNode,
-    tokens: &'t mut Tokens<'de>,
+    tokens: &'t mut MessagePackReader<'de>,
     rules: &'de ConversionRules,
 }
 
 impl<'de> NestedDeserializer<'de, '_> {
     #[inline(always)]
-    fn next(&mut self) -> Result<Token<'de>, RecordError> {
+    fn next(&mut self) -> Result<MessagePackToken<'de>, RecordError> {
         self.tokens.next().map_err(RecordError::new)
     }
 
@@ -91,7 +95,7 @@ impl<'de> NestedDeserializer<'de, '_> {
     #[inline(always)]
     fn convert<R>(
         &self,
-        token: Token<'de>,
+        token: MessagePackToken<'de>,
         field_type: &str,
         rule: impl FnOnce(Converter<'de, 'de>) -> Result<R, RecordError>,
     ) -> Result<R, RecordError> {
@@ -109,13 +113,14 @@ impl<'de> NestedDeserializer<'de, '_> {
         rule: impl FnOnce(Converter<'de, 'de>, V) -> Result<V::Value, RecordError>,
     ) -> Result<V::Value, RecordError> {
         let (token, field_type) = (self.next()?, type_name::<V::Value>());
-        let (Token::Array(length) | Token::Map(length)) = token else {
+        let (MessagePackToken::Array(length) | MessagePackToken::Map(length)) = token else {
             return self.convert(token, field_type, |value| rule(value, visitor));
         };
         let node = self.node;
         let is_struct = matches!(node.data_type.stored(), DataType::Struct(_));
         let mut parts = NestedAccess { parent: self, is_struct, next: 0, length: length as usize };
-        let is_map = if is_struct { !by_position } else { matches!(token, Token::Map(_)) };
+        let is_map =
+            if is_struct { !by_position } else { matches!(token, MessagePackToken::Map(_)) };
         let value =
             if is_map { visitor.visit_map(&mut parts) } else { visitor.visit_seq(&mut parts) };
         let is_complete = |value| match parts.next < parts.length {
@@ -175,12 +180,12 @@ impl<'de> Deserializer<'de> for NestedDeserializer<'de, '_> {
 
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, RecordError> {
-        let mut after = Tokens(self.tokens.0);
+        let mut after = MessagePackReader(self.tokens.0);
         let is_null = match after.next() {
-            Ok(Token::Bytes(bytes)) if matches!(self.node.data_type, DataType::Text) => {
+            Ok(MessagePackToken::Bytes(bytes)) if matches!(self.node.data_type, DataType::Text) => {
                 self.rules.null_values.iter().any(|null| null.as_bytes() == bytes)
             }
-            token => matches!(token, Ok(Token::Null)),
+            token => matches!(token, Ok(MessagePackToken::Null)),
         };
         if !is_null {
             return visitor.visit_some(self);
@@ -210,21 +215,28 @@ impl<'de> Deserializer<'de> for NestedDeserializer<'de, '_> {
         visitor: V,
     ) -> Result<V::Value, RecordError> {
         let token = self.next()?;
-        let (Token::Array(length), DataType::Struct(_)) = (token, &self.node.data_type) else {
+        let (MessagePackToken::Array(length), DataType::Struct(_)) = (token, &self.node.data_type)
+        else {
             return self.convert(token, name, |value| value.deserialize_enum(name, names, visitor));
         };
         let mut filled = Vec::new();
         for next in 0..length as usize {
             let value = self.tokens.skip().map_err(RecordError::new)?;
-            filled.extend((Tokens(value).next() != Ok(Token::Null)).then_some((next, value)));
+            filled.extend(
+                (MessagePackReader(value).next() != Ok(MessagePackToken::Null))
+                    .then_some((next, value)),
+            );
         }
         let [(next, value)] = filled[..] else {
             return Err(self
                 .node
                 .mismatch(RecordError::new("exactly one field must have a value"), name));
         };
-        let parent =
-            NestedDeserializer { tokens: &mut Tokens(value), node: self.node, rules: self.rules };
+        let parent = NestedDeserializer {
+            tokens: &mut MessagePackReader(value),
+            node: self.node,
+            rules: self.rules,
+        };
         let mut parts = NestedAccess { parent, is_struct: true, next, length: next + 1 };
         visitor.visit_enum(MapAccessDeserializer::new(&mut parts))
     }

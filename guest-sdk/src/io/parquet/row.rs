@@ -6,8 +6,8 @@ use std::marker::PhantomData;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde_json::Value;
-use wisk_abi::data::buffers::{Buffers, Storage};
-use wisk_abi::data::{Column, DataType, Token, Tokens};
+use wisk_abi::data::buffers::{Buffers, ColumnStorage};
+use wisk_abi::data::{Column, DataType, MessagePackReader, MessagePackToken};
 
 use super::direct::{self, DirectColumn};
 use super::nested::ColumnNode;
@@ -21,7 +21,7 @@ use crate::io::record_error::RecordError;
 pub(super) struct ParquetRowLayout {
     /// The columns that are read, then the keys of `key=value` folders.
     names: Vec<String>,
-    nodes: Vec<(ColumnNode, Storage)>,
+    nodes: Vec<(ColumnNode, ColumnStorage)>,
     /// For each column, whether its field is an `f64`.
     wants_float: Vec<bool>,
     binding: Binding,
@@ -48,7 +48,7 @@ struct ParquetCells<'a> {
 
 impl ParquetRowLayout {
     pub fn new(
-        columns: Vec<(&Column, Storage)>,
+        columns: Vec<(&Column, ColumnStorage)>,
         folders: FolderValues,
         wanted: &DataType,
         rules: ConversionRules,
@@ -80,23 +80,33 @@ impl ParquetRowLayout {
 
 impl<'a> ColumnReader<'a> {
     #[inline(never)]
-    fn scalar(&self, row: usize, storage: Storage) -> Result<Scalar<'a>, RecordError> {
+    fn scalar(&self, row: usize, storage: ColumnStorage) -> Result<Scalar<'a>, RecordError> {
         let (buffers, data_type) = (&self.buffers, &self.node.data_type);
         let token = match storage {
-            _ if buffers.is_null(row) => Token::Null,
-            Storage::Bool => Token::Bool(buffers.fixed(row) != [0]),
-            Storage::Int32 => Token::Integer(i32::from_le_bytes(buffers.fixed(row)).into()),
-            Storage::Int64 if matches!(data_type, DataType::UInt64) => {
-                Token::Integer(u64::from_le_bytes(buffers.fixed(row)).into())
+            _ if buffers.is_null(row) => MessagePackToken::Null,
+            ColumnStorage::Bool => MessagePackToken::Bool(buffers.fixed(row) != [0]),
+            ColumnStorage::Int32 => {
+                MessagePackToken::Integer(i32::from_le_bytes(buffers.fixed(row)).into())
             }
-            Storage::Int64 => Token::Integer(i64::from_le_bytes(buffers.fixed(row)).into()),
-            Storage::Int128 => Token::Integer(i128::from_le_bytes(buffers.fixed(row))),
-            Storage::Float32 => Token::Float32(f32::from_le_bytes(buffers.fixed(row))),
-            Storage::Float64 => Token::Float64(f64::from_le_bytes(buffers.fixed(row))),
-            Storage::Bytes => Token::Bytes(&buffers.values[buffers.range(row)]),
-            Storage::MessagePack => {
-                Tokens(&buffers.values[buffers.range(row)]).next().map_err(RecordError::new)?
+            ColumnStorage::Int64 if matches!(data_type, DataType::UInt64) => {
+                MessagePackToken::Integer(u64::from_le_bytes(buffers.fixed(row)).into())
             }
+            ColumnStorage::Int64 => {
+                MessagePackToken::Integer(i64::from_le_bytes(buffers.fixed(row)).into())
+            }
+            ColumnStorage::Int128 => {
+                MessagePackToken::Integer(i128::from_le_bytes(buffers.fixed(row)))
+            }
+            ColumnStorage::Float32 => {
+                MessagePackToken::Float32(f32::from_le_bytes(buffers.fixed(row)))
+            }
+            ColumnStorage::Float64 => {
+                MessagePackToken::Float64(f64::from_le_bytes(buffers.fixed(row)))
+            }
+            ColumnStorage::Bytes => MessagePackToken::Bytes(&buffers.values[buffers.range(row)]),
+            ColumnStorage::MessagePack => MessagePackReader(&buffers.values[buffers.range(row)])
+                .next()
+                .map_err(RecordError::new)?,
         };
         scalar(token, data_type)
     }
@@ -159,7 +169,7 @@ impl<'de> Cells<'de> for ParquetCells<'de> {
         let rules = &layout.rules;
         let value = match columns.get(index).map(|column| (column, layout.nodes[index].1)) {
             None => seed.deserialize(layout.folders.value(index - columns.len())),
-            Some((ColumnReader { buffers, node, .. }, Storage::MessagePack)) => {
+            Some((ColumnReader { buffers, node, .. }, ColumnStorage::MessagePack)) => {
                 node.read(&buffers.values[buffers.range(self.row)], rules, seed)
             }
             Some((column, storage)) => column.scalar(self.row, storage).and_then(|value| {

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, NaiveDate, NaiveTime};
 use wisk_abi::data::decimal::{Decimal, resize_signed};
-use wisk_abi::data::{Annotation, DataType, Token};
+use wisk_abi::data::{Annotation, DataType, MessagePackToken};
 
 use crate::io::convert::Scalar;
 use crate::io::record_error::RecordError;
@@ -14,33 +14,33 @@ const MAX_DECIMAL_DIGITS: usize = 1000;
 
 #[inline]
 pub(super) fn scalar<'a>(
-    token: Token<'a>,
+    token: MessagePackToken<'a>,
     data_type: &DataType,
 ) -> Result<Scalar<'a>, RecordError> {
     let scalar = match (token, data_type) {
-        (Token::Integer(days), DataType::Date) => {
+        (MessagePackToken::Integer(days), DataType::Date) => {
             NaiveDate::from_epoch_days(days as i32).map(Scalar::Date)
         }
-        (Token::Integer(ticks), &DataType::DateTime { unit, is_utc }) => {
+        (MessagePackToken::Integer(ticks), &DataType::DateTime { unit, is_utc }) => {
             let (seconds, nanos) = split_seconds(ticks as i64, unit.nanos());
             // In nanoseconds, DuckDB's infinity would pass for a day in 2262.
             timestamp(seconds, nanos, is_utc).filter(|_| ticks.abs() < i64::MAX.into())
         }
-        (Token::Integer(ticks), DataType::Time { unit, .. }) => {
+        (MessagePackToken::Integer(ticks), DataType::Time { unit, .. }) => {
             time_of_day(ticks as i64, unit.nanos())
         }
-        (Token::Integer(unscaled), &DataType::Decimal { scale, .. }) => {
+        (MessagePackToken::Integer(unscaled), &DataType::Decimal { scale, .. }) => {
             Some(Scalar::Decimal(Decimal { unscaled, scale }))
         }
-        (Token::Integer(number), _) => Some(Scalar::Integer(number)),
-        (Token::Bytes(bytes), DataType::Text) => return text(bytes),
-        (Token::Bytes(bytes), &DataType::Decimal { scale, .. }) => decimal(bytes, scale),
-        (Token::Bytes(bytes), _) => return scalar_from_bytes(bytes, data_type),
-        (Token::Bool(value), _) => Some(Scalar::Bool(value)),
-        (Token::Float32(number), _) => Some(Scalar::Float32(number)),
-        (Token::Float64(number), _) => Some(Scalar::Float64(number)),
-        (Token::Null, _) => Some(Scalar::Null),
-        (Token::Array(_), DataType::List(_)) => Some(Scalar::Compound("a list")),
+        (MessagePackToken::Integer(number), _) => Some(Scalar::Integer(number)),
+        (MessagePackToken::Bytes(bytes), DataType::Text) => return text(bytes),
+        (MessagePackToken::Bytes(bytes), &DataType::Decimal { scale, .. }) => decimal(bytes, scale),
+        (MessagePackToken::Bytes(bytes), _) => return scalar_from_bytes(bytes, data_type),
+        (MessagePackToken::Bool(value), _) => Some(Scalar::Bool(value)),
+        (MessagePackToken::Float32(number), _) => Some(Scalar::Float32(number)),
+        (MessagePackToken::Float64(number), _) => Some(Scalar::Float64(number)),
+        (MessagePackToken::Null, _) => Some(Scalar::Null),
+        (MessagePackToken::Array(_), DataType::List(_)) => Some(Scalar::Compound("a list")),
         _ => Some(Scalar::Compound("a struct or a map")),
     };
     scalar.ok_or_else(|| out_of_range(data_type))

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use wisk_abi::data::{
-    Column, DataType, Split, SplitStatistics, Statistics, StoredValue, Token, find_column,
+    Column, DataType, MessagePackToken, Split, SplitStatistics, Statistics, StoredValue,
+    find_column,
 };
 
 use super::footer::statistics;
@@ -90,14 +91,14 @@ fn excluded_rows(
     Ok(excluded)
 }
 
-fn token(value: &StoredValue) -> Token<'_> {
+fn token(value: &StoredValue) -> MessagePackToken<'_> {
     match *value {
-        StoredValue::Bool(value) => Token::Bool(value),
-        StoredValue::Signed(number) => Token::Integer(number.into()),
-        StoredValue::Unsigned(number) => Token::Integer(number.into()),
-        StoredValue::Float32(bits) => Token::Float32(f32::from_bits(bits)),
-        StoredValue::Float64(bits) => Token::Float64(f64::from_bits(bits)),
-        StoredValue::Bytes(ref bytes) => Token::Bytes(bytes),
+        StoredValue::Bool(value) => MessagePackToken::Bool(value),
+        StoredValue::Signed(number) => MessagePackToken::Integer(number.into()),
+        StoredValue::Unsigned(number) => MessagePackToken::Integer(number.into()),
+        StoredValue::Float32(bits) => MessagePackToken::Float32(f32::from_bits(bits)),
+        StoredValue::Float64(bits) => MessagePackToken::Float64(f64::from_bits(bits)),
+        StoredValue::Bytes(ref bytes) => MessagePackToken::Bytes(bytes),
     }
 }
 

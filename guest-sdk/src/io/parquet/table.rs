@@ -8,7 +8,7 @@ use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use wisk_abi::FaultCode;
 use wisk_abi::data::{
-    Annotation, Column, DataType, InputFile, Selection, Split, Tokens, find_column, hive,
+    Annotation, Column, DataType, InputFile, MessagePackReader, Selection, Split, find_column, hive,
 };
 
 use super::footer;
@@ -126,7 +126,7 @@ impl Schema {
 }
 
 fn values(row: &[u8]) -> Result<Vec<&[u8]>> {
-    let (mut tokens, mut values) = (Tokens(row), Vec::new());
+    let (mut tokens, mut values) = (MessagePackReader(row), Vec::new());
     tokens.next()?;
     while !tokens.0.is_empty() {
         values.push(tokens.skip()?);

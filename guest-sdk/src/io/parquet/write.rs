@@ -6,7 +6,7 @@
 use std::fmt;
 
 use serde::ser::{self, Impossible, Serialize, Serializer};
-use wisk_abi::data::buffers::{BATCH_MARK, Buffers, Storage};
+use wisk_abi::data::buffers::{BATCH_MARK, Buffers, ColumnStorage};
 use wisk_abi::data::{Column, DataType};
 
 use crate::io::convert::iso_date;
@@ -24,7 +24,7 @@ pub(in crate::io) struct BatchWriter {
 }
 
 struct ColumnWriter {
-    storage: Storage,
+    storage: ColumnStorage,
     validity: Vec<u8>,
     ends: Vec<[u8; 4]>,
     values: Vec<u8>,
@@ -82,7 +82,7 @@ impl BatchWriter {
 
 impl ColumnWriter {
     fn new(column: &Column) -> Self {
-        let storage = Storage::for_writing(&column.data_type);
+        let storage = ColumnStorage::for_writing(&column.data_type);
         Self { storage, validity: Vec::new(), ends: Vec::new(), values: Vec::new() }
     }
 
@@ -181,7 +181,7 @@ impl RowWriter<'_> {
         let column = self.columns.split_off_first_mut().ok_or(NeedsRowFormat)?;
         let data_type = &self.schema.split_off_first().ok_or(NeedsRowFormat)?.data_type;
         match column.storage {
-            Storage::MessagePack => column.push_message_pack(value),
+            ColumnStorage::MessagePack => column.push_message_pack(value),
             _ => value.serialize(ValueWriter { column, data_type }),
         }
     }
@@ -287,7 +287,7 @@ impl ValueWriter<'_> {
     }
 
     #[inline(always)]
-    fn push_if(self, storage: Storage, value: &[u8]) -> WriteResult {
+    fn push_if(self, storage: ColumnStorage, value: &[u8]) -> WriteResult {
         if self.column.storage == storage { self.column.push(value) } else { Err(NeedsRowFormat) }
     }
 }
@@ -318,17 +318,17 @@ impl Serializer for ValueWriter<'_> {
 
     #[inline]
     fn serialize_bool(self, value: bool) -> WriteResult {
-        self.push_if(Storage::Bool, &[value.into()])
+        self.push_if(ColumnStorage::Bool, &[value.into()])
     }
 
     #[inline]
     fn serialize_f32(self, number: f32) -> WriteResult {
-        self.push_if(Storage::Float32, &number.to_le_bytes())
+        self.push_if(ColumnStorage::Float32, &number.to_le_bytes())
     }
 
     #[inline]
     fn serialize_f64(self, number: f64) -> WriteResult {
-        self.push_if(Storage::Float64, &number.to_le_bytes())
+        self.push_if(ColumnStorage::Float64, &number.to_le_bytes())
     }
 
     #[inline]

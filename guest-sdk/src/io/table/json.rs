@@ -1,7 +1,7 @@
 //! A field's MessagePack as JSON.
 
 use serde::Serialize;
-use wisk_abi::data::{Token, Tokens};
+use wisk_abi::data::{MessagePackReader, MessagePackToken};
 
 use crate::io::for_json;
 use crate::io::record_error::RecordError;
@@ -12,16 +12,20 @@ const RAW_KEY: &str = "$serde_json::private::";
 
 /// Appends the value that starts with `first`.
 #[inline]
-pub(super) fn push(first: Token, rest: &mut Tokens, out: &mut Vec<u8>) -> Result<(), RecordError> {
+pub(super) fn push(
+    first: MessagePackToken,
+    rest: &mut MessagePackReader,
+    out: &mut Vec<u8>,
+) -> Result<(), RecordError> {
     match first {
-        Token::Null => push_plain(&(), out),
-        Token::Bool(value) => push_plain(&value, out),
-        Token::Integer(number) => push_plain(&number, out),
-        Token::Float32(number) => push_plain(&number, out),
-        Token::Float64(number) => push_plain(&number, out),
-        Token::Text(text) => push_plain(text, out),
-        Token::Bytes(bytes) => push_plain(bytes, out),
-        Token::Array(length) => {
+        MessagePackToken::Null => push_plain(&(), out),
+        MessagePackToken::Bool(value) => push_plain(&value, out),
+        MessagePackToken::Integer(number) => push_plain(&number, out),
+        MessagePackToken::Float32(number) => push_plain(&number, out),
+        MessagePackToken::Float64(number) => push_plain(&number, out),
+        MessagePackToken::Text(text) => push_plain(text, out),
+        MessagePackToken::Bytes(bytes) => push_plain(bytes, out),
+        MessagePackToken::Array(length) => {
             out.push(b'[');
             for index in 0..length {
                 out.extend((index > 0).then_some(b','));
@@ -30,16 +34,20 @@ pub(super) fn push(first: Token, rest: &mut Tokens, out: &mut Vec<u8>) -> Result
             out.push(b']');
             Ok(())
         }
-        Token::Map(length) => push_object(length, rest, out),
+        MessagePackToken::Map(length) => push_object(length, rest, out),
     }
 }
 
 #[inline]
-fn push_object(length: u32, rest: &mut Tokens, out: &mut Vec<u8>) -> Result<(), RecordError> {
-    let mut ahead = Tokens(rest.0);
+fn push_object(
+    length: u32,
+    rest: &mut MessagePackReader,
+    out: &mut Vec<u8>,
+) -> Result<(), RecordError> {
+    let mut ahead = MessagePackReader(rest.0);
     if length == 1
-        && matches!(next(&mut ahead)?, Token::Text(key) if key.starts_with(RAW_KEY))
-        && let Token::Text(json) = next(&mut ahead)?
+        && matches!(next(&mut ahead)?, MessagePackToken::Text(key) if key.starts_with(RAW_KEY))
+        && let MessagePackToken::Text(json) = next(&mut ahead)?
         && serde_json::from_str::<serde::de::IgnoredAny>(json).is_ok()
     {
         out.extend_from_slice(json.as_bytes());
@@ -50,9 +58,9 @@ fn push_object(length: u32, rest: &mut Tokens, out: &mut Vec<u8>) -> Result<(), 
     for index in 0..length {
         out.extend((index > 0).then_some(b','));
         match next(rest)? {
-            Token::Text(key) => push_plain(key, out)?,
-            Token::Integer(key) => push_plain(&key.to_string(), out)?,
-            Token::Bool(key) => push_plain(&key.to_string(), out)?,
+            MessagePackToken::Text(key) => push_plain(key, out)?,
+            MessagePackToken::Integer(key) => push_plain(&key.to_string(), out)?,
+            MessagePackToken::Bool(key) => push_plain(&key.to_string(), out)?,
             key => return Err(RecordError::new(format!("{} cannot be a key in JSON", key.kind()))),
         }
         out.push(b':');
@@ -67,6 +75,8 @@ fn push_plain<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<(),
 }
 
 #[inline]
-pub(super) fn next<'a>(tokens: &mut Tokens<'a>) -> Result<Token<'a>, RecordError> {
+pub(super) fn next<'a>(
+    tokens: &mut MessagePackReader<'a>,
+) -> Result<MessagePackToken<'a>, RecordError> {
     tokens.next().map_err(RecordError::new)
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use chrono::SubsecRound;
 use wisk_abi::data::table::{SqlColumn, SqlType};
-use wisk_abi::data::{Column, DataType, Token, Tokens};
+use wisk_abi::data::{Column, DataType, MessagePackReader, MessagePackToken};
 
 use super::json::next;
 use super::wire::{self, JSONB_VERSION};
@@ -107,13 +107,14 @@ impl RowEncoder {
         self.locate_fields(record, ranges)?;
         for (field, range) in self.fields.iter().zip(ranges) {
             let Some(column) = &field.column else { continue };
-            let mut tokens = Tokens(&record[range.clone()]);
-            let first = if tokens.0.is_empty() { Token::Null } else { next(&mut tokens)? };
+            let mut tokens = MessagePackReader(&record[range.clone()]);
+            let first =
+                if tokens.0.is_empty() { MessagePackToken::Null } else { next(&mut tokens)? };
             let pushed = match column.element_oid {
-                Some(oid) if first != Token::Null => wire::push_value(out, |out| {
+                Some(oid) if first != MessagePackToken::Null => wire::push_value(out, |out| {
                     let lengths = dimensions(field, column.sql_type, &record[range.clone()])?;
                     wire::push_dimensions(&lengths, oid, out);
-                    let tokens = &mut Tokens(&record[range.clone()]);
+                    let tokens = &mut MessagePackReader(&record[range.clone()]);
                     self.push_elements(field, column.sql_type, &lengths, tokens, out)
                 }),
                 _ => self.push_value(field, column.sql_type, first, &mut tokens, out),
@@ -135,10 +136,12 @@ impl RowEncoder {
             return Ok(());
         }
         ranges.resize(self.fields.len(), 0..0);
-        let mut tokens = Tokens(record);
+        let mut tokens = MessagePackReader(record);
         let (length, has_names) = match next(&mut tokens)? {
-            Token::Map(length) if !self.fields.is_empty() => (length as usize, true),
-            Token::Array(length) if (1..=self.fields.len()).contains(&(length as usize)) => {
+            MessagePackToken::Map(length) if !self.fields.is_empty() => (length as usize, true),
+            MessagePackToken::Array(length)
+                if (1..=self.fields.len()).contains(&(length as usize)) =>
+            {
                 (length as usize, false)
             }
             other => {
@@ -154,8 +157,8 @@ impl RowEncoder {
         Ok(())
     }
 
-    fn index_of(&self, key: Token, likely: usize) -> Result<usize, RecordError> {
-        let is_key = |field: &EncodedField| key == Token::Text(&field.name);
+    fn index_of(&self, key: MessagePackToken, likely: usize) -> Result<usize, RecordError> {
+        let is_key = |field: &EncodedField| key == MessagePackToken::Text(&field.name);
         if self.fields.get(likely).is_some_and(is_key) {
             return Ok(likely);
         }
@@ -172,12 +175,13 @@ impl RowEncoder {
         field: &EncodedField,
         sql_type: SqlType,
         lengths: &[u32],
-        tokens: &mut Tokens,
+        tokens: &mut MessagePackReader,
         out: &mut Vec<u8>,
     ) -> Result<(), RecordError> {
         match (next(tokens)?, lengths.split_first()) {
             (first, None) => self.push_value(field, sql_type, first, tokens, out),
-            (Token::Array(length), Some((&expected, inner))) if length == expected => (0..length)
+            (MessagePackToken::Array(length), Some((&expected, inner))) if length == expected => (0
+                ..length)
                 .try_for_each(|_| self.push_elements(field, sql_type, inner, tokens, out)),
             _ => Err(RecordError::new("the lists in an array must all have one length")),
         }
@@ -188,51 +192,53 @@ impl RowEncoder {
         &self,
         field: &EncodedField,
         sql_type: SqlType,
-        first: Token,
-        rest: &mut Tokens,
+        first: MessagePackToken,
+        rest: &mut MessagePackReader,
         out: &mut Vec<u8>,
     ) -> Result<(), RecordError> {
         let is_json_already = field.declared == DataType::Text;
         let scalar = match (first, sql_type) {
-            (Token::Null, _) => Scalar::Null,
+            (MessagePackToken::Null, _) => Scalar::Null,
             (_, SqlType::Json | SqlType::Jsonb) if !is_json_already => {
                 return wire::push_value(out, |out| {
                     out.extend((sql_type == SqlType::Jsonb).then_some(JSONB_VERSION));
                     json::push(first, rest, out)
                 });
             }
-            (Token::Array(length), SqlType::Bytes) => {
+            (MessagePackToken::Array(length), SqlType::Bytes) => {
                 return wire::push_value(out, |out| {
                     (0..length).try_for_each(|_| next_byte(rest).map(|byte| out.push(byte)))
                 });
             }
             // A dynamic row holds bytes as Base64 text.
-            (Token::Text(text), SqlType::Bytes) if field.declared == DataType::Any => {
+            (MessagePackToken::Text(text), SqlType::Bytes) if field.declared == DataType::Any => {
                 let (value, rules) = (Scalar::Text(text.into()), &ConversionRules::default());
                 return encode::push_scalar(value, sql_type, rules, out);
             }
-            (Token::Text(text), SqlType::Timestamp { .. })
+            (MessagePackToken::Text(text), SqlType::Timestamp { .. })
                 if field.declared == DataType::Timestamp =>
             {
                 let time =
                     Converter { value: Scalar::Text(text.into()), rules: &self.rules }.instant()?;
                 Scalar::DateTime { time: time.naive_utc().trunc_subsecs(6), is_utc: true }
             }
-            (Token::Text(text), _) => Scalar::Text(text.into()),
-            (Token::Bool(value), _) => Scalar::Bool(value),
-            (Token::Integer(number), _) => Scalar::Integer(number),
-            (Token::Float32(number), _) => Scalar::Float32(number),
-            (Token::Float64(number), _) => Scalar::Float64(number),
-            (Token::Bytes(bytes), _) => Scalar::Bytes(bytes),
-            (Token::Array(_) | Token::Map(_), _) => Scalar::Compound(first.kind()),
+            (MessagePackToken::Text(text), _) => Scalar::Text(text.into()),
+            (MessagePackToken::Bool(value), _) => Scalar::Bool(value),
+            (MessagePackToken::Integer(number), _) => Scalar::Integer(number),
+            (MessagePackToken::Float32(number), _) => Scalar::Float32(number),
+            (MessagePackToken::Float64(number), _) => Scalar::Float64(number),
+            (MessagePackToken::Bytes(bytes), _) => Scalar::Bytes(bytes),
+            (MessagePackToken::Array(_) | MessagePackToken::Map(_), _) => {
+                Scalar::Compound(first.kind())
+            }
         };
         encode::push_scalar(scalar, sql_type, &self.rules, out)
     }
 }
 
-fn next_byte(tokens: &mut Tokens) -> Result<u8, RecordError> {
+fn next_byte(tokens: &mut MessagePackReader) -> Result<u8, RecordError> {
     match next(tokens)? {
-        Token::Integer(byte @ 0..=255) => Ok(byte as u8),
+        MessagePackToken::Integer(byte @ 0..=255) => Ok(byte as u8),
         _ => Err(RecordError::new("a list for `bytea` must hold only bytes")),
     }
 }
@@ -249,10 +255,10 @@ fn dimensions(
         (SqlType::Bytes, Some(declared)) if field.declared == DataType::Int32 => declared - 1,
         _ => usize::MAX,
     };
-    let (mut tokens, mut lengths) = (Tokens(array), Vec::new());
+    let (mut tokens, mut lengths) = (MessagePackReader(array), Vec::new());
     while lengths.len() < max_dimensions
         && lengths.last() != Some(&0)
-        && let Token::Array(length) = next(&mut tokens)?
+        && let MessagePackToken::Array(length) = next(&mut tokens)?
     {
         lengths.push(length);
     }

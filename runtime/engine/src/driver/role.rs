@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use wisk_abi::{
-    Action, ActionDone, Fault, FaultCode, JOB_ROWS, RddId, Request, ShuffleId, StreamId,
+    Action, ActionResult, Fault, FaultCode, JOB_ROWS, RddId, Request, ShuffleId, StreamId,
 };
 
 use super::accumulators::UpdateScope;
@@ -153,7 +153,7 @@ impl DriverRole {
         Ok(())
     }
 
-    fn run_action(&mut self, action: Action, call: RequestContext) -> Result<ActionDone, Fault> {
+    fn run_action(&mut self, action: Action, call: RequestContext) -> Result<ActionResult, Fault> {
         let is_checkpoint = action.checkpoint;
         let plan = Arc::new(ActionPlan::new(action, &self.attempt.job.limits)?);
         if plan.host_bytes() > bookkeeping_bytes(&self.attempt.job.info) {
@@ -202,7 +202,7 @@ impl DriverRole {
                 .get_or_insert_with(|| self.attempt.blocks.create(BlockKind::Collected))
                 .write(0, &body)?;
         }
-        Ok(ActionDone {
+        Ok(ActionResult {
             results: open(results)?,
             updates: updates.map(open).transpose()?,
             counters: self.runner.accumulators.totals.clone(),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use wisk_abi::{Dependency, Fault, FaultCode, Narrow, Node, RddId, ShuffleId};
+use wisk_abi::{Dependency, Fault, FaultCode, NarrowMapping, PlanNode, RddId, ShuffleId};
 
 use super::{malformed, sanitize_label};
 use crate::Limits;
@@ -22,12 +22,12 @@ pub(crate) struct PlannedRdd {
 
 #[derive(Clone, Copy)]
 pub(super) enum DependencyKind {
-    Narrow(Narrow),
+    Narrow(NarrowMapping),
     Shuffle(ShuffleId),
 }
 
 impl PlannedRdd {
-    pub fn narrow(&self) -> impl DoubleEndedIterator<Item = (usize, Narrow)> {
+    pub fn narrow(&self) -> impl DoubleEndedIterator<Item = (usize, NarrowMapping)> {
         self.parents.iter().filter_map(|&(parent, edge)| match edge {
             DependencyKind::Narrow(mapping) => Some((parent, mapping)),
             DependencyKind::Shuffle(_) => None,
@@ -42,7 +42,7 @@ impl PlannedRdd {
     }
 }
 
-pub(super) fn check(nodes: Vec<Node>, limits: &Limits) -> Result<Vec<PlannedRdd>, Fault> {
+pub(super) fn check(nodes: Vec<PlanNode>, limits: &Limits) -> Result<Vec<PlannedRdd>, Fault> {
     let mut indices = HashMap::with_capacity(nodes.len());
     let mut shuffles = HashMap::new();
     let mut depths: Vec<u64> = Vec::with_capacity(nodes.len());

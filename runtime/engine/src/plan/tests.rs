@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use wisk_abi::{Action, Dependency, FaultCode, Narrow, Node, RddId, ShuffleId};
+use wisk_abi::{Action, Dependency, FaultCode, NarrowMapping, PlanNode, RddId, ShuffleId};
 
 use super::{ActionPlan, StepBudget};
 use crate::Limits;
@@ -8,7 +8,7 @@ use crate::Limits;
 /// Builds lineages by hand. An RDD's id is its index.
 #[derive(Default, Clone)]
 pub(crate) struct LineageBuilder {
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<PlanNode>,
     shuffles: u32,
 }
 
@@ -16,7 +16,7 @@ impl LineageBuilder {
     pub fn add(&mut self, partitions: u32, dependencies: Vec<Dependency>) -> RddId {
         let id = RddId(self.nodes.len() as u32);
         let (operator, site) = ("test".to_owned(), String::new());
-        self.nodes.push(Node { id, operator, site, partitions, cached: false, dependencies });
+        self.nodes.push(PlanNode { id, operator, site, partitions, cached: false, dependencies });
         id
     }
 
@@ -51,7 +51,7 @@ impl LineageBuilder {
     }
 }
 
-pub(crate) fn narrow(parent: RddId, mapping: Narrow) -> Dependency {
+pub(crate) fn narrow(parent: RddId, mapping: NarrowMapping) -> Dependency {
     Dependency::Narrow { parent, mapping }
 }
 
@@ -61,9 +61,10 @@ pub(crate) fn three_stage_join() -> ActionPlan {
     let left = lineage.source(3);
     let left = lineage.shuffled(left, 2);
     let (a, b) = (lineage.source(2), lineage.source(2));
-    let right = lineage.add(4, vec![narrow(a, Narrow::Offset(0)), narrow(b, Narrow::Offset(2))]);
+    let right = lineage
+        .add(4, vec![narrow(a, NarrowMapping::Offset(0)), narrow(b, NarrowMapping::Offset(2))]);
     let right = lineage.shuffle(right);
-    let joined = lineage.add(2, vec![narrow(left, Narrow::OneToOne), right]);
+    let joined = lineage.add(2, vec![narrow(left, NarrowMapping::OneToOne), right]);
     lineage.plan(joined)
 }
 
@@ -97,7 +98,7 @@ fn nested_self_zips_are_walked_once() {
     let mut rdd = lineage.source(2);
     lineage.cache(rdd);
     for _ in 0..200 {
-        rdd = lineage.add(2, vec![narrow(rdd, Narrow::OneToOne); 2]);
+        rdd = lineage.add(2, vec![narrow(rdd, NarrowMapping::OneToOne); 2]);
     }
     let mut visits = 0;
     let count = |_| {
@@ -127,7 +128,7 @@ fn a_whole_cached_rdd_hides_the_shuffles_behind_it() {
     let grouped = lineage.shuffled(source, 2);
     lineage.cache(grouped);
     let other = lineage.shuffle(source);
-    let joined = lineage.add(2, vec![narrow(grouped, Narrow::OneToOne), other]);
+    let joined = lineage.add(2, vec![narrow(grouped, NarrowMapping::OneToOne), other]);
     let plan = lineage.plan(joined);
     assert_eq!(plan.parents_read(2, |_, _| false), [0, 1]);
     assert_eq!(plan.parents_read(2, |_, _| true), [1]);
@@ -141,7 +142,7 @@ fn unsound_lineages_are_refused() {
         let action = Action { partitions: Some(partitions), ..lineage.action(source) };
         assert_eq!(refusal(action), FaultCode::AbiMisuse);
     }
-    let cycle = lineage.add(2, vec![narrow(RddId(1), Narrow::OneToOne)]);
+    let cycle = lineage.add(2, vec![narrow(RddId(1), NarrowMapping::OneToOne)]);
     assert_eq!(refusal(lineage.action(cycle)), FaultCode::AbiMisuse);
     assert_eq!(refusal(Action::default()), FaultCode::AbiMisuse);
 
@@ -150,14 +151,14 @@ fn unsound_lineages_are_refused() {
     assert_eq!(refusal(lineage.action(huge)), FaultCode::PartitionLimit);
 }
 
-fn any_node(id: u32) -> impl Strategy<Value = Node> {
+fn any_node(id: u32) -> impl Strategy<Value = PlanNode> {
     let count = || prop_oneof![8 => 0..6u32, 1 => any::<u32>()];
     let mapping = prop_oneof![
-        Just(Narrow::OneToOne),
-        Just(Narrow::Grouped),
-        Just(Narrow::Remainder),
-        count().prop_map(Narrow::Offset),
-        count().prop_map(Narrow::Quotient),
+        Just(NarrowMapping::OneToOne),
+        Just(NarrowMapping::Grouped),
+        Just(NarrowMapping::Remainder),
+        count().prop_map(NarrowMapping::Offset),
+        count().prop_map(NarrowMapping::Quotient),
     ];
     let parent = || prop_oneof![30 => 0..id.max(1), 1 => 0..12u32].prop_map(RddId);
     let dependency = prop_oneof![
@@ -168,7 +169,7 @@ fn any_node(id: u32) -> impl Strategy<Value = Node> {
     let dependencies = prop::collection::vec(dependency, 0..=id.min(3) as usize);
     (count(), any::<bool>(), dependencies).prop_map(move |(partitions, cached, dependencies)| {
         let (operator, site) = ("\0".to_owned(), String::new());
-        Node { id: RddId(id), operator, site, partitions, cached, dependencies }
+        PlanNode { id: RddId(id), operator, site, partitions, cached, dependencies }
     })
 }
 

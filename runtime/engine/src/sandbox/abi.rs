@@ -10,7 +10,7 @@ use wisk_data::ResourceMeter;
 
 use super::backtrace::describe_backtrace;
 use super::failure::ReportedFailure;
-use super::replay::DataResponse;
+use super::replay::GuestReply;
 use super::snapshot::global_bits;
 use super::{HostState, InstanceImage, OpenStream, RequestContext, guest_range};
 use crate::fault::{internal, over_limit, sanitize_for_storage};
@@ -180,8 +180,8 @@ impl HostState {
                     None => access.handle(request, body)?.into(),
                 };
                 match answer {
-                    DataResponse::Reply(reply) => Ok(reply),
-                    DataResponse::Stream(stream) => self.streams.reply_with(stream),
+                    GuestReply::Reply(reply) => Ok(reply),
+                    GuestReply::Stream(stream) => self.streams.reply_with(stream),
                 }
             }
             Request::Finish(id) if matches!(self.streams.get(id), Some(OpenStream::Output(_))) => {

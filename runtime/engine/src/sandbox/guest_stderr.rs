@@ -3,7 +3,7 @@
 //! Rust's standard library, and modules built with earlier SDKs, give no other signal. All the
 //! engine's knowledge of their wording is here.
 
-use wisk_abi::CODE_MARK;
+use wisk_abi::ERROR_CODE_MARKER;
 
 /// When `main` returns an error, Rust prints it after `Error: ` and exits with status 1.
 pub(super) fn main_error(stderr: &str, status: u32) -> Option<&str> {
@@ -13,7 +13,7 @@ pub(super) fn main_error(stderr: &str, status: u32) -> Option<&str> {
 
 /// Splits an error that the SDK printed into its message and the name of its code.
 pub(super) fn message_and_code(error: &str) -> Option<(&str, &str)> {
-    error.rsplit_once(CODE_MARK).filter(|(_, code)| !code.contains('\n'))
+    error.rsplit_once(ERROR_CODE_MARKER).filter(|(_, code)| !code.contains('\n'))
 }
 
 /// What Rust's default panic hook printed, without its advice about backtraces.

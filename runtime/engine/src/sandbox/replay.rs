@@ -73,12 +73,12 @@ impl JournalEntry for PrintEntry {
 }
 
 /// What a request about files gives the guest.
-pub(super) enum DataResponse {
+pub(super) enum GuestReply {
     Reply(Value),
     Stream(OpenStream),
 }
 
-impl From<DataResponse> for DataResponse {
+impl From<DataResponse> for GuestReply {
     fn from(outcome: DataResponse) -> Self {
         match outcome {
             DataResponse::Reply(reply) => Self::Reply(reply),
@@ -98,7 +98,7 @@ impl DriverReplay {
         access: &mut DataAccess,
         request: DataRequest,
         body: &[u8],
-    ) -> Result<DataResponse, Fault> {
+    ) -> Result<GuestReply, Fault> {
         let json = serde_json::to_vec(&request).map_err(internal)?;
         let request_hash = xxh3_64_with_seed(body, xxh3_64(&json));
         match self.journal.replay::<DataEntry>()? {
@@ -118,7 +118,7 @@ impl DriverReplay {
                     Err(fault) => Err(fault.clone()),
                 };
                 self.journal.record(&DataEntry { request_hash, answer });
-                outcome.map(DataResponse::from)
+                outcome.map(GuestReply::from)
             }
         }
     }
@@ -129,11 +129,11 @@ impl DriverReplay {
         request: DataRequest,
         body: &[u8],
         reply: Option<String>,
-    ) -> Result<DataResponse, Fault> {
+    ) -> Result<GuestReply, Fault> {
         let Some(reply) = reply else {
             let input =
                 ReplayedInput { request, body: body.to_vec(), capacities: Vec::new(), checksum: 0 };
-            return Ok(DataResponse::Stream(OpenStream::Replayed(Box::new(input))));
+            return Ok(GuestReply::Stream(OpenStream::Replayed(Box::new(input))));
         };
         let reply: Value = serde_json::from_str(&reply).map_err(|why| self.journal.abandon(why))?;
         self.is_resuming_save =
@@ -144,7 +144,7 @@ impl DriverReplay {
         {
             access.skip_replayed_save(save).map_err(|fault| self.journal.end_attempt(fault))?;
         }
-        Ok(DataResponse::Reply(reply))
+        Ok(GuestReply::Reply(reply))
     }
 
     fn handle_request(

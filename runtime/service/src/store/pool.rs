@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use deadpool_postgres::{ClusterManager, Object, Pool};
+use deadpool_postgres::{Manager, Object, Pool};
 use tokio::time::{Instant, timeout_at};
 use tokio_postgres::Row;
 
@@ -44,7 +44,7 @@ impl Store {
     }
 
     fn with_pool_size(target: Arc<ConnectTarget>, size: usize) -> Self {
-        let manager = ClusterManager::new(target.config.clone(), target.tls.clone());
+        let manager = Manager::new(target.config.clone(), target.tls.clone());
         let pool = Pool::builder(manager).max_size(size).build();
         Self {
             pool: pool.expect("only timeouts can fail the build, and none is set"),

@@ -68,7 +68,7 @@ pub struct Args {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ManagerKind {
     /// Processes on this machine, with their logs in --state
-    LocalProcessManager,
+    Processes,
     /// A Nomad job
     Nomad,
     /// A YARN service

@@ -55,8 +55,8 @@ impl PostgresServer {
                 }
                 tokio::time::sleep(STARTUP_POLL_INTERVAL).await;
             }
-            let describe_exit = daemon.describe_exit();
-            ensure!(is_port_in_use(&describe_exit), "Postgres {obituary}");
+            let exit = daemon.describe_exit();
+            ensure!(is_port_in_use(&exit), "Postgres {exit}");
         }
         bail!("Postgres found no free port")
     }

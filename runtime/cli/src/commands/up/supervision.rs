@@ -17,7 +17,7 @@ pub fn restart_if_exited(
     if daemon.is_running() {
         return Ok(());
     }
-    let describe_exit = daemon.describe_exit();
+    let exit = daemon.describe_exit();
     *daemon = start()?;
-    bail!("{name} has been started again, because it {obituary}")
+    bail!("{name} has been started again, because it {exit}")
 }

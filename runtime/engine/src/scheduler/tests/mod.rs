@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use wisk_abi::{FaultCode, Narrow, RddId};
+use wisk_abi::{FaultCode, NarrowMapping, RddId};
 
 use self::simulation::{ClusterSimulation, FaultRates};
 use super::{ExecutorId, Instruction, Scheduler, SchedulerEvent, TaskEndReason, TaskRun};
@@ -23,14 +23,20 @@ fn random_lineage(random: &mut StdRng) -> LineageBuilder {
         let partitions = random.random_range(1..7);
         let rdd = match random.random_range(0..9) {
             0 => lineage.source(partitions - 1),
-            1 => lineage.add(of_a, vec![narrow(a, Narrow::OneToOne)]),
-            2 => lineage.add(of_a.div_ceil(2), vec![narrow(a, Narrow::Grouped)]),
+            1 => lineage.add(of_a, vec![narrow(a, NarrowMapping::OneToOne)]),
+            2 => lineage.add(of_a.div_ceil(2), vec![narrow(a, NarrowMapping::Grouped)]),
             3 if of_a + of_b < 20 => {
-                let sides = vec![narrow(a, Narrow::Offset(0)), narrow(b, Narrow::Offset(of_a))];
+                let sides = vec![
+                    narrow(a, NarrowMapping::Offset(0)),
+                    narrow(b, NarrowMapping::Offset(of_a)),
+                ];
                 lineage.add(of_a + of_b, sides)
             }
             4 if of_a * of_b < 20 => {
-                let sides = vec![narrow(a, Narrow::Quotient(of_b)), narrow(b, Narrow::Remainder)];
+                let sides = vec![
+                    narrow(a, NarrowMapping::Quotient(of_b)),
+                    narrow(b, NarrowMapping::Remainder),
+                ];
                 lineage.add(of_a * of_b, sides)
             }
             5 => {
@@ -38,7 +44,7 @@ fn random_lineage(random: &mut StdRng) -> LineageBuilder {
                 lineage.add(partitions, sides)
             }
             6 => {
-                let sides = vec![narrow(a, Narrow::OneToOne), lineage.shuffle(b)];
+                let sides = vec![narrow(a, NarrowMapping::OneToOne), lineage.shuffle(b)];
                 lineage.add(of_a, sides)
             }
             _ => lineage.shuffled(a, partitions),
