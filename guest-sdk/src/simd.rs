@@ -121,7 +121,7 @@ mod tests {
     fn padding_keeps_every_byte_in_place() {
         for len in 0..16 {
             let mut bytes = [0; 16];
-            bytes.iter_mut().zip(0xf1..).take(len).for_each(|(byte, value)| *byte = value);
+            bytes.iter_mut().zip(0xf1..=0xff).take(len).for_each(|(byte, value)| *byte = value);
             assert_eq!(load_padded(&bytes[..len]).to_array(), bytes);
         }
     }
