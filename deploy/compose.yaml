@@ -6,7 +6,7 @@
 name: wisk
 
 x-wisk: &wisk
-  image: wisk:0.1.0
+  image: wisk:0.2.0
   build: {context: .., dockerfile: deploy/Dockerfile}
   restart: unless-stopped
   environment:

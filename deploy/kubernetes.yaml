@@ -31,7 +31,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: worker
-          image: wisk:0.1.0
+          image: wisk:0.2.0
           args: [worker]
           ports:
             - {name: http, containerPort: 8080}
@@ -98,7 +98,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: launcher
-          image: wisk:0.1.0
+          image: wisk:0.2.0
           args: [launcher, --manager, external, --log-format, json]
           envFrom:
             - secretRef: {name: wisk}

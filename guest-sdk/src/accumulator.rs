@@ -15,7 +15,7 @@ use crate::{Context, Data, Error, Result, lineage, task};
 #[derive(Default)]
 struct PendingUpdates {
     counters: Vec<(Arc<str>, i64)>,
-    values: Vec<(u32, Box<dyn AccumulatorUpdate>)>,
+    values: Vec<(u32, Box<dyn PendingUpdate>)>,
 }
 
 thread_local! {
@@ -155,11 +155,11 @@ impl<A: Data + Send> Accumulator<A> {
     }
 }
 
-trait AccumulatorUpdate: Any {
+trait PendingUpdate: Any {
     fn encode(&self, frame: &mut FrameEncoder) -> Result<()>;
 }
 
-impl<A: Data> AccumulatorUpdate for Option<A> {
+impl<A: Data> PendingUpdate for Option<A> {
     fn encode(&self, frame: &mut FrameEncoder) -> Result<()> {
         self.iter().try_for_each(|value| frame.push(value))
     }

@@ -8,24 +8,24 @@ mod compressed;
 pub mod decimal;
 pub mod hive;
 mod input;
+mod message_pack;
 mod quotes;
 mod save;
 mod schema;
 mod selection;
 pub mod table;
-mod tokens;
 
 use serde::{Deserialize, Serialize};
 
 pub use compressed::InputCompression;
 pub use input::{InputFile, Split};
+pub use message_pack::{MessagePackReader, MessagePackToken};
 pub use quotes::{QuoteScanner, Quoting};
 pub use save::{Compression, Format, PartTrailer, Save, SaveMode, Saved, StagedFile};
 pub use schema::{Annotation, Column, DataType, MAX_COLUMNS, MAX_NESTING, TimeUnit, find_column};
 pub use selection::{
     FolderFilter, FoundFiles, Selection, SplitStatistics, Statistics, StoredValue,
 };
-pub use tokens::{MessagePackReader, MessagePackToken};
 
 /// A frame of records that is read starts with this many bytes: its position in the file, as a
 /// little-endian `u64`. That is a byte offset in the decoded text or, for Parquet, a row index.

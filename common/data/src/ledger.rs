@@ -24,7 +24,7 @@ impl SaveManifest {
     /// The format of a save to a table, whose path is `CONNECTION/TABLE`.
     pub const TABLE_FORMAT: &str = "table";
 
-    /// The [`SandboxIdentity::staging`](crate::Caller::staging) of the attempt that made the save.
+    /// The [`SandboxIdentity::staging`](crate::SandboxIdentity::staging) of the attempt that made the save.
     pub fn staging(&self) -> Option<&str> {
         self.plan["staging"].as_str()
     }
@@ -53,7 +53,7 @@ pub trait SaveLedger: Send + Sync {
     /// Marks the save as published, or else forgets it. Does nothing if the save is marked already,
     /// or is recorded with another [`SaveManifest::commit_id`].
     fn resolve(&self, manifest: &SaveManifest, is_published: bool) -> Result<(), Fault>;
-    /// The [`SandboxIdentity::staging`](crate::Caller::staging) of each earlier attempt. A resumed save may
+    /// The [`SandboxIdentity::staging`](crate::SandboxIdentity::staging) of each earlier attempt. A resumed save may
     /// commit their files.
     fn earlier_staging(&self) -> Vec<String> {
         Vec::new()

@@ -8,7 +8,6 @@
 //! Everything here blocks, so call it off the threads that serve HTTP.
 
 mod access;
-mod caller;
 mod clock;
 mod commit;
 mod database;
@@ -20,7 +19,9 @@ mod grant;
 #[cfg(feature = "hdfs")]
 pub mod hadoop;
 mod ledger;
+mod message_pack;
 mod meter;
+mod native_access;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod path;
@@ -28,24 +29,23 @@ mod preview;
 mod read;
 mod response;
 mod roots;
+mod sandbox_identity;
 mod store;
 #[cfg(test)]
 mod tests;
-mod tokens;
-mod unsupervised;
 mod usage;
 mod write;
 
 pub use access::DataAccess;
-pub use caller::SandboxIdentity;
 pub use commit::UnfinishedCommit;
 pub use database::{Connection, Database, Transaction};
 pub use delegate::{DELEGATE_ARGUMENT, Delegate, serve_as_delegate};
 pub use files::{FileDownload, FileUpload};
 pub use ledger::{SaveLedger, SaveManifest};
 pub use meter::{Reservation, ResourceMeter};
+pub use native_access::NativeDataAccess;
 pub use preview::FilePreview;
 pub use response::{DataResponse, FrameSink, FrameSource};
 pub use roots::{Roots, RootsConfig};
-pub use unsupervised::NativeDataAccess;
+pub use sandbox_identity::SandboxIdentity;
 pub use usage::over_file_ceiling;

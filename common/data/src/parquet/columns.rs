@@ -16,8 +16,8 @@ use wisk_abi::{Fault, FaultCode};
 
 use super::{schema, values};
 use crate::error::{Result, abi_misuse};
+use crate::message_pack::{self, MessagePackReader, MessagePackToken, bad_record};
 use crate::meter::Reservation;
-use crate::tokens::{self, MessagePackReader, MessagePackToken, bad_record};
 
 /// The memory for a value, its offset, its levels and the spare capacity of a growing buffer.
 const BYTES_PER_VALUE: u64 = 24;
@@ -198,7 +198,7 @@ impl ColumnBuilder {
             }),
             ValuesBuilder::Struct { names, fields, nulls } => {
                 if token != MessagePackToken::Null {
-                    tokens::for_each_field(tokens, token, names, |index, tokens| {
+                    message_pack::for_each_field(tokens, token, names, |index, tokens| {
                         if fields[index].length > self.length {
                             return Err(bad_record(format!(
                                 "it has the field `{}` twice",

@@ -15,8 +15,8 @@ use wisk_abi::data::{DataType, find_column};
 use wisk_abi::{Fault, FaultCode};
 
 use crate::error::{Result, bad_file};
+use crate::message_pack::{MessagePackToken, scalar_text};
 use crate::meter::Reservation;
-use crate::tokens::{MessagePackToken, scalar_text};
 
 /// In the metadata of a field that holds UUIDs.
 pub(super) const UUID: &str = "wisk.uuid";

@@ -7,7 +7,7 @@ use arrow_schema::DataType as Arrow;
 use wisk_abi::data::{Column, DataType};
 
 use super::render::{RenderFn, or_null, primitives, repeated};
-use crate::tokens::MessagePackToken;
+use crate::message_pack::MessagePackToken;
 
 fn record<'a>(arrays: &'a [ArrayRef], columns: &[Column]) -> Result<RenderFn<'a>, String> {
     let fields = arrays.iter().zip(columns).map(|(array, column)| value(array, &column.data_type));

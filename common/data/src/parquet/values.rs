@@ -7,7 +7,7 @@ use wisk_abi::Fault;
 use wisk_abi::data::decimal::{Decimal, resize_signed};
 use wisk_abi::data::{DataType, TimeUnit};
 
-use crate::tokens::{MessagePackToken, bad_record, scalar_text};
+use crate::message_pack::{MessagePackToken, bad_record, scalar_text};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 

@@ -18,8 +18,8 @@ use super::columns::{BatchMemoryBudget, ColumnBuilder};
 use super::int96;
 use super::schema::{check_columns, descriptor};
 use crate::ResourceMeter;
+use crate::message_pack::{MessagePackReader, MessagePackToken, bad_record};
 use crate::meter::Reservation;
-use crate::tokens::{MessagePackReader, MessagePackToken, bad_record};
 use crate::write::{RecordEncoder, StagedFileWriter};
 
 /// A row group is written once it takes this much memory.

@@ -194,9 +194,9 @@ fn save_and_read(format: Format, frame: &[u8]) -> Vec<String> {
     data.sandbox().save(&output(format), &[&[("", frame)]]).unwrap();
     let frames = read(&std::fs::read(data.folder.path().join("out/part-00000.parquet")).unwrap());
     let json = |row| {
-        let (mut tokens, mut json) = (crate::tokens::MessagePackReader(row), String::new());
+        let (mut tokens, mut json) = (crate::message_pack::MessagePackReader(row), String::new());
         let token = tokens.next().unwrap();
-        crate::tokens::write_json(&mut tokens, token, &mut json, 0).map(|()| json).unwrap()
+        crate::message_pack::write_json(&mut tokens, token, &mut json, 0).map(|()| json).unwrap()
     };
     wisk_abi::data::rows(&frames.unwrap()[0][8..]).map(json).collect()
 }

@@ -8,8 +8,8 @@ use wisk_abi::data::decimal::Decimal;
 use super::encoder::{Compressor, RecordEncoder, StagedFileWriter};
 use crate::ResourceMeter;
 use crate::error::Result;
+use crate::message_pack::{self, MessagePackReader, MessagePackToken};
 use crate::meter::Reservation;
-use crate::tokens::{self, MessagePackReader, MessagePackToken};
 
 const STEP_BYTES: usize = 64 << 10;
 /// The most that a byte of MessagePack can grow to, as JSON in a quoted cell.
@@ -99,7 +99,7 @@ impl CsvEncoder {
     fn read_row(&self, tokens: &mut MessagePackReader, cells: &mut [CsvCell]) -> Result<()> {
         cells.iter_mut().for_each(CsvCell::clear);
         let row = tokens.next()?;
-        tokens::for_each_field(tokens, row, &self.columns, |index, tokens| {
+        message_pack::for_each_field(tokens, row, &self.columns, |index, tokens| {
             let cell = &mut cells[index];
             // Of a field that comes twice, the last counts.
             cell.clear();
@@ -110,9 +110,9 @@ impl CsvEncoder {
                 }
                 MessagePackToken::Bytes([]) => cell.is_empty_text = true,
                 nested @ (MessagePackToken::Array(_) | MessagePackToken::Map(_)) => {
-                    tokens::write_json(tokens, nested, &mut cell.text, 0)?
+                    message_pack::write_json(tokens, nested, &mut cell.text, 0)?
                 }
-                scalar => tokens::push_scalar_text(spell_infinity(scalar), &mut cell.text),
+                scalar => message_pack::push_scalar_text(spell_infinity(scalar), &mut cell.text),
             }
             Ok(())
         })

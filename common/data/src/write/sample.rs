@@ -68,10 +68,11 @@ impl RecordSample {
                     crate::parquet::read_rows(input, 0..u64::MAX, wisk_abi::data::DataType::Any)?;
                 self.read(rows, |sample, frame| {
                     for row in wisk_abi::data::rows(frame).take(MAX_SAMPLE_RECORDS) {
-                        let mut tokens = crate::tokens::MessagePackReader(row);
+                        let mut tokens = crate::message_pack::MessagePackReader(row);
                         let (token, mut row) = (tokens.next()?, String::new());
                         // JSON cannot show every row: a map's key may be a struct.
-                        if crate::tokens::write_json(&mut tokens, token, &mut row, 0).is_ok() {
+                        if crate::message_pack::write_json(&mut tokens, token, &mut row, 0).is_ok()
+                        {
                             sample.push(row.len(), || json(&row));
                         }
                     }

@@ -14,7 +14,7 @@ use super::files::FileAccess;
 
 type StoredFrames = Vec<Rc<[u8]>>;
 
-enum OpenStream {
+enum NativeStream {
     Reading(std::vec::IntoIter<Rc<[u8]>>),
     Caching(CacheKey, StoredFrames),
     Spill(StoredFrames),
@@ -40,7 +40,7 @@ pub(crate) struct NativeHost {
     shuffles: HashMap<ShuffleId, HashMap<u32, StoredFrames>>,
     cache: HashMap<CacheKey, StoredFrames>,
     counters: BTreeMap<String, i64>,
-    streams: HashMap<StreamId, OpenStream>,
+    streams: HashMap<StreamId, NativeStream>,
     opened: u32,
     /// The shuffle that the running task writes, or [`RESULT_STAGE`].
     task: Option<u32>,
@@ -68,18 +68,18 @@ impl NativeHost {
             }
             Request::ReadShuffle { shuffle, reducer } => {
                 let output = self.shuffles.get(shuffle).ok_or_else(|| misuse(shuffle))?;
-                Some(OpenStream::Reading(
+                Some(NativeStream::Reading(
                     output.get(reducer).cloned().unwrap_or_default().into_iter(),
                 ))
             }
             Request::ReadCache(key) => {
-                self.cache.get(key).map(|frames| OpenStream::Reading(frames.clone().into_iter()))
+                self.cache.get(key).map(|frames| NativeStream::Reading(frames.clone().into_iter()))
             }
-            Request::WriteCache(key) => Some(OpenStream::Caching(*key, StoredFrames::new())),
-            Request::CreateSpill => Some(OpenStream::Spill(StoredFrames::new())),
+            Request::WriteCache(key) => Some(NativeStream::Caching(*key, StoredFrames::new())),
+            Request::CreateSpill => Some(NativeStream::Spill(StoredFrames::new())),
             Request::ReadSpill(id) => match self.streams.get(id) {
-                Some(OpenStream::Spill(frames)) => {
-                    Some(OpenStream::Reading(frames.clone().into_iter()))
+                Some(NativeStream::Spill(frames)) => {
+                    Some(NativeStream::Reading(frames.clone().into_iter()))
                 }
                 _ => return Err(misuse(id)),
             },
@@ -95,15 +95,15 @@ impl NativeHost {
             Request::Measure(_) | Request::Backtrace => None,
             Request::Data(request) => match self.files.handle(request.clone(), body)? {
                 DataResponse::Reply(reply) => return Ok(reply),
-                DataResponse::Source(source) => Some(OpenStream::Source(source)),
-                DataResponse::Sink(sink) => Some(OpenStream::Sink(sink)),
+                DataResponse::Source(source) => Some(NativeStream::Source(source)),
+                DataResponse::Sink(sink) => Some(NativeStream::Sink(sink)),
             },
             Request::RunAction(_) | Request::Fail(_) => return Err(misuse(request)),
         };
         Ok(json!(opened.map(|open| self.open(open))))
     }
 
-    fn open(&mut self, open: OpenStream) -> StreamId {
+    fn open(&mut self, open: NativeStream) -> StreamId {
         self.opened += 1;
         let id = StreamId(JOB_ROWS.0 + self.opened);
         self.streams.insert(id, open);
@@ -112,12 +112,12 @@ impl NativeHost {
 
     fn finish(&mut self, id: StreamId) -> Result<Value, Fault> {
         match self.streams.remove(&id) {
-            Some(OpenStream::Sink(sink)) => return sink.finish(),
-            Some(OpenStream::Caching(key, frames)) => {
+            Some(NativeStream::Sink(sink)) => return sink.finish(),
+            Some(NativeStream::Caching(key, frames)) => {
                 self.cache.insert(key, frames);
                 self.pending.cached.push(key);
             }
-            Some(spill @ OpenStream::Spill(_)) => drop(self.streams.insert(id, spill)),
+            Some(spill @ NativeStream::Spill(_)) => drop(self.streams.insert(id, spill)),
             _ => return Err(misuse(id)),
         }
         Ok(Value::Null)
@@ -137,12 +137,12 @@ impl NativeHost {
 
     pub(super) fn read(&mut self, id: StreamId, frame: &mut Vec<u8>) -> Result<(), Fault> {
         match self.streams.get_mut(&id) {
-            Some(OpenStream::Reading(frames)) => {
+            Some(NativeStream::Reading(frames)) => {
                 frame.clear();
                 frame.extend_from_slice(frames.next().as_deref().unwrap_or_default());
                 Ok(())
             }
-            Some(OpenStream::Source(source)) => loop {
+            Some(NativeStream::Source(source)) => loop {
                 let room = frame.capacity();
                 frame.resize(room, 0);
                 let len = source.read(frame)?;
@@ -162,8 +162,8 @@ impl NativeHost {
             (TASK_OUTPUT, Some(shuffle), _) => {
                 self.shuffles.entry(ShuffleId(shuffle)).or_default().entry(channel).or_default()
             }
-            (_, _, Some(OpenStream::Caching(_, frames) | OpenStream::Spill(frames))) => frames,
-            (_, _, Some(OpenStream::Sink(sink))) => return sink.write(frame),
+            (_, _, Some(NativeStream::Caching(_, frames) | NativeStream::Spill(frames))) => frames,
+            (_, _, Some(NativeStream::Sink(sink))) => return sink.write(frame),
             _ => return Err(misuse(id)),
         };
         frames.push(frame.into());
@@ -212,8 +212,8 @@ impl NativeHost {
         })?;
         self.accumulate(&counters, &[]);
         Ok(ActionResult {
-            results: self.open(OpenStream::Reading(results.into_iter())),
-            updates: Some(self.open(OpenStream::Reading(updates.into_iter()))),
+            results: self.open(NativeStream::Reading(results.into_iter())),
+            updates: Some(self.open(NativeStream::Reading(updates.into_iter()))),
             counters: self.counters.clone(),
         })
     }

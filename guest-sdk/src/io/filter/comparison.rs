@@ -21,7 +21,7 @@ impl<V: DeserializeOwned + PartialOrd + Send + Sync + 'static> Comparable for V 
 
 pub(super) enum ValueComparison<V> {
     Within(Bound<V>, Bound<V>),
-    /// Sorted, if the type has a [`OrderDomain`].
+    /// Sorted, if the type has an [`OrderDomain`].
     In(Vec<V>),
     NotEqual(V),
 }

@@ -6,7 +6,7 @@ use wisk_abi::data::table::{SqlColumn, SqlType};
 
 use super::reader::{TableReader, TableScan};
 use super::wire::{self, ELEMENT_OID, malformed};
-use super::writer::{PartWriter, StageRows, TargetTable};
+use super::writer::{PartWriter, StageRows, TableDescription};
 use super::{decode, encode};
 use crate::action_runner::PartitionSelection;
 use crate::io::convert::ConversionRules;
@@ -46,7 +46,7 @@ pub(super) fn stage_rows(reader: TableReader, label: OperatorLabel) -> StageRows
 /// Narrows the scan to the columns that the target can take, and returns the target's column for
 /// each.
 #[inline]
-fn match_columns(scan: &mut TableScan, target: &TargetTable) -> Result<Vec<SqlColumn>> {
+fn match_columns(scan: &mut TableScan, target: &TableDescription) -> Result<Vec<SqlColumn>> {
     let names: Vec<&str> = scan.columns.iter().map(|column| &*column.name).collect();
     let found = target.columns_named(&names)?.into_iter().enumerate();
     let (indices, columns): (Vec<_>, Vec<_>) =

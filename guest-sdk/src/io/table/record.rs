@@ -9,7 +9,7 @@ use wisk_abi::data::{Column, DataType, MessagePackReader, MessagePackToken};
 
 use super::json::next;
 use super::wire::{self, JSONB_VERSION};
-use super::writer::{PartWriter, StageRows, TargetTable};
+use super::writer::{PartWriter, StageRows, TableDescription};
 use super::{encode, json};
 use crate::action_runner::PartitionSelection;
 use crate::io::convert::{ConversionRules, Converter, Scalar};
@@ -59,7 +59,11 @@ struct RowEncoder {
 
 impl RowEncoder {
     #[inline]
-    fn new(declared: &DataType, found: infer::OutputSchema, target: &TargetTable) -> Result<Self> {
+    fn new(
+        declared: &DataType,
+        found: infer::OutputSchema,
+        target: &TableDescription,
+    ) -> Result<Self> {
         let infer::OutputSchema { columns: mut fields, mut is_wrapped } = found;
         // The rows are dynamic and the RDD is empty, so no columns could be inferred.
         if is_wrapped && fields[0].data_type == DataType::Any {

@@ -16,7 +16,7 @@ const FRAME_BYTES: usize = 256 << 10;
 /// Runs the action that encodes the rows for a table's columns. Returns the columns that the rows
 /// have, and what each task staged.
 pub(super) type StageRows =
-    Box<dyn FnOnce(&TargetTable) -> Result<(Vec<SqlColumn>, Vec<StagedRows>)>>;
+    Box<dyn FnOnce(&TableDescription) -> Result<(Vec<SqlColumn>, Vec<StagedRows>)>>;
 
 thread_local! {
     /// How many saves the job has made to each table of each connection.
@@ -87,17 +87,17 @@ fn run(save: TableSave, stage: StageRows) -> Result<Saved> {
         SaveStart::Committed(saved) => return Ok(saved),
         SaveStart::Columns(columns) => columns,
     };
-    let (columns, parts) = stage(&TargetTable { name: save.table.clone(), columns })?;
+    let (columns, parts) = stage(&TableDescription { name: save.table.clone(), columns })?;
     host::call(&request(TableRequest::CommitSave { save, columns }), &serde_json::to_vec(&parts)?)
 }
 
 /// The table that is saved to.
-pub(super) struct TargetTable {
+pub(super) struct TableDescription {
     pub name: String,
     pub columns: Vec<SqlColumn>,
 }
 
-impl TargetTable {
+impl TableDescription {
     /// The column for each name, or `None` where the database computes that column itself.
     pub fn columns_named(&self, wanted: &[&str]) -> Result<Vec<Option<&SqlColumn>>> {
         let names: Vec<_> = self.columns.iter().map(|column| &column.name).collect();

@@ -14,7 +14,7 @@ pub(super) const TIME_SLICE: Duration = Duration::from_millis(20);
 const SLICE_EXTENSION: Duration = Duration::from_millis(10);
 
 impl AdmissionController {
-    /// When [`AdmissionEvent::Tick`](super::Event::Tick) is next due.
+    /// When [`AdmissionEvent::Tick`](super::AdmissionEvent::Tick) is next due.
     pub fn next_tick(&self) -> Option<Duration> {
         self.contested_slices().map(|(slice_ends, ..)| slice_ends).min()
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{ResourceMeter, SaveLedger};
 
-/// The sandbox that an [`DataAccess`](crate::Access) serves.
+/// The sandbox that a [`DataAccess`](crate::DataAccess) serves.
 pub struct SandboxIdentity {
     /// The name of the attempt's staging folder, which is unique among all that share the roots.
     /// Letters, digits and `-` only.
