@@ -7,7 +7,7 @@ use wisk_abi::{Fault, FaultCode};
 /// The record of one save in a job's [`SaveLedger`].
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct SaveManifest {
-    /// Counts the job's saves from 0, so that a new attempt recognises its own.
+    /// Numbers the job's saves from 0, across its attempts.
     pub ordinal: u32,
     pub path: String,
     pub format: String,
@@ -17,7 +17,8 @@ pub struct SaveManifest {
     pub sample: Vec<Value>,
     /// Says where to look up whether the save committed: in the data root or in a database. A
     /// ledger stores it unchanged.
-    pub plan: Value,
+    #[serde(rename = "plan")]
+    pub commit_reference: Value,
 }
 
 impl SaveManifest {
@@ -26,17 +27,17 @@ impl SaveManifest {
 
     /// The [`SandboxIdentity::staging`](crate::SandboxIdentity::staging) of the attempt that made the save.
     pub fn staging(&self) -> Option<&str> {
-        self.plan["staging"].as_str()
+        self.commit_reference["staging"].as_str()
     }
 
     /// Identifies one try at committing the save. Version 0.1.0 tried only once, and recorded no
     /// id.
     pub fn commit_id(&self) -> Option<&str> {
-        self.plan["commit"].as_str()
+        self.commit_reference["commit"].as_str()
     }
 
-    pub(crate) fn parse_plan<T: DeserializeOwned>(&self) -> Result<T, Fault> {
-        T::deserialize(&self.plan).map_err(|error| {
+    pub(crate) fn parse_commit_reference<T: DeserializeOwned>(&self) -> Result<T, Fault> {
+        T::deserialize(&self.commit_reference).map_err(|error| {
             let message = format!("the manifest of `{}` is damaged: {error}", self.path);
             Fault::new(FaultCode::Internal, message)
         })

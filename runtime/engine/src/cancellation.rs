@@ -1,7 +1,11 @@
 //! Cancellation: the token that stops a job or a task, and records why.
 //!
-//! `JobHandle::stop` cancels the attempt's token, and each task has a child of that token. Host
-//! code checks its token while it waits. A guest that is computing is stopped by
+//! `JobHandle::stop` cancels the attempt's token, and each task on this worker has a child of that
+//! token. A task on another worker is cancelled when the driver drops its `TaskCancelGuard`, which
+//! closes the call that `peer_server` serves there. The request `EndAttempt` then cancels whatever
+//! is left.
+//!
+//! Host code checks its token while it waits. A guest that is computing is stopped by
 //! `sandbox::interrupt`.
 
 use std::sync::{Arc, OnceLock};

@@ -98,9 +98,11 @@ impl Engine {
     /// Takes the id and `memory_mb` of a queued job that was next and did not fit. Until that job
     /// starts here, or this is called with another, later jobs get only memory that will not delay
     /// it.
-    pub fn reserve_memory_for(&self, job: Option<(i64, Option<u64>)>) {
+    pub fn reserve_for_passed_over_job(&self, job: Option<(i64, Option<u64>)>) {
         let bytes = |asked_mb| mib_to_bytes(self.worker.limits.sandbox_mb(asked_mb));
-        self.worker.resources.reserve_memory_for(job.map(|(id, asked_mb)| (id, bytes(asked_mb))));
+        self.worker
+            .resources
+            .reserve_for_passed_over_job(job.map(|(id, asked_mb)| (id, bytes(asked_mb))));
     }
 
     pub fn total_memory_mb(&self) -> u64 {

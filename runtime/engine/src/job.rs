@@ -11,6 +11,8 @@ use crate::digest::{Digest, ModuleVariant};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AttemptId {
     pub job: i64,
+    /// The number of the job's run. Unlike the `attempt` that users see, it also rises when a
+    /// worker hands the job back, so it never repeats.
     pub attempt: i32,
 }
 

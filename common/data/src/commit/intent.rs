@@ -198,8 +198,8 @@ impl CommitHandle {
         Ok(self.store.stat(&self.decision_key())?.is_some_and(|decision| decision.size > 0))
     }
 
-    /// The commit point of a save to files: once `plan` is stored as the decision, the save has
-    /// taken effect. Returns false if another process aborted the intent first.
+    /// The commit point of a save to files: the save has taken effect once `plan` is stored as the
+    /// decision while the intent exists. Returns false if another process aborted the intent first.
     pub fn commit_unless_aborted(&self, plan: &PublishPlan) -> io::Result<bool> {
         self.write_decision(Some(plan))
     }

@@ -34,7 +34,7 @@ pub(super) fn publish(
     manifest: &SaveManifest,
     meter: &Arc<dyn ResourceMeter>,
 ) -> Result<()> {
-    let legacy: LegacyPlan = manifest.parse_plan()?;
+    let legacy: LegacyPlan = manifest.parse_commit_reference()?;
     let staging = staging_folder(&legacy.staging)?;
     // This empty file stayed until publishing was complete, so it can serve as the staged
     // `_SUCCESS`.

@@ -21,7 +21,7 @@ use crate::{ResourceMeter, Roots, SaveManifest, path};
 /// An uncommitted intent of this age was probably left by a `wisk run` that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
-/// The [`SaveManifest::plan`] of a save to files. The fields' names are a released format.
+/// The [`SaveManifest::commit_reference`] of a save to files. The fields' names are a released format.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CommitReference {
     /// The mount's name; empty for the data root.
@@ -80,11 +80,11 @@ impl Roots {
         meter: &Arc<dyn ResourceMeter>,
     ) -> Result<bool> {
         if manifest.format == SaveManifest::TABLE_FORMAT {
-            let field = |name: &str| manifest.plan[name].as_str().unwrap_or_default();
+            let field = |name: &str| manifest.commit_reference[name].as_str().unwrap_or_default();
             let database = &self.connection(field("connection"))?.database;
             return database.abort_unless_committed(field("transaction"), meter);
         }
-        let name = manifest.plan["root"].as_str().unwrap_or_default();
+        let name = manifest.commit_reference["root"].as_str().unwrap_or_default();
         let root = self.all.iter().find(|root| root.name == name).ok_or_else(|| {
             let path = &manifest.path;
             let message = format!("`{path}` lies in the mount `{name}`, which this worker lacks");
@@ -93,7 +93,7 @@ impl Roots {
         if manifest.commit_id().is_none() {
             return legacy::publish(self, root, manifest, meter).map(|()| true);
         }
-        let CommitReference { staging, commit: id, .. } = manifest.parse_plan()?;
+        let CommitReference { staging, commit: id, .. } = manifest.parse_commit_reference()?;
         let resolve = || {
             let commits = CommitHandle::list_in_root(root, meter)?;
             if let Some(commit) = commits.iter().find(|commit| commit.intent.id == id) {

@@ -176,12 +176,14 @@ impl OutputCommitter {
                 continue;
             }
             if manifest.format == SaveManifest::TABLE_FORMAT {
-                let SaveManifest { path, records, bytes, plan, .. } = manifest;
-                let number = plan["number"].as_u64().unwrap_or_default();
+                let SaveManifest { path, records, bytes, commit_reference, .. } = manifest;
+                let number = commit_reference["number"].as_u64().unwrap_or_default();
                 self.committed_to_tables.insert((path, number), Saved { records, bytes });
             } else {
-                let mode = SaveMode::deserialize(&manifest.plan["mode"]).unwrap_or_default();
-                let manifest = SaveManifest { sample: Vec::new(), plan: ().into(), ..manifest };
+                let mode =
+                    SaveMode::deserialize(&manifest.commit_reference["mode"]).unwrap_or_default();
+                let manifest =
+                    SaveManifest { sample: Vec::new(), commit_reference: ().into(), ..manifest };
                 self.unmatched_saves.push((manifest, mode));
             }
             next += 1;
@@ -286,7 +288,7 @@ impl OutputCommitter {
             records: saved.records,
             bytes: saved.bytes,
             sample: std::mem::take(&mut output.sample),
-            plan: ().into(),
+            commit_reference: ().into(),
         };
 
         let mut request = LockRequest::exclusive(roots, &caller.staging);
@@ -312,7 +314,7 @@ impl OutputCommitter {
                     return Err(crate::over_file_ceiling(ceiling_mb));
                 }
             }
-            manifest.plan = to_json(CommitReference {
+            manifest.commit_reference = to_json(CommitReference {
                 root: target.root.name.clone(),
                 staging: caller.staging.clone(),
                 commit: lock.id().to_owned(),
@@ -321,6 +323,7 @@ impl OutputCommitter {
             // The save is recorded between the intent and the decision. So recovery finds each
             // intent that could still commit, and the ledger knows of each that did.
             ledger.record(&manifest)?;
+            // The commit point is inside this call: `commit_unless_aborted`.
             let outcome = lock.commit_and_publish(&plan).at(&target.path)?;
             ledger.resolve(&manifest, outcome == CommitOutcome::Published)?;
             lock.release();

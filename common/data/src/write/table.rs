@@ -21,7 +21,7 @@ use crate::roots::ResolvedPath;
 use crate::store::STAGING_FOLDER;
 use crate::{Database, FrameSink, ResourceMeter, Roots, SandboxIdentity, SaveManifest, path};
 
-/// The [`SaveManifest::plan`] of a save to a table. The fields' names are a released format.
+/// The [`SaveManifest::commit_reference`] of a save to a table. The fields' names are a released format.
 #[derive(Serialize)]
 struct TransactionReference {
     connection: String,
@@ -111,7 +111,7 @@ impl OutputCommitter {
             records: saved.records,
             bytes: saved.bytes,
             sample: Vec::new(),
-            plan: to_json(TransactionReference {
+            commit_reference: to_json(TransactionReference {
                 connection: save.connection.clone(),
                 staging: caller.staging.clone(),
                 commit: format!("{}-{id}", caller.staging),

@@ -1,9 +1,12 @@
-//! The rules that admit drivers, tasks, compiles and snapshots against the worker's memory. Each is
-//! counted at its limit, whatever it really uses.
+//! The rules that admit drivers, tasks, compiles and snapshots against the worker's memory. A
+//! snapshot is counted at its size. The others are counted at their limits, whatever they use.
 //!
-//! Drivers and snapshots are *pinned*: they stay until their job ends. Tasks and compiles end by
-//! themselves. So no job waits for ever, as long as the pinned memory leaves room for the largest
-//! task.
+//! Drivers and snapshots are *pinned*: they stay until their job goes on, for which it needs its
+//! tasks. Tasks and compiles end by themselves. So no job waits for ever, as long as the pinned
+//! memory leaves room for the largest task.
+//!
+//! `admit_drivers` and `next_job_for_slot` apply these rules, and `claim_capacity` tells the
+//! service how large a job it may claim. `MemoryLimiter` holds a sandbox to what it was granted.
 
 use super::job::{DriverState, JobAccount, WaitingWork};
 use super::{AdmissionController, ClaimCapacity, JobKey};
@@ -115,7 +118,7 @@ impl AdmissionController {
     }
 
     /// Whether there is memory for the job's first waiting work.
-    pub(super) fn has_memory_for_next_work(&self, job: &JobAccount) -> bool {
+    pub(super) fn can_admit_task_or_compile(&self, job: &JobAccount) -> bool {
         let (growth, free) = (self.growth_by_next_work(job), self.free_bytes());
         if !job.started.is_empty() {
             // The job makes progress without this extra task, so other jobs come first.

@@ -179,7 +179,7 @@ impl AdmissionController {
         for index in 0..self.jobs.len() {
             let job = &self.jobs[index];
             if matches!(job.waiting.front(), Some(WaitingWork::Compile { .. }))
-                && self.has_memory_for_next_work(job)
+                && self.can_admit_task_or_compile(job)
             {
                 self.start_next(index, WorkState::Compiling, decisions);
             }

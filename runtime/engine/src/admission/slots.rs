@@ -68,7 +68,7 @@ impl AdmissionController {
     fn next_job_for_slot(&self) -> Option<usize> {
         let priority = |(index, job): (usize, &JobAccount)| {
             let can_start = job.waiting_tasks() > 0 && job.started_tasks() < self.config.slots;
-            if job.paused_tasks() == 0 && !(can_start && self.has_memory_for_next_work(job)) {
+            if job.paused_tasks() == 0 && !(can_start && self.can_admit_task_or_compile(job)) {
                 return None;
             }
             let siblings = self

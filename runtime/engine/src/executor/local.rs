@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{CompletionCallback, Executor, KillOnDrop, task_runner};
+use super::{CompletionCallback, Executor, TaskCancelGuard, task_runner};
 use crate::attempt::Attempt;
 use crate::blocks::BlockId;
 use crate::cancellation::{CancelOnDrop, CancelToken};
@@ -49,7 +49,7 @@ impl LocalExecutor {
 }
 
 impl Executor for LocalExecutor {
-    fn launch(&self, task: TaskDescription, done: CompletionCallback) -> KillOnDrop {
+    fn launch(&self, task: TaskDescription, done: CompletionCallback) -> TaskCancelGuard {
         let cancel_token = self.attempt.cancel_token.child();
         let snapshot = self.attempt.snapshot.lock().clone();
         match snapshot {

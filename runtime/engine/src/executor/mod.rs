@@ -17,7 +17,7 @@ use crate::task::{TaskCompletion, TaskDescription};
 
 pub(crate) trait Executor: Send {
     /// Calls `done` when the task ends. Once the returned guard is dropped, that call may never come.
-    fn launch(&self, task: TaskDescription, done: CompletionCallback) -> KillOnDrop;
+    fn launch(&self, task: TaskDescription, done: CompletionCallback) -> TaskCancelGuard;
     fn free(&self, blocks: Vec<BlockId>);
     /// The runs that are known to have started, each with the time since it started. Some may have ended.
     fn started(&self) -> Vec<(TaskRunId, Duration)>;
@@ -26,4 +26,4 @@ pub(crate) trait Executor: Send {
 pub(crate) type CompletionCallback = Box<dyn FnOnce(TaskCompletion) + Send>;
 
 /// Dropping this guard cancels the task.
-pub(crate) type KillOnDrop = Box<dyn Send>;
+pub(crate) type TaskCancelGuard = Box<dyn Send>;

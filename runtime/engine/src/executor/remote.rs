@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use wisk_abi::Fault;
 
-use super::{CompletionCallback, Executor, KillOnDrop};
+use super::{CompletionCallback, Executor, TaskCancelGuard};
 use crate::attempt::Attempt;
 use crate::blocks::BlockId;
 use crate::cancellation::CancelToken;
@@ -111,7 +111,7 @@ impl ExecutorLink {
 }
 
 impl Executor for RemoteExecutor {
-    fn launch(&self, mut task: TaskDescription, done: CompletionCallback) -> KillOnDrop {
+    fn launch(&self, mut task: TaskDescription, done: CompletionCallback) -> TaskCancelGuard {
         let link = Arc::clone(&self.link);
         let published = link.attempt.shuffle_locations.take_from(&mut task.inputs.shuffles);
         let (locations, kept) = published.unzip();

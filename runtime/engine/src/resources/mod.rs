@@ -127,8 +127,8 @@ impl ResourceManager {
         self.handle_event(self.state.lock(), event).then(|| JobResources::new(self, key))
     }
 
-    /// Takes a queued job's id and the limit of its sandboxes.
-    pub fn reserve_memory_for(self: &Arc<Self>, job: Option<(i64, u64)>) {
+    /// Keeps memory for a queued job that did not fit. Takes its id and the limit of its sandboxes.
+    pub fn reserve_for_passed_over_job(self: &Arc<Self>, job: Option<(i64, u64)>) {
         let (id, sandbox_bytes) = job.unzip();
         let mut state = self.state.lock();
         if std::mem::replace(&mut state.passed_over, id) != id {

@@ -2,8 +2,11 @@
 //!
 //! A module is rewritten to read its memory's poll page at the start of each function and each
 //! iteration of a loop. To interrupt the guest, another thread makes that page unreadable, and the
-//! read faults. The signal handler only reads one word: it sleeps on that word while the guest is
-//! paused, and lets the fault become a trap if the guest is cancelled.
+//! read raises SIGSEGV. The signal handler only reads one word: it sleeps on that word while the
+//! guest is paused, and lets the signal become a trap if the guest is cancelled.
+//!
+//! `module::rewrite` adds the polls, and [`PollPage`] is the page. Nothing calls this module on a
+//! cancel: [`watch_for_cancels`] looks at each running sandbox's token.
 //!
 //! No other host code can run at a poll, so the profiler adds calls of its own. wasmtime's epochs
 //! are not used, since their branch and call make Cranelift move a loop's values to the stack.
@@ -30,7 +33,7 @@ const CANCELLED: u32 = 2;
 
 static RUNNING_SANDBOXES: Mutex<Vec<Arc<InterruptHandle>>> = Mutex::new(Vec::new());
 static CANCEL_WATCHER: LazyLock<io::Result<()>> = LazyLock::new(|| {
-    thread::Builder::new().name("stops".into()).spawn(watch_for_cancels).map(drop)
+    thread::Builder::new().name("cancel-watcher".into()).spawn(watch_for_cancels).map(drop)
 });
 
 /// Pauses, resumes and cancels one sandbox. It can be paused before its guest exists.

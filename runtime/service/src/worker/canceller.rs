@@ -1,11 +1,12 @@
-//! Where a cancel starts. It reaches a running job in these steps:
+//! Cancels a job. The cancel reaches a running job in these steps:
 //!
-//! 1. [`JobCanceller::request_cancel`] sets `cancel_requested` in the job's row, and Postgres sends
-//!    `Notification::CancelRequested`.
+//! 1. The SQL function `wisk.cancel` sets `cancel_requested` in the job's row, and Postgres sends
+//!    `Notification::CancelRequested`. The HTTP API calls it from [`JobCanceller::request_cancel`].
 //! 2. On the job's worker, the `NotificationListener` wakes the `RunReconciler`, which also polls.
 //! 3. `stop_cancelled_and_disowned_runs` cancels the run's stop token in `ActiveRuns`. The run does
 //!    so itself if it sees the request first, in the reply to a report of its progress.
-//! 4. `stop_job_when_asked`, in `runner.rs`, has the engine stop the driver and its tasks.
+//! 4. `stop_job_when_asked`, in `runner.rs`, calls the engine's `JobHandle::stop`. The engine's
+//!    `cancellation.rs` says how that stops the driver and its tasks.
 //! 5. The `JobCompleter` stores the run's outcome, and Postgres marks the job as cancelled.
 
 use std::sync::Arc;

@@ -67,7 +67,7 @@ impl ClaimLoop {
         let wanted = MAX_JOBS_PER_CLAIM.max(submissions.len());
         let permits: Vec<_> = (0..wanted).map_while(|_| self.try_take_driver_permit()).collect();
         if self.draining.is_cancelled() {
-            self.engine.reserve_memory_for(None);
+            self.engine.reserve_for_passed_over_job(None);
         }
         let capacity = self.capacity(permits.len());
         if permits.is_empty() && submissions.is_empty() && capacity.passed_over.is_none() {
@@ -92,7 +92,7 @@ impl ClaimLoop {
         for (job, permit) in claimed.into_iter().zip(permits) {
             self.runner.start_run(job, permit);
         }
-        self.engine.reserve_memory_for(passed_over);
+        self.engine.reserve_for_passed_over_job(passed_over);
         Ok(match (has_backlog, has_progressed) {
             (true, true) => NextClaim::Immediately,
             (true, false) => NextClaim::WhenCapacityIsFreed,

@@ -54,7 +54,7 @@ struct StartedDriver {
 }
 
 impl JobRunner {
-    /// The engine has reserved the job's memory by the time that this returns.
+    /// When this returns, the driver is queued for admission, so the next claim counts its memory.
     pub fn start_run(self: &Arc<Self>, claim: ClaimedJob, permit: OwnedSemaphorePermit) {
         let run = JobRun {
             runner: self.clone(),

@@ -22,7 +22,7 @@ use super::results::{ActionResults, TaskResult};
 use crate::RunState;
 use crate::blocks::BlockWriter;
 use crate::cancellation::POLL_INTERVAL;
-use crate::executor::{KillOnDrop, LocalExecutor};
+use crate::executor::{LocalExecutor, TaskCancelGuard};
 use crate::journal::Journal;
 use crate::plan::{ActionPlan, StageIndex};
 use crate::scheduler::{
@@ -54,7 +54,7 @@ struct RunningAction {
     plan: Arc<ActionPlan>,
     first_stage: u32,
     results: ActionResults,
-    launched: HashMap<TaskRunId, (TaskRun, KillOnDrop)>,
+    launched: HashMap<TaskRunId, (TaskRun, TaskCancelGuard)>,
     failed_stage: Option<StageIndex>,
     result: Option<Result<(), Fault>>,
 }
@@ -137,6 +137,7 @@ impl ActionRunner {
                 return result.map(|()| action.results.frames);
             }
             let event = self.event_receiver.recv_deadline(next_membership_check);
+            // A cancel arrives here. Aborting the action drops each running task's guard.
             if let Err(fault) = self.wait_for_progress_backlog() {
                 self.record_started_runs();
                 self.progress.lock().record_interrupted_tasks();

@@ -1,4 +1,5 @@
 -- Records a save before it commits, unless its attempt is over or its job is being cancelled.
+-- Despite its released name, this is not the commit, and `committed_at` is the time of this record.
 
 create or replace function wisk.commit_output(
     committer bigint, fence integer, number bigint, path text, format text, records bigint, bytes bigint,
