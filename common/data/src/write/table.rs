@@ -153,6 +153,12 @@ fn has_committed(
     loop {
         match database.abort_unless_committed(id, meter) {
             Err(fault) if fault.code == FaultCode::Io => meter.check()?,
+            // With this code, a job that tries again makes the same save, which cannot commit twice.
+            Err(fault) => {
+                meter.check()?;
+                let message = format!("cannot tell whether the save committed: {}", fault.message);
+                return Err(Fault::new(FaultCode::Io, message));
+            }
             outcome => return outcome,
         }
     }

@@ -24,6 +24,8 @@ const MIGRATIONS: &[&str] = &[
 /// migration, since an upgrade applies them again.
 const FUNCTIONS: &str = concat!(
     include_str!("functions/helpers.sql"),
+    // A view waits for its readers. It comes before the triggers, whose locks stop submissions.
+    include_str!("functions/views.sql"),
     include_str!("functions/modules.sql"),
     include_str!("functions/submit.sql"),
     include_str!("functions/secrets.sql"),
@@ -38,7 +40,6 @@ const FUNCTIONS: &str = concat!(
     include_str!("functions/leases.sql"),
     include_str!("functions/outputs.sql"),
     include_str!("functions/usage.sql"),
-    include_str!("functions/views.sql"),
 );
 
 /// The number of the last migration that this program knows.

@@ -18,8 +18,8 @@ pub(super) fn fault(connection: &str, error: &tokio_postgres::Error) -> Fault {
     let code = match answer.code().code().split_at_checked(2).unwrap_or_default() {
         // Bytes that make no sense, and a `statement_timeout`.
         ("08", "P01") | ("57", "014") => FaultCode::DatabaseError,
-        // Connections, deadlocks, shutdowns, the server's disk, too many sessions, a lock's timeout.
-        ("08" | "40" | "57" | "58", _) | ("53", "300") | ("55", "P03") => FaultCode::Io,
+        // Connections, deadlocks, shutdowns, a lack of disk, memory or sessions, a lock's timeout.
+        ("08" | "40" | "53" | "57" | "58", _) | ("55", "P03") => FaultCode::Io,
         // The password, and the database's name.
         ("28", _) | ("3D", "000") => FaultCode::InvalidConnection,
         ("42", "501") | ("25", "006") => FaultCode::Forbidden,

@@ -3,6 +3,7 @@
 mod catalog;
 mod error;
 mod read;
+mod row_checks;
 mod rows;
 mod session;
 mod transaction;

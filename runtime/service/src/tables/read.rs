@@ -10,7 +10,7 @@ use wisk_engine::FaultCode;
 use super::catalog::{TableColumn, find_table};
 use super::error::{Result, invalid_option};
 use super::rows::RowStream;
-use super::session::Session;
+use super::session::{DRIVER_LOCK_TIMEOUT, Session};
 
 /// Each partition opens a session of the database.
 const MAX_PARTITIONS: u32 = 10_000;
@@ -128,6 +128,7 @@ pub(super) fn plan(session: &Session, read: &TableRead) -> Result<ReadPlan> {
     // Here each statement takes a snapshot, so the one that is exported can come after the locks.
     // An earlier one would see no rows in a table that was truncated and filled meanwhile.
     session.execute("begin isolation level read committed, read only")?;
+    session.execute(DRIVER_LOCK_TIMEOUT)?;
     let relation = Relation::describe(session, &read.source)?;
     // Planning locks every table that is read. The role may be allowed only some of a table's columns.
     let columns = if relation.table.is_some() { "" } else { "*" };

@@ -20,13 +20,19 @@ pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a server may be away or full, as during a restart, before that is an error.
 const CONNECT_RETRY_PERIOD: Duration = Duration::from_secs(10);
 const CONNECT_RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a server that is up may take to open a session or answer a trivial statement.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The limit on closing a connection, or cancelling a statement.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// The driver's session is idle in a transaction while its tasks run, so it must not time out. The
 /// formats make a value that is read as text convert back exactly.
 const SETTINGS: &str = "set idle_in_transaction_session_timeout = 0; \
-    set extra_float_digits = 3; set datestyle = 'ISO'";
+    set extra_float_digits = 3; set datestyle = 'ISO'; set intervalstyle = 'postgres'";
+
+/// Breaks a deadlock that Postgres cannot see: an `alter table` waits for the session that holds the
+/// job's snapshot, and the job's next session waits behind that `alter table`.
+pub(super) const DRIVER_LOCK_TIMEOUT: &str = "set local lock_timeout = '20s'";
 
 pub(super) struct DatabaseServer {
     /// The name that the operator gave the connection.
@@ -93,7 +99,9 @@ impl Session {
         let (client, connection) = runtime.wait(&**meter, async {
             let (DatabaseServer { config, tls, .. }, start) = (&**server, Instant::now());
             loop {
-                match config.connect(tls.clone()).await.map_err(|it| fault(&server.name, &it)) {
+                let answer = timeout(ANSWER_TIMEOUT, config.connect(tls.clone())).await;
+                let answer = answer.map_err(|_| no_answer(&server.name))?;
+                match answer.map_err(|it| fault(&server.name, &it)) {
                     Ok((client, connection)) => return Ok((client, tokio::spawn(connection))),
                     Err(fault)
                         if fault.code == FaultCode::Io
@@ -107,7 +115,8 @@ impl Session {
         })??;
         runtime.connection = Some(connection);
         let session = Self { client, meter: meter.clone(), server: server.clone(), runtime };
-        session.execute(SETTINGS)?;
+        let set = session.try_wait_briefly(session.client.batch_execute(SETTINGS))?;
+        set.map_err(|error| session.fault(&error))?;
         Ok(session)
     }
 
@@ -130,6 +139,12 @@ impl Session {
         })
     }
 
+    /// Also fails if the server is frozen, for callers that no job's timeout would stop.
+    pub fn try_wait_briefly<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let answer = self.try_wait(async { timeout(ANSWER_TIMEOUT, work).await })?;
+        answer.map_err(|_| no_answer(&self.server.name))
+    }
+
     pub fn fault(&self, error: &Error) -> Fault {
         fault(&self.server.name, error)
     }
@@ -146,4 +161,12 @@ impl Session {
     pub fn row(&self, sql: &str, parameters: &[&(dyn ToSql + Sync)]) -> Result<Row> {
         self.wait(self.client.query_one(sql, parameters))
     }
+}
+
+fn no_answer(connection: &str) -> Fault {
+    let seconds = ANSWER_TIMEOUT.as_secs();
+    Fault::new(
+        FaultCode::Io,
+        format!("the connection `{connection}` gave no answer for {seconds} s"),
+    )
 }

@@ -63,7 +63,7 @@ pub(super) fn abort_unless_committed(session: &Session, id: &str) -> Result<bool
     let (name, start) = (session.connection_name(), Instant::now());
     while start.elapsed() < TERMINATE_TIMEOUT {
         let ask = "select pg_xact_status($1::text::xid8)";
-        let row = match session.try_wait(session.client.query_one(ask, &[&id]))? {
+        let row = match session.try_wait_briefly(session.client.query_one(ask, &[&id]))? {
             Ok(row) => row,
             // The id is in the future: this is a replica that was promoted before it heard of it.
             Err(error) if error.code() == Some(&SqlState::INVALID_PARAMETER_VALUE) => {
@@ -77,7 +77,8 @@ pub(super) fn abort_unless_committed(session: &Session, id: &str) -> Result<bool
             Some(_) => {
                 let end = "select pg_terminate_backend(pid) from pg_stat_activity
                     where backend_xid = $1::text::xid8::xid";
-                session.rows(end, &[&id])?;
+                let ended = session.try_wait_briefly(session.client.execute(end, &[&id]))?;
+                ended.map_err(|error| session.fault(&error))?;
                 std::thread::sleep(POLL_INTERVAL);
             }
             None => {

@@ -62,7 +62,9 @@ impl NewBatch {
                 "spark.wisk.timeout_secs" => job.timeout_secs = parse(key, value)?,
                 "spark.wisk.seed" => job.seed = parse(key, value)?,
                 "spark.wisk.secrets" => {
-                    job.secrets = text()?.split(',').map(|name| name.trim().to_owned()).collect();
+                    let names = text()?;
+                    let names = names.split(',').map(str::trim).filter(|name| !name.is_empty());
+                    job.secrets = names.map(str::to_owned).collect();
                 }
                 _ if key.starts_with("spark.wisk.") => {
                     return Err(ApiError::invalid(format!(

@@ -13,5 +13,3 @@ begin
         output_bytes = kept.output_bytes + excluded.output_bytes;
     return null;
 end $$;
-create or replace trigger keep_usage after delete on wisk.jobs
-    referencing old table as deleted for each statement execute function wisk.keep_usage();
