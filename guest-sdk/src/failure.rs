@@ -15,7 +15,7 @@ pub(crate) fn or_fail_task<T>(result: Result<T>) -> T {
 #[inline(never)]
 pub(crate) fn fail_task(error: Error, details: &str) -> ! {
     host::fail(Failure {
-        fault: error.to_fault(&(task::describe_activity() + details)),
+        fault: error.to_fault(&(task::describe_task_context() + details)),
         backtrace: false,
     })
 }

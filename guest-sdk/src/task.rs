@@ -144,12 +144,12 @@ pub(crate) fn flush_stdout() {
 }
 
 /// Appends the current operator and input to the fault's message.
-pub(crate) fn add_activity(mut fault: Fault) -> Fault {
-    fault.message += &describe_activity();
+pub(crate) fn add_task_context(mut fault: Fault) -> Fault {
+    fault.message += &describe_task_context();
     fault
 }
 
-pub(crate) fn describe_activity() -> String {
+pub(crate) fn describe_task_context() -> String {
     let operator = OPERATOR.get().map(|label| format!("\n  in {label}"));
     let input = current_input().map(|input| format!("\n  reading {input}"));
     operator.into_iter().chain(input).collect()

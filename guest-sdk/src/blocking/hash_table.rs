@@ -79,7 +79,7 @@ impl<K: Key, V> HashTable<K, V> {
             let group = &groups[first_group(groups, hint.hash)];
             let lanes = matching_lanes(groups, group, hint.hash);
             let slot = group[lanes.trailing_zeros() as usize % LANES];
-            hint.number = slot & number_bits(groups) & u32::from(lanes != 0).wrapping_neg();
+            hint.number = slot & entry_number_mask(groups) & u32::from(lanes != 0).wrapping_neg();
         }
         let mut touched = false;
         // Comparing strings has branches, so their misses need a loop of their own.
@@ -120,7 +120,7 @@ impl<K: Key, V> HashTable<K, V> {
             let mut lanes = matching_lanes(groups, group, hash) & !free;
             while lanes != 0 {
                 let slot = group[lanes.trailing_zeros() as usize % LANES];
-                let entry = (slot & number_bits(groups)) as usize - 1;
+                let entry = (slot & entry_number_mask(groups)) as usize - 1;
                 if same_key(&self.entries[entry].0, key) {
                     return Ok(entry);
                 }
@@ -183,24 +183,24 @@ fn same_key<K: Key>(a: &K, b: &K) -> bool {
 
 #[inline(always)]
 fn slot_for(groups: &[SlotGroup], hash: u32, number: u32) -> u32 {
-    hash & !number_bits(groups) | number
+    hash & !entry_number_mask(groups) | number
 }
 
 #[inline(always)]
-fn number_bits(groups: &[SlotGroup]) -> u32 {
+fn entry_number_mask(groups: &[SlotGroup]) -> u32 {
     (groups.len() * LANES - 1) as u32
 }
 
 #[inline(always)]
 fn first_group(groups: &[SlotGroup], hash: u32) -> usize {
-    (hash & number_bits(groups)) as usize / LANES
+    (hash & entry_number_mask(groups)) as usize / LANES
 }
 
 /// A bit for each slot whose hash bits match this hash.
 #[inline(always)]
 fn matching_lanes(groups: &[SlotGroup], group: &SlotGroup, hash: u32) -> u32 {
     let differences =
-        (u32x4::from_array(*group) ^ u32x4::splat(hash)) & u32x4::splat(!number_bits(groups));
+        (u32x4::from_array(*group) ^ u32x4::splat(hash)) & u32x4::splat(!entry_number_mask(groups));
     differences.simd_eq(u32x4::splat(0)).to_bitmask()
 }
 

@@ -54,9 +54,10 @@ fn run_stages(action: &Action, tasks: TaskRunner) -> Result<()> {
             let outcome = catch_unwind(AssertUnwindSafe(|| tasks(shuffle, partition)));
             let outcome = outcome.map_err(|payload| match payload.downcast::<Failure>() {
                 Ok(failure) => failure.fault,
-                Err(panic) => {
-                    task::add_activity(Fault::new(FaultCode::Panic, task::panic_message(&*panic)))
-                }
+                Err(panic) => task::add_task_context(Fault::new(
+                    FaultCode::Panic,
+                    task::panic_message(&*panic),
+                )),
             });
             task::reset();
             with_host(NativeHost::end_task);

@@ -106,7 +106,7 @@ pub(crate) fn install_panic_hook() {
             message += &format!("\n  panicked at {location}");
         }
         fail(Failure {
-            fault: task::add_activity(Fault::new(FaultCode::Panic, message)),
+            fault: task::add_task_context(Fault::new(FaultCode::Panic, message)),
             backtrace: true,
         })
     }));

@@ -20,7 +20,7 @@ struct RecordErrorDetails {
     column: Option<String>,
     reason: String,
     /// Whether the types of the column and the field would add nothing to the reason.
-    is_explained: bool,
+    omits_types: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl RecordError {
             cause: Cause::InvalidValue,
             column: None,
             reason: reason.to_string(),
-            is_explained: false,
+            omits_types: false,
         }))
     }
 
@@ -56,7 +56,7 @@ impl RecordError {
     /// Prefixes the column's path with the field that contains it.
     #[cold]
     pub fn within(mut self, field: impl fmt::Display) -> Self {
-        self.0.is_explained = true;
+        self.0.omits_types = true;
         match self.0.column.take() {
             Some(inner) => self.in_column(format!("{field}.{inner}")),
             None => self.in_column(field),
@@ -66,7 +66,7 @@ impl RecordError {
     #[cold]
     pub fn null() -> Self {
         let mut error = Self::new("it is null, so the field must be an `Option`");
-        error.0.is_explained = true;
+        error.0.omits_types = true;
         error
     }
 
@@ -102,8 +102,7 @@ impl RecordError {
     /// so.
     #[cold]
     pub fn with_types(mut self, types: impl FnOnce() -> String) -> Self {
-        if !std::mem::replace(&mut self.0.is_explained, true)
-            && self.0.cause != Cause::MissingColumn
+        if !std::mem::replace(&mut self.0.omits_types, true) && self.0.cause != Cause::MissingColumn
         {
             self.0.reason = format!("{}: {}", types(), self.0.reason);
         }

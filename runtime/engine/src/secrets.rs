@@ -91,7 +91,7 @@ impl JobSecrets {
     }
 
     /// The earliest position from which the rest of `text` is the beginning of a secret.
-    pub(crate) fn start_of_unfinished(&self, text: &[u8]) -> Option<usize> {
+    pub(crate) fn partial_secret_start(&self, text: &[u8]) -> Option<usize> {
         let start_of = |pattern: &String| {
             let earliest = (text.len() + 1).saturating_sub(pattern.len());
             let pattern = pattern.as_bytes();

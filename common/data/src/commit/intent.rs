@@ -118,7 +118,7 @@ impl CommitHandle {
                 commits.push(Self::new(root, meter, intent));
             }
         }
-        commits.sort_by(|left, right| left.seniority().cmp(&right.seniority()));
+        commits.sort_by(|left, right| left.lock_queue_order().cmp(&right.lock_queue_order()));
         Ok(commits)
     }
 
@@ -152,7 +152,7 @@ impl CommitHandle {
         LockScope::new(&*self.store, &self.intent.key)
     }
 
-    pub fn seniority(&self) -> (u64, &str) {
+    pub fn lock_queue_order(&self) -> (u64, &str) {
         (self.intent.since, &self.intent.id)
     }
 

@@ -78,7 +78,9 @@ impl<'a> LockRequest<'a> {
                     break;
                 }
                 lock.take_if(|_| {
-                    conflicts.iter().any(|conflict| conflict.seniority() < commit.seniority())
+                    conflicts
+                        .iter()
+                        .any(|conflict| conflict.lock_queue_order() < commit.lock_queue_order())
                 });
                 if let Some(lock) = &lock {
                     lock.heartbeat.check().map_err(io::Error::other)?;

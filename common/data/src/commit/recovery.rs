@@ -19,7 +19,7 @@ use crate::store::STAGING_FOLDER;
 use crate::{ResourceMeter, Roots, SaveManifest, path};
 
 /// An uncommitted intent of this age was probably left by a `wisk run` that was killed.
-const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+const ABANDONED_AFTER: Duration = Duration::from_hours(1);
 
 /// The [`SaveManifest::commit_reference`] of a save to files. The fields' names are a released format.
 #[derive(Serialize, Deserialize)]

@@ -65,7 +65,7 @@ pub(crate) fn open_csv_split(
         framing,
         quoting,
         reader: text.reader,
-        carry: Vec::new(),
+        pending_bytes: Vec::new(),
         position: origin,
         end: if is_first && !text.seekable { u64::MAX } else { range.end },
     };
@@ -89,8 +89,8 @@ struct TextSplitReader {
     quoting: Quoting,
     reader: BoxedReader,
     /// Bytes that have been read and not yet returned. They start at a record's start.
-    carry: Vec<u8>,
-    /// The file position of the carry's first byte.
+    pending_bytes: Vec<u8>,
+    /// The file position of the first pending byte.
     position: u64,
     /// A record that starts here or later belongs to the next split.
     end: u64,
@@ -123,9 +123,10 @@ impl TextSplitReader {
         };
         self.reader = self.input.open_range(self.position..u64::MAX)?;
         while self.position < self.end && self.read_more()? {
-            let found = ends.next(&self.carry);
-            let passed = found.map_or(Ok(self.carry.len()), |index| self.after_line_end(index))?;
-            self.carry.drain(..passed);
+            let found = ends.next(&self.pending_bytes);
+            let passed =
+                found.map_or(Ok(self.pending_bytes.len()), |index| self.after_line_end(index))?;
+            self.pending_bytes.drain(..passed);
             self.position += passed as u64;
             if found.is_some() {
                 break;
@@ -172,27 +173,27 @@ impl TextSplitReader {
         }
     }
 
-    /// Reads more bytes into the carry. Returns false at the end of the file.
+    /// Reads more bytes into `pending_bytes`. Returns false at the end of the file.
     fn read_more(&mut self) -> Result<bool> {
-        let length = self.carry.len();
+        let length = self.pending_bytes.len();
         let wanted = length + length.clamp(4096, FRAME_BYTES);
-        if wanted > self.carry.capacity() {
+        if wanted > self.pending_bytes.capacity() {
             let capacity = wanted + wanted / 4;
             self.memory.resize(capacity.max(2 * FRAME_BYTES) as u64)?;
-            self.carry.reserve_exact(capacity - length);
+            self.pending_bytes.reserve_exact(capacity - length);
         }
-        self.carry.resize(wanted, 0);
-        let count = fill(&mut self.reader, &mut self.carry[length..]);
-        self.carry.truncate(length + count.as_ref().map_or(0, |count| *count));
+        self.pending_bytes.resize(wanted, 0);
+        let count = fill(&mut self.reader, &mut self.pending_bytes[length..]);
+        self.pending_bytes.truncate(length + count.as_ref().map_or(0, |count| *count));
         Ok(count.at(self.input.path())? > 0)
     }
 
-    /// The index after the line end at `index` of the carry, which may be the first half of CRLF.
+    /// The index after the line end at `index` of `pending_bytes`, which may be the first half of CRLF.
     fn after_line_end(&mut self, index: usize) -> Result<usize> {
-        if self.carry[index] == b'\r' && index + 1 == self.carry.len() {
+        if self.pending_bytes[index] == b'\r' && index + 1 == self.pending_bytes.len() {
             self.read_more()?;
         }
-        Ok(index + 1 + usize::from(self.carry[index..].starts_with(b"\r\n")))
+        Ok(index + 1 + usize::from(self.pending_bytes[index..].starts_with(b"\r\n")))
     }
 
     /// The length of the whole records at the start of `window`, up to the split's last.
@@ -208,12 +209,12 @@ impl TextSplitReader {
             .map_or(0, |end| end + 1 + usize::from(window[end..].starts_with(b"\r\n")))
     }
 
-    /// Reads until the carry holds one whole record, and returns its length.
+    /// Reads until `pending_bytes` holds one whole record, and returns its length.
     fn buffer_one_record(&mut self) -> Result<usize> {
         let (mut ends, mut scanned) = (self.at_record_start(), 0);
         loop {
-            let found = ends.next(&self.carry[scanned..]).map(|index| scanned + index);
-            scanned = self.carry.len();
+            let found = ends.next(&self.pending_bytes[scanned..]).map(|index| scanned + index);
+            scanned = self.pending_bytes.len();
             if found.unwrap_or(scanned) > self.max_record_bytes() {
                 return Err(self.record_too_long()?);
             }
@@ -251,12 +252,12 @@ impl FrameSource for TextSplitReader {
         };
         // No window is larger than the limit, so only `one_record` can meet a record that is.
         let capacity = body.len().min(FRAME_BYTES).min(self.max_record_bytes());
-        let carried = self.carry.len().min(capacity);
-        body[..carried].copy_from_slice(&self.carry[..carried]);
-        let filled =
-            carried + fill(&mut self.reader, &mut body[carried..capacity]).at(self.input.path())?;
+        let pending_length = self.pending_bytes.len().min(capacity);
+        body[..pending_length].copy_from_slice(&self.pending_bytes[..pending_length]);
+        let filled = pending_length
+            + fill(&mut self.reader, &mut body[pending_length..capacity]).at(self.input.path())?;
         let mut length = self.whole_records_length(&body[..filled]);
-        self.carry.splice(..carried, body[length..filled].iter().copied());
+        self.pending_bytes.splice(..pending_length, body[length..filled].iter().copied());
         if length == 0 {
             length = self.buffer_one_record()?;
             if length == 0 {
@@ -265,8 +266,8 @@ impl FrameSource for TextSplitReader {
             if length > body.len() {
                 return Ok(POSITION_BYTES + length);
             }
-            body[..length].copy_from_slice(&self.carry[..length]);
-            self.carry.drain(..length);
+            body[..length].copy_from_slice(&self.pending_bytes[..length]);
+            self.pending_bytes.drain(..length);
         }
         header.copy_from_slice(&self.position.to_le_bytes());
         self.position += length as u64;

@@ -94,7 +94,7 @@ fn date_field_order(format: &str) -> String {
 
 /// Whether a built-in format would read the numbers in another order than a format that the job
 /// named.
-fn contradicts(usual: &str, named: &str) -> bool {
+fn date_orders_conflict(usual: &str, named: &str) -> bool {
     match (&*date_field_order(usual), &*date_field_order(named)) {
         (usual, named) if usual == named || usual.len() < 3 || named.len() < 3 => false,
         // A year of four digits and a separator cannot be taken for a day or a month.
@@ -153,7 +153,8 @@ impl Converter<'_, '_> {
         }
         let usual =
             DATE_FORMATS.into_iter().filter(|_| !self.value.is_number()).find_map(|usual| {
-                read(text, usual).filter(|_| !formats.iter().any(|named| contradicts(usual, named)))
+                read(text, usual)
+                    .filter(|_| !formats.iter().any(|named| date_orders_conflict(usual, named)))
             });
         usual.ok_or_else(|| self.unknown_date(text))
     }

@@ -57,7 +57,7 @@ pub struct ApiClient {
     http: reqwest::Client,
     base: Url,
     reconnect: Duration,
-    has_been_served: Cell<bool>,
+    has_had_successful_response: Cell<bool>,
     is_reconnecting: Cell<bool>,
 }
 
@@ -91,7 +91,7 @@ impl ClientFlags {
             http: http.build()?,
             base: self.url.clone(),
             reconnect: Duration::from_secs(self.reconnect),
-            has_been_served: Cell::new(false),
+            has_had_successful_response: Cell::new(false),
             is_reconnecting: Cell::new(false),
         })
     }
@@ -174,12 +174,15 @@ impl ApiClient {
             };
             if !self.is_reconnecting.replace(true) || failing_since.is_none() {
                 failing_since = Some(Instant::now());
-                if self.has_been_served.get() {
+                if self.has_had_successful_response.get() {
                     terminal::note(&format!("{error:#}; trying again"));
                 }
             }
-            let timeout =
-                if self.has_been_served.get() { self.reconnect } else { FIRST_CONNECT_TIMEOUT };
+            let timeout = if self.has_had_successful_response.get() {
+                self.reconnect
+            } else {
+                FIRST_CONNECT_TIMEOUT
+            };
             if failing_since.is_some_and(|since| since.elapsed() >= timeout) {
                 bail!(UnreachableError(format!(
                     "{error:#}\nStart a cluster with `wisk up`, or name one with --url or WISK_URL."
@@ -202,7 +205,7 @@ impl ApiClient {
         let response = self.with_timeout(timeout, self.http.execute(request)).await?;
         let status = response.status();
         if status.is_success() {
-            self.has_been_served.set(true);
+            self.has_had_successful_response.set(true);
             self.is_reconnecting.set(false);
             return Ok(response);
         }

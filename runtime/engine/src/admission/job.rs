@@ -46,6 +46,7 @@ pub(super) enum WaitingWork {
 pub(super) struct StartedWork {
     pub work: WorkId,
     pub bytes: u64,
+    /// The sequence number at which it started.
     pub since: u64,
     pub state: WorkState,
 }

@@ -24,7 +24,7 @@ struct MemoryFootprint {
 }
 
 impl MemoryFootprint {
-    fn with(self, pinned: u64, largest_task: u64) -> Self {
+    fn with_job(self, pinned: u64, largest_task: u64) -> Self {
         let largest_task = self.largest_task.max(largest_task);
         Self { jobs: self.jobs + 1, pinned: self.pinned + pinned, largest_task }
     }
@@ -54,7 +54,7 @@ impl ArrivingJobs {
 
     fn added_to(self, footprint: MemoryFootprint) -> MemoryFootprint {
         let jobs = footprint.jobs + self.jobs;
-        MemoryFootprint { jobs, ..footprint.with(self.pinned(), self.sandbox_bytes) }
+        MemoryFootprint { jobs, ..footprint.with_job(self.pinned(), self.sandbox_bytes) }
     }
 }
 
@@ -253,7 +253,7 @@ impl AdmissionController {
     fn footprint(&self, is_chosen: impl Fn(&JobAccount) -> bool) -> MemoryFootprint {
         let chosen = self.jobs.iter().filter(|job| job.is_active() && is_chosen(job));
         chosen.fold(MemoryFootprint::default(), |footprint, job| {
-            footprint.with(job.pinned_bytes(), job.requirements.sandbox_bytes)
+            footprint.with_job(job.pinned_bytes(), job.requirements.sandbox_bytes)
         })
     }
 }

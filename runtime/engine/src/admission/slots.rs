@@ -16,7 +16,7 @@ const SLICE_EXTENSION: Duration = Duration::from_millis(10);
 impl AdmissionController {
     /// When [`AdmissionEvent::Tick`](super::AdmissionEvent::Tick) is next due.
     pub fn next_tick(&self) -> Option<Duration> {
-        self.contested_slices().map(|(slice_ends, ..)| slice_ends).min()
+        self.preemption_candidates().map(|(slice_ends, ..)| slice_ends).min()
     }
 
     pub(super) fn fill_slots(&mut self, now: Duration, decisions: &mut Vec<AdmissionDecision>) {
@@ -30,7 +30,7 @@ impl AdmissionController {
     pub(super) fn preempt(&mut self, now: Duration, decisions: &mut Vec<AdmissionDecision>) {
         // The loop ends, because each round pauses or extends one expired slice.
         while let Some((_, index, position)) =
-            self.contested_slices().filter(|(slice_ends, ..)| *slice_ends <= now).min()
+            self.preemption_candidates().filter(|(slice_ends, ..)| *slice_ends <= now).min()
         {
             let task = &mut self.jobs[index].started[position];
             let work = task.work;
@@ -51,7 +51,7 @@ impl AdmissionController {
 
     /// For each task that holds a slot which another job wants: the end of its slice, the index of
     /// its job, and its position there.
-    fn contested_slices(&self) -> impl Iterator<Item = (Duration, usize, usize)> {
+    fn preemption_candidates(&self) -> impl Iterator<Item = (Duration, usize, usize)> {
         let wants_slot = |job: &JobAccount| job.waiting_tasks() + job.paused_tasks() > 0;
         let jobs_wanting_slot = self.jobs.iter().filter(|job| wants_slot(job)).count();
         let contested = (self.jobs.iter().enumerate())

@@ -12,7 +12,7 @@ pub(crate) struct StartedRuns(Mutex<BTreeMap<TaskRunId, Instant>>);
 
 impl StartedRuns {
     /// Lists the run for as long as `work` takes.
-    pub fn during<T>(&self, run: TaskRunId, work: impl FnOnce() -> T) -> T {
+    pub fn track_while_running<T>(&self, run: TaskRunId, work: impl FnOnce() -> T) -> T {
         self.0.lock().insert(run, Instant::now());
         let result = work();
         self.0.lock().remove(&run);

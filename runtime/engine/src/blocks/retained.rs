@@ -10,7 +10,7 @@ use super::BlockManager;
 use crate::AttemptId;
 
 /// A job that waits longer in the queue must not go on holding a worker's memory and disk.
-const MAX_RETENTION: Duration = Duration::from_secs(600);
+const MAX_RETENTION: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub(crate) struct RetainedBlocks(Mutex<HashMap<i64, RetainedEntry>>);

@@ -187,7 +187,10 @@ impl DriverThread {
         };
         let open = |writer| Journal::open(writer, cancel_token.clone()).map(Arc::new);
         let journal = self.journal.clone().map(open).transpose()?;
-        let spent = journal.as_ref().map(|journal| journal.earlier_time()).unwrap_or_default();
+        let spent = journal
+            .as_ref()
+            .map(|journal| journal.elapsed_in_earlier_attempts())
+            .unwrap_or_default();
         // The timeout starts only now. Compiling has its own limit, and only a module's first job compiles.
         let default_timeout = Duration::from_secs(worker.limits.default_timeout_secs);
         let max_timeout = Duration::from_secs(worker.limits.timeout_secs);

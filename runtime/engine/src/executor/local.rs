@@ -41,7 +41,7 @@ impl LocalExecutor {
                     )
                 })
             };
-            let completion = this.attempt.started.during(task.run, run);
+            let completion = this.attempt.started.track_while_running(task.run, run);
             done(completion.unwrap_or_else(TaskCompletion::failed));
         });
         self.attempt.resources.queue_task(work);

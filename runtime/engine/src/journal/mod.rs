@@ -59,7 +59,7 @@ pub(crate) struct Journal {
     state: Mutex<JournalState>,
     writer: Arc<JournalWriter>,
     cancel_token: CancelToken,
-    earlier_time: Duration,
+    elapsed_in_earlier_attempts: Duration,
 }
 
 #[derive(Default)]
@@ -73,15 +73,19 @@ struct JournalState {
 impl Journal {
     pub fn open(writer: Arc<JournalWriter>, cancel_token: CancelToken) -> Result<Self, Fault> {
         let reader = JournalReader::open(&writer.store, &writer.files).map_err(unusable)?;
-        let earlier_time = reader.as_ref().map(|reader| reader.clock).unwrap_or_default();
-        writer.start(reader.as_ref().map_or(0, |reader| reader.segments), earlier_time);
+        let elapsed_in_earlier_attempts =
+            reader.as_ref().map(|reader| reader.clock).unwrap_or_default();
+        writer.start(
+            reader.as_ref().map_or(0, |reader| reader.segments),
+            elapsed_in_earlier_attempts,
+        );
         let state = Mutex::new(JournalState { reader, ..JournalState::default() });
-        Ok(Self { state, writer, cancel_token, earlier_time })
+        Ok(Self { state, writer, cancel_token, elapsed_in_earlier_attempts })
     }
 
     /// How long the driver had run when the journal was last written.
-    pub fn earlier_time(&self) -> Duration {
-        self.earlier_time
+    pub fn elapsed_in_earlier_attempts(&self) -> Duration {
+        self.elapsed_in_earlier_attempts
     }
 
     pub fn is_replaying(&self) -> bool {

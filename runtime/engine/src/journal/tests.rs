@@ -120,7 +120,7 @@ fn entries_of_any_size_come_back_in_order_over_several_attempts() {
         job.replay().unwrap(),
         [1, 2, 300_000, 3, 400_000, 4, 500_000, 5, 6].map(test_entry)
     );
-    assert!(job.attempt(3).unwrap().earlier_time() > Duration::from_secs(7));
+    assert!(job.attempt(3).unwrap().elapsed_in_earlier_attempts() > Duration::from_secs(7));
 }
 
 #[test]

@@ -55,7 +55,7 @@ struct WriteBuffer {
     sealed: VecDeque<(u64, Duration, EntryBatch)>,
     next_position: u64,
     bytes: u64,
-    files_named: u64,
+    last_checkpoint_number: u64,
     /// The name and size of each checkpoint that has not been removed.
     checkpoints: Vec<(String, u64)>,
 }
@@ -176,8 +176,9 @@ impl JournalWriter {
 
     pub(super) fn add_checkpoint(&self, partitions: Vec<Arc<Block>>) -> String {
         let mut buffer = self.buffer.lock();
-        buffer.files_named += 1;
-        let name = format!("checkpoint-{}-{}", self.settings.attempt, buffer.files_named);
+        buffer.last_checkpoint_number += 1;
+        let name =
+            format!("checkpoint-{}-{}", self.settings.attempt, buffer.last_checkpoint_number);
         buffer.checkpoints.push((name.clone(), partitions.iter().map(|block| block.len()).sum()));
         let bytes: u64 = buffer.checkpoints.iter().map(|(_, bytes)| bytes).sum();
         if self.settings.checkpoints_mb.is_some_and(|ceiling| bytes > mib_to_bytes(ceiling)) {

@@ -27,7 +27,7 @@ const MAX_BYTES_IN_MEMORY: u64 = 256 << 20;
 /// When the cache on disk is larger than this, the least recently used files are deleted.
 const MAX_BYTES_ON_DISK: u64 = 4 << 30;
 /// A newer file is never deleted, since another process may be working on it.
-const MIN_AGE_TO_PRUNE: Duration = Duration::from_secs(3600);
+const MIN_AGE_TO_PRUNE: Duration = Duration::from_hours(1);
 /// Increase this whenever the rewrite or the checks of a module change.
 const REWRITE_VERSION: u32 = 5;
 

@@ -45,7 +45,7 @@ impl RegisteredAttempt {
     }
 
     /// The log text and samples that the driver may not have received yet.
-    fn relayed(&self, received: LogAck) -> Result<RelayedOutput, Fault> {
+    fn take_output_for_driver(&self, received: LogAck) -> Result<RelayedOutput, Fault> {
         let mut log = self.remote_driver()?.log.lock();
         log.acknowledge(received);
         log.push(self.attempt.job.log.lock().take_all());
@@ -89,11 +89,12 @@ async fn answer(
                 task.inputs.shuffles = registered.remote_driver()?.locations(number).await?;
             }
             let completion = run_task(worker, &registered, task).await?;
-            reply::<LaunchTask>((completion, registered.relayed(received)?))
+            reply::<LaunchTask>((completion, registered.take_output_for_driver(received)?))
         }
         PeerRequest::Ping(Ping(received)) => {
             let registered = registered()?;
-            let (attempt, relayed) = (&registered.attempt, registered.relayed(received)?);
+            let (attempt, relayed) =
+                (&registered.attempt, registered.take_output_for_driver(received)?);
             let (started, other_tasks) =
                 (attempt.started.ages(), attempt.resources.other_jobs_task_count());
             reply::<Ping>(Pong { started, other_tasks, relayed })
@@ -110,7 +111,7 @@ async fn answer(
             let registered = registered()?;
             let end = move || {
                 attempts.end_attempt(id, retain_blocks);
-                registered.relayed(LogAck::default())
+                registered.take_output_for_driver(LogAck::default())
             };
             reply_from_blocking_thread::<EndAttempt>(end).await
         }

@@ -55,7 +55,7 @@ impl Console {
         if !bytes.contains(&b'\n') && !is_long(self.buffer.len()) {
             return None;
         }
-        let settled = secrets.start_of_unfinished(&self.buffer).unwrap_or(self.buffer.len());
+        let settled = secrets.partial_secret_start(&self.buffer).unwrap_or(self.buffer.len());
         let ready = self.buffer.get(self.logged..settled)?;
         let end = match ready.iter().rposition(|byte| *byte == b'\n') {
             Some(newline) => self.logged + newline + 1,

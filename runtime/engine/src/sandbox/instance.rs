@@ -48,7 +48,9 @@ impl Sandbox {
         let tenant = job.spec.tenant.as_deref();
         let (snapshot, wasi, replay) = match &entry {
             EntryPoint::Main { journal } => {
-                let clock = journal.as_ref().map_or(0, |it| it.earlier_time().as_nanos() as u64);
+                let clock = journal
+                    .as_ref()
+                    .map_or(0, |it| it.elapsed_in_earlier_attempts().as_nanos() as u64);
                 (&module.initial, WasiState::new(clock, 0), journal.clone().map(DriverReplay::new))
             }
             &EntryPoint::Task { snapshot, .. } => {

@@ -195,7 +195,7 @@ impl DriverReplay {
         }
         let OpenStream::Input(file) = stream else { return Err(internal("a stream is no file")) };
         let len = file.read(buffer);
-        let frame = frame_in(buffer, &len).to_vec();
+        let frame = bytes_read(buffer, &len).to_vec();
         self.journal.record(&ReadEntry { stream: id, capacity, len: len.clone(), frame });
         len
     }
@@ -222,7 +222,7 @@ impl ReplayedInput {
         for capacity in &self.capacities {
             let buffer = &mut buffer[..*capacity];
             let len = file.read(buffer);
-            checksum = xxh3_64_with_seed(frame_in(buffer, &len), checksum);
+            checksum = xxh3_64_with_seed(bytes_read(buffer, &len), checksum);
         }
         (checksum == self.checksum).then_some(file)
     }
@@ -240,6 +240,6 @@ fn commits_save(request: &DataRequest) -> bool {
 }
 
 /// What a read with this result has put in the buffer.
-fn frame_in<'a>(buffer: &'a [u8], len: &Result<usize, Fault>) -> &'a [u8] {
+fn bytes_read<'a>(buffer: &'a [u8], len: &Result<usize, Fault>) -> &'a [u8] {
     len.as_ref().ok().and_then(|len| buffer.get(..*len)).unwrap_or_default()
 }

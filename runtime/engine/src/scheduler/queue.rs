@@ -8,7 +8,7 @@ use super::{ExecutorId, TaskId};
 pub(super) struct PendingTasks {
     anywhere: VecDeque<TaskId>,
     /// Tasks by the executor that has their cached partition. No list is empty.
-    preferring: BTreeMap<ExecutorId, VecDeque<TaskId>>,
+    by_preferred_executor: BTreeMap<ExecutorId, VecDeque<TaskId>>,
     /// The executors to check next, because each may now have both a free slot and a task that prefers it.
     to_visit: BTreeSet<ExecutorId>,
 }
@@ -17,7 +17,7 @@ impl PendingTasks {
     pub fn push(&mut self, task: TaskId, preferred: Option<ExecutorId>) {
         match preferred {
             Some(executor) => {
-                self.preferring.entry(executor).or_default().push_back(task);
+                self.by_preferred_executor.entry(executor).or_default().push_back(task);
                 self.to_visit.insert(executor);
             }
             None => self.anywhere.push_back(task),
@@ -25,11 +25,11 @@ impl PendingTasks {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.anywhere.is_empty() && self.preferring.is_empty()
+        self.anywhere.is_empty() && self.by_preferred_executor.is_empty()
     }
 
     pub fn slot_freed(&mut self, executor: ExecutorId) {
-        if self.preferring.contains_key(&executor) {
+        if self.by_preferred_executor.contains_key(&executor) {
             self.to_visit.insert(executor);
         }
     }
@@ -55,7 +55,7 @@ impl PendingTasks {
 
     /// Takes the task that would otherwise wait longest for some executor.
     pub fn steal(&mut self) -> Option<TaskId> {
-        let executor = *self.preferring.keys().next()?;
+        let executor = *self.by_preferred_executor.keys().next()?;
         self.take_preferring(executor, VecDeque::pop_back)
     }
 
@@ -64,10 +64,10 @@ impl PendingTasks {
         executor: ExecutorId,
         take: impl FnOnce(&mut VecDeque<TaskId>) -> Option<TaskId>,
     ) -> Option<TaskId> {
-        let tasks = self.preferring.get_mut(&executor)?;
+        let tasks = self.by_preferred_executor.get_mut(&executor)?;
         let task = take(tasks);
         if tasks.is_empty() {
-            self.preferring.remove(&executor);
+            self.by_preferred_executor.remove(&executor);
         }
         task
     }

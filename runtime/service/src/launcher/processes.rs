@@ -21,7 +21,7 @@ use super::manager::{ClusterManager, ScaleTarget, WorkerCommand};
 /// A worker that fails sooner than this has crashed at its start.
 const STARTUP_PERIOD: Duration = Duration::from_secs(10);
 /// A worker that was told to drain is killed after this long without an answer.
-const DRAIN_SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
+const DRAIN_SILENCE_TIMEOUT: Duration = Duration::from_mins(2);
 
 pub struct LocalProcessManager {
     folder: PathBuf,

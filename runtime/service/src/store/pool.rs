@@ -15,7 +15,7 @@ use super::sql::Params;
 /// The limit on an ordinary statement, including the wait for a connection.
 pub(super) const STATEMENT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The limit on a statement that moves many rows or megabytes.
-pub(super) const BULK_STATEMENT_TIMEOUT: Duration = Duration::from_secs(300);
+pub(super) const BULK_STATEMENT_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// A pool of connections. Cheap to clone.
 #[derive(Clone)]

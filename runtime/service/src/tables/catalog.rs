@@ -17,12 +17,12 @@ pub(super) fn quote(name: &str) -> String {
 pub(super) fn find_table(session: &Session, name: &str) -> Result<String> {
     // Two names of 63 bytes, even if all of those are quotes that are doubled.
     const MAX_NAME_BYTES: usize = 2 * (2 * 63 + 2) + 1;
-    let interpretations = if name.len() > MAX_NAME_BYTES || name.contains('\0') {
+    let candidate_names = if name.len() > MAX_NAME_BYTES || name.contains('\0') {
         vec![]
     } else {
-        interpretations(name)
+        candidate_names(name)
     };
-    let (schemas, tables): (Vec<_>, Vec<_>) = interpretations.into_iter().unzip();
+    let (schemas, tables): (Vec<_>, Vec<_>) = candidate_names.into_iter().unzip();
     let sql = "select distinct n.nspname::text, c.relname::text
         from unnest($1::text[], $2::text[]) as wanted (schema, name)
         join pg_class c on c.relname = wanted.name and c.relkind in ('r', 'p', 'v', 'm', 'f')
@@ -45,7 +45,7 @@ pub(super) fn find_table(session: &Session, name: &str) -> Result<String> {
 }
 
 /// Each schema and table that the text could mean, since a name may have dots and quotes.
-fn interpretations(name: &str) -> Vec<(Option<String>, String)> {
+fn candidate_names(name: &str) -> Vec<(Option<String>, String)> {
     let unquoted = |part: &str| {
         let inner = part.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
         inner.map_or_else(|| part.to_owned(), |inner| inner.replace("\"\"", "\""))

@@ -17,7 +17,7 @@ use crate::http_client::cluster_http_client;
 use crate::tls::WorkerTls;
 
 /// How long the port keeps an idle connection. Clients close theirs after half this time.
-pub const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+pub const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 
 /// The address includes the worker's id, so that a new process on a dead worker's port is not taken
 /// for that worker.

@@ -21,10 +21,10 @@ use super::error::is_copy_pending;
 const RETRY_TIME: Duration = Duration::from_secs(60);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 /// S3 answers a copy only when it is done, and a file may have 4 GiB.
-pub(super) const LONG_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+pub(super) const LONG_TIMEOUT: Duration = Duration::from_mins(15);
 /// Counts from a request's first try. The library does not sign a retry again, and advises less
 /// than five minutes.
-const LONG_RETRY_TIME: Duration = Duration::from_secs(4 * 60);
+const LONG_RETRY_TIME: Duration = Duration::from_mins(4);
 
 pub(super) trait ListableObjectStore: ObjectStore + PaginatedListStore {}
 

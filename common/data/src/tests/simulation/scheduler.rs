@@ -9,7 +9,7 @@ use crate::clock::ClockAndRandom;
 
 /// Far more than any schedule takes, unless processes keep each other from finishing.
 const MAX_STEPS: u64 = 200_000;
-const LONG_STALL: Duration = Duration::from_secs(600);
+const LONG_STALL: Duration = Duration::from_mins(10);
 
 pub struct Random {
     seed: u64,

@@ -21,7 +21,7 @@ use crate::http_client::cluster_http_client;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// To create a service, the ResourceManager may first copy all of Hadoop's jars to HDFS.
-const CHANGE_TIMEOUT: Duration = Duration::from_secs(300);
+const CHANGE_TIMEOUT: Duration = Duration::from_mins(5);
 /// How much of an error page that is not JSON goes into a message.
 const MAX_QUOTED_CHARS: usize = 300;
 

@@ -17,14 +17,14 @@ use super::versions::{Version, VersionFolders};
 use crate::launcher::manager::{ScaleTarget, ServingWorkers, WorkerCommand};
 
 /// After this long, YARN stops a worker that has not finished draining.
-const MAX_DRAIN_TIME: Duration = Duration::from_secs(300);
+const MAX_DRAIN_TIME: Duration = Duration::from_mins(5);
 /// A worker that still serves this long after its SIGTERM never got it.
 const SIGNAL_RESEND_DELAY: Duration = Duration::from_secs(15);
 /// How long another launcher's request to create a service may be under way.
-const MAX_CREATION_TIME: Duration = Duration::from_secs(120);
+const MAX_CREATION_TIME: Duration = Duration::from_mins(2);
 /// When a wait for containers is first logged, and how often after that.
 const FIRST_WARNING_DELAY: Duration = Duration::from_secs(30);
-const WARNING_INTERVAL: Duration = Duration::from_secs(600);
+const WARNING_INTERVAL: Duration = Duration::from_mins(10);
 
 pub(super) struct YarnReconciler {
     api: YarnClient,
