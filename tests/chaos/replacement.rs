@@ -8,13 +8,15 @@ use wisk_tests::*;
 const WORKERS: usize = 3;
 const BETWEEN_REPLACEMENTS: Duration = Duration::from_secs(8);
 
-fn replace_workers(signal: Signal) {
+/// The jobs' tasks sleep, so `rounds` decides how long the jobs take on even the fastest machine.
+fn replace_workers(signal: Signal, rounds: u64) {
+    let tasks = 6 * rounds;
     let cluster = Cluster::start();
     let start = || (cluster.worker(&["--slots", "1"]), Instant::now());
     let mut workers: VecDeque<_> = (0..WORKERS).map(|_| start()).collect();
     let (sql, began) = (cluster.sql(), Instant::now());
-    let jobs = [["long-loop", "200"], ["long-save", "1200"]]
-        .map(|args| cluster.client.submit("resumable", &args));
+    let jobs = [("long-loop", rounds), ("long-save", tasks)]
+        .map(|(case, size)| cluster.client.submit("resumable", &[case, &size.to_string()]));
 
     let (mut replaced, mut longest_life) = (0, Duration::ZERO);
     let has_ended = || sql.value::<bool>("select bool_and(finished_at is not null) from wisk.jobs");
@@ -31,8 +33,8 @@ fn replace_workers(signal: Signal) {
     }
 
     let client = &workers[0].0.client;
-    assert_eq!(client.result(jobs[0]), [100 * (0..200).sum::<u64>()]);
-    assert_eq!(client.result(jobs[1]), [json!([1200, (0..1200).sum::<u64>()])]);
+    assert_eq!(client.result(jobs[0]), [100 * (0..rounds).sum::<u64>()]);
+    assert_eq!(client.result(jobs[1]), [json!([tasks, (0..tasks).sum::<u64>()])]);
     let drivers: i64 = sql.value("select count(*) from wisk.attempts");
     println!(
         "{signal:?}: {replaced} workers replaced in {:.0?}, none older than {longest_life:.0?}; \
@@ -46,10 +48,11 @@ fn replace_workers(signal: Signal) {
 
 #[test]
 fn long_jobs_outlive_three_rolling_upgrades() {
-    replace_workers(Signal::TERM);
+    // A worker that drains takes longer to exit than one that is killed.
+    replace_workers(Signal::TERM, 600);
 }
 
 #[test]
 fn long_jobs_outlive_the_death_of_every_worker_three_times() {
-    replace_workers(Signal::KILL);
+    replace_workers(Signal::KILL, 200);
 }
