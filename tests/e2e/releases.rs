@@ -53,6 +53,16 @@ fn a_module_of_any_release_with_tables_saves_and_reads_one() {
 }
 
 #[test]
+fn a_table_that_a_release_saved_is_read_whole() {
+    let with_table: Vec<_> = releases().into_iter().filter(|it| !it.ends_with("0.1.0")).collect();
+    assert!(!with_table.is_empty());
+    for release in with_table {
+        let rows = Run::new("inspect").data(&release).args(["parquet", "table"]).finish().rows();
+        assert_eq!((rows.len(), &rows[..2]), (200, &first_sales()[..]));
+    }
+}
+
+#[test]
 fn a_database_of_any_release_opens_whole_and_its_jobs_go_on() {
     for release in releases() {
         let cluster = Cluster::start();
@@ -68,7 +78,9 @@ fn a_database_of_any_release_opens_whole_and_its_jobs_go_on() {
             assert_contains(&sql, &today, &fs::read_to_string(&file).unwrap());
         }
 
-        let _worker = cluster.worker(&[]);
+        let key = fs::read_to_string(release.join("secret-key")).ok();
+        let key = key.as_ref().map(|key| ("WISK_SECRET_KEY", key.trim()));
+        let _worker = cluster.worker_from(cluster.wisk(&["worker"]).envs(key));
         let token = fs::read_to_string(release.join("token")).unwrap();
         let client = cluster.client.with_token(token.trim());
         for file in entries(&release.join("api")) {
