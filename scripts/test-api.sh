@@ -16,9 +16,10 @@ export WISK_URL=$url
 WISK_TOKEN=$("$wisk" tenant create checks)
 export WISK_TOKEN
 
-# Real things for its requests to find: a named module, a file, and jobs that ended either way.
+# Real things for its requests to find: a named module, a file, a schedule, and jobs that ended either way.
 "$wisk" files put "$ROOT/LICENSE"
 "$wisk" modules put "$ROOT/target/wasm32-wasip1/release/wordcount.wasm"
+"$wisk" schedules put yearly --cron @yearly wordcount -- LICENSE
 "$wisk" submit --quiet wordcount -- LICENSE >/dev/null
 "$wisk" submit --detach wordcount -- missing >/dev/null
 
